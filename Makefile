@@ -1,0 +1,68 @@
+# Needs Python 3.11 or later and make. Everything else goes into .tools/ and .venv/.
+PYTHON ?= python3
+UV := .tools/uv/bin/uv
+BIN := .venv/bin
+WEB ?= 127.0.0.1:8750
+export PATH := $(CURDIR)/.tools/programs/bin:$(PATH)
+
+.PHONY: run demo test lint proto proto-check clients soak bench lock
+
+run: .venv/.sidecar
+	@test -f .local/sendlatch.toml || $(BIN)/sendlatch init .local --save-tokens
+	@$(BIN)/sendlatch serve --config .local/sendlatch.toml --web $(WEB) --mail maildir:.local/mail
+
+demo: .venv/.sidecar
+	@$(BIN)/sendlatch demo
+
+test: .venv/.dev
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: .venv/.dev
+	$(BIN)/python -m tests.faults.soak $(ARGS)
+
+bench: .venv/.dev
+	@$(BIN)/python -m tests.bench $(ARGS)
+
+# An old generator on purpose: its code loads on every protobuf from 4.25 on.
+PROTOC := $(UV) run -q --no-project --isolated --python 3.11 \
+	--with grpcio-tools==1.62.3 --with mypy-protobuf==3.6.0 --with 'setuptools<81' \
+	python -W ignore -m grpc_tools.protoc -Iproto
+OUT ?= .
+
+proto: $(UV)
+	$(PROTOC) --python_out=$(OUT)/client --mypy_out=quiet:$(OUT)/client proto/sendlatch/v1/*.proto
+	$(PROTOC) --grpc_python_out=$(OUT)/client proto/sendlatch/v1/gate.proto proto/sendlatch/v1/audit.proto
+	$(PROTOC) -Isidecar --python_out=$(OUT)/sidecar --mypy_out=quiet:$(OUT)/sidecar sidecar/*/*/*.proto
+
+proto-check: $(UV)
+	@set -e; out=$$(mktemp -d); trap 'rm -rf $$out' EXIT; mkdir $$out/client $$out/sidecar; \
+	$(MAKE) -s proto OUT=$$out; \
+	for file in $$(cd $$out && find . -type f); do cmp $$out/$$file $$file; done; \
+	echo "Generated Python is fresh."
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install -q uv
+
+.venv/pyvenv.cfg: | $(UV)
+	$(UV) venv -q --python $(PYTHON) .venv
+
+INSTALL := $(UV) pip install -q --python .venv --constraint requirements.lock
+
+.venv/.sidecar: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
+	$(INSTALL) --editable '.[sidecar]'
+	@touch $@
+
+.venv/.dev: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
+	$(INSTALL) --editable '.[postgres,mcp,langgraph,openai-agents]' --group dev
+	@touch $@ .venv/.sidecar
+
+lock: $(UV)
+	$(UV) pip compile -q pyproject.toml --universal --python-version 3.11 --all-extras --group dev \
+		--no-emit-package sendlatch --no-annotate --custom-compile-command 'make lock' -o requirements.lock
