@@ -1,0 +1,250 @@
+"""The two clients. They only call and sleep; calls.py decides."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from sendlatch import calls
+from sendlatch.calls import Call, Listen, Session, Sleep, Steps
+from sendlatch.connection import Connection, FilePath
+from sendlatch.errors import Unavailable
+from sendlatch.grant import Grant, State
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.v1.gate_pb2 import WatchRequest
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Base:
+    _api: Any
+
+    def __init__(
+        self,
+        target: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 10.0,
+        tls_ca: FilePath | None = None,
+        tls_cert: FilePath | None = None,
+        tls_key: FilePath | None = None,
+        traceparent: Callable[[], str | None] | None = None,
+    ) -> None:
+        """`target` is `unix:PATH` or `HOST:PORT`. What is left out comes from the environment:
+        SENDLATCH_TARGET, SENDLATCH_TOKEN or SENDLATCH_TOKEN_FILE, and SENDLATCH_TLS_CA, _CERT and _KEY.
+
+        A call keeps trying for `timeout` seconds while the sidecar is away. `traceparent` gives the
+        current W3C trace context, which the sidecar puts in its logs and audit events.
+        """
+        self._connect(Connection.configured(target, token, timeout, tls_ca, tls_cert, tls_key), traceparent)
+
+    def _connect(self, connection: Connection, traceparent: Callable[[], str | None] | None) -> None:
+        self._connection = connection
+        self._traceparent = traceparent
+        self._session = Session(connection.target, connection.timeout, partial(_fetch_action, connection))
+        self._stubs: dict[type, Any] = {}
+        self._channel: Any = None
+
+    def _start(self, request: Message, timeout: float | None) -> Any:
+        stub = self._stubs.get(type(request)) or self._stub(request)
+        metadata = self._connection.metadata()
+        if self._traceparent and (trace := self._traceparent()):
+            metadata += (("traceparent", trace),)
+        return stub(request, timeout=timeout, metadata=metadata)
+
+    def _stub(self, request: Message) -> Any:
+        # Opened at first use, because an asyncio channel belongs to the loop that is running then.
+        self._channel = self._channel or self._connection.open(self._api)
+        descriptor: Any = request.DESCRIPTOR
+        (service,) = descriptor.file.services_by_name.values()
+        method = service.methods_by_name[descriptor.name.removesuffix("Request")]
+        shape = self._channel.unary_stream if isinstance(request, WatchRequest) else self._channel.unary_unary
+        stub = self._stubs[type(request)] = shape(
+            f"/{service.full_name}/{method.name}",
+            request_serializer=type(request).SerializeToString,
+            response_deserializer=GetMessageClass(method.output_type).FromString,
+        )
+        return stub
+
+    def _detach(self) -> Any:
+        channel, self._channel, self._stubs = self._channel, None, {}
+        return channel
+
+
+def _fetch_action(connection: Connection, grant_id: str) -> EmailAction:
+    client = Client.__new__(Client)
+    client._connect(connection, None)
+    with client:
+        return client.get(grant_id).action
+
+
+def _blocking(plan: Callable[Concatenate[Session, P], Steps[T]]) -> Callable[Concatenate[Client, P], T]:
+    @wraps(plan)
+    def method(self: Client, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        steps = plan(self._session, *args, **kwargs)
+        try:
+            step = next(steps)
+            while True:
+                try:
+                    result = self._take(step)
+                except grpc.RpcError as failure:
+                    step = steps.throw(failure)
+                else:
+                    step = steps.send(result)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+
+    return method
+
+
+def _awaitable(
+    plan: Callable[Concatenate[Session, P], Steps[T]],
+) -> Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]]:
+    @wraps(plan)
+    async def method(self: AsyncClient, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        steps = plan(self._session, *args, **kwargs)
+        try:
+            step = next(steps)
+            while True:
+                try:
+                    result = await self._take(step)
+                except grpc.RpcError as failure:
+                    step = steps.throw(failure)
+                else:
+                    step = steps.send(result)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+
+    return method
+
+
+class Client(_Base):
+    """Talks to a sidecar. Safe to share between threads."""
+
+    _api = grpc
+
+    request = _blocking(calls.request)
+    get = _blocking(calls.get)
+    wait = _blocking(calls.wait)
+    list = _blocking(calls.list_grants)
+    approve = _blocking(calls.approve)
+    approve_action = _blocking(calls.approve_action)
+    reject = _blocking(calls.reject)
+    revoke = _blocking(calls.revoke)
+    revoke_all = _blocking(calls.revoke_all)
+    resolve = _blocking(calls.resolve)
+    consume = _blocking(calls.consume)
+    report = _blocking(calls.report)
+    call = _blocking(calls.call)
+
+    def watch(
+        self, *, states: Iterable[State | str] = (), tenant: str = "", actor: str = "", task: str = ""
+    ) -> Iterator[Grant]:
+        """Yields the live grants that match, then each as it changes, across restarts, until `close`."""
+        request = WatchRequest(filter=calls.narrowed(states, tenant, actor, task))
+        while True:
+            stream = self._start(request, None)
+            channel = self._channel
+            try:
+                for response in stream:
+                    yield from map(self._session.grant, response.grants)
+                    request.cursor = response.cursor
+            except grpc.RpcError as failure:
+                self._take(calls.after_broken_watch(self._session, failure))
+            finally:
+                stream.cancel()
+            if self._channel is not channel:
+                return
+
+    def close(self) -> None:
+        if channel := self._detach():
+            channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _take(self, step: Call | Listen | Sleep) -> Any:
+        if isinstance(step, Call):
+            return self._start(step.request, step.timeout)
+        if isinstance(step, Sleep):
+            return time.sleep(step.seconds)
+        stream = self._start(step.request, step.timeout)
+        try:
+            for response in stream:
+                if step.until(response):
+                    return response
+        finally:
+            stream.cancel()
+        raise Unavailable("The watch ended early.")
+
+
+class AsyncClient(_Base):
+    """`Client` for asyncio, with the same methods."""
+
+    _api = grpc.aio
+
+    request = _awaitable(calls.request)
+    get = _awaitable(calls.get)
+    wait = _awaitable(calls.wait)
+    list = _awaitable(calls.list_grants)
+    approve = _awaitable(calls.approve)
+    approve_action = _awaitable(calls.approve_action)
+    reject = _awaitable(calls.reject)
+    revoke = _awaitable(calls.revoke)
+    revoke_all = _awaitable(calls.revoke_all)
+    resolve = _awaitable(calls.resolve)
+    consume = _awaitable(calls.consume)
+    report = _awaitable(calls.report)
+    call = _awaitable(calls.call)
+
+    async def watch(
+        self, *, states: Iterable[State | str] = (), tenant: str = "", actor: str = "", task: str = ""
+    ) -> AsyncIterator[Grant]:
+        """Yields the live grants that match, then each as it changes, across restarts, until cancelled."""
+        request = WatchRequest(filter=calls.narrowed(states, tenant, actor, task))
+        while True:
+            stream = self._start(request, None)
+            try:
+                async for response in stream:
+                    for grant in response.grants:
+                        yield self._session.grant(grant)
+                    request.cursor = response.cursor
+            except grpc.RpcError as failure:
+                await self._take(calls.after_broken_watch(self._session, failure))
+            finally:
+                stream.cancel()
+
+    async def close(self) -> None:
+        if channel := self._detach():
+            await channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _take(self, step: Call | Listen | Sleep) -> Any:
+        if isinstance(step, Call):
+            return await self._start(step.request, step.timeout)
+        if isinstance(step, Sleep):
+            return await asyncio.sleep(step.seconds)
+        stream = self._start(step.request, step.timeout)
+        try:
+            async for response in stream:
+                if step.until(response):
+                    return response
+        finally:
+            stream.cancel()
+        raise Unavailable("The watch ended early.")

@@ -1,0 +1,114 @@
+"""The one thing that a transport will send."""
+
+import threading
+import time
+from datetime import UTC, datetime
+from typing import Any, NoReturn, final
+
+from sendlatch import canonical
+from sendlatch.errors import Invalid
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.v1.gate_pb2 import Claim
+
+_MARGIN = 30.0
+
+
+class Stopwatch:
+    """Seconds since it was made. The monotonic clock stops while a machine sleeps, so both are read."""
+
+    def __init__(self) -> None:
+        self._monotonic, self._wall = time.monotonic(), time.time()
+
+    def elapsed(self) -> float:
+        return max(time.monotonic() - self._monotonic, time.time() - self._wall)
+
+
+@final
+class DispatchableAction:
+    """An approved email and the right to send it once.
+
+    It comes only from `consume`, holds the sidecar's bytes, and cannot be changed, copied or pickled.
+    The action's fields can be read on it directly, as in `dispatchable.subject`.
+    """
+
+    __slots__ = ("_claim", "_since", "_unsent")
+    _claim: Claim
+    _since: Stopwatch
+    _unsent: threading.Lock
+
+    def __new__(cls, *args: object, **kwargs: object) -> "DispatchableAction":
+        raise TypeError("A DispatchableAction comes only from Client.consume().")
+
+    @property
+    def action(self) -> EmailAction:
+        """A fresh copy of the email. Changing it changes nothing that is sent."""
+        return EmailAction.FromString(self._claim.canonical)
+
+    @property
+    def grant_id(self) -> str:
+        return self._claim.grant_id
+
+    @property
+    def fingerprint(self) -> str:
+        return self._claim.fingerprint
+
+    @property
+    def idempotency_key(self) -> str:
+        return self._claim.idempotency_key
+
+    @property
+    def message_id(self) -> str:
+        return self._claim.message_id
+
+    @property
+    def date(self) -> datetime:
+        return datetime.fromtimestamp(self._claim.date.seconds, UTC)
+
+    @property
+    def lease_is_short(self) -> bool:
+        """Check this just before the point of no return, and stop if it is true."""
+        lease: float = self._claim.lease.ToMicroseconds() / 1e6
+        return lease - self._since.elapsed() < min(_MARGIN, lease / 4)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in EmailAction.DESCRIPTOR.fields_by_name:
+            raise AttributeError(name)
+        return getattr(self.action, name)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("A DispatchableAction cannot be changed.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError("A DispatchableAction cannot be changed.")
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise TypeError("A DispatchableAction cannot be copied or pickled, since it may be sent only once.")
+
+    def __repr__(self) -> str:
+        return f"<DispatchableAction {self.grant_id}>"
+
+
+def from_claim(claim: Claim, since: Stopwatch) -> DispatchableAction:
+    canonical.decode(claim.canonical, claim.fingerprint)
+    made = object.__new__(DispatchableAction)
+    for name, value in (("_claim", claim), ("_since", since), ("_unsent", threading.Lock())):
+        object.__setattr__(made, name, value)
+    return made
+
+
+def spend(dispatchable: DispatchableAction) -> None:
+    """Takes the right to send. Only the first caller, in any thread, returns."""
+    if not _checked(dispatchable)._unsent.acquire(blocking=False):
+        raise Invalid("This DispatchableAction has been sent or reported already. Consume the grant again.")
+
+
+def surrender(dispatchable: DispatchableAction) -> str:
+    """Ends the right to send, and gives the token to report with. After "not sent", nothing may be."""
+    _checked(dispatchable)._unsent.acquire(blocking=False)
+    return dispatchable._claim.token
+
+
+def _checked(dispatchable: object) -> DispatchableAction:
+    if not isinstance(dispatchable, DispatchableAction):
+        raise Invalid(f"Expected the DispatchableAction from consume(), and got {type(dispatchable).__name__}.")
+    return dispatchable

@@ -1,0 +1,22 @@
+"""`from_eml`: turns a saved message into an action, or says what it cannot carry."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from sendlatch.draft import compose
+from sendlatch.v1.action_pb2 import EmailAction
+
+if TYPE_CHECKING:
+    from email.message import Message
+
+
+def from_eml(source: bytes | str | Message, **fields: Any) -> EmailAction:
+    """The action for a message. `fields` are as for `compose`, and replace what the message says.
+
+    Transport headers (Received, Date, Message-ID, DKIM-Signature and the like) are dropped. A message
+    that would read differently afterwards, such as a signed one, is refused with the cause.
+    """
+    from sendlatch.mime_reader import SavedMessage  # Loads the email package, which is slow to import.
+
+    return compose(**SavedMessage(source).fields(skip=fields) | fields)

@@ -1,0 +1,251 @@
+"""Reads a MIME message into the fields of an action, on top of the email package."""
+
+import email.errors
+import email.policy
+import re
+from collections.abc import Container
+from email.message import Message
+from email.parser import BytesParser
+from typing import Any
+
+from sendlatch.errors import Invalid, quoted
+from sendlatch.headers import ALLOWED_HEADERS
+from sendlatch.v1.action_pb2 import Attachment, Mailbox
+
+_PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
+_UNCARRIED = {
+    "multipart/signed": "is signed, and the signature would not survive",
+    "multipart/encrypted": "is encrypted, so nobody could review it",
+    "application/pkcs7-mime": "is signed or encrypted with S/MIME",
+    "application/x-pkcs7-mime": "is signed or encrypted with S/MIME",
+    "multipart/report": "is a delivery report, whose structure an action cannot hold",
+}
+# Mail programs put these labels on text in a larger character set.
+_SUPERSETS = {
+    "us-ascii": "utf-8",
+    "x-unknown": "utf-8",
+    "unknown-8bit": "utf-8",
+    "iso-8859-1": "cp1252",
+    "gb2312": "gb18030",
+    "ks_c_5601-1987": "cp949",
+    "shift_jis": "cp932",
+}
+_ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
+_DEEPEST = 20
+
+
+class SavedMessage:
+    """One message or part. Parts are cut from the source bytes, so an attached email stays as it was."""
+
+    def __init__(self, source: bytes | str | Message, depth: int = 0) -> None:
+        if isinstance(source, Message):
+            source = source.as_bytes(policy=email.policy.default.clone(utf8=True, max_line_length=0))
+        elif isinstance(source, str):
+            source = source.encode("utf-8", "surrogateescape")
+        elif not isinstance(source, bytes):
+            raise Invalid(f"Expected a message's bytes or an EmailMessage, and got {type(source).__name__}.")
+        if depth > _DEEPEST:
+            raise Invalid(f"The message has parts nested more than {_DEEPEST} deep.")
+        if depth == 0:
+            source = source.removeprefix(b"\xef\xbb\xbf").lstrip()
+        self._depth = depth
+        head, *body = re.split(rb"(?:\A|\r?\n)\r?\n", source, maxsplit=1)
+        self._body = b"".join(body)
+        self._message = BytesParser(policy=email.policy.default).parsebytes(head, headersonly=True)
+        if stray := self._message.get_payload(decode=True):
+            assert isinstance(stray, bytes)
+            raise Invalid(
+                f"This is not an email header: {quoted(stray.splitlines()[0].decode('latin-1'))}. A message "
+                "is lines of `Name: value`, an empty line and the body, saved as .eml in UTF-8 or ASCII."
+            )
+
+    def fields(self, skip: Container[str] = ()) -> dict[str, Any]:
+        """Keywords for `compose`. People in `skip` are not read, so a caller can replace a bad header."""
+        fields: dict[str, Any] = {name: self.people(h) for name, h in _PEOPLE.items() if name not in skip}
+        if fields.get("sender") == []:
+            raise Invalid("The message has no From header. Add one, or give a sender.")
+        text, html, attachments = self.content()
+        return fields | {
+            "subject": self.subject(),
+            "text": text,
+            "html": html,
+            "attachments": attachments,
+            "in_reply_to": self.message_ids("In-Reply-To"),
+            "references": self.message_ids("References"),
+            "headers": [(name, value) for name in ALLOWED_HEADERS if (value := self.header(name))],
+        }
+
+    def header(self, name: str) -> str:
+        """A header's first value, unfolded and not decoded."""
+        return next(iter(self._values(name)), "")
+
+    def subject(self) -> str:
+        if len(set(self._values("Subject"))) > 1:
+            raise Invalid("The message has two different Subject headers. Remove one.")
+        return _decoded("Subject", self.header("Subject"))
+
+    def message_ids(self, name: str) -> list[str]:
+        value = _decoded(name, self.header(name))
+        return re.findall(r"<[^<>\s]+>", value) or value.split()
+
+    def people(self, name: str) -> list[Mailbox]:
+        people = []
+        for value in self._values(name):
+            # Spaces between encoded words are not text, but the parser keeps them in a name.
+            joined = re.sub(rf"{_ENCODED_WORD}(?:\s+{_ENCODED_WORD})+", lambda m: _one_word(name, m[0]), value)
+            if ":" not in re.sub(r'"[^"]*"', "", joined):  # Outside a group, a semicolon separates people.
+                joined = re.sub(r'("(?:[^"\\]|\\.)*"|\([^()]*\))|;', lambda m: m[1] or ",", joined)
+            try:
+                header = email.policy.default.header_factory(name, joined)
+                broken = any(isinstance(d, email.errors.InvalidHeaderDefect) for d in header.defects)
+            except (ValueError, IndexError, AttributeError, TypeError):  # The parser's own faults.
+                broken = True
+            if broken or re.search(rf"{_ENCODED_WORD}[^\s<,]*@|@[^\s>,]*{_ENCODED_WORD}", value):
+                raise Invalid(
+                    f"{name}: {quoted(value)} is not a clear list of addresses. Write Name <name@example.com>, "
+                    "with commas between people and double quotes around a name that has punctuation."
+                )
+            people += [
+                Mailbox(name=_checked(name, person.display_name), address=person.addr_spec)
+                for person in header.addresses  # type: ignore[attr-defined]
+            ]
+        return people
+
+    def content(self, strict: bool = True) -> tuple[str, str, list[Attachment]]:
+        """The text, the HTML and the attachments. Unless strict, a signed message gives what it signs."""
+        kind = self._message.get_content_type()
+        if strict and kind in _UNCARRIED:
+            raise Invalid(f"The message {_UNCARRIED[kind]} ({kind}). Attach it as a file instead.")
+        if kind.startswith("multipart/"):
+            return self._combine(kind, [part.content(strict) for part in self._parts()])
+        filename = self._filename()
+        if kind in ("text/plain", "text/html") and not filename and self._disposition() != "attachment":
+            return (self._text(), "", []) if kind == "text/plain" else ("", self._text(), [])
+        parameters = "".join(
+            f"; {key}={value}"
+            for key in ("charset", "method")
+            if isinstance(value := self._message.get_param(key), str) and value
+        )
+        content_id = self.header("Content-ID")
+        attachment = Attachment(
+            filename=filename,
+            content_type=kind + parameters,
+            content=self._bytes(),
+            content_id=content_id,
+            inline=self._disposition() == "inline" or (not self._disposition() and bool(content_id)),
+        )
+        return "", "", [attachment]
+
+    @staticmethod
+    def _combine(
+        kind: str, parts: list[tuple[str, str, list[Attachment]]]
+    ) -> tuple[str, str, list[Attachment]]:
+        texts = [text for text, _, _ in parts if text]
+        pages = [html for _, html, _ in parts if html]
+        files = [file for _, _, attached in parts for file in attached]
+        if kind == "multipart/alternative":
+            return "".join(texts[-1:]), "".join(pages[-1:]), files
+        if pages and any(text.strip() and not html for text, html, _ in parts):
+            raise Invalid(
+                "The message shows plain text and HTML one after the other. An action holds them only "
+                "as alternatives, so a reader would miss one."
+            )
+        # Readers show the text parts of a mixed message one after another.
+        return "\n".join(texts), "\n".join(pages), files
+
+    def _values(self, name: str) -> list[str]:
+        values = (value for key, value in self._message.raw_items() if key.lower() == name.lower())
+        try:
+            return [
+                re.sub(r"\r?\n", "", value).strip(" \t").encode("ascii", "surrogateescape").decode()
+                for value in values
+            ]
+        except UnicodeDecodeError:
+            raise Invalid(f"The {name} header is not UTF-8. Save the message as UTF-8.") from None
+
+    def _disposition(self) -> str | None:
+        return self._message.get_content_disposition()
+
+    def _filename(self) -> str:
+        for header, key in (("Content-Disposition", "filename"), ("Content-Type", "name")):
+            # Some programs leave a name unquoted although it has spaces or is an encoded word.
+            value = re.sub(rf'(?i)(\b{key}=)([^";]+)(?=;|$)', r'\1"\2"', self.header(header))
+            parsed: Any = email.policy.default.header_factory(header, value)
+            if name := parsed.params.get(key):
+                return _checked("attachment's name in the " + header, name)
+        return ""
+
+    def _parts(self) -> list["SavedMessage"]:
+        boundary = self._message.get_boundary() or ""
+        if unquoted := re.search(r'(?i)\bboundary=([^";\s]+)', self.header("Content-Type")):
+            boundary = unquoted[1]
+        delimiter = re.escape(boundary.encode("utf-8", "surrogateescape"))
+        _, *pieces = re.split(rb"(?:\A|\r?\n)--" + delimiter + rb"(--)?[ \t]*(?:\r?\n|\Z)", self._body)
+        closers, bodies = pieces[::2], pieces[1::2]
+        if not boundary or b"--" not in closers:
+            raise Invalid(
+                f"The message is cut short or damaged: its parts do not end with the boundary {quoted(boundary)}."
+            )
+        return [SavedMessage(body, self._depth + 1) for body in bodies[: closers.index(b"--")]]
+
+    def _bytes(self) -> bytes:
+        encoding = self.header("Content-Transfer-Encoding").lower()
+        if encoding in ("", "7bit", "8bit", "binary"):
+            return self._body
+        if encoding not in ("base64", "quoted-printable", "uuencode", "x-uuencode"):
+            raise Invalid(f"A part has the unknown Content-Transfer-Encoding {quoted(encoding)}.")
+        carrier = Message()
+        carrier["Content-Transfer-Encoding"] = encoding
+        carrier.set_payload(self._body.decode("ascii", "surrogateescape"))
+        content = carrier.get_payload(decode=True)
+        if any(isinstance(d, email.errors.InvalidBase64LengthDefect) for d in carrier.defects):
+            raise Invalid("A part's base64 is cut short or damaged.")
+        assert isinstance(content, bytes)
+        return content
+
+    def _text(self) -> str:
+        charset = self._message.get_content_charset() or "utf-8"
+        content = self._bytes()
+        try:
+            text = content.decode(_SUPERSETS.get(charset, charset))
+        except (LookupError, UnicodeError):
+            raise Invalid(
+                f"The body cannot be read in its character set, {quoted(charset)}. "
+                "Save it as UTF-8, with `charset=utf-8` in its Content-Type."
+            ) from None
+        text = text.replace("\r\n", "\n")
+        if str(self._message.get_param("format")).lower() == "flowed":
+            return _unflowed(text, str(self._message.get_param("delsp")).lower() == "yes")
+        return text
+
+
+def _decoded(name: str, value: str) -> str:
+    return _checked(name, str(email.policy.default.header_factory("Subject", value)), value)
+
+
+def _one_word(name: str, words: str) -> str:
+    from email.base64mime import header_encode
+
+    return header_encode(_decoded(name, words).encode(), "utf-8")
+
+
+def _checked(name: str, text: str, source: str = "") -> str:
+    if re.search("[\ufffd\ud800-\udfff]", text) and "\ufffd" not in source:
+        raise Invalid(f"The {name} header is not valid in the character set that it names.")
+    return text
+
+
+def _unflowed(text: str, delete_space: bool) -> str:
+    """Joins the soft line breaks of RFC 3676, as a reader's program would."""
+    out: list[str] = []
+    open_depth = None
+    for line in text.split("\n"):
+        rest = line.lstrip(">")
+        depth = len(line) - len(rest)
+        rest = rest.removeprefix(" ")
+        if depth != open_depth or rest == "-- ":
+            out.append("\n" + ">" * depth + " " * bool(depth and rest))
+        soft = rest.endswith(" ") and rest != "-- "
+        out.append(rest[:-1] if soft and delete_space else rest)
+        open_depth = depth if soft else None
+    return "".join(out)[1:]

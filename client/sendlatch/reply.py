@@ -1,0 +1,65 @@
+"""`compose_reply`: an answer that reaches the right people and stays in its thread."""
+
+from __future__ import annotations
+
+import re
+from html import escape, unescape
+from typing import TYPE_CHECKING, Any
+
+from sendlatch.draft import compose
+from sendlatch.v1.action_pb2 import EmailAction
+
+if TYPE_CHECKING:
+    from email.message import Message
+
+
+def compose_reply(
+    original: bytes | str | Message, *, reply_all: bool = False, quote: bool = True, **fields: Any
+) -> EmailAction:
+    """A reply to a received message. `fields` are as for `compose`, and replace what is worked out here.
+
+    It goes to the original's Reply-To, or else its From; with `reply_all`, also to its To and Cc,
+    less the sender. The original's text is quoted below `text` and `html`.
+    """
+    from sendlatch.mime_reader import SavedMessage
+
+    message = SavedMessage(original)
+    subject = message.subject()
+    parent = message.message_ids("Message-ID")[:1]
+    thread = message.message_ids("References") or message.message_ids("In-Reply-To")[:1]
+    worked_out: dict[str, Any] = {
+        "subject": subject if re.match(r"(?i)\s*re:", subject) else f"Re: {subject}".strip(),
+        "in_reply_to": parent,
+        "references": thread + parent,
+    }
+    if "to" not in fields:
+        worked_out["to"] = message.people("Reply-To") or message.people("From")
+    reply = compose(**worked_out | fields)
+
+    if reply_all:
+        seen = {box.address.lower() for box in (reply.sender, *reply.to, *reply.cc)}
+        for box in compose(cc=message.people("To") + message.people("Cc")).cc:
+            if box.address.lower() not in seen:
+                seen.add(box.address.lower())
+                reply.cc.append(box)
+
+    if quote:
+        text, html, _ = message.content(strict=False)
+        lines = (text or _words_of(html)).strip("\n").split("\n")
+        author = ", ".join(box.name or box.address for box in message.people("From"))
+        date = message.header("Date")
+        heading = f"On {date}, {author} wrote:" if date else f"{author} wrote:"
+        if reply.text or not reply.html:
+            quotation = "".join(f"> {line}".rstrip() + "\n" for line in lines)
+            reply.text = f"{reply.text.rstrip()}\n\n{heading}\n{quotation}"
+        if reply.html:
+            # The original is a stranger's markup, so only its words are quoted.
+            quotation = "<br>\n".join(map(escape, lines))
+            reply.html += f'\n<p>{escape(heading)}</p>\n<blockquote type="cite">{quotation}</blockquote>\n'
+    return reply
+
+
+def _words_of(html: str) -> str:
+    html = re.sub(r"(?is)<(style|script|title)\b.*?(?:</\1>|\Z)", "", html)
+    html = re.sub(r"(?i)<(?:br|/p|/div|/tr|/li|/h\d)\b[^<>]*>", "\n", " ".join(html.split()))
+    return "\n".join(line.strip() for line in unescape(re.sub(r"<[^<>]*>", "", html)).split("\n"))
