@@ -286,9 +286,7 @@ def consume(
     return dispatchable.from_claim(response.claim, since)
 
 
-def report(
-    session: Session, email: DispatchableAction, outcome: Outcome | str, detail: str = ""
-) -> Steps[Grant]:
+def report(session: Session, email: DispatchableAction, outcome: Outcome | str, detail: str = "") -> Steps[Grant]:
     """Says what became of a claim. After this, the DispatchableAction cannot be sent."""
     message = _build(pb.ReportRequest, outcome=_member(Outcome, outcome).value, detail=detail)
     message.token = dispatchable.surrender(email)

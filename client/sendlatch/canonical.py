@@ -99,6 +99,8 @@ def _write(message: Message, out: list[bytes]) -> int:
             if length or not singular:
                 out[at] = tag + _varint(length)
                 size += len(out[at]) + length
+            else:
+                del out[at:]
     return size
 
 

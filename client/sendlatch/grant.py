@@ -107,7 +107,10 @@ class Grant:
     purged = _Field(bool)
 
     def __init__(
-        self, message: grant_pb2.Grant, action: EmailAction | Callable[[], EmailAction], duplicate: bool = False
+        self,
+        message: grant_pb2.Grant,
+        action: EmailAction | Callable[[], EmailAction],
+        duplicate: bool = False,
     ) -> None:
         self.message = message
         self._action = action

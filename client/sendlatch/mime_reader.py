@@ -107,7 +107,7 @@ class SavedMessage:
                 )
             people += [
                 Mailbox(name=_checked(name, person.display_name), address=person.addr_spec)
-                for person in header.addresses  # type: ignore[attr-defined]
+                for person in header.addresses
             ]
         return people
 
@@ -137,9 +137,7 @@ class SavedMessage:
         return "", "", [attachment]
 
     @staticmethod
-    def _combine(
-        kind: str, parts: list[tuple[str, str, list[Attachment]]]
-    ) -> tuple[str, str, list[Attachment]]:
+    def _combine(kind: str, parts: list[tuple[str, str, list[Attachment]]]) -> tuple[str, str, list[Attachment]]:
         texts = [text for text, _, _ in parts if text]
         pages = [html for _, html, _ in parts if html]
         files = [file for _, _, attached in parts for file in attached]
@@ -157,8 +155,7 @@ class SavedMessage:
         values = (value for key, value in self._message.raw_items() if key.lower() == name.lower())
         try:
             return [
-                re.sub(r"\r?\n", "", value).strip(" \t").encode("ascii", "surrogateescape").decode()
-                for value in values
+                re.sub(r"\r?\n", "", value).strip(" \t").encode("ascii", "surrogateescape").decode() for value in values
             ]
         except UnicodeDecodeError:
             raise Invalid(f"The {name} header is not UTF-8. Save the message as UTF-8.") from None

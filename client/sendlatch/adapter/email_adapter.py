@@ -41,9 +41,7 @@ class EmailAdapter:
                 return self._client.get(grant_id)
         return grant
 
-    def try_once(
-        self, grant_id: str, action: EmailAction | str, connect_first: bool = True
-    ) -> tuple[Grant, Result]:
+    def try_once(self, grant_id: str, action: EmailAction | str, connect_first: bool = True) -> tuple[Grant, Result]:
         """One claim, one try and one report, for workers that do their own scheduling."""
         with self._turn:
             if connect_first:

@@ -60,9 +60,7 @@ class ResendTransport(Transport):
             assert self._http
             if email.lease_is_short:
                 return LEASE_TOO_SHORT
-            response = self._http.post(
-                "/emails", json=payload, headers={"Idempotency-Key": email.idempotency_key}
-            )
+            response = self._http.post("/emails", json=payload, headers={"Idempotency-Key": email.idempotency_key})
         except (MailUnavailable, httpx.ConnectError, httpx.ConnectTimeout) as error:
             self.close()
             return Result(Outcome.PAUSED, f"Cannot reach Resend: {error}")

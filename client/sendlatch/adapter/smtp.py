@@ -58,6 +58,7 @@ class SmtpTransport(Transport):
 
     def _connect(self) -> None:
         name = socket.gethostname()  # smtplib would ask DNS for one, which can take seconds.
+        smtp: smtplib.SMTP
         if self._implicit_tls:
             self._smtp = smtp = smtplib.SMTP_SSL(
                 self._host, self._port, name, timeout=_STEP_TIMEOUT, context=self._tls()

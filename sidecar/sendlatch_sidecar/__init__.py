@@ -1,0 +1,1 @@
+"""The gate that runs beside an agent."""

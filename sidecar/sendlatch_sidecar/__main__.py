@@ -1,0 +1,25 @@
+"""The `sendlatch` command."""
+
+import os
+import sys
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its own messages repeat ours, less clearly.
+    from sendlatch.errors import SendlatchError, missing_extra
+
+    try:
+        try:
+            from sendlatch_sidecar.cli import run
+
+            run(sys.argv[1:])
+        except ModuleNotFoundError as error:
+            raise missing_extra("sidecar", error) from None
+    except (SendlatchError, OSError) as error:
+        from sendlatch_sidecar.core.characters import visible
+
+        sys.exit(f"error: {visible(str(error))}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The hash chain of events, and what is signed about it."""

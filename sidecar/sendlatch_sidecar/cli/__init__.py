@@ -1,0 +1,60 @@
+"""The command line. Commands that talk to a sidecar are ordinary clients, and import little until they run."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+def _add(app: Any, commands: Sequence[Callable[..., None]]) -> None:
+    for command in commands:
+        app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
+
+
+def run(arguments: Sequence[str]) -> None:
+    import typer
+
+    from sendlatch_sidecar.cli import audit, demo, grants, mail, policy, review, serve, setup, store
+
+    def group(about: str) -> typer.Typer:
+        # A traceback's locals could show a token or an email.
+        return typer.Typer(
+            help=about,
+            no_args_is_help=True,
+            add_completion=False,
+            pretty_exceptions_enable=False,
+            rich_markup_mode=None,
+        )
+
+    app = group(
+        "Ties a human's yes to one exact email, once.\n\nCommands that talk to a sidecar read SENDLATCH_TARGET, "
+        "and SENDLATCH_TOKEN or SENDLATCH_TOKEN_FILE."
+    )
+    top = (
+        demo.demo,
+        setup.init,
+        serve.serve,
+        serve.health,
+        grants.request,
+        grants.list_,
+        grants.show,
+        review.review,
+        grants.approve,
+        grants.reject,
+        grants.revoke,
+        grants.resolve,
+        grants.login_link,
+    )
+    _add(app, top)
+    groups = {
+        "token": ("Add, list and remove tokens.", (setup.add, setup.list_, setup.remove)),
+        "mail": ("Check the mailer's settings.", (mail.test,)),
+        "policy": ("Check, test and explain a policy.", (policy.check, policy.test, policy.explain)),
+        "audit": (
+            "Read and verify the audit trail.",
+            (audit.list_, audit.export, audit.verify, audit.receipt, audit.rotate_key),
+        ),
+        "store": ("Back up and recover the store.", (store.backup, store.recover)),
+    }
+    for name, (about, commands) in groups.items():
+        app.add_typer(sub := group(about), name=name)
+        _add(sub, commands)
+    app(arguments, prog_name="sendlatch")

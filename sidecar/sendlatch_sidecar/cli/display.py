@@ -1,0 +1,125 @@
+"""A grant in a terminal. Whatever came from an email is made visible, and body lines are set behind a bar."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import typer
+from google.protobuf.json_format import MessageToDict
+
+from sendlatch import EmailAction, Grant, State
+from sendlatch.grant import Level
+from sendlatch_sidecar.core import markup
+from sendlatch_sidecar.core.characters import visible, visible_line
+from sendlatch_sidecar.core.edits import BODIES
+from sendlatch_sidecar.core.flags import links
+from sendlatch_sidecar.core.presentation import attachment_in_words, header_fields, state_in_words
+from sendlatch_sidecar.core.variation import Difference
+
+_COLOURS = {Level.NOTE: None, Level.CHECK: "yellow", Level.DANGER: "red"}
+_LABEL = 13
+
+
+def as_json(grant: Grant) -> dict[str, Any]:
+    fields = MessageToDict(grant.message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)
+    flags = [{"kind": flag.kind, "level": flag.level.name, "detail": flag.detail} for flag in grant.flags]
+    return fields | {"state": grant.state.name, "flags": flags, "duplicate": grant.duplicate}
+
+
+def print_row(grant: Grant) -> None:
+    summary = grant.summary
+    more = f" +{summary.recipient_count - 1}" if summary.recipient_count > 1 else ""
+    worst = next((flag for flag in grant.flags if flag.level is not Level.NOTE), None)
+    warning = typer.style(f"  [{worst.kind}]", fg=_COLOURS[worst.level]) if worst else ""
+    line = (
+        f"{grant.id}  {grant.state.name:10} {grant.actor}  {''.join(summary.recipients[:1])}{more}  {summary.subject}"
+    )
+    typer.echo(visible_line(line) + warning)
+
+
+def print_outcome(grant: Grant) -> None:
+    typer.echo(visible_line(f"{grant.id}  {grant.state.name}  {state_in_words(grant.message)}"))
+
+
+def print_grant(grant: Grant, source: bool = False) -> None:
+    """The people and flags come last, so that a long body cannot push them out of sight."""
+    if grant.note:
+        _block(f"Note from the agent {grant.actor}. It is not sent, and not checked.", grant.note)
+    if not grant.purged:
+        print_email(grant.action, source)
+    typer.echo()
+    _field("Grant", grant.id)
+    _field("Fingerprint", grant.fingerprint)
+    _field("Agent", " / ".join(filter(None, [grant.tenant, grant.actor, grant.task])))
+    _field("State", f"{grant.state.name}. {state_in_words(grant.message)}")
+    if grant.state is State.UNCERTAIN:
+        _field("Message-ID", grant.message_id)
+        _field("Claim", str(grant.claim))
+    _print_flags(grant)
+
+
+def print_variation(title: str, grant: Grant, differences: list[Difference]) -> None:
+    typer.secho(f"\n{title}", dim=True)
+    marks = {"added": "{{+{}+}}", "removed": "[-{}-]"}
+    for field, label, spans in differences:
+        words = (marks.get(kind, "{}").format(text) if field in BODIES else text for kind, text in spans)
+        _field(label, "".join(words).replace("\n", " "))
+    if grant.possibly_sent:
+        _field("State", state_in_words(grant.message), fg="red")
+    _print_flags(grant)
+
+
+def _print_flags(grant: Grant) -> None:
+    for flag in grant.flags:
+        _field(flag.level.name.title(), flag.detail or flag.kind, fg=_COLOURS[flag.level])
+
+
+def print_email(action: EmailAction, source: bool = False) -> None:
+    page = markup.read(action.html)
+    if action.text:
+        _block("Text", action.text)
+    if action.html:
+        _block("HTML source", action.html) if source or not page.whole else _block("HTML, as its words", page.shown)
+    if page.hidden:
+        _block("Hidden in the HTML", page.hidden)
+    if found := links(action.text, page):
+        _block(
+            "Links",
+            "\n".join(f"{link.text} -> {link.target}" if link.text else link.target for link in found),
+        )
+    if page.remote:
+        _block("Loaded when opened", "\n".join(dict.fromkeys(page.remote)))
+    typer.echo()
+    for label, value in header_fields(action):
+        _field(label, value, bold=label in ("To", "Cc", "Bcc", "Subject"))
+    for file in action.attachments:
+        _field("Attachment", attachment_in_words(file))
+
+
+def _block(title: str, text: str) -> None:
+    typer.secho(f"\n{title}", dim=True)
+    lines = visible(text).expandtabs(4).rstrip("\n").split("\n")
+    typer.echo("\n".join(f"  | {part}" for line in lines for part in _wrapped(line, 4)))
+
+
+def _field(label: str, value: str, **style: Any) -> None:
+    indent = max(_LABEL, len(label) + 1)
+    for index, part in enumerate(_wrapped(visible_line(value), indent)):
+        typer.echo(f"{'' if index else label:{indent}}{typer.style(part, **style)}")
+
+
+def _wrapped(line: str, indent: int) -> Iterator[str]:
+    """Left to the terminal, a long line would wrap to the margin, where it could pose as one of ours."""
+    width = max(20, shutil.get_terminal_size().columns - indent)
+    if not sys.stdout.isatty() or (len(line) <= width and line.isascii()):
+        yield line
+        return
+    from rich.cells import chop_cells
+    from rich.console import Console
+    from rich.text import Text
+
+    for wrapped in (
+        Text(line).wrap(Console(), width, overflow="fold") if len(line) < 10_000 else chop_cells(line, width)
+    ):
+        yield str(wrapped)

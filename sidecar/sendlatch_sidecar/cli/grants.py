@@ -1,0 +1,182 @@
+"""Commands that read and decide grants."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sendlatch import Grant, State, from_eml
+from sendlatch.errors import Invalid
+from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
+from sendlatch_sidecar.cli.options import AsJson, GrantId, TenantName, connect, say, say_json
+
+Task = Annotated[str, typer.Option(help="The piece of work that the email belongs to.")]
+Actor = Annotated[str, typer.Option(help="Only this agent's.")]
+Reason = Annotated[str, typer.Option(help="Shown to the agent.")]
+
+
+def _tell(grant: Grant, as_json: bool) -> None:
+    from sendlatch_sidecar.cli import display
+
+    say_json(display.as_json(grant)) if as_json else display.print_outcome(grant)
+
+
+def request(
+    file: Annotated[Path, typer.Argument(metavar="FILE.eml", help="A saved message, or - for standard input.")],
+    task: Task = "",
+    send: Annotated[bool, typer.Option("--send", help="Have the sidecar's mailer send it on approval.")] = False,
+    key: Annotated[str, typer.Option(help="The same key gives the same grant. Use a new one to send it again.")] = "",
+    note: Annotated[str, typer.Option(help="Words for the reviewer.")] = "",
+    sender: Annotated[str, typer.Option(help="Replaces the message's From.")] = "",
+    wait: Annotated[float, typer.Option(help="Wait this many seconds for the outcome.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Ask for an email to be approved, as an agent."""
+    saved = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+    action = from_eml(saved, task=task, **{"sender": sender} if sender else {})
+    with connect() as client:
+        grant = client.request(action, key=key, note=note, send=send)
+        if grant.duplicate and not as_json:
+            say("This email was requested before. To send it once more, give a new --key.")
+        _tell(client.wait(grant.id, wait) if wait else grant, as_json)
+
+
+def list_(
+    state: Annotated[
+        list[str] | None, typer.Option(help="Only this state, such as pending or uncertain. May be repeated.")
+    ] = None,
+    task: Task = "",
+    actor: Actor = "",
+    tenant: TenantName = "",
+    search: Annotated[str, typer.Option(help="Text in the subject, addresses or filenames.")] = "",
+    limit: Annotated[int, typer.Option(min=0, help="At most this many; 0 for all.")] = 100,
+    as_json: AsJson = False,
+) -> None:
+    """List grants, newest first."""
+    from sendlatch_sidecar.cli import display
+
+    with connect() as client:
+        grants = client.list(
+            states=state or (),
+            task=task,
+            actor=actor,
+            tenant=tenant,
+            search=search,
+            limit=limit + 1 if limit else None,
+        )
+    shown = grants[: limit or None]
+    if as_json:
+        say_json([display.as_json(grant) for grant in shown])
+    else:
+        for grant in shown:
+            display.print_row(grant)
+    if len(grants) > len(shown) or not (grants or as_json):
+        typer.echo("There are more. Narrow the list, or give --limit 0." if grants else "No grants.", err=True)
+
+
+def show(
+    grant_id: GrantId,
+    source: Annotated[bool, typer.Option("--source", help="Show the HTML's source.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a grant and everything that its email will send."""
+    from sendlatch_sidecar.cli import display
+
+    with connect() as client:
+        grant = client.get(grant_id)
+    say_json(display.as_json(grant)) if as_json else display.print_grant(grant, source)
+
+
+def approve(
+    grant_id: GrantId,
+    fingerprint: Annotated[
+        str, typer.Option(help="As `show` printed it. Without it, the email is shown and you are asked.")
+    ] = "",
+    ttl: Annotated[str, typer.Option(help="How long the approval lasts, such as 10m.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Approve one exact email."""
+    seconds = None
+    if ttl:
+        from sendlatch_sidecar.core.terms import SECOND, parse_span
+
+        try:
+            seconds = parse_span(ttl) / SECOND
+        except ValueError as error:
+            raise Invalid(f"--ttl: {error}.") from None
+    with connect() as client:
+        if not fingerprint:
+            from sendlatch_sidecar.cli import display
+
+            grant = client.get(grant_id)
+            if as_json or not sys.stdin.isatty():
+                raise Invalid("Read the email with `sendlatch show`, and quote its --fingerprint.")
+            display.print_grant(grant)
+            typer.confirm("\nApprove this email?", abort=True)
+            fingerprint = grant.fingerprint
+        _tell(client.approve(grant_id, fingerprint.strip().lower(), seconds), as_json)
+
+
+def reject(grant_id: GrantId, reason: Reason = "", as_json: AsJson = False) -> None:
+    """Refuse a pending email."""
+    with connect() as client:
+        _tell(client.reject(grant_id, reason), as_json)
+
+
+def revoke(
+    grant_id: Annotated[
+        str, typer.Argument(metavar="[GRANT]", help="One grant. Or name a task, actor or tenant.")
+    ] = "",
+    task: Task = "",
+    actor: Actor = "",
+    tenant: TenantName = "",
+    reason: Reason = "",
+    as_json: AsJson = False,
+) -> None:
+    """Withdraw one grant, or every live grant of a task, actor or tenant."""
+    if bool(grant_id) == bool(task or actor or tenant):
+        raise Invalid("Name either one grant, or a --task, --actor or --tenant.")
+    with connect() as client:
+        if grant_id:
+            return _tell(client.revoke(grant_id, reason), as_json)
+        done = client.revoke_all(task=task, actor=actor, tenant=tenant, reason=reason)
+    if as_json:
+        return say_json(done._asdict())
+    return say("\n".join([f"Revoked {done.revoked}.", *(f"It may be too late for {late}." for late in done.too_late)]))
+
+
+def resolve(
+    grant_id: GrantId,
+    finding: Annotated[str, typer.Argument(help="arrived, give-up or send-again.")],
+    claim: Annotated[
+        int | None,
+        typer.Option(help="The claim that `show` printed. Needed to send again after several tries."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Settle an uncertain send, after looking for its Message-ID at the mail server."""
+    with connect() as client:
+        if claim is None:
+            grant = client.get(grant_id)
+            claim = grant.claim
+            # Repeated blindly, this would meet the next uncertain claim and risk a third copy.
+            if finding.lower().replace("_", "-") == "send-again" and grant.state is State.UNCERTAIN and claim > 1:
+                raise Invalid(f"This grant has been tried {claim} times. To risk one more copy, add --claim {claim}.")
+        _tell(client.resolve(grant_id, finding, claim), as_json)
+
+
+def login_link(
+    qr: Annotated[bool | None, typer.Option(help="Show it as a QR code too. Default: on a terminal.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a link that signs you in to the review page once, within ten minutes."""
+    with connect() as client:
+        url = client.call(CreateLoginLinkRequest()).url
+    if as_json:
+        return say_json({"url": url})
+    if qr or (qr is None and sys.stdout.isatty()):
+        import segno
+
+        segno.make(url).terminal(compact=True)
+    return say(url)

@@ -1,0 +1,44 @@
+"""What several commands share."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sendlatch import Client
+from sendlatch_sidecar.core.characters import visible
+
+if TYPE_CHECKING:
+    from sendlatch_sidecar.config import Config
+
+ConfigFile = Annotated[Path, typer.Option("--config", envvar="SENDLATCH_CONFIG", help="The configuration file.")]
+StoreUrl = Annotated[str | None, typer.Option("--store", help="sqlite:PATH or postgresql://...")]
+MailUrl = Annotated[
+    str | None, typer.Option("--mail", help="smtp://, smtps://, resend: or maildir:PATH, for every tenant.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+GrantId = Annotated[str, typer.Argument(metavar="GRANT", help="The grant's id.")]
+TenantName = Annotated[str, typer.Option("--tenant", help="Only this tenant.")]
+DEFAULT_CONFIG = Path("sendlatch.toml")
+
+
+def connect() -> Client:
+    """Someone at a terminal should hear soon that the sidecar is not there."""
+    return Client(timeout=2)
+
+
+def load_config(path: Path, **flags: str | None) -> "Config":
+    from sendlatch_sidecar.config import load
+
+    return load(path, **flags)
+
+
+def say(text: str = "") -> None:
+    """Prints text that may quote an email, so that it cannot drive the terminal."""
+    sys.stdout.write(visible(text) + "\n")
+
+
+def say_json(value: Any) -> None:
+    sys.stdout.write(json.dumps(value, indent=2) + "\n")

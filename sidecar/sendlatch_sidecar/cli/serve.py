@@ -1,0 +1,108 @@
+"""`serve` and `health`."""
+
+import asyncio
+import gc
+import shlex
+import signal
+import sys
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sendlatch.errors import Unavailable
+from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, ConfigFile, MailUrl, StoreUrl, load_config, say
+
+if TYPE_CHECKING:
+    from sendlatch_sidecar.settings import Settings
+
+
+def serve(
+    config: ConfigFile = DEFAULT_CONFIG,
+    listen: Annotated[str | None, typer.Option(help="unix:PATH or HOST:PORT.")] = None,
+    store: StoreUrl = None,
+    mail: MailUrl = None,
+    web: Annotated[str | None, typer.Option(help="HOST:PORT for the review page, or off.")] = None,
+    policy: Annotated[str | None, typer.Option(help="A file of rules.")] = None,
+) -> None:
+    """Run the sidecar until SIGTERM or Ctrl-C."""
+    import uvloop
+
+    from sendlatch_sidecar import logs
+    from sendlatch_sidecar.settings import Settings
+    from sendlatch_sidecar.sidecar import running
+    from sendlatch_sidecar.store import open_store
+
+    settings = Settings(
+        config, partial(load_config, config, listen=listen, store=store, mail=mail, web=web, policy=policy)
+    )
+    logs.configure(settings.config.log_level)
+
+    async def until_signalled() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        with closing(open_store(settings.config.store)) as opened:
+            async with running(settings, opened) as target:
+                _tune()
+                logs.log.info("serving", target=target, page=settings.public_url)
+                _say_what_next(config, target, settings)
+                await stop.wait()
+                logs.log.info("draining")
+        logs.log.info("stopped")
+
+    uvloop.run(until_signalled())
+
+
+def _tune() -> None:
+    gc.freeze()  # What was made at start-up lives for good, and need not be scanned again.
+    gc.set_threshold(10_000, 10, 10)
+    sys.setswitchinterval(0.001)  # How long work on one large email can keep a small call waiting, each time.
+
+
+def _say_what_next(config: Path, target: str, settings: "Settings") -> None:
+    program = Path(sys.argv[0])
+    command = shlex.quote(str(program)) if program.name == "sendlatch" and not program.is_absolute() else "sendlatch"
+
+    def token(role: str) -> str:
+        saved = config.with_name(f"{role}.token")
+        return (
+            f"SENDLATCH_TOKEN_FILE={shlex.quote(str(saved))}"
+            if saved.exists()
+            else f"SENDLATCH_TOKEN=<the {role}'s token>"
+        )
+
+    sample = Path("docs/examples/hello.eml")
+    email = sample if sample.exists() else "FILE.eml"
+    send = " --send" * bool(settings.config.tenant("default").mail)
+    say(f"\nsendlatch is serving. In another terminal:\n\n  export SENDLATCH_TARGET={shlex.quote(target)}\n")
+    say(f"  # Ask, as the agent\n  {token('agent')} {command} request {email}{send}\n")
+    say(f"  # Decide, as the reviewer\n  {token('reviewer')} {command} review\n")
+    if settings.public_url:
+        say(f"  # Or get a link that signs you in at {settings.public_url}")
+        say(f"  {token('reviewer')} {command} login-link\n")
+    sys.stdout.flush()
+
+
+def health(
+    target: Annotated[str | None, typer.Option(help="Default: SENDLATCH_TARGET.")] = None,
+    timeout: Annotated[float, typer.Option(help="Seconds.")] = 2.0,
+) -> None:
+    """Exit 0 if the sidecar is serving and its store works. It needs no token."""
+    import grpc
+    from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+    from grpc_health.v1.health_pb2_grpc import HealthStub
+
+    from sendlatch.connection import Connection
+
+    connection = Connection.configured(target)
+    with connection.open(grpc) as channel:
+        try:
+            status = HealthStub(channel).Check(HealthCheckRequest(), timeout=timeout).status
+        except grpc.RpcError:
+            raise Unavailable(f"No answer from a sidecar at {connection.target}.") from None
+    if status != HealthCheckResponse.SERVING:
+        raise Unavailable("NOT_SERVING: the sidecar is stopping, or its store is failing. Its log says which.")
+    say("SERVING")

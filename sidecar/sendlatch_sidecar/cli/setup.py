@@ -1,0 +1,183 @@
+"""`init` and `token`."""
+
+import hashlib
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sendlatch.errors import Invalid
+from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, load_config, say, say_json
+from sendlatch_sidecar.files import write_whole
+from sendlatch_sidecar.tokens import new_token, token_hash
+
+_SHOWN_DIGITS = 12
+Name = Annotated[str, typer.Argument(help="The principal. An agent's name is its actor.")]
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    as_json: AsJson = False,
+    save_tokens: Annotated[bool, typer.Option("--save-tokens", help="Write the tokens to DIR/ROLE.token too.")] = False,
+) -> None:
+    """Write a configuration with an agent, an adapter and a reviewer, and show their tokens once."""
+    made = initialise(folder)
+    if save_tokens:
+        for role, token in made["tokens"].items():
+            write_whole(folder / f"{role}.token", token + "\n", 0o600)
+    if as_json:
+        say_json(made)
+    elif save_tokens:
+        say(f"Wrote {made['config']}, with each token in a file beside it.")
+    else:
+        say(f"Wrote {made['config']}. It keeps only hashes, so copy these tokens now:\n")
+        for role, token in made["tokens"].items():
+            say(f"  {role:9} {token}")
+        say(f"\nStart the sidecar:\n\n  sendlatch serve --config {shlex.quote(made['config'])} --web 127.0.0.1:8750")
+
+
+def initialise(folder: Path) -> dict[str, Any]:
+    import tomlkit
+
+    from sendlatch_sidecar.audit import keys
+    from sendlatch_sidecar.config import SOCKET_PATH_BYTES
+
+    folder = folder.expanduser().resolve()
+    path = folder / "sendlatch.toml"
+    if path.exists():
+        raise Invalid(f"{path} exists already, and was left as it is. For a new token, use `sendlatch token add`.")
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    document = tomlkit.parse((files(__package__) / "sendlatch.toml").read_text())
+    socket = folder / "sendlatch.sock"
+    if len(bytes(socket)) > SOCKET_PATH_BYTES:
+        socket = Path.home() / ".sendlatch" / f"{hashlib.sha256(bytes(folder)).hexdigest()[:12]}.sock"
+        document["listen"] = f"unix:{socket}"
+    tokens = {role: new_token() for role in ("agent", "adapter", "reviewer")}
+    document["principals"] = [
+        _principal(role, [role], ["default"], ["agent"] * (role == "adapter"), token) for role, token in tokens.items()
+    ]
+    if not (folder / "policy.toml").exists():
+        write_whole(folder / "policy.toml", (files(__package__) / "policy.toml").read_text(), 0o644)
+    if not (folder / "signing.key").exists():
+        keys.rotate(folder / "signing.key")
+    write_whole(path, tomlkit.dumps(document), 0o600)
+    return {"config": str(path), "target": f"unix:{socket}", "tokens": tokens}
+
+
+def add(
+    name: Name,
+    role: Annotated[list[str] | None, typer.Option(help="agent, adapter or reviewer. May be repeated.")] = None,
+    tenant: Annotated[list[str] | None, typer.Option(help="Repeat it for a reviewer of several.")] = None,
+    actor: Annotated[
+        list[str] | None, typer.Option(help="An actor that an adapter sends for; * matches any text.")
+    ] = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Make a token, and print only that. For a principal that exists, the old token works until removed."""
+    token = new_token()
+    with _editing(config) as principals:
+        if existing := _named(principals, name, tenant or []):
+            for key, asked in (("roles", role), ("tenants", tenant), ("actors", actor)):
+                if asked and set(asked) != set(_values(existing, key)):
+                    has = ", ".join(_values(existing, key)) or "none"
+                    raise Invalid(f"{name} exists with other {key} ({has}). Edit {config}, or choose another name.")
+            existing["tokens"] = [*_values(existing, "tokens"), token_hash(token)]
+        elif role:
+            principals.append(_principal(name, role, tenant or ["default"], actor or [], token))
+        else:
+            raise Invalid(f"{name} is new, so give its --role: agent, adapter or reviewer.")
+    say_json({"name": name, "token": token}) if as_json else say(token)
+
+
+def list_(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """List the principals, with the start of each token's hash, oldest first."""
+    principals = [one.model_dump(mode="json") for one in load_config(config).principals]
+    if as_json:
+        return say_json(principals)
+    for one in principals:
+        ids = " ".join(token.removeprefix("sha256:")[:_SHOWN_DIGITS] for token in one["tokens"])
+        say(f"{one['name']:20} {'+'.join(one['roles']):14} {','.join(one['tenants']):14} {ids}")
+    return None
+
+
+def remove(
+    name: Name,
+    token_id: Annotated[
+        str, typer.Argument(metavar="[ID]", help="One token, as `token list` shows it. Default: all.")
+    ] = "",
+    tenant: Annotated[list[str] | None, typer.Option(help="If the name is in several tenants.")] = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Remove a principal's tokens. Its sign-ins end with them."""
+    with _editing(config) as principals:
+        existing = _named(principals, name, tenant or [])
+        before = _values(existing, "tokens") if existing else []
+        kept = [token for token in before if not token.startswith(f"sha256:{token_id}")]
+        if kept == before:
+            raise Invalid(f"{name} has no such token. See `sendlatch token list`.")
+        existing["tokens"] = kept
+    removed = len(before) - len(kept)
+    say_json({"name": name, "removed": removed}) if as_json else say(f"Removed {removed} of {name}'s tokens.")
+
+
+def _principal(name: str, roles: list[str], tenants: list[str], actors: list[str], token: str) -> dict[str, Any]:
+    fields = {
+        "name": name,
+        "roles": roles,
+        "tenants": tenants,
+        "actors": actors,
+        "tokens": [token_hash(token)],
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
+def _values(principal: Any, key: str) -> list[str]:
+    from sendlatch_sidecar.config import PrincipalConfig
+
+    return list(map(str, getattr(PrincipalConfig.model_validate(principal.unwrap()), key)))
+
+
+def _named(principals: Any, name: str, tenants: list[str]) -> Any:
+    found = [
+        one
+        for one in principals
+        if one["name"] == name and (not tenants or set(tenants) & set(_values(one, "tenants")))
+    ]
+    if len(found) > 1:
+        raise Invalid(f"{name} is in several tenants. Say which with --tenant.")
+    return found[0] if found else None
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[Any]:
+    """Gives the file's principals to change. Comments are kept, and nothing is written unless it is valid."""
+    import fcntl
+    import os
+
+    import tomlkit
+
+    from sendlatch_sidecar import tomlfile
+    from sendlatch_sidecar.config import Principals
+
+    def check(text: str) -> None:
+        tomlfile.validated(Principals, {"principals": tomlfile.parse(path, text).get("principals", [])}, path)
+
+    tomlfile.read_text(path)
+    folder = os.open(path.resolve().parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)  # The file itself is replaced, so it cannot hold the lock.
+        check(text := tomlfile.read_text(path))
+        document = tomlkit.parse(text.rstrip("\n") + "\n")
+        if not document.get("principals"):
+            document["principals"] = tomlkit.aot()
+        yield document["principals"]
+        check(text := tomlkit.dumps(document))
+        write_whole(path, text, 0o600)
+    finally:
+        os.close(folder)

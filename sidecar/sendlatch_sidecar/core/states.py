@@ -1,0 +1,52 @@
+"""Short names for the states and outcomes, and what follows from a record alone."""
+
+from sendlatch.v1 import grant_pb2 as pb
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.terms import HOUR
+
+State = pb.State
+PENDING = pb.STATE_PENDING
+APPROVED = pb.STATE_APPROVED
+CONSUMED = pb.STATE_CONSUMED
+SENT = pb.STATE_SENT
+FAILED = pb.STATE_FAILED
+UNCERTAIN = pb.STATE_UNCERTAIN
+REJECTED = pb.STATE_REJECTED
+REVOKED = pb.STATE_REVOKED
+EXPIRED = pb.STATE_EXPIRED
+SUPERSEDED = pb.STATE_SUPERSEDED
+
+LIVE = (PENDING, APPROVED, CONSUMED, UNCERTAIN)
+ENDED = (SENT, FAILED, REJECTED, REVOKED, EXPIRED, SUPERSEDED)
+NAMES: dict[int, str] = {number: name.removeprefix("STATE_") for name, number in pb.State.items()}
+
+CERTAINLY_UNSENT = (pb.OUTCOME_REFUSED, pb.OUTCOME_NOT_SENT, pb.OUTCOME_PAUSED)
+FOREVER = 2**62
+
+
+def possibly_sent(record: Record) -> bool:
+    return record.state != SENT and (
+        record.recovered or any(attempt.outcome not in CERTAINLY_UNSENT for attempt in record.attempts)
+    )
+
+
+def due_at(record: Record) -> int | None:
+    """When time alone will change the grant."""
+    state = record.state
+    if state == CONSUMED:
+        return record.attempts[-1].lease_ends_at
+    return record.expires_at if state in (PENDING, APPROVED) else None
+
+
+def replays_until(record: Record) -> int:
+    """Until when asking for the same email finds this grant. For one that was edited, ask its successor."""
+    state = record.state
+    if state in LIVE or state == SUPERSEDED:
+        return FOREVER
+    if state == EXPIRED:
+        return record.expires_at + HOUR if possibly_sent(record) else 0
+    return record.changed_at + HOUR
+
+
+def claim_number(record: Record) -> int:
+    return record.attempts[-1].claim if record.attempts else 0

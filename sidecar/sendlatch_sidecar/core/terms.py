@@ -1,0 +1,54 @@
+"""How long things last, and how much is allowed. Spans of time are microseconds."""
+
+import re
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, PositiveInt
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+_UNITS = {"ms": 1000, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
+
+
+def parse_span(value: object) -> int:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d|)", str(value).strip().lower())
+    span = round(float(match[1]) * _UNITS[match[2] or "s"]) if match else 0
+    if not 0 < span <= 36_500 * DAY:
+        raise ValueError(f'{value!r} is not a span of time such as "30s", "15m", "24h" or "90d"')
+    return span
+
+
+Span = Annotated[int, BeforeValidator(parse_span)]
+Size = Annotated[ByteSize, Field(gt=0)]
+
+
+class Section(BaseModel):
+    """A table of a file that people write. A mistyped key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Times(Section):
+    request: Span = 72 * HOUR
+    approval: Span = 15 * MINUTE
+    mailer_approval: Span = 24 * HOUR
+    longest_approval: Span = 7 * DAY
+    lease: Span = 15 * MINUTE
+    #: The wait after the first failed try. It doubles with each, up to an hour.
+    retry: Span = 5 * SECOND
+
+
+class Limits(Section):
+    action_bytes: Annotated[Size, Field(le=2**30)] = ByteSize(40 * 2**20)
+    recipients: PositiveInt = 1000
+    attachments: PositiveInt = 100
+    pending: PositiveInt = 10_000
+    stored_bytes_per_hour: Size = ByteSize(2**30)
+    tries: PositiveInt = 30
+    batch_items: PositiveInt = 1000
+    calls_in_flight: PositiveInt = 1024
+    bytes_in_flight: Size = ByteSize(48 * 2**20)
+    total_bytes_in_flight: Size = ByteSize(256 * 2**20)
+    watches: PositiveInt = 4096

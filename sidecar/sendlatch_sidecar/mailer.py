@@ -1,0 +1,157 @@
+"""The sidecar's mailer: the ordinary adapter and client, run with a tenant's mail credentials.
+
+It keeps no state that matters. Watch tells it what to send, also after a restart.
+"""
+
+import heapq
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from sendlatch import Client, DenialReason, Denied, Grant, Outcome, SendlatchError, State
+from sendlatch.adapter import EmailAdapter, Transport, open_transport
+from sendlatch.connection import read_secret
+from sendlatch.errors import MailUnavailable
+from sendlatch_sidecar.config import Mail
+from sendlatch_sidecar.logs import internal_error, log
+
+_LONGEST_PAUSE = 900.0
+# Trying to connect spends no grant's tries, so it can be done more often.
+_LONGEST_PAUSE_TO_CONNECT = 30.0
+_IDLE_CONNECTION = 30.0
+_RETRY_AFTER = {DenialReason.TOO_EARLY: 0.5, DenialReason.CLOCK: 10.0, DenialReason.POLICY: 30.0}
+
+
+def transport_for(mail: Mail) -> Transport:
+    password = read_secret(mail.password_file, "mail password") if mail.password_file else None
+    return open_transport(mail.url, username=mail.username, password=password, ca_file=mail.ca_file)
+
+
+class _Agenda:
+    """Grants by when to try them."""
+
+    def __init__(self) -> None:
+        self._due: dict[str, tuple[float, str, str]] = {}
+        self._heap: list[tuple[float, str, str]] = []
+        self._changed = threading.Condition()
+        self.closed = threading.Event()
+
+    def put(self, grant_id: str, fingerprint: str, when: float) -> None:
+        with self._changed:
+            self._due[grant_id] = entry = (when, grant_id, fingerprint)
+            heapq.heappush(self._heap, entry)
+            self._changed.notify()
+
+    def drop(self, grant_id: str) -> None:
+        with self._changed:
+            self._due.pop(grant_id, None)
+
+    def take(self, patience: float) -> tuple[str, str] | None:
+        give_up = time.time() + patience
+        with self._changed:
+            while not self.closed.is_set() and (now := time.time()) < give_up:
+                if self._heap and self._heap[0][0] <= now:
+                    entry = heapq.heappop(self._heap)
+                    if self._due.get(entry[1]) is entry:
+                        return self._due.pop(entry[1])[1:]
+                else:
+                    self._changed.wait(min(give_up, self._heap[0][0] if self._heap else give_up) - now)
+        return None
+
+    def close(self) -> None:
+        with self._changed:
+            self.closed.set()
+            self._changed.notify()
+
+
+class Mailer:
+    def __init__(self, tenant: str, mail: Mail, client: Client, on_pause: Callable[[str], None]) -> None:
+        """`on_pause` is told why the mailer has paused, or nothing when it goes on."""
+        self.tenant, self._mail, self._client, self._on_pause = tenant, mail, client, on_pause
+        self._transport = transport_for(mail)
+        self._agenda = _Agenda()
+        self._replays: dict[str, int] = {}
+        self._started: deque[float] = deque(maxlen=mail.per_minute)
+        self._pause = 0.0
+        self._sender = threading.Thread(target=self._send_all, name=f"mailer-{tenant}", daemon=True)
+        self._watcher = threading.Thread(target=self._watch, name=f"mailer-{tenant}-watch", daemon=True)
+
+    @property
+    def paused(self) -> bool:
+        return self._pause > 0
+
+    def start(self) -> None:
+        self._watcher.start()
+        self._sender.start()
+
+    def stop(self, patience: float) -> None:
+        """Lets the email in hand finish and be reported, and starts no other."""
+        self._agenda.close()
+        self._sender.join(patience)
+        self._client.close()
+
+    def _watch(self) -> None:
+        while not self._agenda.closed.is_set():
+            try:
+                for grant in self._client.watch():
+                    self._plan(grant)
+            except SendlatchError as error:
+                log.error("mailer cannot watch", tenant=self.tenant, problem=str(error))
+                self._agenda.closed.wait(1)
+
+    def _plan(self, grant: Grant) -> None:
+        if grant.state is State.APPROVED:
+            self._agenda.put(grant.id, grant.fingerprint, grant.not_before.timestamp())
+        elif grant.state is State.UNCERTAIN and self._transport.idempotency and not grant.revoked:
+            self._replays[grant.id] = count = self._replays.get(grant.id, 0) + 1
+            self._agenda.put(grant.id, grant.fingerprint, time.time() + min(0.25 * 2 ** min(count, 12), _LONGEST_PAUSE))
+        else:
+            self._agenda.drop(grant.id)
+            if grant.state is not State.CONSUMED:
+                self._replays.pop(grant.id, None)
+
+    def _send_all(self) -> None:
+        closed = self._agenda.closed
+        while not closed.is_set():
+            if len(self._started) == self._started.maxlen:
+                closed.wait(self._started[0] + 60 - time.monotonic())
+            if job := self._agenda.take(_IDLE_CONNECTION):
+                self._send(*job)
+            else:
+                self._transport.close()
+        self._transport.close()
+
+    def _send(self, grant_id: str, fingerprint: str) -> None:
+        retry_in = None
+        try:
+            _, result = EmailAdapter(self._client, self._transport).try_once(grant_id, fingerprint)
+        except Denied as denied:
+            retry_in = _RETRY_AFTER.get(denied.reason)
+        except MailUnavailable as error:
+            self._agenda.put(grant_id, fingerprint, 0)
+            self._rest(str(error), _LONGEST_PAUSE_TO_CONNECT)
+        except Exception as error:
+            problem = error if isinstance(error, SendlatchError) else internal_error(error)
+            log.error("mailer cannot send", tenant=self.tenant, grant=grant_id, problem=type(problem).__name__)
+            retry_in = 10.0
+        else:
+            self._started.append(time.monotonic())
+            if result.outcome is Outcome.PAUSED:
+                self._rest(result.detail, _LONGEST_PAUSE)
+            elif self._pause:
+                self._pause = 0
+                log.info("mailer resumed", tenant=self.tenant)
+                self._on_pause("")
+        if retry_in:
+            self._agenda.put(grant_id, fingerprint, time.time() + retry_in)
+
+    def _rest(self, why: str, longest: float) -> None:
+        self._pause = min(self._pause * 2 or 0.5, longest)
+        log.warning("mailer paused", tenant=self.tenant, seconds=self._pause, problem=ascii(why)[1:-1])
+        self._on_pause(why)
+        self._transport.close()
+        self._agenda.closed.wait(self._pause)
+        with suppress(SendlatchError):  # The password may have been put right meanwhile.
+            self._transport = transport_for(self._mail)

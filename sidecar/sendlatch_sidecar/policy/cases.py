@@ -1,0 +1,76 @@
+"""Tests of a policy, written as data."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from sendlatch import compose, from_eml
+from sendlatch.errors import Invalid, SendlatchError
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar import tomlfile
+from sendlatch_sidecar.config import Config, File
+from sendlatch_sidecar.core.commands import Verdict
+from sendlatch_sidecar.core.terms import Section
+from sendlatch_sidecar.intake import screen
+from sendlatch_sidecar.policy.rules import Policy
+
+
+class Case(Section):
+    name: str
+    expect: Literal["allow", "review", "deny"]
+    rule: str | None = None
+    quorum: int | None = None
+    #: Keywords for `compose`, or for `from_eml` if `eml` names a file.
+    email: dict[str, Any] = Field({})
+    eml: File | None = None
+    #: Replaces the flags that would be worked out.
+    flags: list[str] | None = None
+
+
+class _File(Section):
+    cases: list[Case] = Field(min_length=1)
+
+
+def effect(verdict: Verdict) -> tuple[str, str]:
+    """What happens while budgets last, and by which rule."""
+    if verdict.denied_by:
+        return "deny", verdict.denied_by
+    return ("allow", verdict.allowed_by[0][0]) if verdict.allowed_by else ("review", verdict.reviewed_by)
+
+
+def first_flags(action: EmailAction, config: Config) -> list[str]:
+    """Fills in and validates an email as a sidecar would, and gives the flags it has when nothing was sent yet."""
+    action.tenant, action.actor = action.tenant or "default", action.actor or "agent"
+    return [flag.kind for flag in screen(action, config, lambda _: ()).flags]
+
+
+def run(path: Path, policy: Policy, config: Config) -> Iterator[tuple[str, str]]:
+    """Each case's name and its fault, which is empty if it passed."""
+    for case in tomlfile.validated(_File, tomlfile.parse(path, tomlfile.read_text(path)), path).cases:
+        try:
+            files = case.email.get("attachments", [])
+            email = (
+                case.email | {"attachments": [_attachment(file, path.parent) for file in files]}
+                if files
+                else case.email
+            )
+            action = from_eml(case.eml.read_bytes(), **email) if case.eml else compose(**email)
+            flags = first_flags(action, config)
+        except (SendlatchError, OSError) as error:
+            raise Invalid(f"{path}: cases[{case.name!r}]: {error}") from None
+        verdict = policy.verdict(action, flags if case.flags is None else case.flags)
+        found = (*effect(verdict), verdict.quorum)
+        wanted = (case.expect, case.rule, case.quorum)
+        passed = all(want in (None, got) for want, got in zip(wanted, found, strict=True))
+        expected = f"{case.expect}{f' by {case.rule}' * bool(case.rule)}{f', quorum {case.quorum}' * bool(case.quorum)}"
+        yield (
+            case.name,
+            "" if passed else f"expected {expected}; got {found[0]} by {found[1] or 'default'}, quorum {found[2]}",
+        )
+
+
+def _attachment(file: Any, folder: Path) -> Any:
+    """A path beside the cases, or a table whose content is text."""
+    return file | {"content": str(file.get("content", "")).encode()} if isinstance(file, dict) else folder / str(file)

@@ -1,0 +1,94 @@
+"""A policy file, and its verdict on an email. Deny beats review and review beats allow, in any order."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field, PositiveInt
+
+from sendlatch.errors import Invalid
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar import tomlfile
+from sendlatch_sidecar.config import Name
+from sendlatch_sidecar.core.commands import Verdict
+from sendlatch_sidecar.core.terms import Section, Span
+
+
+class Rule(Section):
+    name: Name
+    when: str
+    effect: Literal["allow", "review", "deny"]
+    #: Shown to the agent when the rule denies.
+    reason: Annotated[str, Field(max_length=1000)] = ""
+    quorum: PositiveInt = 1
+    lifetime: Span | None = None
+    undo: Span | None = None
+    #: Emails an hour that an allow rule may pass for each tenant.
+    budget: PositiveInt = 20
+
+
+class _File(Section):
+    rules: list[Rule] = Field([])
+
+
+class Finding(NamedTuple):
+    rule: Rule
+    #: True, False, or the text of the error that the rule met.
+    result: bool | str
+
+    @property
+    def applies(self) -> bool:
+        """An error never allows: it counts as a match for the rules that hold an email back."""
+        return self.result is True or (self.result is not False and self.rule.effect != "allow")
+
+
+class Policy:
+    def __init__(self, rules: Sequence[Rule] = (), digest: str = "") -> None:
+        self.digest = digest
+        self.rules = sorted(rules, key=lambda rule: rule.name)
+        #: The digest, if this policy could stop an email that another one let through.
+        self.digest_if_denying = digest if any(rule.effect == "deny" for rule in rules) else ""
+        self._evaluate: Callable[[EmailAction, list[str]], list[Any]] = lambda *_: []
+        if rules:
+            from sendlatch_sidecar.policy.expressions import compile_all  # Loads the CEL engine.
+
+            self._evaluate = compile_all({rule.name: rule.when for rule in self.rules})
+
+    @classmethod
+    def load(cls, path: Path | None) -> "Policy":
+        if path is None:
+            return cls()
+        text = tomlfile.read_text(path)
+        if not text.strip():
+            # A file caught between being emptied and written must not lift every deny.
+            raise Invalid(f"{path} is empty. For a policy with no rules, write: rules = []")
+        rules = tomlfile.validated(_File, tomlfile.parse(path, text), path).rules
+        for name, count in Counter(rule.name for rule in rules).items():
+            if count > 1:
+                raise Invalid(f"{path}: two rules are named {name}.")
+        try:
+            return cls(rules, hashlib.sha256(text.encode()).hexdigest())
+        except Invalid as error:
+            raise Invalid(f"{path}: {error}") from None
+
+    def findings(self, action: EmailAction, flags: Iterable[str]) -> list[Finding]:
+        return list(map(Finding, self.rules, self._evaluate(action, list(flags))))
+
+    def verdict(self, action: EmailAction, flags: Iterable[str]) -> Verdict:
+        applying = [finding for finding in self.findings(action, flags) if finding.applies]
+        for rule, result in applying:
+            if rule.effect == "deny":
+                why = rule.reason if result is True else "It could not be evaluated."
+                return Verdict(self.digest, rule.name, reason=f"The rule {rule.name} denies this email. {why}".strip())
+        rules = [finding.rule for finding in applying]
+        reviews = sorted((rule for rule in rules if rule.effect == "review"), key=lambda rule: -rule.quorum)
+        return Verdict(
+            self.digest,
+            allowed_by=() if reviews else tuple((rule.name, rule.budget) for rule in rules),
+            reviewed_by=reviews[0].name if reviews else "",
+            quorum=max((rule.quorum for rule in rules), default=1),
+            lifetime=min((rule.lifetime for rule in rules if rule.lifetime), default=0),
+            undo=max((rule.undo or 0 for rule in rules), default=0),
+        )

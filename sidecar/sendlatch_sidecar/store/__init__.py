@@ -1,0 +1,31 @@
+"""Where grants and their audit events are kept."""
+
+from pathlib import Path
+
+from sendlatch.errors import Invalid, missing_extra
+from sendlatch_sidecar.store.interface import Store
+
+
+def open_store(url: str) -> Store:
+    """Opens a store by URL, creating or migrating its schema.
+
+    Other schemes come from the entry point group `sendlatch.stores`, whose functions take the URL.
+    """
+    scheme, _, rest = url.partition(":")
+    if scheme == "sqlite":
+        from sendlatch_sidecar.store.sqlite import SqliteStore
+
+        return SqliteStore(Path(rest))
+    if scheme in ("postgresql", "postgres"):
+        try:
+            from sendlatch_sidecar.store.postgres import PostgresStore
+        except ImportError as error:
+            raise missing_extra("postgres", error) from None
+        return PostgresStore(url)
+
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="sendlatch.stores", name=scheme):
+        store: Store = entry.load()(url)
+        return store
+    raise Invalid("store: write sqlite:PATH or postgresql://USER@HOST/DATABASE.")

@@ -1,0 +1,166 @@
+"""What a store is. It knows no rules. conformance.py holds every store to what is written here.
+
+Methods block, and are called from several threads. Each raises `Unavailable` when the store cannot
+do it now, and must work again unaided once the fault has passed. Times are microseconds since the epoch.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+
+class Head(NamedTuple):
+    """The last event of a tenant's chain."""
+
+    seq: int = 0
+    hash: str = "0" * 64
+
+
+class GrantRow(NamedTuple):
+    """A grant's record, with the fields that it is searched by. Those before `state` never change."""
+
+    id: str
+    tenant: str
+    actor: str
+    task: str
+    fingerprint: str
+    state: int
+    due_at: int | None
+    replays_until: int
+    changed_at: int
+    record: bytes
+
+
+class EventRow(NamedTuple):
+    tenant: str
+    seq: int
+    grant_id: str
+    line: bytes
+
+
+class ContentRow(NamedTuple):
+    grant_id: str
+    content: bytes
+    search: str
+
+
+@dataclass
+class Writes:
+    heads: dict[str, Head] = field(default_factory=dict)
+    #: New or changed, by id.
+    grants: dict[str, GrantRow] = field(default_factory=dict)
+    events: list[EventRow] = field(default_factory=list)
+    #: By tenant and name.
+    entries: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    contents: list[ContentRow] = field(default_factory=list)
+    #: Grants whose content is to be deleted.
+    purged: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Query:
+    """Grants that match every field that is set."""
+
+    tenant: str
+    #: Any of these, with * and ? as wildcards, and case significant.
+    actors: Sequence[str] = ()
+    actor: str = ""
+    task: str = ""
+    except_tasks: Sequence[str] = ()
+    states: Sequence[int] = ()
+    #: A part of the content's `search`, taken literally.
+    search: str = ""
+    #: Only those that have content, and last changed before this time.
+    unpurged_before: int = 0
+    #: Only ids that sort before this.
+    before: str = ""
+
+
+class Transaction(Protocol):
+    #: The store's clock, read after the locks were taken.
+    now: int
+    #: The head of each locked tenant.
+    heads: Mapping[str, Head]
+
+    def grants(self, ids: Collection[str]) -> list[GrantRow]: ...
+
+    def entries(self, tenant: str, names: Collection[str]) -> dict[str, bytes]: ...
+
+    def twins(self, fingerprints: Collection[str]) -> list[tuple[str, str]]:
+        """(fingerprint, id) where `replays_until` is after `now`, by `replays_until` and then id, descending."""
+
+    def save(self, writes: Writes) -> None:
+        """Called at most once, and last."""
+
+
+class Store(Protocol):
+    def transaction(self, tenants: Collection[str]) -> AbstractContextManager[Transaction]:
+        """Locks the tenants against every other transaction, in any process, and sees all that they committed.
+
+        A normal exit commits durably, and an exception keeps nothing. If the commit raises, it happened
+        wholly or not at all. Waiting for a lock ends in `Unavailable` within about ten seconds.
+        """
+
+    def now(self) -> int: ...
+
+    def heads(self) -> dict[str, Head]: ...
+
+    def grants(self, ids: Collection[str]) -> list[GrantRow]: ...
+
+    def find(self, query: Query, limit: int) -> list[GrantRow]:
+        """By id, descending."""
+
+    def count(self, query: Query) -> int: ...
+
+    def tasks(self, query: Query, limit: int) -> list[tuple[str, int, str]]:
+        """(task, count, highest id) for each named task with several matches, by that id, descending."""
+
+    def oldest(self, query: Query) -> GrantRow | None:
+        """The match with the lowest id."""
+
+    def due(self, limit: int) -> list[GrantRow]:
+        """Grants of any tenant whose `due_at` is now or earlier."""
+
+    def entries(self, tenant: str, names: Collection[str]) -> dict[str, bytes]: ...
+
+    def events(self, tenant: str, after: int, limit: int, grant_id: str = "") -> list[EventRow]:
+        """By seq, ascending."""
+
+    def content(self, grant_id: str) -> bytes | None: ...
+
+    def missing_blobs(self, tenant: str, names: Collection[str]) -> set[str]: ...
+
+    def put_blob(self, tenant: str, name: str, data: memoryview, grant_id: str) -> None:
+        """Stores a blob durably, once for the tenant, and holds it for a grant that may not exist yet."""
+
+    def blob(self, tenant: str, name: str) -> bytes | None: ...
+
+    def drop_blobs(self, held_before: int) -> None:
+        """Ends the holds made before this time for grants without content, and deletes blobs with no hold."""
+
+    def put_note(self, name: str, value: str, lifetime: int) -> None:
+        """Notes are the sidecars' own small, shared, expiring state: sign-ins, cursors and leases."""
+
+    def note(self, name: str) -> str | None: ...
+
+    def take_note(self, name: str) -> str | None:
+        """Deletes a note. Of callers that race, one gets its value."""
+
+    def lease(self, name: str, holder: str, lifetime: int) -> bool:
+        """Sets the note to `holder` for `lifetime`, unless it is someone else's and has not expired."""
+
+    def drop_notes(self, prefix: str | None = None) -> None:
+        """Deletes the expired notes, and those whose names have this prefix."""
+
+    def wait_for_commit(self, timeout: float) -> bool:
+        """Returns True within about 25 ms of another process's commit, and may do so for no reason.
+
+        A commit between two calls counts for the second. One thread calls this.
+        """
+
+    def close(self) -> None: ...
+
+
+#: The note whose presence means that the store is a restored copy, and must be recovered before use.
+RESTORED = "restored"

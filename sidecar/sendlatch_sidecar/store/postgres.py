@@ -1,0 +1,151 @@
+"""The store for a fleet. It keeps no session state, so it works behind PgBouncer in transaction mode."""
+
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from psycopg import sql as composed
+from psycopg.conninfo import conninfo_to_dict
+
+from sendlatch.errors import Invalid, NotConfigured
+from sendlatch_sidecar.store.sql import MIGRATIONS, SqlStore
+
+_DEFAULTS = {
+    "application_name": "sendlatch",
+    "client_encoding": "UTF8",
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "15000",
+}
+# The commit is durable whatever the server's default, and a stricter default is kept. A holder that
+# stalls is cut off before those who wait for its lock give up.
+_BEGIN = """
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')
+            WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, true),
+        set_config('idle_in_transaction_session_timeout', '5s', true),
+        set_config('lock_timeout', '8s', true), set_config('statement_timeout', '30s', true);
+"""
+# Not now(), which is from before the wait for the lock.
+_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_CHANNEL = "sendlatch"
+_SCHEMA_LOCK = int.from_bytes(b"sendlat")
+_ARRAYS: dict[type, str] = {bytes: "bytea[]", str: "text[]"}
+_POLL = 0.025
+
+
+@lru_cache(256)
+def _translated(sql: str) -> bytes:
+    return sql.replace("?", "%s").encode()
+
+
+class PostgresConnection:
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.raw = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+        self._cursor = self.raw.cursor(binary=True)
+        self._known: set[str] = set()
+
+    def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        cursor = self._cursor.execute(_translated(sql), parameters)
+        result = cursor.pgresult
+        return cursor.fetchall() if result and result.nfields else []
+
+    def any_of(self, column: str, values: Collection[str]) -> tuple[str, Any]:
+        if len(values) == 1:
+            return f"{column} = ?", next(iter(values))
+        return f"{column} = ANY(%b::text[])", list(values)
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], tail: str = "") -> None:
+        arrays = ", ".join(f"%b::{_ARRAYS.get(type(value), 'bigint[]')}" for value in rows[0])
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) SELECT * FROM unnest({arrays}) {tail}"
+        if table == "heads":
+            sql += f" RETURNING pg_notify('{_CHANNEL}', '')::text"
+        self.run(sql, [list(column) for column in zip(*rows, strict=True)])
+
+    def begin(self, tenants: Sequence[str] = ()) -> tuple[int, list[tuple[str, int, str]]]:
+        names = [composed.Literal(tenant).as_string(self.raw) for tenant in tenants]
+        # A missing row cannot be locked, so a tenant's head is made before its first use.
+        for tenant in set(tenants) - self._known:
+            if not self.run("SELECT 1 FROM heads WHERE tenant = ?", (tenant,)):
+                self.run("INSERT INTO heads VALUES (?, 0, repeat('0', 64)) ON CONFLICT DO NOTHING", (tenant,))
+            self._known.add(tenant)
+        lock = f"SELECT * FROM heads WHERE tenant IN ({', '.join(names)}) ORDER BY tenant FOR UPDATE;"
+        cursor = self.raw.execute(f"{_BEGIN} {lock if tenants else ''} {_NOW}".encode())
+        cursor.nextset()
+        heads = cursor.fetchall() if tenants and cursor.nextset() else []
+        if len(heads) != len(tenants):
+            raise psycopg.OperationalError("a tenant's head row has gone")
+        cursor.nextset()
+        return cursor.fetchall()[0][0], heads
+
+    def now(self) -> int:
+        return int(self.run(_NOW)[0][0])
+
+    def close(self) -> None:
+        self.raw.close()
+
+
+class PostgresStore(SqlStore):
+    faults = psycopg.Error
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        try:
+            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+        except psycopg.Error:
+            # The library's message would repeat the URL, password and all.
+            raise Invalid("store: that is not a valid PostgreSQL URL.") from None
+        self._listener: PostgresConnection | None = None
+        self._poll_until = 0.0
+        with self._borrow(self._writer) as db:
+            db.begin()
+            db.run("SELECT pg_advisory_xact_lock(?)::text", (_SCHEMA_LOCK,))
+            if db.run("SELECT current_setting('fsync')")[0][0] == "off":
+                raise NotConfigured("PostgreSQL runs with fsync off, so a crash could bring a spent grant back.")
+            if not db.run(
+                "SELECT 1 FROM pg_tables WHERE tablename = 'sendlatch_schema' AND schemaname = current_schema"
+            ):
+                db.run("CREATE TABLE sendlatch_schema AS SELECT 0 AS version")
+            version = db.run("SELECT version FROM sendlatch_schema")[0][0]
+            self.migrate(db, version, name='TEXT COLLATE "C" NOT NULL', bytes="BYTEA NOT NULL", narrow="")
+            db.run("UPDATE sendlatch_schema SET version = ? WHERE version < ?", (len(MIGRATIONS),) * 2)
+            db.run("COMMIT")
+
+    def connect(self) -> PostgresConnection:
+        return PostgresConnection(self._options)
+
+    def wait_for_commit(self, timeout: float) -> bool:
+        try:
+            if self._listener:
+                return bool(list(self._listener.raw.notifies(timeout=timeout, stop_after=1)))
+            if time.monotonic() >= self._poll_until:
+                self._listen()
+        except psycopg.Error:
+            self._stop_listening(retry_in=1)
+        time.sleep(_POLL)
+        return True
+
+    def _listen(self) -> None:
+        """A pooler accepts LISTEN and then delivers nothing. If a test goes unheard, poll instead."""
+        self._listener = self.connect()
+        self._listener.run(f"LISTEN {_CHANNEL}")
+        with self.connect().raw as other:
+            other.execute(f"NOTIFY {_CHANNEL}")
+        if not list(self._listener.raw.notifies(timeout=0.25, stop_after=1)):
+            self._listener.run("UNLISTEN *")
+            self._stop_listening(retry_in=3600)
+
+    def _stop_listening(self, retry_in: float = 0) -> None:
+        if self._listener:
+            with suppress(psycopg.Error):
+                self._listener.close()
+        self._listener, self._poll_until = None, time.monotonic() + retry_in
+
+    def close(self) -> None:
+        self._stop_listening()
+        super().close()

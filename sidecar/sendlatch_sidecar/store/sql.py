@@ -1,0 +1,335 @@
+"""The store in SQL, for both databases. A subclass supplies connections, locking, a clock and its dialect."""
+
+import queue
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from sendlatch.errors import NotConfigured, Unavailable
+from sendlatch_sidecar.store.interface import ContentRow, EventRow, GrantRow, Head, Query, Writes
+
+T = TypeVar("T")
+
+# Each item takes the schema from one version to the next. Never edit one that has been released.
+MIGRATIONS = [
+    """
+    CREATE TABLE heads (tenant {name} PRIMARY KEY, seq BIGINT NOT NULL, hash TEXT NOT NULL) {narrow};
+    CREATE TABLE events (
+        tenant {name}, seq BIGINT NOT NULL, grant_id {name}, line {bytes}, PRIMARY KEY (tenant, seq));
+    CREATE INDEX events_by_grant ON events (grant_id, seq);
+    CREATE TABLE grants (
+        id {name} PRIMARY KEY, tenant {name}, actor {name}, task {name}, fingerprint {name},
+        state BIGINT NOT NULL, due_at BIGINT, replays_until BIGINT NOT NULL, changed_at BIGINT NOT NULL,
+        record {bytes});
+    CREATE INDEX grants_by_state ON grants (tenant, state, id);
+    CREATE INDEX grants_by_task ON grants (tenant, task, id);
+    CREATE INDEX grants_by_fingerprint ON grants (fingerprint);
+    CREATE INDEX grants_by_due ON grants (due_at) WHERE due_at IS NOT NULL;
+    CREATE TABLE entries (tenant {name}, name {name}, value {bytes}, PRIMARY KEY (tenant, name)) {narrow};
+    CREATE TABLE contents (grant_id {name} PRIMARY KEY, search TEXT NOT NULL, content {bytes});
+    CREATE TABLE blobs (tenant {name}, name {name}, data {bytes}, PRIMARY KEY (tenant, name));
+    CREATE TABLE holds (
+        tenant {name}, name {name}, grant_id {name}, held_at BIGINT NOT NULL,
+        PRIMARY KEY (tenant, name, grant_id), FOREIGN KEY (tenant, name) REFERENCES blobs) {narrow};
+    CREATE TABLE notes (name {name} PRIMARY KEY, value TEXT NOT NULL, expires_at BIGINT NOT NULL) {narrow}
+    """,
+]
+
+_GRANT = ", ".join(GrantRow._fields)
+_GRANT_CHANGES = ", ".join(f"{name} = excluded.{name}" for name in GrantRow._fields[5:])
+_STATES = range(1, 11)
+_READERS = 2
+_WAIT = 10.0
+
+
+class Connection(Protocol):
+    """A connection in autocommit mode. Statements use ? for parameters."""
+
+    def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
+
+    def any_of(self, column: str, values: Collection[str]) -> tuple[str, Any]:
+        """A condition and its one parameter."""
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], tail: str = "") -> None: ...
+
+    def begin(self, tenants: Sequence[str] = ()) -> tuple[int, list[tuple[str, int, str]]]:
+        """Starts a durable write transaction, locks the heads, and then gives the time and those heads."""
+
+    def now(self) -> int: ...
+
+    def close(self) -> None: ...
+
+
+class SqlStore(ABC):
+    faults: ClassVar[type[Exception]]
+
+    def __init__(self) -> None:
+        self._writer: queue.LifoQueue[Connection | None] = queue.LifoQueue()
+        self._readers: queue.LifoQueue[Connection | None] = queue.LifoQueue()
+        self._writer.put(None)
+        for _ in range(_READERS):
+            self._readers.put(None)
+
+    @abstractmethod
+    def connect(self) -> Connection: ...
+
+    @contextmanager
+    def _borrow(self, pool: "queue.LifoQueue[Connection | None]") -> Iterator[Connection]:
+        try:
+            db = pool.get(timeout=_WAIT)
+        except queue.Empty:
+            raise Unavailable("The store is not answering. Try again shortly.") from None
+        try:
+            db = db or self.connect()
+            yield db
+        except BaseException as error:
+            # Closing rolls back, and leaves no doubt about the connection's state.
+            if db:
+                with suppress(self.faults):
+                    db.close()
+            db = None
+            if isinstance(error, self.faults):
+                cause = str(error).partition("\n")[0]
+                raise Unavailable(f"The store cannot be used now ({cause}). Try again shortly.") from error
+            raise
+        finally:
+            pool.put(db)
+
+    def _reading(self) -> AbstractContextManager[Connection]:
+        return self._borrow(self._readers)
+
+    def _read(self, sql: str, *parameters: Any) -> list[Any]:
+        with self._reading() as db:
+            return db.run(sql, parameters)
+
+    @contextmanager
+    def transaction(self, tenants: Collection[str]) -> Iterator["SqlTransaction"]:
+        with self._borrow(self._writer) as db:
+            now, locked = db.begin(sorted(tenants))  # One order everywhere, so no deadlock.
+            heads = dict.fromkeys(tenants, Head()) | {tenant: Head(seq, hash) for tenant, seq, hash in locked}
+            yield SqlTransaction(db, now, heads)
+            db.run("COMMIT")
+
+    def migrate(self, db: Connection, version: int, **types: str) -> None:
+        """Brings the schema up to date. The caller holds a lock, and records the new version."""
+        refuse_newer(version)
+        for migration in MIGRATIONS[version:]:
+            for statement in migration.format(**types).split(";"):
+                db.run(statement)
+
+    def now(self) -> int:
+        with self._reading() as db:
+            return db.now()
+
+    def heads(self) -> dict[str, Head]:
+        rows = self._read("SELECT tenant, seq, hash FROM heads WHERE seq > 0")
+        return {tenant: Head(seq, hash) for tenant, seq, hash in rows}
+
+    def grants(self, ids: Collection[str]) -> list[GrantRow]:
+        with self._reading() as db:
+            return _grants(db, ids)
+
+    def entries(self, tenant: str, names: Collection[str]) -> dict[str, bytes]:
+        with self._reading() as db:
+            return _entries(db, tenant, names)
+
+    def find(self, query: Query, limit: int) -> list[GrantRow]:
+        # One ordered walk of the index for each state, merged, so the cost follows the page and not the store.
+        walks = [_where(replace(query, states=[state])) for state in query.states or _STATES]
+        if query.task:
+            walks = [_where(query)]
+        union = " UNION ALL ".join(
+            f"SELECT id FROM (SELECT id FROM grants WHERE {where} ORDER BY id DESC LIMIT {limit:d}) AS walk"
+            for where, _ in walks
+        )
+        sql = f"SELECT {_GRANT} FROM grants WHERE id IN ({union} ORDER BY id DESC LIMIT {limit:d}) ORDER BY id DESC"
+        return list(map(GrantRow._make, self._read(sql, *(value for _, values in walks for value in values))))
+
+    def count(self, query: Query) -> int:
+        where, values = _where(query)
+        return int(self._read(f"SELECT count(*) FROM grants WHERE {where}", *values)[0][0])
+
+    def tasks(self, query: Query, limit: int) -> list[tuple[str, int, str]]:
+        where, values = _where(query)
+        # The concatenation keeps the planner on the index of states, and off that of every task there ever was.
+        named = f"SELECT task || '' AS name, count(*), max(id) FROM grants WHERE {where} AND task || '' != ''"
+        return self._read(f"{named} GROUP BY name HAVING count(*) > 1 ORDER BY 3 DESC LIMIT ?", *values, limit)
+
+    def oldest(self, query: Query) -> GrantRow | None:
+        where, values = _where(query)
+        rows = self._read(f"SELECT {_GRANT} FROM grants WHERE {where} ORDER BY id LIMIT 1", *values)
+        return GrantRow._make(rows[0]) if rows else None
+
+    def due(self, limit: int) -> list[GrantRow]:
+        with self._reading() as db:
+            rows = db.run(f"SELECT {_GRANT} FROM grants WHERE due_at <= ? ORDER BY due_at LIMIT ?", (db.now(), limit))
+        return list(map(GrantRow._make, rows))
+
+    def events(self, tenant: str, after: int, limit: int, grant_id: str = "") -> list[EventRow]:
+        # The concatenation keeps the planner from walking the tenant's whole chain for one grant.
+        where = "tenant || '' = ? AND grant_id = ?" if grant_id else "tenant = ?"
+        sql = f"SELECT tenant, seq, grant_id, line FROM events WHERE {where} AND seq > ? ORDER BY seq LIMIT ?"
+        return list(map(EventRow._make, self._read(sql, tenant, *filter(None, [grant_id]), after, limit)))
+
+    def content(self, grant_id: str) -> bytes | None:
+        return _first(self._read("SELECT content FROM contents WHERE grant_id = ?", grant_id))
+
+    def missing_blobs(self, tenant: str, names: Collection[str]) -> set[str]:
+        with self._reading() as db:
+            among, values = db.any_of("name", names)
+            rows = db.run(f"SELECT name FROM blobs WHERE tenant = ? AND {among}", (tenant, values))
+        return set(names) - {name for (name,) in rows}
+
+    def put_blob(self, tenant: str, name: str, data: memoryview, grant_id: str) -> None:
+        # If drop_blobs takes the blob between these statements, the foreign key fails one of the two callers.
+        with self.transaction(()) as txn:
+            if not txn.db.run("SELECT 1 FROM blobs WHERE tenant = ? AND name = ?", (tenant, name)):
+                txn.db.run("INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING", (tenant, name, data))
+            hold = (tenant, name, grant_id, txn.now)
+            txn.db.run("INSERT INTO holds VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", hold)
+
+    def blob(self, tenant: str, name: str) -> bytes | None:
+        return _first(self._read("SELECT data FROM blobs WHERE tenant = ? AND name = ?", tenant, name))
+
+    def drop_blobs(self, held_before: int) -> None:
+        ended = "held_at < ? AND NOT EXISTS (SELECT 1 FROM contents WHERE contents.grant_id = holds.grant_id)"
+        # Found by a reader and deleted one at a time, so that the writer is never kept long.
+        for hold in self._read(f"SELECT tenant, name, grant_id FROM holds WHERE {ended}", held_before):
+            with self.transaction(()) as txn:
+                txn.db.run("DELETE FROM holds WHERE tenant = ? AND name = ? AND grant_id = ?", hold)
+                if not txn.db.run("SELECT 1 FROM holds WHERE tenant = ? AND name = ? LIMIT 1", hold[:2]):
+                    txn.db.run("DELETE FROM blobs WHERE tenant = ? AND name = ?", hold[:2])
+
+    def put_note(self, name: str, value: str, lifetime: int) -> None:
+        with self.transaction(()) as txn:
+            txn.db.run(_PUT_NOTE, (name, value, txn.now + lifetime))
+
+    def note(self, name: str) -> str | None:
+        with self._reading() as db:
+            return _first(db.run("SELECT value FROM notes WHERE name = ? AND expires_at > ?", (name, db.now())))
+
+    def take_note(self, name: str) -> str | None:
+        with self.transaction(()) as txn:
+            sql = "DELETE FROM notes WHERE name = ? AND expires_at > ? RETURNING value"
+            return _first(txn.db.run(sql, (name, txn.now)))
+
+    def lease(self, name: str, holder: str, lifetime: int) -> bool:
+        with self.transaction(()) as txn:
+            sql = f"{_PUT_NOTE} WHERE notes.value = excluded.value OR notes.expires_at <= ? RETURNING 1"
+            return bool(txn.db.run(sql, (name, holder, txn.now + lifetime, txn.now)))
+
+    def drop_notes(self, prefix: str | None = None) -> None:
+        with self.transaction(()) as txn:
+            sql = r"DELETE FROM notes WHERE expires_at <= ? OR name LIKE ? ESCAPE '\'"
+            txn.db.run(sql, (txn.now, "" if prefix is None else _literal(prefix) + "%"))
+
+    def close(self) -> None:
+        for pool in (self._readers, self._writer):
+            for db in [pool.get() for _ in range(pool.qsize())]:
+                if db:
+                    db.close()
+                pool.put(None)
+
+
+_PUT_NOTE = (
+    "INSERT INTO notes VALUES (?, ?, ?) "
+    "ON CONFLICT (name) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at"
+)
+
+
+@dataclass
+class SqlTransaction:
+    db: Connection
+    now: int
+    heads: Mapping[str, Head]
+
+    def grants(self, ids: Collection[str]) -> list[GrantRow]:
+        return _grants(self.db, ids)
+
+    def entries(self, tenant: str, names: Collection[str]) -> dict[str, bytes]:
+        return _entries(self.db, tenant, names)
+
+    def twins(self, fingerprints: Collection[str]) -> list[tuple[str, str]]:
+        among, values = self.db.any_of("fingerprint", fingerprints)
+        sql = f"SELECT fingerprint, id FROM grants WHERE {among} AND replays_until > ?"
+        return self.db.run(f"{sql} ORDER BY replays_until DESC, id DESC", (values, self.now))
+
+    def save(self, writes: Writes) -> None:
+        entries = [(*key, value) for key, value in writes.entries.items()]
+        heads = [(tenant, *head) for tenant, head in writes.heads.items()]
+        tables: list[tuple[str, Sequence[str], Sequence[Sequence[Any]], str]] = [
+            (
+                "grants",
+                GrantRow._fields,
+                list(writes.grants.values()),
+                f"(id) DO UPDATE SET {_GRANT_CHANGES}",
+            ),
+            ("contents", ContentRow._fields, writes.contents, ""),
+            ("events", EventRow._fields, writes.events, ""),
+            (
+                "entries",
+                ("tenant", "name", "value"),
+                entries,
+                "(tenant, name) DO UPDATE SET value = excluded.value",
+            ),
+            (
+                "heads",
+                ("tenant", *Head._fields),
+                heads,
+                "(tenant) DO UPDATE SET seq = excluded.seq, hash = excluded.hash",
+            ),
+        ]
+        for table, columns, rows, conflict in tables:
+            if rows:
+                self.db.insert(table, columns, rows, conflict and f"ON CONFLICT {conflict}")
+        if writes.purged:
+            among, values = self.db.any_of("grant_id", writes.purged)
+            self.db.run(f"DELETE FROM contents WHERE {among}", (values,))
+
+
+def refuse_newer(version: int) -> None:
+    if version > len(MIGRATIONS):
+        raise NotConfigured(
+            f"The store has schema version {version}, from a newer sendlatch; this release knows "
+            f"{len(MIGRATIONS)}. It was left untouched. Upgrade sendlatch."
+        )
+
+
+def _grants(db: Connection, ids: Collection[str]) -> list[GrantRow]:
+    among, values = db.any_of("id", ids)
+    return list(map(GrantRow._make, db.run(f"SELECT {_GRANT} FROM grants WHERE {among}", (values,))))
+
+
+def _entries(db: Connection, tenant: str, names: Collection[str]) -> dict[str, bytes]:
+    among, values = db.any_of("name", names)
+    return dict(db.run(f"SELECT name, value FROM entries WHERE tenant = ? AND {among}", (tenant, values)))
+
+
+def _where(query: Query) -> tuple[str, list[Any]]:
+    content = "EXISTS (SELECT 1 FROM contents WHERE grant_id = grants.id{})"
+    patterns = [_literal(actor).replace("*", "%").replace("?", "_") for actor in query.actors]
+    conditions: list[tuple[str, Sequence[Any]]] = [
+        ("tenant = ?", [query.tenant]),
+        ("(" + " OR ".join([r"actor LIKE ? ESCAPE '\'"] * len(patterns)) + ")", patterns),
+        ("actor = ?", query.actor and [query.actor]),
+        ("task = ?", query.task and [query.task]),
+        (f"task NOT IN ({', '.join('?' * len(query.except_tasks))})", query.except_tasks),
+        (f"state IN ({', '.join('?' * len(query.states))})", query.states),
+        ("id < ?", query.before and [query.before]),
+        (content.format(r" AND search LIKE ? ESCAPE '\'"), query.search and [f"%{_literal(query.search)}%"]),
+        (
+            f"changed_at < ? AND {content.format('')}",
+            [query.unpurged_before] if query.unpurged_before else [],
+        ),
+    ]
+    return " AND ".join(sql for sql, values in conditions if values), [v for _, vs in conditions for v in vs]
+
+
+def _literal(text: str) -> str:
+    return text.replace("\\", "\\\\").replace("%", r"\%").replace("_", r"\_")
+
+
+def _first(rows: list[tuple[T]]) -> T | None:
+    return rows[0][0] if rows else None

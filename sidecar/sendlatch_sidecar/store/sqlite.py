@@ -1,0 +1,142 @@
+"""The default store: one file, in WAL mode, synced at every commit."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from sendlatch.errors import Invalid, NotConfigured
+from sendlatch_sidecar.store.interface import RESTORED
+from sendlatch_sidecar.store.sql import MIGRATIONS, SqlStore, refuse_newer
+
+_APPLICATION_ID = int.from_bytes(b"SNDL")
+_ROWS_A_STATEMENT = 256
+_POLL = 0.025
+
+
+class SqliteConnection:
+    def __init__(self, path: Path) -> None:
+        # mode=rw: a store that has been deleted must not come back empty under a running sidecar.
+        self.raw = sqlite3.connect(
+            f"{path.as_uri()}?mode=rw", uri=True, timeout=5, isolation_level=None, check_same_thread=False
+        )
+        self.raw.executescript(
+            """
+            PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+            PRAGMA secure_delete = ON; PRAGMA case_sensitive_like = ON; PRAGMA temp_store = MEMORY;
+            PRAGMA journal_size_limit = 33554432; PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -8000;
+            """
+        )
+
+    def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return self.raw.execute(sql, parameters).fetchall()
+
+    def any_of(self, column: str, values: Collection[str]) -> tuple[str, Any]:
+        if len(values) == 1:
+            return f"{column} = ?", next(iter(values))
+        return f"{column} IN (SELECT value FROM json_each(?))", orjson.dumps(list(values)).decode()
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], tail: str = "") -> None:
+        # Many rows to a statement, because each step of one gives up the GIL and waits to get it back.
+        row = f"({','.join('?' * len(columns))})"
+        for at in range(0, len(rows), _ROWS_A_STATEMENT):
+            some = rows[at : at + _ROWS_A_STATEMENT]
+            sql = f"INSERT INTO {table} ({','.join(columns)}) VALUES {','.join([row] * len(some))} {tail}"
+            self.raw.execute(sql, list(chain.from_iterable(some)))
+
+    def begin(self, tenants: Sequence[str] = ()) -> tuple[int, list[tuple[str, int, str]]]:
+        self.raw.execute("BEGIN IMMEDIATE")  # Locks the whole file.
+        among, values = self.any_of("tenant", tenants)
+        return self.now(), self.run(f"SELECT * FROM heads WHERE {among}", (values,)) if tenants else []
+
+    def now(self) -> int:
+        return time.time_ns() // 1000
+
+    def close(self) -> None:
+        self.raw.close()
+
+
+class SqliteStore(SqlStore):
+    faults = sqlite3.Error
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.path = path.absolute()
+        try:
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            if not self.path.exists():
+                self.path.touch(0o600)  # SQLite gives its other files the same mode.
+            self._watcher = self.connect()
+            self._prepare(self._watcher)
+        except (OSError, sqlite3.Error) as error:
+            raise NotConfigured(f"Cannot open the store {self.path}: {error}") from error
+        self._version_seen = -1
+
+    def connect(self) -> SqliteConnection:
+        return SqliteConnection(self.path)
+
+    def _prepare(self, db: SqliteConnection) -> None:
+        about = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ((application, version, tables),) = db.run(about)
+        if tables and application != _APPLICATION_ID:
+            raise NotConfigured(f"{self.path} is another program's database. It was left untouched.")
+        refuse_newer(version)
+        for tries_left in reversed(range(100)):
+            try:
+                db.run("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                # This pragma does not wait for a lock, and another sidecar may be starting too.
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
+                    raise
+                time.sleep(0.05)
+        if version < len(MIGRATIONS):
+            db.begin()
+            version = db.run("PRAGMA user_version")[0][0]
+            self.migrate(db, version, name="TEXT NOT NULL", bytes="BLOB NOT NULL", narrow="WITHOUT ROWID")
+            db.run(f"PRAGMA application_id = {_APPLICATION_ID}")
+            db.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            db.run("COMMIT")
+
+    def now(self) -> int:
+        return self._watcher.now()
+
+    def wait_for_commit(self, timeout: float) -> bool:
+        for _ in range(max(1, round(timeout / _POLL))):
+            time.sleep(_POLL)
+            try:
+                version = self._watcher.run("PRAGMA data_version")[0][0]
+            except sqlite3.Error:
+                return True
+            if version != self._version_seen:
+                self._version_seen = version
+                return True
+        return False
+
+    def backup(self, target: Path) -> None:
+        """Copies the store while it is in use. The copy is marked, so that it is recovered when first opened."""
+        if target.exists():
+            raise Invalid(f"{target} exists already. Choose another name, or remove it first.")
+        # Until it is marked, the copy has a name that nobody would restore from.
+        partial = target.absolute().with_name(f".{target.name}.{os.getpid()}.partial")
+        try:
+            partial.touch(0o600, exist_ok=False)
+            with closing(self.connect()) as source, closing(SqliteConnection(partial)) as copy:
+                source.raw.backup(copy.raw)
+                copy.run("PRAGMA journal_mode = DELETE")
+                copy.run("INSERT OR REPLACE INTO notes VALUES (?, 'backup', ?)", (RESTORED, 2**62))
+            partial.rename(target)
+        except (OSError, sqlite3.Error) as error:
+            raise NotConfigured(f"Cannot write the backup {target}: {error}") from error
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._watcher.close()
+        super().close()
