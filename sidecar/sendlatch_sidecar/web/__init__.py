@@ -1,0 +1,1 @@
+"""The review page: rendered on the server, with nothing fetched from outside."""

@@ -1,0 +1,87 @@
+// Keys, live updates and local times. Every decision is a plain form, and works without this file.
+
+const POLL_MS = 1000;
+// A decision opens the next email in the same place, where a double click must not approve it unread.
+const SETTLE_MS = 600;
+
+/** @param {string} selector */
+const all = (selector) => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]);
+
+function showTimes() {
+  const format = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
+  for (const element of all("time")) {
+    const time = new Date(element.getAttribute("datetime") ?? "");
+    const minutes = (time.getTime() - Date.now()) / 60_000;
+    const far = Math.abs(minutes);
+    element.title = time.toLocaleString();
+    if (far < 1) element.textContent = minutes > 0.05 ? "within a minute" : "just now";
+    else if (far < 60) element.textContent = format.format(Math.round(minutes), "minute");
+    else if (far < 36 * 60) element.textContent = format.format(Math.round(minutes / 60), "hour");
+    else element.textContent = time.toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  }
+}
+
+function countTicked() {
+  for (const count of all("[data-ticked]")) count.textContent = String(all("[name=shown]:checked").length);
+}
+
+/** @param {HTMLElement} live */
+async function refresh(live) {
+  const answer = await fetch(live.dataset.poll ?? "", { redirect: "manual" });
+  if (answer.type === "opaqueredirect") return location.reload();
+  if (!answer.ok || (await answer.text()) === live.dataset.revision) return;
+  if (live.dataset.onChange === "warn") {
+    // What someone is about to decide on is never swapped under them.
+    for (const banner of all("#changed")) banner.hidden = false;
+    for (const button of all("[data-decides] button")) button.setAttribute("disabled", "");
+    return;
+  }
+  const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
+  const fresh = page.getElementById("live");
+  if (!fresh) return;
+  const focused = live.contains(document.activeElement) && document.activeElement?.getAttribute("href");
+  live.replaceWith(fresh);
+  document.title = page.title;
+  all("#live a")
+    .find((link) => link.getAttribute("href") === focused)
+    ?.focus();
+}
+
+async function poll() {
+  const live = document.getElementById("live");
+  if (live && !document.hidden) await refresh(live).catch(() => {}); // The sidecar may be restarting.
+  showTimes();
+  setTimeout(poll, POLL_MS);
+}
+
+document.addEventListener("keydown", (event) => {
+  const target = /** @type {HTMLElement} */ (event.target);
+  if (event.key === "Escape") {
+    for (const open of all(".reject[open]")) open.removeAttribute("open");
+    return target.blur();
+  }
+  if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input:not([type=checkbox]), textarea")) return;
+  if (event.key === "j" || event.key === "k") {
+    const rows = all("[data-row]");
+    return rows[Math.max(0, rows.indexOf(target) + (event.key === "j" ? 1 : -1))]?.focus();
+  }
+  const control = all("[data-key]").find((element) => element.dataset.key === event.key);
+  if (!control) return;
+  event.preventDefault();
+  // A button only takes the focus, so that no single key decides anything.
+  if (control.matches("a, summary")) control.click();
+  else control.focus();
+});
+
+document.addEventListener("submit", (event) => {
+  const form = /** @type {HTMLElement} */ (event.target);
+  if (form.matches("[data-decides]") && location.search.includes("done=") && performance.now() < SETTLE_MS) {
+    event.preventDefault();
+  }
+});
+document.addEventListener("change", countTicked);
+for (const reject of all(".reject")) reject.addEventListener("toggle", () => reject.querySelector("input")?.focus());
+
+countTicked();
+showTimes();
+setTimeout(poll, POLL_MS);
