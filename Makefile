@@ -5,7 +5,7 @@ BIN := .venv/bin
 WEB ?= 127.0.0.1:8750
 export PATH := $(CURDIR)/.tools/programs/bin:$(PATH)
 
-.PHONY: run demo test lint proto proto-check clients soak bench lock
+.PHONY: run demo test lint proto proto-check clients clients-check soak bench lock
 
 run: .venv/.sidecar
 	@test -f .local/sendlatch.toml || $(BIN)/sendlatch init .local --save-tokens
@@ -45,6 +45,23 @@ proto-check: $(UV)
 	$(MAKE) -s proto OUT=$$out; \
 	for file in $$(cd $$out && find . -type f); do cmp $$out/$$file $$file; done; \
 	echo "Generated Python is fresh."
+
+# The Go and TypeScript clients. These need Go, Node.js and buf.
+TYPESCRIPT := client/typescript
+
+clients: $(TYPESCRIPT)/node_modules/.package-lock.json
+	cd client/go && GOBIN=$(CURDIR)/.tools/plugins go install tool
+	cd proto && PATH="$(CURDIR)/.tools/plugins:$(CURDIR)/$(TYPESCRIPT)/node_modules/.bin:$$PATH" buf generate
+
+clients-check: clients
+	buf lint proto
+	git diff --exit-code -- client/go/gen $(TYPESCRIPT)/src/gen
+	test -z "$$(git ls-files --others client/go/gen $(TYPESCRIPT)/src/gen)"
+	for module in client/go tests/bench/load; do (cd $$module && test -z "$$(gofmt -l .)" && go vet ./...) || exit 1; done
+	cd $(TYPESCRIPT) && npm run -s lint
+
+$(TYPESCRIPT)/node_modules/.package-lock.json: $(TYPESCRIPT)/package-lock.json
+	cd $(TYPESCRIPT) && npm ci --silent
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
