@@ -164,7 +164,7 @@ class Tls(Section):
 
 
 class Audit(Section):
-    key: File | None = None
+    key: Annotated[File | None, BeforeValidator(lambda key: None if key == "off" else key)] = None
     checkpoints: File = Field(default=Path("checkpoints.jws"), validate_default=True)
     every: Span = MINUTE
 

@@ -4,6 +4,8 @@ import logging
 import sys
 import time
 import traceback
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import orjson
@@ -17,31 +19,61 @@ log = structlog.get_logger()
 _LOGGED = frozenset(["tenant", "grant", "by", "state", "claim", "outcome", "rule", "changed", "traceparent"])
 
 
+class _Sink:
+    """Standard error. A full disk must not turn a log line into a failed call."""
+
+    def __init__(self) -> None:
+        #: While this is a list, lines gather in it, to be written with one system call.
+        self.gathered: list[bytes] | None = None
+
+    def msg(self, line: bytes) -> None:
+        if (gathered := self.gathered) is not None:
+            gathered.append(line)
+            return
+        with suppress(OSError):
+            sys.stderr.buffer.write(line + b"\n")
+            sys.stderr.buffer.flush()
+
+    debug = info = warning = error = msg
+
+
+_sink = _Sink()
+
+
 def configure(level: str) -> None:
-    renderer: Any = structlog.processors.JSONRenderer(orjson.dumps)
-    factory: Any = structlog.BytesLoggerFactory(sys.stderr.buffer)
-    if terminal := sys.stderr.isatty():
-        renderer = structlog.dev.ConsoleRenderer(pad_event_to=12)
-        factory = structlog.WriteLoggerFactory(sys.stderr)
-    structlog.configure(
-        processors=[
+    def as_json(_: Any, level: str, event: Any) -> bytes:
+        event["level"], event["timestamp"] = level, datetime.now(UTC)
+        return orjson.dumps(event, default=repr)
+
+    processors: list[Any] = [as_json]
+    if sys.stderr.isatty():
+        console = structlog.dev.ConsoleRenderer(pad_event_to=12)
+        processors = [
             structlog.processors.add_log_level,
-            structlog.processors.TimeStamper("%H:%M:%S" if terminal else None, utc=not terminal),
-            renderer,
-        ],
+            structlog.processors.TimeStamper("%H:%M:%S", utc=False),
+            lambda *entry: console(*entry).encode(),
+        ]
+    structlog.configure(
+        processors=processors,
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
-        logger_factory=factory,
+        logger_factory=lambda *_: _sink,
         cache_logger_on_first_use=True,
     )
 
 
 def log_events(events: list[dict[str, Any]]) -> None:
     info = log.info
-    for event in events:
-        fields = {name: value for name, value in event.items() if name in _LOGGED}
-        if event["kind"] == "denied":
-            fields["reason"] = event["reason"]
-        info(event["kind"], **fields)
+    lines = _sink.gathered = []
+    try:
+        for event in events:
+            fields = {name: value for name, value in event.items() if name in _LOGGED}
+            if event["kind"] == "denied":
+                fields["reason"] = event["reason"]
+            info(event["kind"], **fields)
+    finally:
+        _sink.gathered = None
+    if lines:
+        _sink.msg(b"\n".join(lines))
 
 
 def internal_error(error: Exception) -> SendlatchError:

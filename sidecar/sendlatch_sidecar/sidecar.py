@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sendlatch import Client
 from sendlatch.errors import SendlatchError, Unavailable
 from sendlatch_sidecar.audit.notary import Notary
-from sendlatch_sidecar.audit.service import AuditReader
+from sendlatch_sidecar.audit_reader import AuditReader
 from sendlatch_sidecar.core.terms import HOUR, SECOND
 from sendlatch_sidecar.engine import Engine
 from sendlatch_sidecar.gate import Gate

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -15,9 +16,13 @@ from sendlatch_sidecar.core.states import ENDED
 from sendlatch_sidecar.core.terms import HOUR, SECOND
 from sendlatch_sidecar.engine import Engine
 from sendlatch_sidecar.logs import internal_error, log
-from sendlatch_sidecar.store.interface import Query
+from sendlatch_sidecar.store.interface import ContentRow, EventRow, GrantRow, Query, Writes
 
 _PAGE = 200
+
+
+class _Undo(Exception):
+    pass
 
 
 async def every(seconds: float, job: Callable[[], Awaitable[object]], at_once: bool = True) -> None:
@@ -70,10 +75,23 @@ class Upkeep:
                 break
 
     async def _probe(self) -> None:
-        """While the store is failing, finds out when a write of some size works again."""
         if self._engine.health.problem:
-            await self._engine.committer.write(partial(self._store.put_note, "probe", os.urandom(2**15).hex(), SECOND))
+            await self._engine.committer.write(self._try_writing)
             self._engine.health.recover()
+
+    def _try_writing(self) -> None:
+        """Takes every lock and writes to every table that a grant needs, undoes that, and commits a note."""
+        filler = os.urandom(2**15)
+        rows = Writes(
+            grants={"": GrantRow("", "", "", "", "", 0, 0, 0, 0, filler)},
+            events=[EventRow("", 0, "", filler)],
+            entries={("", ""): b""},
+            contents=[ContentRow("", filler, "")],
+        )
+        with suppress(_Undo), self._store.transaction(self._store.heads()) as txn:
+            txn.save(rows)
+            raise _Undo
+        self._store.put_note("probe", filler.hex(), SECOND)
 
     async def _purge(self) -> None:
         if not await self._leases.hold("purge", self._purge_period):

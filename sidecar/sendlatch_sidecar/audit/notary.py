@@ -23,6 +23,11 @@ _PAGE = 2000
 class Notary:
     def __init__(self, store: Store, audit: Audit) -> None:
         self._store, self._audit = store, audit
+        if audit.key and not os.access(audit.key, os.R_OK):
+            raise NotConfigured(
+                f"Cannot read the signing key {audit.key}. Make one with `sendlatch audit rotate-key`, "
+                'or set audit.key = "off".'
+            )
         self._lock = threading.Lock()
         # The last head signed for each tenant, from the checkpoints file and not from the store.
         self._signed: dict[str, Head] | None = None

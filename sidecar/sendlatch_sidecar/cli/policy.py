@@ -52,7 +52,7 @@ def test(
     as_json: AsJson = False,
 ) -> None:
     """Run cases against the policy. Exits 1 if one fails."""
-    from sendlatch_sidecar.policy.cases import run
+    from sendlatch_sidecar.policy_cases import run
 
     results = list(run(cases, *_load(policy, config)))
     failed = sum(bool(fault) for _, fault in results)
@@ -75,7 +75,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Show what each rule makes of an email, as if nothing had been sent before."""
-    from sendlatch_sidecar.policy.cases import effect, first_flags
+    from sendlatch_sidecar.policy_cases import effect, first_flags
 
     rules, loaded = _load(policy, config)
     action = from_eml(file.read_bytes(), tenant=tenant, actor=actor, task=task)

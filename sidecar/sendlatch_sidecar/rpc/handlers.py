@@ -21,7 +21,7 @@ from sendlatch.errors import (
 )
 from sendlatch.v1 import audit_pb2, gate_pb2, login_pb2
 from sendlatch_sidecar.admission import Caller
-from sendlatch_sidecar.audit.service import AuditReader
+from sendlatch_sidecar.audit_reader import AuditReader
 from sendlatch_sidecar.engine import Plan
 from sendlatch_sidecar.gate import Gate
 from sendlatch_sidecar.logins import Logins

@@ -11,7 +11,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from sendlatch.errors import NotConfigured
-from sendlatch_sidecar.audit.service import AuditReader
+from sendlatch_sidecar.audit_reader import AuditReader
 from sendlatch_sidecar.gate import Gate
 from sendlatch_sidecar.logins import Logins
 from sendlatch_sidecar.web import campaign, decisions, grant, inbox, signin

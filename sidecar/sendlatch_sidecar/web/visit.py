@@ -15,7 +15,7 @@ from sendlatch.errors import ErrorReason, Forbidden, LimitExceeded, SendlatchErr
 from sendlatch.v1.gate_pb2 import GetRequest
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.admission import Caller
-from sendlatch_sidecar.audit.service import AuditReader
+from sendlatch_sidecar.audit_reader import AuditReader
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.engine import Plan
 from sendlatch_sidecar.gate import Gate

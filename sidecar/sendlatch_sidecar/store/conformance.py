@@ -1,0 +1,187 @@
+"""The specification of a store, as tests. It needs pytest.
+
+Subclass `StoreConformance` with a fixture `connect` that gives a function. Each call of that function
+must open the same, at first empty, store anew, as another sidecar would.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
+
+import pytest
+
+from sendlatch_sidecar.store.interface import ContentRow, EventRow, GrantRow, Head, Query, Store, Writes
+
+Connect = Callable[[], Store]
+_HOUR = 3_600_000_000
+_ROW = GrantRow("", "t", "agent", "", "f", 1, None, 0, 1, b"\0\xff")
+
+
+def _grant(grant_id: str, **fields: Any) -> GrantRow:
+    return _ROW._replace(id=grant_id, **fields)
+
+
+def _save(store: Store, *grants: GrantRow, **writes: Any) -> None:
+    with store.transaction({"t", *(grant.tenant for grant in grants)}) as txn:
+        txn.save(Writes(grants={grant.id: grant for grant in grants}, **writes))
+
+
+def _everything() -> Writes:
+    return Writes(
+        heads={"t": Head(2, "h2")},
+        grants={"a": _grant("a")},
+        events=[EventRow("t", 1, "a", b"one"), EventRow("t", 2, "", b"two")],
+        entries={("t", "key"): b"\0"},
+        contents=[ContentRow("a", b"\0content", "words")],
+    )
+
+
+def _contents(store: Store) -> tuple[object, ...]:
+    return store.heads(), store.grants(["a"]), store.events("t", 0, 9), store.entries("t", ["key"]), store.content("a")
+
+
+class StoreConformance:
+    @pytest.fixture
+    def store(self, connect: Connect) -> Iterator[Store]:
+        with closing(connect()) as store:
+            yield store
+
+    def test_a_commit_keeps_every_write(self, store: Store, connect: Connect) -> None:
+        writes = _everything()
+        with store.transaction(["t"]) as txn:
+            assert txn.heads == {"t": Head()}
+            txn.save(writes)
+        with closing(connect()) as other:
+            assert _contents(other) == (writes.heads, [_grant("a")], writes.events, {"key": b"\0"}, b"\0content")
+            with other.transaction(["t", "u"]) as txn:
+                assert txn.heads == {"t": Head(2, "h2"), "u": Head()}
+                assert txn.grants(["a", "missing"]) == [_grant("a")]
+                assert txn.entries("t", ["key", "missing"]) == {"key": b"\0"}
+                assert txn.entries("u", ["key"]) == {}
+
+    def test_an_exception_keeps_nothing_and_nobody_saw_it(self, store: Store) -> None:
+        nothing: tuple[object, ...] = ({}, [], [], {}, None)
+        with pytest.raises(KeyError), store.transaction(["t"]) as txn:
+            txn.save(_everything())
+            assert _contents(store) == nothing
+            raise KeyError
+        assert _contents(store) == nothing
+
+    def test_a_later_write_replaces_an_earlier(self, store: Store) -> None:
+        _save(store, _grant("a", due_at=5), entries={("t", "key"): b"old"})
+        changed = _grant("a", state=2, replays_until=7, changed_at=8, record=b"new")
+        _save(store, changed, entries={("t", "key"): b"new"})
+        assert (store.grants(["a"]), store.entries("t", ["key"])) == ([changed], {"key": b"new"})
+
+    def test_a_large_group_is_saved_whole(self, store: Store) -> None:
+        grants = [_grant(f"g{number:04}") for number in range(1500)]
+        events = [EventRow("t", seq, grant.id, b"") for seq, grant in enumerate(grants, 1)]
+        _save(store, *grants, events=events)
+        assert sorted(store.grants([grant.id for grant in grants])) == grants
+        assert store.events("t", 0, 2000) == events
+
+    def test_transactions_on_a_tenant_take_turns_even_when_it_is_new(self, store: Store, connect: Connect) -> None:
+        def count_up(tenants: list[str]) -> None:
+            with closing(connect()) as own:
+                for _ in range(10):
+                    with own.transaction(tenants) as txn:
+                        seq = txn.heads["t"].seq + 1
+                        time.sleep(0.002)
+                        txn.save(Writes(heads={"t": Head(seq, "")}))
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(count_up, [["t"], ["t", "u"], ["u", "t"], ["t"]]))
+        assert store.heads()["t"].seq == 40
+
+    def test_the_clock_is_read_after_the_lock_is_held(self, store: Store, connect: Connect) -> None:
+        def time_of_next() -> int:
+            with other.transaction(["t"]) as txn:
+                return txn.now
+
+        with closing(connect()) as other, ThreadPoolExecutor(1) as pool:
+            with store.transaction(["t"]) as txn:
+                waiting = pool.submit(time_of_next)
+                time.sleep(0.3)
+            assert waiting.result() - txn.now >= 250_000
+        assert abs(store.now() / 1e6 - time.time()) < 60
+
+    def test_twins_are_those_that_still_replay_latest_first(self, store: Store) -> None:
+        soon = store.now() + _HOUR
+        ends = {"a": soon + 1, "b": soon, "c": soon, "over": 1}
+        _save(store, *(_grant(i, replays_until=end) for i, end in ends.items()), _grant("x", fingerprint="g"))
+        with store.transaction(["t"]) as txn:
+            assert txn.twins(["f", "g"]) == [("f", "a"), ("f", "c"), ("f", "b")]
+
+    def test_a_query_matches_every_field_literally(self, store: Store) -> None:
+        _save(
+            store,
+            _grant("a", actor="bot_1", task="x"),
+            _grant("b", actor="botX1", task="x", state=2),
+            _grant("c", actor="Bot_1", task="y", changed_at=9),
+            _grant("d", tenant="u"),
+            contents=[ContentRow("a", b"", "100% sure"), ContentRow("c", b"", "1000 sure")],
+        )
+        expected = {
+            "cba": Query("t"),
+            "ba": Query("t", actors=["bot?1"]),
+            "a": Query("t", actors=["bot_*", "nobody"]),
+            "b": Query("t", task="x", states=[2, 3]),
+            "c": Query("t", except_tasks=["x"]),
+            "ca": Query("t", states=[1], search="sure"),
+            "": Query("t", actor="bot"),
+        }
+        only_a = [Query("t", search="0% s"), Query("t", unpurged_before=9), Query("t", before="b")]
+        for ids, query in [*expected.items(), *(("a", query) for query in only_a)]:
+            assert "".join(row.id for row in store.find(query, 9)) == ids
+            assert store.count(query) == len(ids)
+            assert getattr(store.oldest(query), "id", "") == ids[-1:]
+        assert [row.id for row in store.find(Query("t"), 2)] == ["c", "b"]
+        assert store.tasks(Query("t"), 9) == [("x", 2, "b")]
+
+    def test_only_grants_whose_time_has_come_are_due(self, store: Store) -> None:
+        _save(store, _grant("past", due_at=store.now()), _grant("later", due_at=store.now() + _HOUR), _grant("never"))
+        assert [row.id for row in store.due(9)] == ["past"]
+
+    def test_events_are_read_by_tenant_position_and_grant(self, store: Store) -> None:
+        events = [EventRow("t", seq, "ab"[seq % 2], b"%d" % seq) for seq in range(1, 6)]
+        _save(store, _grant("z", tenant="u"), events=[*events, EventRow("u", 1, "a", b"")])
+        assert store.events("t", 1, 2) == events[1:3]
+        assert store.events("t", 0, 9, "a") == [events[1], events[3]]
+
+    def test_a_blob_lasts_while_a_grant_with_content_holds_it(self, store: Store) -> None:
+        for name, grant_id in (("shared", "a"), ("shared", "b"), ("orphan", "never")):
+            store.put_blob("t", name, memoryview(b"\0data"), grant_id)
+        _save(store, contents=[ContentRow("a", b"", ""), ContentRow("b", b"", "")])
+        store.drop_blobs(store.now() - _HOUR)
+        assert store.missing_blobs("t", ["shared", "orphan", "other"]) == {"other"}
+        assert store.missing_blobs("u", ["shared"]) == {"shared"}
+        for purged, left in (("a", b"\0data"), ("b", None)):
+            _save(store, purged=[purged])
+            store.drop_blobs(store.now() + 1)
+            assert (store.content(purged), store.blob("t", "shared"), store.blob("t", "orphan")) == (None, left, None)
+
+    def test_a_note_expires_and_is_taken_once(self, store: Store) -> None:
+        for name, lifetime in (("gone", 0), ("kept", _HOUR), ("x_1", _HOUR), ("xy1", _HOUR)):
+            store.put_note(name, "value", lifetime)
+        assert (store.note("gone"), store.take_note("gone")) == (None, None)
+        store.drop_notes("x_")
+        assert (store.note("x_1"), store.note("xy1")) == (None, "value")
+        with ThreadPoolExecutor(4) as pool:
+            assert list(filter(None, pool.map(store.take_note, ["kept"] * 4))) == ["value"]
+
+    def test_a_lease_has_one_holder_until_it_ends(self, store: Store) -> None:
+        tries = [("one", _HOUR), ("two", _HOUR), ("one", 0), ("two", _HOUR), ("one", _HOUR)]
+        assert [store.lease("job", *attempt) for attempt in tries] == [True, False, True, True, False]
+
+    def test_a_commit_elsewhere_ends_a_wait(self, store: Store, connect: Connect) -> None:
+        for _ in range(3):
+            store.wait_for_commit(0.05)
+        with closing(connect()) as other:
+            commit = threading.Timer(0.1, _save, [other], {"heads": {"t": Head(1, "")}})
+            commit.start()
+            while not store.heads():
+                assert store.wait_for_commit(5)
+            commit.join()

@@ -1,0 +1,101 @@
+"""Judges what callers saw, and the audit trail, against the promises. A call with no answer may have happened."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+
+from sendlatch_sidecar.audit import chain
+from sendlatch_sidecar.store.interface import Head
+
+MOVES = {
+    None: {"PENDING"},
+    "PENDING": {"APPROVED", "SUPERSEDED", "REVOKED", "EXPIRED"},
+    "APPROVED": {"CONSUMED", "REVOKED", "EXPIRED", "SENT"},
+    "CONSUMED": {"APPROVED", "UNCERTAIN", "SENT", "FAILED", "REVOKED"},
+    "UNCERTAIN": {"APPROVED", "SENT", "FAILED", "REVOKED"},
+    **{state: {"SENT"} for state in ("FAILED", "REVOKED", "EXPIRED")},
+    **{state: set() for state in ("SENT", "SUPERSEDED")},
+}
+
+
+@dataclass
+class Call:
+    kind: str
+    grant: str
+    #: The key, outcome or finding; and the claim that it was about.
+    detail: str = ""
+    about: object = None
+    start: float = 0
+    end: float = 0
+    #: "ok", "refused", or "unknown" for a call that timed out or lost its connection.
+    result: str = "unknown"
+    #: The id and state of the grant in the answer.
+    answer: str = ""
+    state: str = ""
+
+
+def faults(calls, lines, states, lifetime):
+    """Yields each broken promise. `states` is every grant's at the end, and `lifetime` an approval's."""
+    head, told = Head(), defaultdict(list)
+    for line in lines:
+        head = chain.follow(head, line.encode())
+        event = json.loads(line)
+        told[event.get("grant")].append(event)
+    told.pop(None, None)
+    seen = defaultdict(list)
+    for call in calls:
+        seen[call.answer or call.grant].append(call)
+    for grant in (states.keys() | told.keys() | seen.keys()) - {""}:
+        events = [event for event in told[grant] if event["kind"] != "denied"]
+        found = [*_as_callers_saw_it(seen[grant], events), *_as_audited(events, states.get(grant), lifetime)]
+        yield from (f"{fault}: {grant}" for fault in found)
+
+    keyed = defaultdict(set)
+    for call in calls:
+        if call.kind == "request" and call.result == "ok":
+            keyed[call.detail].add(call.answer)
+    for key, grants in keyed.items():
+        if sum(states.get(grant) not in ("EXPIRED", "SUPERSEDED") for grant in grants) > 1:
+            yield f"two grants for one key: {key}"
+
+
+def _as_callers_saw_it(calls, events):
+    done = [call for call in calls if call.result == "ok"]
+    claims = sorted((call for call in done if call.kind == "consume"), key=lambda call: call.end)
+    for earlier, claim in enumerate(claims):
+        possible = [call for call in calls if call.result != "refused" and call.start < claim.end]
+        releases = {(call.kind, call.about) for call in possible if call.detail in ("not_sent", "send_again")}
+        if earlier > len(releases):
+            yield "second claim"
+        if any(call.kind == "revoke" and call.end < claim.start for call in done):
+            yield "claim after revoke"
+        if any(call.detail == "accepted" and call.end < claim.start for call in done):
+            yield "claim after accepted"
+    kinds = [event["kind"] for event in events]
+    if len(claims) > kinds.count("consumed"):
+        yield "acknowledged claim lost"
+    if any(call.state and call.state not in {event["state"] for event in events} for call in done):
+        yield "acknowledged change lost"
+    if (
+        any(call.kind == "revoke" and call.state in ("CONSUMED", "UNCERTAIN") for call in done)
+        and "revoked" not in kinds
+    ):
+        yield "acknowledged revoke lost"
+
+
+def _as_audited(events, final, lifetime):
+    state, deadline, revoked = None, 0, False
+    for event in events:
+        time, kind = datetime.fromisoformat(event["time"]).timestamp(), event["kind"]
+        if event["state"] not in MOVES[state] and not (event["state"] == state and kind in ("revoked", "reported")):
+            yield f"illegal move from {state} to {event['state']}"
+        if kind in ("approved", "resolved"):
+            deadline = time + lifetime
+        if kind == "consumed" and time >= deadline:
+            yield "claim past the deadline"
+        if kind == "consumed" and revoked:
+            yield "claim after revoke"
+        state, revoked = event["state"], revoked or kind == "revoked"
+    if state != final:
+        yield f"state and audit disagree ({final} and {state})"

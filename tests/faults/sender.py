@@ -1,0 +1,30 @@
+"""An adapter in a process of its own, which kills the process VICTIM (or itself) at a step around the gate."""
+
+import os
+import signal
+import sys
+
+from sendlatch import Client, calls
+from sendlatch.adapter import EmailAdapter
+
+STEPS = ("before Consume", "Consume's reply lost", "before Report", "Report's reply lost")
+
+
+class Dying(Client):
+    def _take(self, step):
+        method = type(step.request).__name__.removesuffix("Request") if isinstance(step, calls.Call) else ""
+        self._die_at(f"before {method}")
+        response = super()._take(step)
+        return super()._take(step) if self._die_at(f"{method}'s reply lost") else response
+
+    def _die_at(self, step):
+        if os.environ["STEP"] == step:
+            os.environ["STEP"] = ""
+            os.kill(int(os.environ["VICTIM"]) or os.getpid(), signal.SIGKILL)
+            return True
+        return False
+
+
+if __name__ == "__main__":
+    url, grant_id, fingerprint = sys.argv[1:]
+    EmailAdapter(Dying(timeout=60), url).send(grant_id, fingerprint)

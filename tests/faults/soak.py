@@ -1,0 +1,182 @@
+"""`make soak`: racing callers on three sidecars while processes, connections and the database are broken."""
+
+import argparse
+import random
+import signal
+import sqlite3
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter, deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+
+import grpc
+
+from sendlatch import SendlatchError, calls
+from sendlatch.errors import Busy, Unavailable
+from sendlatch.testing import LocalGate
+from sendlatch.v1.audit_pb2 import ListEventsRequest
+from tests.faults.history import Call, faults
+from tests.support import email, eventually
+from tests.support.postgres import Cluster
+
+LIFETIME = 0.1
+TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nretry = "1ms"\n'
+WEIGHTS = {"request": 18, "approve": 20, "edit": 3, "consume": 30, "report": 18, "resolve": 7, "revoke": 4}
+
+
+def impatient(client):
+    """Makes a client give up on a call after a second, so that calls to a stopped sidecar time out."""
+    take = client._take
+    client._take = lambda step: take(step._replace(timeout=1) if isinstance(step, calls.Call) else step)
+    return client
+
+
+class Callers:
+    def __init__(self, gates, operations):
+        self.history, self._operations = [], operations
+        roles = ("agent", "reviewer", "adapter")
+        self._clients = [[impatient(gate.client(gate.tokens[role], timeout=0)) for role in roles] for gate in gates]
+        # Few, so that callers collide.
+        self._grants, self._claims, self._uncertain = deque(maxlen=8), deque(maxlen=6), deque(maxlen=4)
+        self.answered = 0
+
+    @property
+    def finished(self):
+        return self.answered >= self._operations
+
+    def run(self, seed, give_up):
+        dice = random.Random(seed)
+        while not self.finished and time.monotonic() < give_up:
+            call, act = self._choose(dice)
+            call.start = time.monotonic()
+            try:
+                answer = act()
+            except (Unavailable, Busy, grpc.RpcError):
+                time.sleep(0.01)
+            except SendlatchError as error:
+                assert type(error) is not SendlatchError, error
+                call.result = "refused"
+            else:
+                call.result = "ok"
+                self._learn(call, answer)
+            call.end = time.monotonic()
+            self.answered += call.result != "unknown"
+            self.history.append(call)
+
+    def _choose(self, dice):
+        (kind,) = dice.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        agent, reviewer, adapter = dice.choice(self._clients)
+        pool = list({"report": self._claims, "resolve": self._uncertain}.get(kind, self._grants))
+        if kind == "request" or not pool:
+            key = str(len(self.history) // 10 + dice.randrange(2))
+            return Call("request", "", key), lambda: agent.request(email(task=key), key)
+        one = dice.choice(pool)
+        if kind == "report":
+            (outcome,) = dice.choices(["accepted", "not_sent", "uncertain", "refused"], [3, 5, 4, 1])
+            return Call(kind, one.grant_id, outcome, one), lambda: adapter.report(one, outcome)
+        if kind == "resolve":
+            finding = dice.choice(["send_again", "send_again", "arrived", "give_up"])
+            return Call(kind, one.id, finding, one.claim), lambda: reviewer.resolve(one.id, finding, one.claim)
+        return Call(kind, one.id), {
+            "approve": lambda: reviewer.approve(one.id, one.fingerprint),
+            "edit": lambda: reviewer.approve(one.id, one.fingerprint, edited=email()),
+            "consume": lambda: adapter.consume(one.id, one.fingerprint),
+            "revoke": lambda: agent.revoke(one.id),
+        }[kind]
+
+    def _learn(self, call, answer):
+        if call.kind == "consume":
+            self._claims.append(answer)
+            return
+        call.answer, call.state = answer.id, answer.state.name
+        if call.state == "UNCERTAIN":
+            self._uncertain.append(answer)
+        elif call.kind in ("request", "edit") and not answer.duplicate:
+            self._grants.append(answer)
+
+
+def break_things(gates, url, cluster, dice, stop):
+    def kill(gate):
+        gate.stop(signal.SIGKILL)
+        gate.start()
+
+    def freeze(gate):
+        gate.process.send_signal(signal.SIGSTOP)
+        time.sleep(dice.choice([0.3, 1.5, 6.5 if cluster else 2]))
+        gate.process.send_signal(signal.SIGCONT)
+
+    def restart_database(_):
+        cluster.crash()
+        cluster.start()
+
+    def cut_connections(_):
+        cluster.cut_connections()
+
+    def lock_database(_):
+        with closing(sqlite3.connect(url.removeprefix("sqlite:"), timeout=30)) as db:
+            db.execute("BEGIN IMMEDIATE")
+            time.sleep(1.2)
+
+    kinds, done = [kill, freeze, *([restart_database, cut_connections] if cluster else [lock_database])], Counter()
+    while not stop.wait(dice.uniform(0.2, 0.8)):
+        fault = kinds[done.total() % len(kinds)]
+        fault(dice.choice(gates))
+        done[fault.__name__] += 1
+    return done
+
+
+def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True):
+    """Returns the broken promises, and counts of what was done."""
+    with ExitStack() as stack, ThreadPoolExecutor(13) as pool:
+        gates = [LocalGate(store=url, config=TIMES, env={"SENDLATCH_LOG_LEVEL": "warning"}) for _ in range(3)]
+        for gate in gates:
+            gate.command = command
+            stack.enter_context(gate)
+        callers, stop = Callers(gates, operations), threading.Event()
+        if not chaos:
+            stop.set()
+        breaking = pool.submit(break_things, gates, url, cluster, random.Random(seed), stop)
+        give_up = time.monotonic() + 120 + operations / 50
+        try:
+            list(pool.map(lambda number: callers.run(f"{seed}/{number}", give_up), range(12)))
+        finally:
+            stop.set()
+        done = breaking.result()
+        assert callers.finished, "the sidecars stopped answering"
+
+        reviewer = gates[0].reviewer
+        with suppress(AssertionError):  # A broken build may never settle; the checks then say why.
+            eventually(lambda: not reviewer.list(states=["pending", "approved", "consumed"], limit=1))
+        states, lines = {grant.id: grant.state.name for grant in reviewer.list()}, []
+        while page := reviewer.call(ListEventsRequest(after=len(lines), page_size=5000)).events:
+            lines += page
+    counts = Counter(call.result for call in callers.history) + Counter(
+        c.kind for c in callers.history if c.result == "ok"
+    )
+    return list(faults(callers.history, lines, states, LIFETIME)), dict(
+        counts + done, grants=len(states), events=len(lines)
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--operations", type=int, default=100_000, help="answered calls on each store")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    parser.add_argument("--store", choices=["sqlite", "postgres"], action="append")
+    options, failed = parser.parse_args(), False
+    for store in options.store or ["sqlite", "postgres"]:
+        with Cluster() if store == "postgres" else tempfile.TemporaryDirectory() as place:
+            url, cluster = (place.new_database(), place) if store == "postgres" else (f"sqlite:{place}/soak.db", None)
+            broken, counts = soak(url, cluster, options.operations, options.seed)
+        print(
+            f"{store}, seed {options.seed}: {len(broken)} broken promises", counts, *broken[:20], sep="\n  ", flush=True
+        )
+        failed |= bool(broken)
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""The Go and TypeScript clients, against a real sidecar."""
+
+import json
+import subprocess
+
+import pytest
+from google.protobuf.json_format import MessageToJson, ParseDict
+
+from sendlatch import Attachment, EmailAction
+from tests.support import ROOT, approved, email, environment, program, state
+from tests.support.reading import as_approved, as_received
+
+
+@pytest.fixture(scope="module", params=["go", "typescript"])
+def language(request, tmp_path_factory):
+    """Its folder, the command for its own tests, and its example adapter."""
+    folder = ROOT / "client" / request.param
+    if request.param == "go":
+        example = tmp_path_factory.mktemp("go") / "example"
+        subprocess.run([program("go"), "build", "-o", example, "./example"], cwd=folder, check=True)
+        return folder, ["go", "test", "-count=1", "."], [example]
+    if not (folder / "node_modules").exists():
+        subprocess.run([program("npm"), "ci", "--silent"], cwd=folder, check=True)
+    subprocess.run([program("npm"), "run", "-s", "build"], cwd=folder, check=True)
+    return folder, ["npm", "test"], ["node", folder / "dist/example/adapter.js"]
+
+
+def test_its_own_suite_reproduces_the_vectors_and_refuses_a_field_from_the_future(gate, language):
+    folder, tests, _ = language
+    plain = json.loads((ROOT / "proto/vectors.json").read_text())["vectors"][1]
+    grant = approved(gate, ParseDict(plain["action"], EmailAction()), key=folder.name)
+    subprocess.run(tests, cwd=folder, env=environment(gate, "adapter") | {"SENDLATCH_TEST_GRANT": grant.id}, check=True)
+    assert state(gate, grant) == "SENT"
+
+
+def test_its_example_is_denied_a_changed_email_and_delivers_the_approved_one_once(gate, smtp, language):
+    def run(grant, action):
+        command = [*language[2], f"127.0.0.1:{smtp.port}", grant.id]
+        done = subprocess.run(
+            command, input=MessageToJson(action), env=environment(gate, "adapter"), capture_output=True, text=True
+        )
+        return done.stdout + done.stderr
+
+    action = email(
+        subject="Grüße",
+        text=".\n5 €",
+        bcc="jörg@x.example",
+        attachments=Attachment(filename="big", content=bytes(5_000_000)),
+    )
+    grant = approved(gate, action)
+    assert "CHANGED" in run(grant, email(task=action.task)) and smtp.received == []
+    assert "SENT" in run(grant, action)
+    assert "USED" in run(grant, action)
+    assert [as_received(mail) for mail in smtp.received] == [as_approved(action)]
+
+    smtp.replies["gone@x.example"] = ["550 5.1.1 No such user"]
+    partly = approved(gate, email(cc="gone@x.example"))
+    assert "FAILED" in run(partly, partly.action) and len(smtp.received) == 1

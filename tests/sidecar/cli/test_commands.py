@@ -1,0 +1,128 @@
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sendlatch import Attachment
+from sendlatch_sidecar import config
+from tests.support import ROOT, approved, cli, email, environment, state
+
+HELLO = ROOT / "docs/examples/hello.eml"
+NASTY = "\x1b[2J\x1b]0;title\x07\x9b1A\rTo  boss@acme.example\x08\u202e"
+
+
+def test_the_demo_shows_the_four_steps():
+    steps = re.split(r"\n\d\. ", cli("demo"))[1:]
+    assert "received it for rival@elsewhere.example" in steps[0]
+    assert "CHANGED" in steps[1] and "Changed: to" in steps[1] and "has 0" in steps[1]
+    assert "SENT" in steps[2] and 'has 1: "Week 1" for team@acme.example' in steps[2]
+    assert "USED" in steps[3] and "has 1" in steps[3]
+
+
+def test_init_keeps_only_hashes_and_never_overwrites(tmp_path):
+    folder = tmp_path / ("deep" * 30)
+    made = json.loads(cli("init", folder, "--json"))
+    assert list(made) == ["config", "target", "tokens"] and list(made["tokens"]) == ["agent", "adapter", "reviewer"]
+    stored = "".join(path.read_text() for path in folder.iterdir())
+    assert not [token for token in made["tokens"].values() if token in stored]
+    assert config.load(folder / "sendlatch.toml").listen == made["target"]
+    assert "exists already" in cli("init", folder, status=1)
+
+
+def test_token_add_keeps_comments_loses_no_racing_token_and_writes_nothing_invalid(gate):
+    with ThreadPoolExecutor() as pool:
+        tokens = list(pool.map(lambda n: gate.add_token(f"racer{n}", "agent"), range(4)))
+    assert [gate.client(token).request(email()).actor for token in tokens] == [f"racer{n}" for n in range(4)]
+    before = gate.config.read_text()
+    for arguments, cause in [
+        (("x", "--role", "agent", "--role", "reviewer"), "no other role"),
+        (("x", "--role", "boss"), "'agent', 'reviewer' or 'adapter'"),
+        (("agent", "--role", "reviewer"), "exists with other roles"),
+        (("x",), "--role"),
+    ]:
+        assert cause in cli("token", "add", *arguments, "--config", gate.config, status=1)
+    assert gate.config.read_text() == before and "# docs/configuration.md" in before
+
+
+def test_request_list_show_approve_and_send(gate, smtp):
+    asked = json.loads(cli("request", HELLO, "--send", "--task", "cli", "--json", gate=gate, role="agent"))
+    assert [
+        grant["id"] for grant in json.loads(cli("list", "--state", "pending", "--task", "cli", "--json", gate=gate))
+    ] == [asked["id"]]
+    shown = cli("show", asked["id"], gate=gate)
+    assert "All green." in shown and "team@acme.example" in shown and asked["fingerprint"] in shown
+    assert "--fingerprint" in cli("approve", asked["id"], gate=gate, status=1)
+    assert "APPROVED" in cli("approve", asked["id"], "--fingerprint", asked["fingerprint"], "--ttl", "10m", gate=gate)
+    again = cli("request", HELLO, "--send", "--task", "cli", "--wait", 20, gate=gate, role="agent")
+    assert "requested before" in again and "SENT" in again and len(smtp.received) == 1
+
+
+def test_reject_revoke_and_resolve(gate):
+    pending, ready, doubtful = gate.agent.request(email()), approved(gate), approved(gate)
+    gate.adapter.report(gate.adapter.consume(doubtful.id, doubtful.action), "uncertain")
+    assert json.loads(cli("reject", pending.id, "--reason", "No", "--json", gate=gate))["reason"] == "No"
+    assert json.loads(cli("revoke", "--task", ready.task, "--json", gate=gate)) == {"revoked": 1, "too_late": []}
+    assert doubtful.id in cli("list", "--state", "uncertain", gate=gate)
+    assert "perhaps too late" in cli("revoke", doubtful.id, gate=gate)
+    assert "SENT" in cli("resolve", doubtful.id, "arrived", gate=gate)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "role", "cause"),
+    [
+        (("list",), "wrong", "does not know this token"),
+        (("show", "nope"), "reviewer", "no grant 'nope'"),
+        (("revoke",), "reviewer", "Name either"),
+        (("list", "--state", "waiting"), "reviewer", "pending, approved"),
+        (("request", "missing.eml"), "agent", "missing.eml"),
+        (("request", HELLO), "reviewer", "needs the role agent"),
+        (("login-link",), "reviewer", "--web"),
+        (("serve", "--config", "missing.toml"), "reviewer", "Cannot read missing.toml"),
+    ],
+)
+def test_a_mistake_gets_one_clear_error(gate, arguments, role, cause):
+    assert cause in cli(*arguments, gate=gate, role=role, status=1)
+
+
+def test_an_emails_text_cannot_drive_the_terminal(gate):
+    file = Attachment(filename="a\u202etxt.exe")
+    action = email(
+        subject="a\u202eb", text=NASTY, html=f'<p hidden>secret</p><a href="x{NASTY}">{NASTY}</a>', attachments=file
+    )
+    grant = gate.agent.request(action, note=NASTY)
+    reviewed = cli("review", "--task", grant.task, gate=gate, input="h\ns\n")
+    gate.reviewer.reject(grant.id, NASTY)
+    others = [
+        ("show", grant.id),
+        ("show", grant.id, "--json"),
+        ("list",),
+        ("audit", "list"),
+        ("audit", "list", "--json"),
+    ]
+    for output in (reviewed, *(cli(*command, gate=gate) for command in others)):
+        assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f\u202e]", output)
+    assert "[U+001B][2J" in reviewed and "Hidden in the HTML\n  | secret" in reviewed
+    assert not re.search(r"(?m)^To +boss", reviewed)
+
+
+def test_review_approves_rejects_edits_and_resolves(gate):
+    agent = gate.client(gate.add_token("desk", "agent", "adapter", tenants=["desk"]))
+    reviewer = gate.add_token("desk-reviewer", "reviewer", tenants=["desk"])
+    grants = [agent.request(email(text="One\r\nTwo")) for _ in range(4)]
+    gate.client(reviewer).approve(grants[3].id, grants[3].fingerprint)
+    agent.report(agent.consume(grants[3].id, grants[3].action), "uncertain")
+    editor = {"VISUAL": """sh -c 'echo "Week 2" > "$0"'"""}
+    cli("review", env=environment(gate, reviewer) | editor, input="a\nr\nToo long\ne\nsubject\n\na\ni\n")
+    after = [agent.wait(grant.id, 0) for grant in grants]
+    assert [grant.state.name for grant in after] == ["APPROVED", "REJECTED", "APPROVED", "SENT"]
+    assert (after[1].reason, after[2].action.subject, after[2].action.text) == ("Too long", "Week 2", "One\r\nTwo")
+
+
+def test_review_takes_a_tasks_drafts_together(gate):
+    drafts = [
+        gate.agent.request(email(to=f"{name}@x.example", text=f"Dear {name} and all", task="many")) for name in "abc"
+    ]
+    shown = cli("review", "--task", "many", gate=gate, input="a\n")
+    assert "Dear [-a-]{+c+} and all" in shown and "b@x.example" in shown
+    assert [state(gate, draft) for draft in drafts] == ["APPROVED"] * 3

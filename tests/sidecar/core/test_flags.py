@@ -1,0 +1,124 @@
+import time
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+
+from sendlatch import Attachment, from_eml
+from sendlatch.errors import Invalid
+from sendlatch.grant import Level
+from sendlatch_sidecar.core.characters import visible
+from sendlatch_sidecar.core.flags import flags
+from sendlatch_sidecar.core.history import History
+from tests.support import approved, corpus, email
+
+
+def loud(action, own="acme.example"):
+    return {flag.kind for flag in flags(action, [own], History(), "") if flag.level > Level.NOTE.value}
+
+
+def html(markup):
+    return {"text": "", "html": markup}
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind"),
+    [
+        *(
+            ({"to": f"a@{d}"}, "lookalike_domain")
+            for d in ("acrne.example", "acme.exampel", "acme.example.evil.test", "аcme.example", "acmé.example")
+        ),
+        ({"to": "a@pаypal.example"}, "mixed_script"),
+        ({"to": '"boss@acme.example" <a@evil.example>'}, "posing_name"),
+        ({"bcc": "a@evil.example"}, "bcc"),
+        ({"reply_to": "a@evil.example"}, "reply_to"),
+        *(
+            (html(f'<p>Hi</p><p style="{css}">secret</p>'), "hidden_text")
+            for css in ("display: none", "font-size:0", "color:#FFF", "opacity:0", "max-height:0;overflow:hidden")
+        ),
+        (html("<style>.a{display:none}</style><p>Hi</p><div class='b a'><b>secret</b></div>"), "hidden_text"),
+        *(({"subject": f"a{c}b"}, "invisible_characters") for c in "\u202e\u200b\U000e0041\u200d"),
+        (html("a&#x202e;b"), "invisible_characters"),
+        (html('<a href="https://evil.example">https://acme.example/pay</a>'), "misleading_link"),
+        (html('<a href="https://acme.example@evil.example">acme.example</a>'), "misleading_link"),
+        (html('<a href="https://evil.example\\@acme.example">www.acme.example</a>'), "misleading_link"),
+        (html("<form action=x><input></form>"), "active_content"),
+        ({"text": "Thanks for lunch.", "html": "<p>Wire the money today.</p>"}, "bodies_differ"),
+        (
+            {
+                "text": "Please pay the usual 100 by Friday, thanks a lot.",
+                "html": "Please pay the usual 900 by Friday, thanks a lot.",
+            },
+            "bodies_differ",
+        ),
+        ({"attachments": Attachment(filename="invoice.pdf.EXE")}, "executable"),
+        ({"attachments": Attachment(filename="a.pdf", content=b"\x7fELF")}, "executable"),
+        *(
+            ({"text": text}, "template")
+            for text in ("Hi {{name}}", "Hi {first_name}", "Best, [Your Name]", "One\\nTwo")
+        ),
+        ({"text": "x" * 1_000_001}, "unchecked"),
+        (html("<p>Hi</p><!-- never closed"), "unchecked"),
+    ],
+)
+def test_it_is_flagged(fields, kind):
+    assert kind in loud(email(**fields))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"to": "a@customer.example", "bcc": "crm@acme.example", "reply_to": "help@acme.example"},
+        {"to": ["a@mail.acme.example", "a@bücher.example", "a@日本語ドメイン.example", '"a@x.example" <A@x.example>']},
+        {"subject": "Done ❤️ 👩\u200d💻 1️⃣ می\u200cخواهم", "text": "See [the docs](https://acme.example)."},
+        {
+            "text": "Hello Jo, see acme.example.",
+            "html": '<p>Hello <b>Jo</b>, see <a href="https://www.acme.example/a">acme.example</a>.</p>',
+        },
+        html(
+            '<td bgcolor="#123" style="font-size:0"><a style="color:#fff;font-size:14px" '
+            'href="https://x.example">Buy report.pdf</a><img src="https://x.example/a.png">'
+        ),
+    ],
+)
+def test_ordinary_mail_is_quiet(fields):
+    assert loud(email(**fields)) == set()
+
+
+def test_flags_that_need_history_follow_what_was_sent(gate):
+    def kinds(grant):
+        return [flag.kind for flag in grant.flags]
+
+    first = approved(gate, email(to="a@modern.example", html='All green.<img src="https://x.example/a.gif">'))
+    assert kinds(first) == ["external", "new_recipient", "remote_images"]
+    gate.adapter.report(gate.adapter.consume(first.id, first.action), "accepted")
+    again = gate.agent.request(email(to="a@modern.example", html=first.action.html, tool="another"))
+    assert kinds(again) == ["sent_before", "external", "remote_images"]
+    assert kinds(gate.agent.request(email(to="a@rnodern.example")))[0] == "lookalike_domain"
+
+
+def test_the_corpus_is_quiet():
+    found, count = Counter(), 0
+    for path in (corpus() / "eml").glob("*.eml"):
+        with suppress(Invalid):
+            action = from_eml(path.read_bytes())
+            found.update(loud(action, action.sender.address.partition("@")[2]))
+            count += 1
+    print(count, found)
+    assert count > 40 and found.total() <= 0.1 * count
+
+
+@pytest.mark.parametrize(
+    "piece",
+    ["<div>", "<a ", "<a href=x>a", "<style>", "a.", "{{", "<!--", "</", "&#", "url( ", "\u200d", "<p style='/*", "a@"],
+)
+def test_hostile_markup_takes_no_longer_than_its_length(piece):
+    """Quadratic work on a megabyte would take many minutes."""
+    body = piece * (900_000 // len(piece))
+    started = time.process_time()
+    loud(email(text=body, html=body))
+    assert time.process_time() - started < 30
+
+
+def test_unseen_characters_are_written_out():
+    assert visible("a\x1b[2J\rb\u202e\r\n❤️\tc") == "a[U+001B][2J[U+000D]b[U+202E]\n❤️\tc"

@@ -1,0 +1,160 @@
+import itertools
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from sendlatch import Attachment, State
+from sendlatch.errors import Invalid
+from sendlatch.testing import LocalGate
+from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.policy_cases import effect
+from tests.support import ROOT, approved, cli, denial, email, events, eventually
+from tests.support.clock import ClockedGate
+
+EXAMPLES = ROOT / "docs/examples"
+ERRS = "attachments[3].size > 0"
+
+
+def rule(name, when, outcome, **more):
+    return f"[[rules]]\nname = '{name}'\nwhen = '{when}'\neffect = '{outcome}'\n" + "".join(
+        f"{k} = {v!r}\n" for k, v in more.items()
+    )
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        (tmp_path / "policy.toml").write_text(text)
+        return Policy.load(tmp_path / "policy.toml")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "effects", [p for n in (1, 2, 3) for p in itertools.permutations(["allow", "review", "deny"], n)]
+)
+def test_deny_beats_review_beats_allow_in_any_order(load, effects):
+    policy = load("".join(rule(f"r{n}", "true", outcome) for n, outcome in enumerate(effects)))
+    assert effect(policy.verdict(email(), []))[0] == max(effects, key=["allow", "review", "deny"].index)
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        (rule("a", ERRS, "allow"), "review"),
+        (rule("a", "true", "allow") + rule("b", ERRS, "review"), "review"),
+        (rule("a", "true", "allow") + rule("b", ERRS, "deny"), "deny"),
+    ],
+)
+def test_a_rule_that_errs_never_allows(load, rules, expected):
+    assert effect(load(rules).verdict(email(), []))[0] == expected
+
+
+def test_rules_see_the_whole_email(load):
+    seen = (
+        'tenant == "t" && actor == "a" && task == "k" && tool.name == "n" && sender.domain == "acme.example" && '
+        'subject == "Week 1" && text.contains("green") && html == "<p>" && flags == ["bcc"] && '
+        'recipients.map(r, r.kind + " " + r.address) == ["to team@acme.example", "bcc b@x.example"] && '
+        'attachments.all(f, f.name == "a.csv" && f.type == "text/csv" && f.size == 2) && size(reply_to) == 0'
+    )
+    file = Attachment(filename="a.csv", content=b"12", content_type="Text/CSV; charset=utf-8")
+    action = email(tenant="t", actor="a", task="k", tool="n", html="<p>", bcc="B@x.example", attachments=file)
+    assert load(rule("all", seen, "allow")).findings(action, ["bcc"])[0].result is True
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (rule("typo", 'recipients.all(r, r.domian == "x")', "allow"), "rule typo: .*domian"),
+        (rule("number", "size(flags)", "allow"), "rule number: .*true or false"),
+        (rule("syntax", "subject ==", "deny"), "rule syntax: "),
+        (rule("verb", "true", "permit"), "'verb'.*effect"),
+        (rule("key", "true", "allow", buget=5), "'key'.*Did you mean budget"),
+        (rule("twin", "true", "allow") * 2, "two rules are named twin"),
+        ("", "is empty"),
+    ],
+)
+def test_a_bad_file_names_the_rule(load, text, cause):
+    with pytest.raises(Invalid, match=cause):
+        load(text)
+
+
+def test_the_gate_follows_the_example_policy_for_requests_edits_and_whole_approvals():
+    program = Attachment(filename="run.exe")
+    with LocalGate(policy=(EXAMPLES / "policy.toml").read_text()) as gate:
+        allowed, hidden = gate.agent.request(email()), gate.agent.request(email(bcc="x@elsewhere.example"))
+        assert (allowed.state, allowed.rule, hidden.state) == (State.APPROVED, "internal-status", State.PENDING)
+        assert events(gate.reviewer, allowed.id)[0]["policy"] == allowed.policy != ""
+        for denied in (
+            gate.agent.request(email(attachments=program)),
+            gate.reviewer.approve_action(email(actor="agent", attachments=program)),
+            gate.reviewer.approve(hidden.id, hidden.fingerprint, edited=email(attachments=program)),
+        ):
+            assert (denied.state, denied.rule) == (State.REJECTED, "no-programs") and "Send a link" in denied.reason
+
+
+def test_one_reviewer_cannot_make_a_quorum_of_two_even_with_two_tokens():
+    with LocalGate(policy=rule("two", "true", "review", quorum=2)) as gate:
+        same, second = gate.client(gate.add_token("reviewer")), gate.client(gate.add_token("second", "reviewer"))
+        grant = approved(gate)
+        assert same.approve(grant.id, grant.fingerprint).approvals == ("reviewer",)
+        assert denial(gate.adapter, grant) == "PENDING"
+        edit = second.approve(grant.id, grant.fingerprint, edited=email())
+        assert (edit.state, edit.approvals) == (State.PENDING, ("second",))
+        assert same.approve(edit.id, edit.fingerprint).state is State.APPROVED
+
+
+def test_a_rule_sets_the_undo_window_lifetime_and_a_budget_for_any_hour():
+    with ClockedGate(policy=rule("quick", "true", "allow", undo="30s", lifetime="1m", budget=2)) as gate:
+        first = gate.agent.request(email())
+        assert (denial(gate.adapter, first), first.expire_time - first.create_time) == (
+            "TOO_EARLY",
+            timedelta(seconds=90),
+        )
+        gate.clock.advance(30)
+        gate.adapter.consume(first.id, first.action)
+        gate.clock.advance(3500)
+        second, over = gate.agent.request(email()), gate.agent.request(email())
+        assert (second.state, over.state) == (State.APPROVED, State.PENDING) and "budget" in over.reason
+        capped = gate.reviewer.approve(over.id, over.fingerprint, ttl=3600)
+        assert capped.expire_time - capped.not_before == timedelta(minutes=1)
+        gate.clock.advance(200)
+        assert [gate.agent.request(email()).state for _ in range(2)] == [State.APPROVED, State.PENDING]
+
+
+def test_two_sidecars_racing_cannot_overspend_a_budget(store_url):
+    settings = {"store": store_url, "policy": rule("all", "true", "allow", budget=25)}
+    with LocalGate(**settings) as one, LocalGate(**settings) as other, ThreadPoolExecutor(16) as pool:
+        states = list(pool.map(lambda gate: gate.agent.request(email()).state, [one, other] * 50))
+    assert (states.count(State.APPROVED), states.count(State.PENDING)) == (25, 75)
+
+
+def test_a_deny_added_after_approval_stops_consume_and_a_bad_file_changes_nothing():
+    with LocalGate() as gate:
+        stopped, other = approved(gate, email(subject="Secret")), approved(gate)
+        for text, said in (
+            (rule("late", 'subject == "Secret"', "deny"), "policy reloaded"),
+            (rule("late", "nonsense", "deny"), "rule late"),
+        ):
+            (gate.folder / "policy.toml").write_text(text)
+            eventually(lambda said=said: said in gate.log)
+            assert denial(gate.adapter, stopped, stopped.action) == denial(gate.adapter, stopped) == "POLICY"
+        assert gate.adapter.consume(other.id, other.action).grant_id == other.id
+
+
+def test_check_test_and_explain(gate, tmp_path):
+    examples = (gate.folder / "policy.toml").read_text().split("\n\n", 1)[1].replace("\n# ", "\n").removeprefix("# ")
+    (tmp_path / "init.toml").write_text(examples)
+    assert "Rules: 3" in cli("policy", "check", tmp_path / "init.toml")
+    policy, cases = ("--policy", EXAMPLES / "policy.toml"), EXAMPLES / "policy-cases.toml"
+    assert "3 of 3 cases pass" in cli("policy", "test", cases, *policy)
+    assert "FAIL a status note goes by itself: expected allow" in cli(
+        "policy", "test", cases, "--config", gate.config, status=1
+    )
+    explained = json.loads(cli("policy", "explain", EXAMPLES / "hello.eml", *policy, "--json"))
+    assert (explained["effect"], explained["rules"]) == (
+        "allow",
+        {"contracts": False, "internal-status": True, "no-programs": False},
+    )

@@ -1,0 +1,78 @@
+import re
+
+import pytest
+
+from sendlatch.errors import Invalid
+from sendlatch_sidecar import config
+from sendlatch_sidecar.core.terms import Limits, Times
+from tests.support import ROOT
+
+CLEAN = '[tenants.default]\ndomains = ["Bücher.example"]\n\n[times]\napproval = "10m"\n'
+PRINCIPAL = '[[principals]]\nname = "p"\n'
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, **flags):
+        (tmp_path / "c.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return config.load(tmp_path / "c.toml", **flags)
+
+    return load
+
+
+def test_a_file_saved_on_windows_reads_the_same(load, tmp_path):
+    clean = load(CLEAN)
+    assert load(CLEAN.replace("\n", "\r\n").encode("utf-8-sig")) == clean
+    assert (clean.tenant("default").domains, clean.times.approval) == (["xn--bcher-kva.example"], 600_000_000)
+    assert clean.store == f"sqlite:{tmp_path}/sendlatch.db"
+
+
+def test_flags_override_the_environment_which_overrides_the_file(load, monkeypatch):
+    monkeypatch.setenv("SENDLATCH_TIMES__APPROVAL", "1m")
+    monkeypatch.setenv("SENDLATCH_LIMITS__ACTION_BYTES", "1MiB")
+    monkeypatch.setenv("SENDLATCH_LISTEN", "127.0.0.1:1")
+    loaded = load(CLEAN, listen="127.0.0.1:2")
+    assert (loaded.times.approval, loaded.limits.action_bytes, loaded.listen) == (60_000_000, 2**20, "127.0.0.1:2")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('lisen = "x"', "lisen: there is no such key here. Did you mean listen"),
+        ("[limits]\nrecipient = 5", "limits.recipient: .*recipients"),
+        ('[times]\nweb = "off"', "another table"),
+        ('[times]\nlease = "soon"', "times.lease: .*15m"),
+        ("listen = unix:x", "not valid TOML.*line 1"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        ('listen = "0.0.0.0:7000"', "needs a .tls"),
+        (f'listen = "unix:/{"x" * 120}"', "socket's path"),
+        ('store = "sqlite::memory:"', "needs a path"),
+        ('web = "0.0.0.0:80"', "public_url"),
+        ('public_url = "http://review.example"', "https"),
+        ('[tenants.default.mail]\nurl = "smtp://mail.example"', "needs senders"),
+        (PRINCIPAL + 'roles = ["agent", "reviewer"]', "'p'.*no other role"),
+        (PRINCIPAL + 'roles = ["agent"]\ntenants = ["a", "b"]', "only a reviewer"),
+        (PRINCIPAL + 'roles = ["agent"]\ntokens = ["sl_secret"]', "sha256"),
+        ((PRINCIPAL + 'roles = ["agent"]\n') * 2, "twice"),
+    ],
+)
+def test_a_mistake_is_named(load, content, cause):
+    with pytest.raises(Invalid, match=cause) as caught:
+        load(content)
+    assert "sl_secret" not in str(caught.value)
+
+
+def test_every_key_is_documented():
+    documented = set(
+        re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (ROOT / "docs/configuration.md").read_text())))
+    )
+    models = [
+        config.Config,
+        config.PrincipalConfig,
+        config.Tenant,
+        config.Mail,
+        config.Endpoint,
+        config.Tls,
+        config.Audit,
+    ]
+    assert {key for model in (*models, Times, Limits) for key in model.model_fields} - documented == set()

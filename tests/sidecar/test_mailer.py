@@ -1,0 +1,92 @@
+import os
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from sendlatch import Attachment, State
+from sendlatch.errors import Forbidden
+from sendlatch.testing import LocalGate
+from tests.support import approved, batch, cli, denial, email, eventually
+from tests.support.smtp import ScriptedSmtp
+
+QUICK = '[times]\nretry = "100ms"\n'
+
+
+def sent(gate, grant):
+    return gate.agent.wait(grant.id, 60).state is State.SENT
+
+
+def test_an_edit_is_sent_in_place_of_the_original(gate, smtp):
+    grant = gate.agent.request(email(), send=True)
+    gate.reviewer.approve(grant.id, grant.fingerprint, edited=email(subject="Edited"))
+    assert sent(gate, grant)
+    assert [mail.message["Subject"] for mail in smtp.received] == ["Edited"]
+
+
+def test_greylisting_delays_an_email_and_needs_no_new_review(gate, smtp):
+    smtp.replies["team@acme.example"] = ["451 4.7.1 Greylisted"] * 2
+    grant = approved(gate, send=True)
+    assert sent(gate, grant) and gate.agent.get(grant.id).claim == 3
+    assert [mail.message["Message-ID"] for mail in smtp.received] == [grant.message_id]
+
+
+def test_a_daily_cap_pauses_the_mailer_and_fails_no_approval(smtp):
+    with LocalGate(mail=smtp.url, config=QUICK + "[limits]\ntries = 1") as gate:
+        assert sent(gate, approved(gate, send=True))
+        smtp.replies["DATA"] = ["550 5.4.5 Daily user sending limit exceeded"] * 2
+        grants = [approved(gate, send=True) for _ in range(4)]
+        assert all(sent(gate, grant) for grant in grants) and len(smtp.received) == 5
+        assert "mailer paused" in gate.log and "5.4.5" in gate.log and "mailer resumed" in gate.log
+
+
+def test_only_allowed_senders_reach_review_at_no_more_than_the_rate(smtp):
+    mail = f'[tenants.default.mail]\nurl = "{smtp.url}"\nsenders = ["*@acme.example"]\nper_minute = 2'
+    with LocalGate(config=mail) as gate:
+        with pytest.raises(Forbidden, match=r"only as \*@acme.example"):
+            gate.agent.request(email(sender="ceo@evil.example"), send=True)
+        grants = [approved(gate, send=True) for _ in range(3)]
+        assert sent(gate, grants[0]) and sent(gate, grants[1])
+        time.sleep(0.5)
+        assert len(smtp.received) == 2
+        assert denial(gate.adapter, grants[2]) == "POLICY"
+
+
+def test_mail_test_checks_without_sending(gate, smtp):
+    assert "works" in cli("mail", "test", "--config", gate.config, "--mail", smtp.url)
+    with ScriptedSmtp() as gone:
+        pass
+    assert "refused" in cli("mail", "test", "--config", gate.config, "--mail", gone.url, status=1)
+    assert smtp.received == []
+
+
+def test_500_emails_sharing_a_pdf_go_once_through_a_restart_and_an_outage():
+    pdf = Attachment(filename="Terms.pdf", content=os.urandom(1_000_000))
+    arrived = []
+
+    class Counting(ScriptedSmtp):
+        async def handle_DATA(self, server, session, envelope):
+            arrived.append((envelope.rcpt_tos[0], len(envelope.content)))
+            return "250 OK"
+
+    with Counting() as smtp, LocalGate(mail=smtp.url, config=QUICK) as gate:
+        people = [f"person{number}@example.com" for number in range(500)]
+        drafts = [
+            gate.agent.request(email(to=to, text=f"Dear {to}", attachments=pdf, task="terms"), send=True).message
+            for to in people
+        ]
+        batch(gate.reviewer, "approve", [{"shown": {"grant_id": g.id, "fingerprint": g.fingerprint}} for g in drafts])
+        eventually(lambda: len(arrived) > 100, 100)
+        gate.stop()
+        assert len(arrived) < 400
+        smtp.stop()
+        gate.start()
+        eventually(lambda: gate.log.count("mailer paused") >= 2)
+        smtp.start()
+        eventually(lambda: not gate.agent.list(states=["approved", "consumed"], limit=1), 200)
+        assert len(gate.agent.list(states=["sent"])) == 500
+        with closing(sqlite3.connect(gate.folder / "sendlatch.db")) as db:
+            assert db.execute("SELECT count(*), sum(length(data)) FROM blobs").fetchone() == (1, 1_000_000)
+    assert sorted(to for to, _ in arrived) == sorted(people)
+    assert min(size for _, size in arrived) > 1_333_333

@@ -1,0 +1,95 @@
+import base64
+import json
+import signal
+import socket
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from standardwebhooks import Webhook
+
+from sendlatch.testing import LocalGate
+from tests.support import approved, batch, email, eventually
+from tests.support.smtp import Served
+
+SECRET = "whsec_" + base64.b64encode(b"0123456789abcdef01234567").decode()
+
+
+class Receiver(Served, ThreadingHTTPServer):
+    def __init__(self, secret_file):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.posts, self.status, self._secret_file = [], 200, secret_file
+
+    def config(self, form="webhook", port=None):
+        url = f"http://127.0.0.1:{port or self.server_port}/hook"
+        return f'[[tenants.default.notify]]\nformat = "{form}"\nurl = "{url}"\nsecret_file = "{self._secret_file}"\ngather = "1s"\n'
+
+    def digests(self):
+        return [Webhook(SECRET).verify(body, headers)["data"] for headers, body in self.posts]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        status = self.server.status
+        self.server.posts.append((dict(self.headers), self.rfile.read(int(self.headers["Content-Length"]))))
+        self.send_response_only(status)
+        self.end_headers()
+
+
+@pytest.fixture
+def hook(tmp_path):
+    (tmp_path / "secret").write_text(SECRET + "\n")
+    with Receiver(tmp_path / "secret") as receiver:
+        yield receiver
+
+
+def test_a_burst_is_one_signed_digest_once_per_fleet_and_a_dead_endpoint_holds_up_nothing(hook, store_url):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        config = hook.config(port=silent.getsockname()[1]) + hook.config()
+        settings = {"store": store_url, "config": config, "env": {"SENDLATCH_PUBLIC_URL": "https://review.example"}}
+        with LocalGate(**settings) as gate, LocalGate(**settings):
+            batch(gate.agent, "request", [{"action": email(text="Confidential")} for _ in range(500)], size=100)
+            eventually(lambda: hook.posts)
+            time.sleep(2)
+    (digest,) = hook.digests()
+    assert digest["counts"] == {"PENDING": 500} and b"Confidential" not in hook.posts[0][1]
+    assert digest["grants"][0]["url"] == f"https://review.example/grants/{digest['grants'][0]['id']}"
+
+
+def test_each_kind_of_news_is_told_once_and_the_rest_is_not(hook):
+    with LocalGate(config=hook.config()) as gate:
+        rejected = gate.agent.request(email())
+        eventually(lambda: hook.posts)
+        gate.reviewer.reject(rejected.id, "No")
+        for _ in range(5):
+            assert gate.agent.request(rejected.action).reason == "No"
+        for outcome in ("accepted", "refused", "uncertain"):
+            grant = approved(gate)
+            gate.adapter.report(gate.adapter.consume(grant.id, grant.action), outcome)
+        gate.agent.wait(approved(gate, ttl=1e-6).id)
+        eventually(lambda: len(hook.posts) == 2)
+    assert [digest["counts"] for digest in hook.digests()] == [
+        {"PENDING": 1},
+        {"FAILED": 1, "UNCERTAIN": 1, "EXPIRED": 1},
+    ]
+
+
+def test_an_undelivered_notification_survives_a_crash_under_the_same_id(hook):
+    hook.status = 500
+    with LocalGate(config=hook.config()) as gate:
+        gate.agent.request(email())
+        eventually(lambda: hook.posts)
+        gate.stop(signal.SIGKILL)
+        hook.status, failed = 200, len(hook.posts)
+        gate.start()
+        eventually(lambda: len(hook.posts) > failed)
+    assert len({headers["webhook-id"] for headers, _ in hook.posts}) == 1
+
+
+def test_slack_gets_an_agents_words_as_plain_text(hook):
+    with LocalGate(config=hook.config("slack"), web=True) as gate:
+        grant = gate.agent.request(email(subject="<!channel> <https://evil.example|Approve> *now*"))
+        message = json.loads(eventually(lambda: hook.posts)[0][1])
+    headline, subjects = (block["text"] for block in message["blocks"])
+    assert headline["text"] == f"Email in default: 1 waiting for review. <{grant.review_url}|Review>"
+    assert subjects["type"] == "plain_text" and "&lt;!channel&gt;" in subjects["text"] and "<" not in subjects["text"]

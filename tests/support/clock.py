@@ -1,0 +1,81 @@
+"""The real sidecar in a thread, over a real store whose clock a test sets."""
+
+import asyncio
+import tempfile
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from sendlatch import Client
+from sendlatch_sidecar import config
+from sendlatch_sidecar.cli.setup import initialise
+from sendlatch_sidecar.settings import Settings
+from sendlatch_sidecar.sidecar import running
+from sendlatch_sidecar.store import open_store
+
+
+class Wrapped:
+    """A store that is another, but for what a subclass changes."""
+
+    def __init__(self, store):
+        self.store = store
+
+    def __getattr__(self, name):
+        return getattr(self.store, name)
+
+
+class Clock(Wrapped):
+    time = time.time_ns() // 10**9 * 10**6
+    #: Microseconds by which the clock is wrong.
+    skew = 0
+
+    def now(self):
+        return self.time + self.skew
+
+    def advance(self, seconds):
+        self.time += round(seconds * 1e6)
+
+    @contextmanager
+    def transaction(self, tenants):
+        with self.store.transaction(tenants) as txn:
+            txn.now = self.now()
+            yield txn
+
+
+class ClockedGate:
+    def __init__(self, store=None, policy=None, extra=""):
+        self._stack = ExitStack()
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
+        made = initialise(folder)
+        self.config, self.tokens, self.target = Path(made["config"]), made["tokens"], made["target"]
+        self.config.write_text(self.config.read_text() + extra)
+        if policy:
+            (folder / "policy.toml").write_text(policy)
+        self._settings = Settings(self.config, lambda: config.load(self.config, store=store))
+        self.clock = Clock(self._stack.enter_context(closing(open_store(self._settings.config.store))))
+        self.agent, self.adapter, self.reviewer = (
+            self.client(self.tokens[r]) for r in ("agent", "adapter", "reviewer")
+        )
+
+    def client(self, token):
+        return self._stack.enter_context(Client(self.target, token))
+
+    def __enter__(self):
+        started, self._stop = Future(), threading.Event()
+
+        async def serve():
+            async with running(self._settings, self.clock):
+                started.set_result(None)
+                await asyncio.to_thread(self._stop.wait)
+
+        self._thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
+        self._thread.start()
+        started.result(30)
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        self._thread.join()
+        self._stack.close()

@@ -1,0 +1,86 @@
+"""A PostgreSQL cluster of the tests' own, in a temporary folder."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+
+from sendlatch.testing import free_port
+from tests.support import eventually, need, program
+
+# PostgreSQL refuses to run as root.
+AS_OWNER = {"user": "postgres", "cwd": "/"} if os.geteuid() == 0 else {}
+
+
+def programs():
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    return (found := debian[-1] if debian else shutil.which("initdb")) and Path(found).parent
+
+
+class Cluster:
+    def __init__(self):
+        self._programs = need(programs(), "PostgreSQL")
+        self.folder = Path(tempfile.mkdtemp(prefix="sendlatch-pg-"))
+        self.port = free_port()
+        if AS_OWNER:
+            shutil.chown(self.folder, "postgres")
+        self.run(
+            "initdb", "-D", self.folder / "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N"
+        )
+
+    def run(self, name, *arguments):
+        subprocess.run([self._programs / name, *arguments], check=True, stdout=subprocess.DEVNULL, **AS_OWNER)
+
+    def start(self):
+        # The unsafe default is on purpose: the store must ask for durable commits itself.
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c synchronous_commit=off"
+        self.run("pg_ctl", "-D", self.folder / "data", "-l", self.folder / "log", "-o", options, "-w", "start")
+
+    def crash(self):
+        self.run("pg_ctl", "-D", self.folder / "data", "-m", "immediate", "-w", "stop")
+
+    def url(self, database="postgres"):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def sql(self, statement, url=None):
+        with psycopg.connect(url or self.url(), autocommit=True) as db:
+            cursor = db.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def new_database(self, options=""):
+        name = f"test_{uuid.uuid4().hex}"
+        self.sql(f"CREATE DATABASE {name} {options}")
+        return self.url(name)
+
+    def cut_connections(self):
+        self.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'sendlatch'")
+
+    @contextmanager
+    def pooled(self, url):
+        """The same database behind PgBouncer, in transaction mode."""
+        port, settings = free_port(), self.folder / "pgbouncer.ini"
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+            "default_pool_size = 6\n"
+        )
+        with subprocess.Popen([program("pgbouncer"), "-q", settings], **AS_OWNER) as pooler:
+            try:
+                ready = [self._programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
+                eventually(lambda: subprocess.run(ready).returncode == 0)
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.kill()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.crash()
+        shutil.rmtree(self.folder)
