@@ -1,6 +1,7 @@
 """Bounds what each principal has in flight, so that none can starve the others or fill the memory."""
 
 import asyncio
+import time
 from collections import defaultdict
 
 from sendlatch.errors import Busy, LimitExceeded
@@ -9,6 +10,8 @@ from sendlatch_sidecar.core.terms import Limits
 
 #: Up to this size, a message is handled on the event loop and bounded by the number of calls alone.
 SMALL = 64 * 1024
+_LARGE = 4 * 2**20
+_COOL_OFF = 0.5
 
 
 class Share:
@@ -19,17 +22,28 @@ class Share:
         # A message's size is unknown until it has been read, so only a few are read at once.
         self.reading = asyncio.Semaphore(4)
         self.working = asyncio.Semaphore(2)
+        self.batching = asyncio.Semaphore(4)
+        self._deaf_until = 0.0
+
+    def refused(self, size: int) -> None:
+        """Reading a large message only to refuse it costs everyone time, so the next few are refused unread."""
+        if size > _LARGE:
+            self._deaf_until = time.monotonic() + _COOL_OFF
+
+    def check_cooled(self) -> None:
+        if self._deaf_until and time.monotonic() < self._deaf_until:
+            raise Busy("A large message of this principal's was over a limit a moment ago. Try again shortly.")
 
 
 class Caller:
     """One call of an authenticated principal. `leave` gives back what it holds."""
 
-    __slots__ = ("_admission", "_watch", "bytes", "principal", "returned", "share", "trace")
+    __slots__ = ("_admission", "_watch", "bytes", "principal", "received", "returned", "share", "trace")
 
     def __init__(self, admission: "Admission", share: Share, principal: Principal, trace: str, watch: bool) -> None:
         self._admission, self._watch = admission, watch
         self.share, self.principal, self.trace = share, principal, trace
-        self.bytes = self.returned = 0
+        self.bytes = self.received = self.returned = 0
 
     def hold(self, size: int) -> None:
         """Counts large content against the limits. A lone call always fits, so every email can be served."""

@@ -73,10 +73,8 @@ def test_an_adapter_never_sends_twice(server, smtp, victim):
                 eventually(lambda: not gate.reviewer.list(states=["consumed"]))
         judge(gate, server, smtp, grants)
         if victim == "connection" and isinstance(server, BreakingRelay):
-            assert {step for step, g in grants.items() if gate.agent.get(g.id).state is State.UNCERTAIN} == {
-                "dot",
-                "accepted",
-            }
+            doubtful = {step for step, grant in grants.items() if gate.agent.get(grant.id).state is State.UNCERTAIN}
+            assert doubtful - {"body"} == {"dot", "accepted"}  # A short body leaves with its dot close behind.
 
 
 @pytest.mark.parametrize("victim", ["sidecar", "connection"])

@@ -63,7 +63,8 @@ def test_a_flood_harms_only_its_sender(store_url, flood):
             stored = store._read("SELECT coalesce(sum(length(data)), 0) FROM blobs")[0][0]
             audited = len(store.events("default", 0, 10**6))
         print(
-            f"{flood}: {dict(answers)}, +{grown:.0f} MiB, {stored // MIB} MiB stored, {audited} events; the other tenant's slowest of {len(waits)} calls {max(waits):.2f} s"
+            f"{flood}: {dict(answers)}, +{grown:.0f} MiB, {stored // MIB} MiB stored, {audited} events; "
+            f"the other tenant's slowest of {len(waits)} calls {max(waits):.2f} s"
         )
 
         allowed = {

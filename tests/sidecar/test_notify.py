@@ -22,7 +22,8 @@ class Receiver(Served, ThreadingHTTPServer):
 
     def config(self, form="webhook", port=None):
         url = f"http://127.0.0.1:{port or self.server_port}/hook"
-        return f'[[tenants.default.notify]]\nformat = "{form}"\nurl = "{url}"\nsecret_file = "{self._secret_file}"\ngather = "1s"\n'
+        keys = {"format": form, "url": url, "secret_file": self._secret_file, "gather": "1s"}
+        return "[[tenants.default.notify]]\n" + "".join(f'{key} = "{value}"\n' for key, value in keys.items())
 
     def digests(self):
         return [Webhook(SECRET).verify(body, headers)["data"] for headers, body in self.posts]

@@ -13,8 +13,8 @@ import psycopg
 from sendlatch.testing import free_port
 from tests.support import eventually, need, program
 
-# PostgreSQL refuses to run as root.
-AS_OWNER = {"user": "postgres", "cwd": "/"} if os.geteuid() == 0 else {}
+# PostgreSQL refuses to run as root. Popen's own `user` forks in a way that gRPC's threads can crash.
+AS_OWNER = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"] * (os.geteuid() == 0)
 
 
 def programs():
@@ -34,7 +34,7 @@ class Cluster:
         )
 
     def run(self, name, *arguments):
-        subprocess.run([self._programs / name, *arguments], check=True, stdout=subprocess.DEVNULL, **AS_OWNER)
+        subprocess.run([*AS_OWNER, self._programs / name, *arguments], check=True, stdout=subprocess.DEVNULL, cwd="/")
 
     def start(self):
         # The unsafe default is on purpose: the store must ask for durable commits itself.
@@ -69,7 +69,7 @@ class Cluster:
             f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
             "default_pool_size = 6\n"
         )
-        with subprocess.Popen([program("pgbouncer"), "-q", settings], **AS_OWNER) as pooler:
+        with subprocess.Popen([*AS_OWNER, program("pgbouncer"), "-q", settings], cwd="/") as pooler:
             try:
                 ready = [self._programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
                 eventually(lambda: subprocess.run(ready).returncode == 0)

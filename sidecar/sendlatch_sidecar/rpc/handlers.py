@@ -125,7 +125,8 @@ class Handlers:
         return handle
 
     async def _batch(self, caller: Caller, message: gate_pb2.BatchRequest) -> gate_pb2.BatchResponse:
-        results = await self._engine.run_all(caller, self._gate.batch(caller, message))
+        async with caller.share.batching:
+            results = await self._engine.run_all(caller, self._gate.batch(caller, message))
         response = gate_pb2.BatchResponse()
         for item, result in zip(message.items, results, strict=True):
             if isinstance(result, SendlatchError):
@@ -161,9 +162,11 @@ class Handlers:
 
     async def _read(self, caller: Caller, context: Context, kind: type[Message]) -> Any:
         async with caller.share.reading:
+            caller.share.check_cooled()
             data = await context.read()
         if not isinstance(data, bytes):
             raise Invalid("The call has no message, or one over limits.action_bytes.")
+        caller.received = len(data)
         caller.hold(len(data))
         try:
             return await self._engine.work_for(caller, kind.FromString, data) if caller.bytes else kind.FromString(data)
@@ -175,6 +178,8 @@ class Handlers:
     def _refusal(self, method: str, caller: Caller | None, error: Exception, started: float) -> tuple[Any, ...]:
         failure = error if isinstance(error, SendlatchError) else internal_error(error)
         reason = ErrorReason(failure.reason.value)
+        if caller and reason in (ErrorReason.BUSY, ErrorReason.LIMIT):
+            caller.share.refused(caller.received)
         by, trace = (caller.principal.name, caller.trace) if caller else ("", "")
         self._throttle.warn("refused", trace, method=method, reason=reason.name, by=by)
         if self._observe:

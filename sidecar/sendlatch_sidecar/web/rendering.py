@@ -22,7 +22,7 @@ def _finalize(value: Any) -> Any:
 
 def _marked(text: str) -> Markup:
     """A body, with what was invisible highlighted."""
-    return Markup(re.sub(r"\[U\+[0-9A-F]{4,5}\]", r"<mark>\g<0></mark>", escape(visible(text))))
+    return Markup(re.sub(r"\[U\+[0-9A-F]{4,5}\]", r"<mark>\g<0></mark>", str(escape(visible(text)))))
 
 
 def _when(time: Timestamp | str) -> Markup:

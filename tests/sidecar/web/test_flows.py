@@ -149,9 +149,7 @@ def test_a_stale_tab_cannot_approve_what_has_since_changed(gate, page):
     expect(page.get_by_text("This has changed since you opened it")).to_be_visible()
     expect(page.get_by_role("button", name="Approve")).to_be_disabled()
     with page.expect_navigation():  # As a tab that slept through the warning would.
-        page.evaluate(
-            "() => { const button = document.querySelector('[value=approve]'); button.disabled = false; button.click() }"
-        )
+        page.evaluate("() => { const b = document.querySelector('[value=approve]'); b.disabled = false; b.click() }")
     expect(page.get_by_role("alert").first).to_contain_text("is SUPERSEDED")
 
 
@@ -206,7 +204,7 @@ def test_hostile_text_in_every_field_stays_inert_and_nothing_leaves_the_page(gat
     away = f"http://127.0.0.1:{smtp.port}"
     line = f"</title></textarea>\"'><script>alert(1)</script><img src={away} onerror=alert(1)>\u202e{{{{7*7}}}}"
     markup = (
-        f'{line}\x1b[2J<form action="{away}"><input autofocus onfocus=alert(1)><button>Approve</button></form>'
+        f'{line}\x1b[2J<form action="{away}"><input autofocus onfocus=alert(1)><button>OK</form>'
         f'<meta http-equiv=refresh content="0;url={away}"><link rel=stylesheet href="{away}"><base href="{away}">'
         f'<style>@import "{away}"; p {{ background: u\\72l({away}) }}</style><p style="background:url({away})">x</p>'
         f'<iframe src="{away}"></iframe><svg onload=alert(1)><image href="{away}"/></svg><video poster="{away}"></video>'

@@ -1,0 +1,158 @@
+"""`make bench`: every target in one run, as medians of interleaved rounds."""
+
+import argparse
+import json
+import os
+import platform
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from sendlatch.v1.audit_pb2 import GetCheckpointRequest
+from tests.bench import lives, probes, seed, servers, wide
+from tests.bench.servers import Missing, of, sidecar
+from tests.bench.targets import ROWS
+from tests.support.postgres import Cluster, programs
+
+BATCH = {"callers": 8, "calls": 400, "each": 32}
+
+
+class Bench:
+    """Each group starts its servers, and gives the measurements that one round of it takes."""
+
+    def __init__(self, folder, stored):
+        self.folder, self.stored, self.missing = folder, stored, set()
+        self.load = self.optional(lambda: servers.Generator(folder))
+
+    def optional(self, start):
+        try:
+            return start()
+        except Missing as missing:
+            self.missing.add(str(missing))
+
+    def postgres(self, stack):
+        if programs():
+            return stack.enter_context(Cluster()).new_database()
+        return self.missing.add("postgres")
+
+    def peers(self, stack):
+        if not self.load:
+            return
+        started = (
+            self.optional(partial(stack.enter_context, peer(self.folder)))
+            for peer in (servers.echo, servers.vault, servers.etcd)
+        )
+        echo, vault, etcd = started
+        gate = of(stack.enter_context(sidecar()))
+        fleet = (url := self.postgres(stack)) and of(stack.enter_context(sidecar(store=url)))
+        for name, mode, server, size in [
+            ("echo64", "echo", echo, {"callers": 64, "calls": 10_000}),
+            ("consume64", "consume", gate, {"callers": 64, "calls": 6000}),
+            ("postgres64", "consume", fleet, {"callers": 64, "calls": 6000}),
+            ("vault64", "vault", vault, {"callers": 64, "calls": 2000}),
+            ("etcd64", "etcd", etcd, {"callers": 64, "calls": 8000}),
+            ("batch", "consume", gate, BATCH),
+            ("postgres_batch", "consume", fleet, BATCH),
+            ("etcd_nested", "etcd", etcd, BATCH),
+            ("echo1", "echo", echo, {"callers": 1, "calls": 3000}),
+            ("consume1", "consume", gate, {"callers": 1, "calls": 1500}),
+            ("vault1", "vault", vault, {"callers": 1, "calls": 400}),
+        ]:
+            if server:
+                yield name, partial(self.load, mode, server, **size)
+
+    def lives(self, stack):
+        gate = stack.enter_context(sidecar())
+        yield "life_async", partial(lives.with_async_client, gate, 1000)
+        yield "langgraph", partial(lives.with_langgraph, self.folder, 400)
+        yield "life_sync", partial(lives.with_client, gate, 1000)
+
+    def million(self, stack):
+        gates = {name: stack.enter_context(sidecar(web=True)) for name in ("empty", "full")}
+        seed.fill(gates["full"], f"sqlite:{gates['full'].folder}/sendlatch.db", self.stored)
+        gates["full"].reviewer.call(GetCheckpointRequest())  # In real use, the chain is checked as it grows.
+        for mode in ("consume", "request", "inbox"):
+            for name, gate in gates.items():
+                if mode == "inbox":
+                    yield f"{name}_inbox", partial(probes.inbox, gate)
+                elif self.load:
+                    yield f"{name}_{mode}", partial(self.load, mode, of(gate), callers=64, calls=4000)
+        yield "full_reads", partial(wide.reads, gates["full"])
+
+    def footprint(self, stack):
+        yield "mb5", partial(probes.attachment, 5)
+        yield "mb25", partial(probes.attachment, 25)
+        yield "idle", probes.idle
+        yield "import", partial(probes.importing, "sendlatch")
+        yield "import_base", partial(probes.importing, "grpc, google.protobuf.timestamp_pb2")
+
+    def wake(self, stack):
+        yield "wake_same", partial(probes.wake_up, f"sqlite:{self.folder}/wake.db", across=False)
+        yield "wake_sqlite", partial(probes.wake_up, f"sqlite:{self.folder}/wake.db", across=True)
+        if url := self.postgres(stack):
+            yield "wake_postgres", partial(probes.wake_up, url, across=True)
+
+
+def summary(values):
+    return {"median": statistics.median(values), "low": min(values), "high": max(values)}
+
+
+def judged(row, taken):
+    ours, theirs = taken.get(row.measure), taken.get(row.over) if row.over else None
+    if not ours or (row.over and not theirs):
+        return {"label": row.label, "verdict": "not measured"}
+    found = summary([one / other for one, other in zip(ours, theirs, strict=True)] if theirs else ours)
+    met = (row.least or 0) <= found["median"] <= (row.most or float("inf"))
+    target = f">= {row.least}" if row.least else f"<= {row.most}" if row.most else ""
+    return {"label": row.label, **found, "target": target, "verdict": target and ("met" if met else "MISSED")}
+
+
+def main():
+    groups = ["peers", "lives", "million", "footprint", "wake"]
+    parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=groups, action="append")
+    parser.add_argument("--stored", type=int, default=1_000_000, help="grants in the full store; a million take 8 GB")
+    parser.add_argument(
+        "--wide", action="store_true", help="in place of the targets, time every interface on large inputs"
+    )
+    options = parser.parse_args()
+    taken = defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), options.stored)
+        if options.wide:
+            return wide.main(bench, options.json)
+        for group in options.only or groups:
+            with ExitStack() as stack:
+                measurements = list(getattr(bench, group)(stack))
+                for number in range(options.rounds):
+                    print(f"{group}: round {number + 1} of {options.rounds}", file=sys.stderr)
+                    for name, measure in measurements:
+                        for figure, value in measure().items():
+                            taken[f"{name}.{figure}"].append(value)
+
+    rows, figures = [judged(row, taken) for row in ROWS], {name: summary(values) for name, values in taken.items()}
+    machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+    if options.json:
+        return print(
+            json.dumps(
+                {"machine": machine, "missing": sorted(bench.missing), "rows": rows, "figures": figures}, indent=2
+            )
+        )
+    print(machine, *(f"missing: {name} is not installed" for name in sorted(bench.missing)), "", sep="\n")
+    for name, figure in figures.items():
+        print("{:46}{median:10.2f}  ({low:.2f} to {high:.2f})".format(name, **figure))
+    print()
+    for row in rows:
+        found = "{median:10.2f}  ({low:.2f} to {high:.2f})  {target}".format(**row) if "median" in row else ""
+        print(f"{row['label']:46}{found:44} {row['verdict']}")
+    return None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+"""Single measurements of a sidecar: size, latency and footprint."""
+
+import os
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+
+from sendlatch import Attachment, State
+from tests.bench.lives import email
+from tests.bench.servers import sidecar
+from tests.support import approved, batch, eventually, memory
+from tests.support.smtp import ScriptedSmtp
+
+
+def milliseconds(call, repeats=1):
+    def once():
+        started = time.perf_counter()
+        call()
+        return (time.perf_counter() - started) * 1000
+
+    return statistics.median(once() for _ in range(repeats))
+
+
+def signed_in(gate):
+    http = httpx.Client(base_url=gate.url, trust_env=False, timeout=120)
+    http.post("/login", data={"token": gate.tokens["reviewer"]})
+    return http
+
+
+def inbox(gate):
+    """With 200 pending, so that the page is full."""
+    gate.reviewer.revoke_all(tenant="default", task="bench")
+    if not gate.reviewer.list(states=["pending"], limit=1):
+        batch(gate.agent, "request", [{"action": email()} for _ in range(200)])
+    with signed_in(gate) as http:
+        assert http.get("/").text.count("data-row") == 50
+        return {"ms": milliseconds(lambda: http.get("/").raise_for_status(), 30)}
+
+
+def attachment(megabytes):
+    """Request, approve and consume it on a fresh sidecar, while another caller consumes small emails."""
+    with sidecar() as gate, ThreadPoolExecutor(1) as pool:
+        small = batch(gate.reviewer, "approve", [{"whole": {"action": email(actor="agent")}} for _ in range(600)], 20)
+        action = email(attachments=Attachment(filename="big.bin", content=os.urandom(megabytes * 10**6)))
+        idle, waits = memory(gate.process.pid), []
+        big = pool.submit(milliseconds, lambda: gate.adapter.consume(approved(gate, action).id, action))
+        while not big.done():
+            grant = small.pop().grant
+            waits.append(milliseconds(lambda grant=grant: gate.adapter.consume(grant.id, grant.fingerprint)))
+            time.sleep(0.005)
+        peak = (memory(gate.process.pid, "VmHWM") - idle) * 2**20 / (megabytes * 10**6)
+        return {
+            "ms_per_mb": big.result() / megabytes,
+            "peak": peak,
+            "slowest_small_ms": max(waits),
+            "small_ms": statistics.median(waits),
+        }
+
+
+class TimingSmtp(ScriptedSmtp):
+    def __init__(self):
+        super().__init__()
+        self.first_command = None
+        self.heard = threading.Event()
+
+    async def handle_MAIL(self, server, session, envelope, address, options):
+        self.first_command, envelope.mail_from = time.perf_counter(), address
+        self.heard.set()
+        return "250 OK"
+
+
+def wake_up(store, across):
+    """From the start of Approve to `wait` returning, and to MAIL FROM at the server."""
+    senders = '[tenants.default.mail]\nsenders = ["*@acme.example"]'
+    with (
+        TimingSmtp() as smtp,
+        sidecar(store=store, mail=smtp.url) as near,
+        sidecar(senders, store=store) as far,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        reviewer, to_agent, to_smtp = (far if across else near).reviewer, [], []
+        for number in range(15):
+            grant = near.agent.request(email())
+            waiting = pool.submit(lambda grant=grant: (near.agent.wait(grant.id).state, time.perf_counter()))
+            time.sleep(0.1 + number * 0.003)
+            started = time.perf_counter()
+            reviewer.approve(grant.id, grant.fingerprint)
+            assert waiting.result()[0] is State.APPROVED
+            to_agent.append(waiting.result()[1] - started)
+
+            grant = near.agent.request(email(), send=True)
+            smtp.heard.clear()
+            time.sleep(0.05 + number * 0.003)
+            started = time.perf_counter()
+            reviewer.approve(grant.id, grant.fingerprint)
+            assert smtp.heard.wait(10) and near.agent.wait(grant.id, 10).state is State.SENT
+            to_smtp.append(smtp.first_command - started)
+    return {"agent_ms": statistics.median(to_agent) * 1000, "smtp_ms": statistics.median(to_smtp) * 1000}
+
+
+def cpu_seconds(pid):
+    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def idle(seconds=8):
+    """After it has served an email and signed a checkpoint, so with all that it loads in ordinary use."""
+    with sidecar(env={"SENDLATCH_AUDIT__EVERY": "2s"}) as gate:
+        approved(gate)
+        eventually(lambda: '"checkpoint"' in gate.log)
+        resident = memory(gate.process.pid) * 2**20 / 1e6
+        gate.stop()
+        gate.env = {}
+        ready = milliseconds(gate.start)
+        time.sleep(1)
+        before = cpu_seconds(gate.process.pid)
+        time.sleep(seconds)
+        return {
+            "mb": resident,
+            "ready_ms": ready,
+            "cpu_percent": (cpu_seconds(gate.process.pid) - before) / seconds * 100,
+        }
+
+
+def importing(modules):
+    code = f"import time; t = time.perf_counter(); import {modules}; print(time.perf_counter() - t)"
+    return {
+        "ms": statistics.median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)) * 1000
+    }

@@ -1,0 +1,42 @@
+"""The rows of docs/performance.md. A measure is NAME.FIGURE, and a row is one measure or the ratio of two."""
+
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    label: str
+    measure: str
+    over: str | None = None
+    least: float | None = None
+    most: float | None = None
+
+
+ROWS = [
+    Row("Consume, 64 callers / Vault", "consume64.rate", "vault64.rate", least=3),
+    Row("Consume, 64 callers / echo", "consume64.rate", "echo64.rate", least=0.65),
+    Row("Consume, 64 callers / etcd", "consume64.rate", "etcd64.rate"),
+    Row("Consume, 1 caller / Vault", "consume1.rate", "vault1.rate", least=4),
+    Row("Consume, 1 caller, p50 / echo", "consume1.p50_ms", "echo1.p50_ms", most=2.5),
+    Row("Batch / etcd", "batch.rate", "etcd64.rate", least=2),
+    Row("Batch / Vault", "batch.rate", "vault64.rate", least=10),
+    Row("Batch / etcd, nested", "batch.rate", "etcd_nested.rate"),
+    Row("Whole life, AsyncClient / LangGraph", "life_async.rate", "langgraph.rate", least=2),
+    Row("Whole life, Client / LangGraph", "life_sync.rate", "langgraph.rate", least=2),
+    Row("PostgreSQL / SQLite, Consume", "postgres64.rate", "consume64.rate", least=0.7),
+    Row("PostgreSQL / SQLite, Batch", "postgres_batch.rate", "batch.rate", least=0.7),
+    Row("Consume, empty / a million stored", "empty_consume.rate", "full_consume.rate", most=1.25),
+    Row("Request, empty / a million stored", "empty_request.rate", "full_request.rate", most=1.25),
+    Row("Inbox, a million stored / empty", "full_inbox.ms", "empty_inbox.ms", most=1.25),
+    Row("25 MB / 5 MB, time per MB", "mb25.ms_per_mb", "mb5.ms_per_mb", most=1.25),
+    Row("25 MB, peak above idle / size", "mb25.peak", most=5),
+    Row("25 MB, slowest small Consume meanwhile, ms", "mb25.slowest_small_ms"),
+    *(
+        Row(f"Approval to {whom}, {where}, ms", f"wake_{name}.{whom.lower()}_ms", most=50)
+        for name, where in (("same", "one sidecar"), ("sqlite", "two on SQLite"), ("postgres", "two on PostgreSQL"))
+        for whom in ("agent", "SMTP")
+    ),
+    Row("Idle, resident MB", "idle.mb", most=80),
+    Row("Idle, ready in ms", "idle.ready_ms", most=1000),
+    Row("Idle, % of a core", "idle.cpu_percent", most=0.5),
+    Row("import sendlatch / grpc and protobuf", "import.ms", "import_base.ms", most=1.5),
+]
