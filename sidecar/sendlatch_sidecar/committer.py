@@ -20,6 +20,9 @@ T = TypeVar("T")
 Events = list[dict[str, Any]]
 
 _GROUP = 512
+_MOST_GATHERED = 20
+_BUSY_GROUP = 6
+_LULL = 0.002
 
 
 class _Facts:
@@ -141,37 +144,57 @@ class Committer:
         self._on_commit, self._on_fault = on_commit, on_fault
         self._loop = asyncio.get_running_loop()
         # Its length is bounded by what the gate lets each principal have in flight.
-        self._queue: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
+        self._gathered: list[_Job] = []
+        self._deadline: asyncio.TimerHandle | None = None
+        self._last_group = 0
         self._thread = threading.Thread(target=self._run, name="committer", daemon=True)
         self._thread.start()
 
     def submit(self, commands: Sequence[Command]) -> "asyncio.Future[list[Answer]]":
         """Cancelling the wait does not cancel the commit."""
         future = self._loop.create_future()
-        self._queue.put(_Job(future, commands))
+        self._gathered.append(_Job(future, commands))
+        # A commit costs several times what a command does. Under load, which the size of the last group
+        # shows, commands are gathered for as long as they keep coming. A few callers never wait.
+        if self._last_group < _BUSY_GROUP or len(commands) > 1 or len(self._gathered) >= _MOST_GATHERED:
+            self._hand_over()
+        else:
+            if self._deadline:
+                self._deadline.cancel()
+            self._deadline = self._loop.call_later(_LULL, self._hand_over)
         return future
+
+    def _hand_over(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        if self._gathered:
+            self._queue.put(self._gathered)
+        self._gathered, self._deadline = [], None
 
     def write(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         """Runs another kind of write in its turn, so that it cannot starve the commands."""
         future = self._loop.create_future()
-        self._queue.put(_Job(future, work=work))
+        self._queue.put([_Job(future, work=work)])
         return future
 
     async def stop(self) -> None:
+        self._hand_over()
         self._queue.put(None)
         await asyncio.to_thread(self._thread.join)
 
     def _run(self) -> None:
-        while job := self._queue.get():
-            # It never waits for a fuller group: the time of one commit is what gathers the next.
-            jobs, size = [job], len(job.commands)
+        while jobs := self._queue.get():
+            size = sum(len(job.commands) for job in jobs)
             while size < _GROUP and not self._queue.empty():
-                if (job := self._queue.get()) is None:
+                if (more := self._queue.get()) is None:
                     self._queue.put(None)
                     break
-                jobs.append(job)
-                size += len(job.commands)
+                jobs += more
+                size += sum(len(job.commands) for job in more)
+                del more
             if size:
+                self._last_group = len(jobs)
                 self._commit([job for job in jobs if not job.work])
             for job in jobs:
                 if job.work:
@@ -216,4 +239,4 @@ class Committer:
         if isinstance(results[0], Unavailable):
             self._on_fault(results[0])
         elif events:
-            self._on_commit(events)
+            self._loop.call_soon(self._on_commit, events)  # After the callers have been answered.

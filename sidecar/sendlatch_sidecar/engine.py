@@ -78,7 +78,7 @@ class Engine:
                     else:
                         others[index] = step
 
-            ready = []
+            ready, value, step = [], None, ()  # Nothing here may keep a large email alive.
             if work:
                 ready += zip(work, await self.work_for(caller, _attempt_each, work.values()), strict=True)
                 for _, value in ready:

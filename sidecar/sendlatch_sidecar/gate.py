@@ -182,11 +182,11 @@ class Gate:
 
         email = b""
         if message.HasField("action"):
-            action = message.action
-            action.tenant, action.actor = action.tenant or who.only_tenant, action.actor or who.only_actor
+            spell = partial(_spelled, message.action, who)
             # Bytes that hash to the approved fingerprint are its canonical bytes, whoever wrote them. So the
             # quick serializer is tried first, and the canonical encoder only if that does not match.
-            email, command.fingerprint = (yield Work(partial(_spelled, action))) if caller.bytes else _spelled(action)
+            email, command.fingerprint = (yield Work(spell)) if caller.bytes else spell()
+            del spell
         elif not _FINGERPRINT.fullmatch(message.fingerprint):
             raise Invalid("Consume needs the action, or its fingerprint in 64 lowercase hex digits.")
 
@@ -204,14 +204,16 @@ class Gate:
 
         assert isinstance(answer, c.Claimed)
         record, response = answer.record, pb.ConsumeResponse()
-        message.ClearField("action")
+        render = message.render
+        del message  # It may hold a large email, of which the reply makes further copies.
         claim = response.claim
         claim.grant_id, claim.fingerprint, claim.token = record.id, command.fingerprint, token
         claim.message_id, claim.idempotency_key = record.message_id, f"sendlatch-{record.id}"
         claim.lease.seconds, claim.lease.nanos = answer.lease // SECOND, answer.lease % SECOND * 1000
         claim.date.seconds = record.attempts[0].at // SECOND
         claim.canonical = email
-        if message.render:
+        del email
+        if render:
             try:
                 yield Work(partial(_render, claim))
             except SendlatchError as error:
@@ -288,7 +290,8 @@ def _edited(original: Record, content: bytes, action: EmailAction) -> pb.Request
     return pb.RequestRequest(action=action, note=original.note, send=original.send)
 
 
-def _spelled(action: EmailAction) -> tuple[bytes, str]:
+def _spelled(action: EmailAction, who: Principal) -> tuple[bytes, str]:
+    action.tenant, action.actor = action.tenant or who.only_tenant, action.actor or who.only_actor
     email = action.SerializeToString()
     return email, canonical.digest([email])
 

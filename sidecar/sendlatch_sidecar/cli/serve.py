@@ -1,7 +1,9 @@
 """`serve` and `health`."""
 
 import asyncio
+import ctypes
 import gc
+import platform
 import shlex
 import signal
 import sys
@@ -18,6 +20,8 @@ from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, ConfigFile, MailUrl, S
 if TYPE_CHECKING:
     from sendlatch_sidecar.settings import Settings
 
+_M_MMAP_THRESHOLD = -3
+
 
 def serve(
     config: ConfigFile = DEFAULT_CONFIG,
@@ -29,6 +33,9 @@ def serve(
 ) -> None:
     """Run the sidecar until SIGTERM or Ctrl-C."""
     import uvloop
+
+    # structlog would load Rich, for tracebacks that are never logged, at a tenth of the memory and start-up time.
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
 
     from sendlatch_sidecar import logs
     from sendlatch_sidecar.settings import Settings
@@ -57,6 +64,9 @@ def serve(
 
 
 def _tune() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each thread keeps the memory of the largest email that it has handled.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 256 * 1024)
     gc.freeze()  # What was made at start-up lives for good, and need not be scanned again.
     gc.set_threshold(10_000, 10, 10)
     sys.setswitchinterval(0.001)  # How long work on one large email can keep a small call waiting, each time.

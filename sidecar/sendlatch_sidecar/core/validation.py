@@ -88,7 +88,7 @@ def _local_fault(local: str) -> str:
         return "the part before the @ is not in Unicode's composed form (NFC)"
     try:
         # The domain is checked apart, since this library would refuse an intranet's names.
-        validate_email(f"{local}@example.com", check_deliverability=False)
+        validate_email(f"{local}@a.bc", check_deliverability=False)
     except EmailNotValidError as error:
         return str(error).rstrip(".")
     return ""

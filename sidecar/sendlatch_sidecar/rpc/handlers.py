@@ -95,10 +95,10 @@ class Handlers:
         plan = None if method == "Batch" else self._plans[method]
 
         async def answer(caller: Caller, context: Context) -> Message:
-            message = await self._read(caller, context, kind)
             if plan:
-                return await self._engine.run(caller, plan(caller, message))  # type: ignore[no-any-return]
-            return await self._batch(caller, message)
+                # Only the plan holds the message, so that it can let go of a large one.
+                return await self._engine.run(caller, plan(caller, await self._read(caller, context, kind)))  # type: ignore[no-any-return]
+            return await self._batch(caller, await self._read(caller, context, kind))
 
         async def handle(_: Any, context: Context) -> bytes:
             started, caller = time.perf_counter(), None

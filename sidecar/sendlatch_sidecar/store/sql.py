@@ -17,7 +17,7 @@ MIGRATIONS = [
     """
     CREATE TABLE heads (tenant {name} PRIMARY KEY, seq BIGINT NOT NULL, hash TEXT NOT NULL) {narrow};
     CREATE TABLE events (
-        tenant {name}, seq BIGINT NOT NULL, grant_id {name}, line {bytes}, PRIMARY KEY (tenant, seq));
+        tenant {name}, seq BIGINT NOT NULL, grant_id {name}, line {bytes}, PRIMARY KEY (tenant, seq)) {narrow};
     CREATE INDEX events_by_grant ON events (grant_id, seq);
     CREATE TABLE grants (
         id {name} PRIMARY KEY, tenant {name}, actor {name}, task {name}, fingerprint {name},
