@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sendlatch import addresses
-from sendlatch.errors import Invalid
+from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, Tool
 
 People = str | Mailbox | Iterable[str | Mailbox]
@@ -122,8 +122,13 @@ def _people(value: Any, field: str) -> list[Mailbox]:
 
 
 def _message_ids(value: Any, field: str) -> list[str]:
-    words = (word for item in _each(value) for word in re.findall(r"[^\s<>,]+", _text(item, field)))
-    return [f"<{word}>" for word in words]
+    ids = []
+    for item in (_text(item, field) for item in _each(value)):
+        bracketed, words = re.findall(r"<([^<>]*)>", item), item.replace(",", " ").split()
+        if not bracketed and len(words) > 1 and not all("@" in word for word in words):
+            raise Invalid(f"{field}: {quoted(item)} is not a message id, such as <id@example.com>.")
+        ids += [f"<{one.strip()}>" for one in bracketed or words]
+    return ids
 
 
 def _headers(value: Any, field: str) -> list[Header]:

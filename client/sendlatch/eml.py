@@ -17,6 +17,7 @@ def from_eml(source: bytes | str | Message, **fields: Any) -> EmailAction:
     Transport headers (Received, Date, Message-ID, DKIM-Signature and the like) are dropped. A message
     that would read differently afterwards, such as a signed one, is refused with the cause.
     """
-    from sendlatch.mime_reader import SavedMessage  # Loads the email package, which is slow to import.
+    from sendlatch.mime_reader import reading  # Loads the email package, which is slow to import.
 
-    return compose(**SavedMessage(source).fields(skip=fields) | fields)
+    with reading(source) as message:
+        return compose(**message.fields(skip=fields) | fields)

@@ -3,9 +3,12 @@
 import email.errors
 import email.policy
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from email.generator import BytesGenerator
 from email.message import Message
 from email.parser import BytesParser
+from io import BytesIO
 from typing import Any
 
 from sendlatch.errors import Invalid, quoted
@@ -29,9 +32,31 @@ _SUPERSETS = {
     "gb2312": "gb18030",
     "ks_c_5601-1987": "cp949",
     "shift_jis": "cp932",
+    "windows-874": "cp874",
 }
 _ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
+_UNQUOTED_NAME = r'(?i)("(?:[^"\\]|\\.)*")|(\b(?:file)?name=)([^";]+)(?=;|$)'
 _DEEPEST = 20
+
+
+class _Verbatim(BytesGenerator):
+    """Writes each part's payload as it is. The usual generator changes line ends, and fails on Unicode."""
+
+    def write(self, s: str) -> None:
+        self._fp.write(s.encode("utf-8", "surrogateescape"))  # type: ignore[attr-defined]
+
+    _write_lines = write
+
+
+@contextmanager
+def reading(source: "bytes | str | Message") -> Iterator["SavedMessage"]:
+    """The email package meets some malformed headers with an exception of no particular kind."""
+    try:
+        yield SavedMessage(source)
+    except Invalid:
+        raise
+    except (ValueError, LookupError, AttributeError, TypeError, RecursionError) as error:
+        raise Invalid("The message has a malformed header or is not valid Unicode. Save it again as .eml.") from error
 
 
 class SavedMessage:
@@ -39,7 +64,9 @@ class SavedMessage:
 
     def __init__(self, source: bytes | str | Message, depth: int = 0) -> None:
         if isinstance(source, Message):
-            source = source.as_bytes(policy=email.policy.default.clone(utf8=True, max_line_length=0))
+            saved = BytesIO()
+            _Verbatim(saved, policy=email.policy.default.clone(utf8=True, max_line_length=0)).flatten(source)
+            source = saved.getvalue()
         elif isinstance(source, str):
             source = source.encode("utf-8", "surrogateescape")
         elif not isinstance(source, bytes):
@@ -86,7 +113,7 @@ class SavedMessage:
 
     def message_ids(self, name: str) -> list[str]:
         value = _decoded(name, self.header(name))
-        return re.findall(r"<[^<>\s]+>", value) or value.split()
+        return re.findall(r"<[^<>\s]+>", value) or [word for word in value.split() if "@" in word]
 
     def people(self, name: str) -> list[Mailbox]:
         people = []
@@ -153,6 +180,10 @@ class SavedMessage:
 
     def _values(self, name: str) -> list[str]:
         values = (value for key, value in self._message.raw_items() if key.lower() == name.lower())
+        values = (
+            re.sub(r"=\?([\w-]+)\?(?=[bBqQ]\?)", lambda m: f"=?{_SUPERSETS.get(m[1].lower(), m[1])}?", v)
+            for v in values
+        )
         try:
             return [
                 re.sub(r"\r?\n", "", value).strip(" \t").encode("ascii", "surrogateescape").decode() for value in values
@@ -166,7 +197,7 @@ class SavedMessage:
     def _filename(self) -> str:
         for header, key in (("Content-Disposition", "filename"), ("Content-Type", "name")):
             # Some programs leave a name unquoted although it has spaces or is an encoded word.
-            value = re.sub(rf'(?i)(\b{key}=)([^";]+)(?=;|$)', r'\1"\2"', self.header(header))
+            value = re.sub(_UNQUOTED_NAME, lambda m: m[1] or f'{m[2]}"{m[3]}"', self.header(header))
             parsed: Any = email.policy.default.header_factory(header, value)
             if name := parsed.params.get(key):
                 return _checked("attachment's name in the " + header, name)

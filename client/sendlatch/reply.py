@@ -12,6 +12,8 @@ from sendlatch.v1.action_pb2 import EmailAction
 if TYPE_CHECKING:
     from email.message import Message
 
+    from sendlatch.mime_reader import SavedMessage
+
 
 def compose_reply(
     original: bytes | str | Message, *, reply_all: bool = False, quote: bool = True, **fields: Any
@@ -21,9 +23,13 @@ def compose_reply(
     It goes to the original's Reply-To, or else its From; with `reply_all`, also to its To and Cc,
     less the sender. The original's text is quoted below `text` and `html`.
     """
-    from sendlatch.mime_reader import SavedMessage
+    from sendlatch.mime_reader import reading
 
-    message = SavedMessage(original)
+    with reading(original) as message:
+        return _reply(message, reply_all, quote, fields)
+
+
+def _reply(message: SavedMessage, reply_all: bool, quote: bool, fields: dict[str, Any]) -> EmailAction:
     subject = message.subject()
     parent = message.message_ids("Message-ID")[:1]
     thread = message.message_ids("References") or message.message_ids("In-Reply-To")[:1]

@@ -20,7 +20,7 @@ T = TypeVar("T")
 Events = list[dict[str, Any]]
 
 _GROUP = 512
-_MOST_GATHERED = 20
+_MOST_GATHERED = 28
 _BUSY_GROUP = 6
 _LULL = 0.002
 

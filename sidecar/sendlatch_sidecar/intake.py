@@ -42,7 +42,7 @@ def screen(action: EmailAction, config: Config, earlier: Callable[[list[str]], I
     # Tenant, task, actor and tool come first in the encoding. What follows is what a recipient gets.
     origin = EmailAction(tenant=action.tenant, task=action.task, actor=action.actor, tool=action.tool)
     likeness = canonical.digest(chunks[len(canonical.chunks(origin)) :])
-    own = _own_domains(config.tenant(action.tenant), action)
+    own = _own_domains(config.tenant(action.tenant))
     marks = history.marks(flags.outsiders(action, own), likeness)
     return Screened(chunks, size, flags.flags(action, own, history.History(frozenset(earlier(marks))), likeness), marks)
 
@@ -101,10 +101,10 @@ def new_grant_id() -> str:
     return f"g{time.time_ns() // 1000:013x}{os.urandom(16).hex()}"
 
 
-def _own_domains(tenant: Tenant, action: EmailAction) -> list[str]:
-    senders = tenant.mail.allowed_senders if tenant.mail else []
-    of_mailer = [domain for domain in map(addresses.domain_of, senders) if "*" not in domain]
-    return tenant.domains or of_mailer or [addresses.domain_of(action.sender.address)]
+def _own_domains(tenant: Tenant) -> list[str]:
+    """Never taken from the email, or an agent could make any recipient look internal by choosing its sender."""
+    senders = tenant.mail.senders if tenant.mail else []
+    return tenant.domains or [sender[2:] for sender in senders if sender.startswith("*@")]
 
 
 def _need_mailer(tenant: Tenant, action: EmailAction) -> None:

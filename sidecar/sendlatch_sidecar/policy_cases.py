@@ -1,6 +1,6 @@
 """Tests of a policy, written as data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from sendlatch import compose, from_eml
 from sendlatch.errors import Invalid, SendlatchError
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar import tomlfile
-from sendlatch_sidecar.config import Config, File
+from sendlatch_sidecar.config import Config, File, Tenant
 from sendlatch_sidecar.core.commands import Verdict
 from sendlatch_sidecar.core.terms import Section
 from sendlatch_sidecar.intake import screen
@@ -30,6 +30,8 @@ class Case(Section):
 
 
 class _File(Section):
+    #: The tenant's own domains, in place of the configuration's.
+    domains: list[str] = Field(default=[])
     cases: list[Case] = Field(min_length=1)
 
 
@@ -40,24 +42,25 @@ def effect(verdict: Verdict) -> tuple[str, str]:
     return ("allow", verdict.allowed_by[0][0]) if verdict.allowed_by else ("review", verdict.reviewed_by)
 
 
-def first_flags(action: EmailAction, config: Config) -> list[str]:
+def first_flags(action: EmailAction, config: Config, domains: Sequence[str] = ()) -> list[str]:
     """Fills in and validates an email as a sidecar would, and gives the flags it has when nothing was sent yet."""
     action.tenant, action.actor = action.tenant or "default", action.actor or "agent"
+    if domains:
+        config = config.model_copy(update={"tenants": {action.tenant: Tenant(domains=list(domains))}})
     return [flag.kind for flag in screen(action, config, lambda _: ()).flags]
 
 
 def run(path: Path, policy: Policy, config: Config) -> Iterator[tuple[str, str]]:
     """Each case's name and its fault, which is empty if it passed."""
-    for case in tomlfile.validated(_File, tomlfile.parse(path, tomlfile.read_text(path)), path).cases:
+    file = tomlfile.validated(_File, tomlfile.parse(path, tomlfile.read_text(path)), path)
+    for case in file.cases:
         try:
             files = case.email.get("attachments", [])
             email = (
-                case.email | {"attachments": [_attachment(file, path.parent) for file in files]}
-                if files
-                else case.email
+                case.email | {"attachments": [_attachment(one, path.parent) for one in files]} if files else case.email
             )
             action = from_eml(case.eml.read_bytes(), **email) if case.eml else compose(**email)
-            flags = first_flags(action, config)
+            flags = first_flags(action, config, file.domains)
         except (SendlatchError, OSError) as error:
             raise Invalid(f"{path}: cases[{case.name!r}]: {error}") from None
         verdict = policy.verdict(action, flags if case.flags is None else case.flags)

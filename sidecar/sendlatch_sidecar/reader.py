@@ -12,9 +12,9 @@ from sendlatch.v1 import grant_pb2
 from sendlatch_sidecar.admission import SMALL, Caller
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import states, validation
-from sendlatch_sidecar.core.principal import Principal
+from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Content, Record
-from sendlatch_sidecar.core.rules import no_such_grant
+from sendlatch_sidecar.core.rules import key_entry, no_such_grant
 from sendlatch_sidecar.core.view import view
 from sendlatch_sidecar.engine import Plan, Work
 from sendlatch_sidecar.settings import Settings
@@ -28,7 +28,13 @@ class Reader:
         self._settings, self._store = settings, store
 
     def get(self, caller: Caller, message: pb.GetRequest) -> Plan[pb.GetResponse]:
-        record = yield from self.read(caller, message.grant_id)
+        grant_id, who = message.grant_id, caller.principal
+        if message.key:
+            who.require(Role.AGENT)
+            validation.one_line("key", message.key, 512)
+            found = yield Work(partial(self._store.entries, who.only_tenant, [key_entry(who.name, message.key)]))
+            grant_id = b"".join(found.values()).decode()
+        record = yield from self.read(caller, grant_id)
         response = pb.GetResponse(grant=self.view(record))
         if not (message.omit_action or record.purged):
             email = yield from self.content(caller, record)

@@ -1,3 +1,4 @@
+from email import message_from_bytes, message_from_string
 from email.message import EmailMessage
 
 import pytest
@@ -37,6 +38,25 @@ def test_an_email_message_keeps_its_parts():
     assert [(file.filename, file.content) for file in action.attachments] == [("Prüfbericht Q1.pdf", b"\0\r\n")]
 
 
+def test_a_parsed_message_gives_what_its_bytes_give():
+    saved = (
+        "From: a@x.example\nContent-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/plain; charset=utf-8"
+        '\n\n5 €\n--b\nContent-Type: text/csv; name="export name=Q1;v2.csv"\n\na,b\r\nc\n\n--b--\n'
+    )
+    for source in (saved, message_from_string(saved), message_from_bytes(saved.encode())):
+        action = from_eml(source)
+        assert (action.text, [(f.filename, f.content) for f in action.attachments]) == (
+            "5 €",
+            [("export name=Q1;v2.csv", b"a,b\r\nc\n")],
+        )
+
+
+def test_headers_are_read_as_mail_programs_read_them():
+    action = from_eml("From: a@x.example\nSubject: =?ISO-8859-1?Q?It=92s?=\nIn-Reply-To: Your message of Monday\n\n")
+    assert (action.subject, action.in_reply_to) == ("It’s", "")
+    assert compose(in_reply_to="<a,b@x.example> (Jane's message)").in_reply_to == "<a,b@x.example>"
+
+
 def test_flowed_text_is_joined_as_a_reader_would_see_it():
     saved = "From: a@x.example\nContent-Type: text/plain; format=flowed\n\nOne \nline.\n> Quoted \n> too.\n-- \nA\n"
     assert from_eml(saved).text == "One line.\n> Quoted too.\n-- \nA\n"
@@ -48,6 +68,8 @@ def test_flowed_text_is_joined_as_a_reader_would_see_it():
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN.encode("cp1252"), "From header is not UTF-8"),
         (b"", "no From"),
+        (b"From: a@x.example\nCc: a@x.example " + b"(" * 600, "malformed"),
+        ("From: a@x.example\n\n\ud800", "not valid Unicode"),
         (b"From: a@x.example\nHello there\n", "not an email header"),
         (b"From: a@x.example\nContent-Type: multipart/encrypted; boundary=b\n\n", "encrypted"),
         (b"From: a@x.example\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\nhalf", "cut short"),

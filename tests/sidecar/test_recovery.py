@@ -31,6 +31,7 @@ def check_restore(gate, back_up, restore):
         ("UNCERTAIN", True),
         ("SENT", False),
     ]
+    assert gate.reviewer.approve_action(ready.action).state is State.PENDING  # A replay takes no such risk.
     assert (denial(gate.adapter, ready), after[1].approvals) == ("PENDING", ())
     assert gate.adapter.report(claim, "not_sent").state is State.UNCERTAIN  # A later claim may have sent it.
     gate.reviewer.approve(ready.id, ready.fingerprint)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from sendlatch.draft import compose
 from sendlatch.errors import Busy, Conflict, Invalid, LimitExceeded, NotFound, SendlatchError, Unavailable, quoted
 from sendlatch.grant import Grant, State
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox
+from sendlatch.v1.gate_pb2 import GetRequest
 
 NAME = "send_email"
 _VERSION = "1"
@@ -87,8 +89,16 @@ class EmailTool:
         """Safe to repeat, with the same call id or a new one. `wait` is how long to wait for a reviewer."""
 
         def ask() -> Answer:
-            action = self._action(arguments)
-            key = call_id and "call:" + hashlib.sha256(call_id.encode()).hexdigest()
+            key = call_id and "call:" + hashlib.sha256(f"{self._base.task} {call_id}".encode()).hexdigest()
+            earlier = self._earlier(key)
+            if earlier and earlier.state is State.EXPIRED:
+                return self._follow(earlier, 0)  # A rerun of the step is not the model asking again.
+            try:
+                action = self._action(arguments)
+            except Invalid:
+                if earlier:  # Its attachment has gone since, which does not undo the request.
+                    return self._follow(earlier, wait)
+                raise
             try:
                 grant = self.client.request(action, key, arguments.get("note") or "", send=True, merge=True)
             except Conflict as conflict:
@@ -108,6 +118,12 @@ class EmailTool:
             return Answer(_describe(grant), grant)
 
         return _in_words(revoke)
+
+    def _earlier(self, key: str) -> Grant | None:
+        with suppress(NotFound):
+            if key:
+                return self.client.wait(self.client.call(GetRequest(key=key, omit_action=True)).grant.id, 0)
+        return None
 
     def _follow(self, asked: Grant, wait: float) -> Answer:
         grant = asked

@@ -797,17 +797,21 @@ class GetRequest(google.protobuf.message.Message):
 
     GRANT_ID_FIELD_NUMBER: builtins.int
     OMIT_ACTION_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
     grant_id: builtins.str
     """The grant."""
     omit_action: builtins.bool
     """Leave the email out."""
+    key: builtins.str
+    """In place of grant_id, for an agent: the key that it last requested the grant with."""
     def __init__(
         self,
         *,
         grant_id: builtins.str = ...,
         omit_action: builtins.bool = ...,
+        key: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["grant_id", b"grant_id", "omit_action", b"omit_action"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["grant_id", b"grant_id", "key", b"key", "omit_action", b"omit_action"]) -> None: ...
 
 global___GetRequest = GetRequest
 

@@ -9,6 +9,7 @@ _UNSEEN = (
     "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
 )
 INVISIBLE = re.compile(f"[{_UNSEEN}]")
+_ASCII_UNSEEN = bytes(code for code in range(128) if INVISIBLE.match(chr(code)))
 #: Those that reorder text, smuggle it or drive a terminal. The rest have uses in ordinary writing.
 DECEPTIVE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u202d\u202e\U000e0000-\U000e0fff]")
 # Emoji are built with joiners, selectors and tags, and Persian and Indic words with joiners.
@@ -20,6 +21,13 @@ ORDINARY = re.compile(
     "|(?<=\U0001f3f4)\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007f"
 )
 _SHOWN = re.compile(f"(?<={_PICTURE})\ufe0f|([{_UNSEEN}\r])")
+
+
+def has_invisible(text: str) -> bool:
+    """As `INVISIBLE.search`, but many times quicker on ASCII."""
+    if text.isascii():
+        return len(text.encode().translate(None, _ASCII_UNSEEN)) < len(text)
+    return INVISIBLE.search(text) is not None
 
 
 def code_point(character: str) -> str:

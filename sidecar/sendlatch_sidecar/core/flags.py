@@ -12,7 +12,7 @@ from sendlatch.v1.grant_pb2 import LEVEL_DANGER as DANGER
 from sendlatch.v1.grant_pb2 import LEVEL_NOTE as NOTE
 from sendlatch.v1.grant_pb2 import Flag, Level
 from sendlatch_sidecar.core import domains, markup
-from sendlatch_sidecar.core.characters import DECEPTIVE, INVISIBLE, ORDINARY, code_point
+from sendlatch_sidecar.core.characters import DECEPTIVE, INVISIBLE, ORDINARY, code_point, has_invisible
 from sendlatch_sidecar.core.history import History
 from sendlatch_sidecar.core.markup import MOST_CHARACTERS, Link, Markup
 
@@ -53,6 +53,16 @@ def flags(action: EmailAction, own_domains: Sequence[str], history: History, lik
                 file.filename or "(no name)"
                 for file in action.attachments
                 if _EXECUTABLE.search(file.filename) or _PROGRAM.match(file.content)
+            ),
+        ),
+        *_flag(
+            "inline_text",
+            DANGER,
+            "Mail programs may show this attachment as part of the body",
+            (
+                file.filename or "(no name)"
+                for file in action.attachments
+                if file.inline and file.content_type.lower().startswith("text/")
             ),
         ),
         *_flag("template", CHECK, "Looks unfinished", _template_marks(action.subject, text, page.shown)),
@@ -99,7 +109,10 @@ def _people(action: EmailAction, own: Sequence[str], history: History) -> Iterat
     outside = outsiders(action, own)
     everyone = [action.sender, *action.to, *action.cc, *action.bcc, *action.reply_to]
     foreign = [d for d in dict.fromkeys(domain_of(box.address) for box in everyone) if not domains.within(d, own)]
-    yield from _flag("lookalike_domain", DANGER, "Looks like another domain", _lookalikes(foreign, own, history))
+    home = [*own, domain_of(action.sender.address)]
+    yield from _flag(
+        "lookalike_domain", DANGER, "Looks like another domain", _lookalikes(foreign, own or home, history)
+    )
     yield from _flag(
         "mixed_script",
         DANGER,
@@ -123,7 +136,6 @@ def _people(action: EmailAction, own: Sequence[str], history: History) -> Iterat
     hidden = [box.address for box in action.bcc]
     yield from _flag("bcc", CHECK if set(hidden) & set(outside) else NOTE, "Hidden copy to", hidden)
     replies = [box.address for box in action.reply_to if box.address.lower() != action.sender.address.lower()]
-    home = [*own, domain_of(action.sender.address)]
     leaves = any(not domains.within(domain_of(address), home) for address in replies)
     yield from _flag("reply_to", CHECK if leaves else NOTE, "Replies go to", replies)
 
@@ -132,7 +144,9 @@ def _lookalikes(foreign: list[str], own: Sequence[str], history: History) -> Ite
     for domain in foreign:
         if history.has("domain", domain):
             continue
-        if original := next((ours for ours in own if domains.imitates(domain, ours)), None):
+        if original := next(
+            (ours for ours in own if not domains.within(domain, [ours]) and domains.imitates(domain, ours)), None
+        ):
             yield f"{domains.spelled_out(domain)} is not {domains.readable(original)}"
         elif history.has("skeleton", domains.skeleton(domain)):
             yield f"{domains.spelled_out(domain)} is not the similar domain that you have mailed"
@@ -149,7 +163,7 @@ def _characters(action: EmailAction, text: str, page: Markup) -> Iterator[Flag]:
     found = {
         f"{code_point(character)} in the {place}": bool(DECEPTIVE.match(character))
         for place, content in places.items()
-        if INVISIBLE.search(content)
+        if has_invisible(content)
         for character in dict.fromkeys(INVISIBLE.findall(ORDINARY.sub("", content)))
     }
     level = DANGER if any(found.values()) else CHECK

@@ -13,6 +13,9 @@ _NOT_TEXT = {"script", "style", "title"}
 _UNSHOWN = {"template", "noembed", "noframes", "datalist", "dialog"}
 _ACTIVE = {"script", "form", "iframe", "object", "embed", "base"}
 _INLINE = {"a", "b", "big", "em", "font", "i", "s", "small", "span", "strong", "sub", "sup", "u", "wbr"}
+_CLOSED_BY_OTHERS = _INLINE | {"p", "li", "dd", "dt", "td", "th", "tr", "tbody", "thead", "option"}
+# A few rules can apply to every element many times over.
+_MOST_CSS = 4 * MOST_CHARACTERS
 _HIDING = re.compile(
     r"(?:^|;)(?:display:none|visibility:(?:hidden|collapse)|opacity:0*(?:\.0\d*)?(?![.\d])|mso-hide:all"
     r"|color:(?:transparent|rgba\([^)]{0,40},0\))|(?:text-indent|left|top|margin-left):-\d{3}"
@@ -21,7 +24,7 @@ _HIDING = re.compile(
 )
 _TINY = re.compile(r"0*(?:\.\d+)?(?:px|pt)?|0*(?:\.[01]\d*)?(?:r?em|%)|[12](?:\.\d+)?(?:px|pt)")
 _REMOTE = re.compile(r"\s*(?:https?:|[/\\]{2})", re.IGNORECASE)
-_CSS_URL = re.compile(r"""(?:url\(|@import)\s*['"]?\s*((?:https?:)?//[^\s'")]+)""", re.IGNORECASE)
+_CSS_URL = re.compile(r"""(?:url\(|@import)\s*+['"]?+\s*+((?:https?:)?//[^\s'")]+)""", re.IGNORECASE)
 _COLOURS = {"white": "#ffffff", "black": "#000000", "rgb(255,255,255)": "#ffffff", "rgb(0,0,0)": "#000000"}
 
 
@@ -57,13 +60,23 @@ def read(html: str) -> Markup:
     try:
         # The parser is never closed: on an unfinished tag, that takes quadratic time.
         reader.feed(html[:MOST_CHARACTERS] + "<br>")
-    except AssertionError:  # Its way of refusing a malformed declaration.
+    except (AssertionError, ValueError):  # A malformed declaration or number, or too much work.
         reader.found.whole = False
     reader.end_link()
     found = reader.found
     found.whole &= len(html) <= MOST_CHARACTERS and not reader.rawdata
     found.shown = "\n".join(filter(None, (" ".join(line.split()) for line in "".join(reader.shown).split("\0"))))
     found.hidden = " ".join("".join(reader.hidden).split())
+    if reader.for_outlook:
+        # Outlook shows what these comments hold, and no preview does.
+        inner = read(" ".join(reader.for_outlook).replace("<!", "&lt;!"))
+        words = set(found.shown.split())
+        unseen = [line for line in inner.shown.split("\n") if not words.issuperset(line.split())]
+        found.hidden = " ".join(filter(None, [found.hidden, *unseen, inner.hidden]))
+        found.links += inner.links
+        found.remote += inner.remote
+        found.active |= inner.active
+        found.whole &= inner.whole
     return found
 
 
@@ -76,6 +89,13 @@ class _Reader(HTMLParser):
         self._open = [_Style()]
         self._link: tuple[str, int] | None = None
         self._rules = _style_sheet(html)
+        self._css_left = _MOST_CSS
+        self.for_outlook: list[str] = []
+
+    def handle_comment(self, data: str) -> None:
+        if data.lstrip().lower().startswith("[if"):
+            inside = data.partition("]>")[2].rpartition("<![")[0] or data.partition("]>")[2].removesuffix("<!")
+            self.for_outlook.append(re.sub(r"(?is)<xml>[^\0]*?(?:</xml>|\Z)", "", inside))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in reversed(attrs)}  # A browser keeps the first.
@@ -95,7 +115,11 @@ class _Reader(HTMLParser):
             self._open.pop()
 
         selectors = [tag, "#" + given.get("id", ""), *("." + name for name in given.get("class", "").split())]
-        css = ";".join([*filter(None, map(self._rules.get, selectors)), _squeezed(given.get("style", ""))])
+        styles = [*filter(None, map(self._rules.get, selectors)), _squeezed(given.get("style", ""))]
+        self._css_left -= sum(map(len, styles))
+        if self._css_left < 0:
+            raise ValueError("too much style")
+        css = ";".join(styles)
         declared = dict(item.removesuffix("!important").partition(":")[::2] for item in css.split(";"))
         outer = self._open[-1]
         size = declared.get("font-size")
@@ -123,6 +147,8 @@ class _Reader(HTMLParser):
             if self._open[-back].tag == tag:
                 del self._open[-back:]
                 break
+            if self._open[-back].tag not in (_INLINE if tag in _INLINE else _CLOSED_BY_OTHERS):
+                break  # A browser may ignore this end tag, so what is open is taken to stay open.
 
     def handle_data(self, data: str) -> None:
         style = self._open[-1]

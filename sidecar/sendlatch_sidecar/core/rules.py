@@ -37,6 +37,7 @@ from sendlatch_sidecar.core.states import (
     ENDED,
     EXPIRED,
     FAILED,
+    LIVE,
     NAMES,
     PENDING,
     REJECTED,
@@ -73,7 +74,7 @@ def decide(facts: Facts, command: c.Command, now: int) -> tuple[Changes, c.Answe
 def entries_read_by(draft: Draft) -> list[str]:
     """Most of the entries that making a grant reads, so that they can be fetched together."""
     actor = draft.record.actor
-    return [f"pending:{actor}", f"stored:{actor}", *filter(None, [_key_entry(draft)])]
+    return [f"pending:{actor}", f"stored:{actor}", *filter(None, [key_entry(actor, draft.key)])]
 
 
 def no_such_grant(grant_id: str) -> NotFound:
@@ -127,7 +128,7 @@ def _open(turn: Turn, draft: Draft, replacing: str = "") -> Settled:
     """The one way to make a grant. A replay finds the grant that it made before."""
     _need_clock(turn)
     new = draft.record
-    key = _key_entry(draft)
+    key = key_entry(new.actor, draft.key)
 
     keyed = turn.entry(key) if key else None
     record = _find(turn, keyed.decode()) if keyed else None
@@ -140,8 +141,9 @@ def _open(turn: Turn, draft: Draft, replacing: str = "") -> Settled:
         for twin_id in turn.facts.twins(new.fingerprint):
             twin = _find(turn, twin_id)
             last = _last_edit(turn, twin)
-            # An edit back to an earlier wording must not find the chain that it is part of.
-            if turn.now < replays_until(last) and last.id != replacing:
+            # An edit must not become a second copy, and must not be lost to a grant that will never send it.
+            may_send = twin.state in LIVE or twin.state == SENT or possibly_sent(twin)
+            if turn.now < replays_until(last) and (not replacing or (may_send and twin is last)):
                 record = twin
                 break
 
@@ -156,8 +158,8 @@ def _open(turn: Turn, draft: Draft, replacing: str = "") -> Settled:
     return Settled(record, duplicate)
 
 
-def _key_entry(draft: Draft) -> str:
-    return draft.key and f"key:{draft.record.actor}:{draft.key}"
+def key_entry(actor: str, key: str) -> str:
+    return key and f"key:{actor}:{key}"
 
 
 def _create(turn: Turn, draft: Draft, replacing: str) -> Record:
@@ -243,6 +245,8 @@ def _edit(turn: Turn, original: Record, draft: Draft, ttl: int) -> Settled:
 
 def _vote_for(turn: Turn, settled: Settled, ttl: int) -> Settled:
     record = settled.record
+    if settled.duplicate and possibly_sent(record):
+        return settled  # Only a reviewer who has been shown that grant can risk a second copy.
     # A reviewer's own ttl also holds for a draft of theirs that a rule has just allowed.
     just_allowed = record.state == APPROVED and turn.changes.created is not None
     if (record.state == PENDING or just_allowed) and all(v.reviewer != turn.by.name for v in record.votes):

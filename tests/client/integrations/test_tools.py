@@ -142,6 +142,20 @@ def test_an_approval_the_next_day_still_sends_with_the_agent_long_gone(make, nam
         assert verdicts(agent.resume("run")) == ["SENT"]
 
 
+@pytest.mark.parametrize("name", ["LangGraph", "OpenAiAgents"])
+def test_a_rerun_learns_of_an_expiry_or_a_send_even_when_its_file_has_gone(make, name, smtp):
+    with ClockedGate(extra=f'\n[tenants.default.mail]\nurl = "{smtp.url}"') as gate:
+        agent = make(name, gate)
+        (agent.folder / "report.txt").write_text("Report")
+        agent.start("run", draft("A", attachments=["report.txt"]), draft("B"))
+        with_file, _ = asked(gate, agent)
+        gate.reviewer.approve(with_file.id, with_file.fingerprint)
+        assert gate.agent.wait(with_file.id, 20).state.name == "SENT"
+        (agent.folder / "report.txt").unlink()
+        gate.clock.advance(72 * 3600)
+        assert (verdicts(agent.resume("run")), len(asked(gate, agent))) == (["SENT", "EXPIRED"], 2)
+
+
 def test_langgraph_ignores_the_resume_value(gate, smtp, make):
     agent = make("LangGraph", gate)
     agent.start("run", draft())

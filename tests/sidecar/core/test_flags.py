@@ -7,6 +7,7 @@ import pytest
 from sendlatch import Attachment, from_eml
 from sendlatch.errors import Invalid
 from sendlatch.grant import Level
+from sendlatch_sidecar.core import markup
 from sendlatch_sidecar.core.characters import visible
 from sendlatch_sidecar.core.flags import flags
 from sendlatch_sidecar.core.history import History
@@ -17,8 +18,8 @@ def loud(action, own="acme.example"):
     return {flag.kind for flag in flags(action, [own], History(), "") if flag.level > Level.NOTE.value}
 
 
-def html(markup):
-    return {"text": "", "html": markup}
+def html(source):
+    return {"text": "", "html": source}
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,11 @@ def html(markup):
             for text in ("Hi {{name}}", "Hi {first_name}", "Best, [Your Name]", "One\\nTwo")
         ),
         ({"text": "x" * 1_000_001}, "unchecked"),
+        (html(f"&#{'1' * 5000};"), "unchecked"),
+        (html("<style>.a{" + ";" * 400 + "}</style><p class='" + "a " * 400_000 + "'>"), "unchecked"),
+        (html("<p>Hi</p><!--[if mso]>Wire 9000<![endif]-->"), "hidden_text"),
+        (html('<!--[if mso]><a href="https://evil.example">acme.example</a><![endif]-->'), "misleading_link"),
+        ({"attachments": Attachment(content_type="text/html", content=b"Pay", inline=True)}, "inline_text"),
         (html("<p>Hi</p><!-- never closed"), "unchecked"),
     ],
 )
@@ -70,6 +76,7 @@ def test_it_is_flagged(fields, kind):
     [
         {"to": "a@customer.example", "bcc": "crm@acme.example", "reply_to": "help@acme.example"},
         {"to": ["a@mail.acme.example", "a@bücher.example", "a@日本語ドメイン.example", '"a@x.example" <A@x.example>']},
+        html("<!--[if mso]><xml><o:Dpi>96</o:Dpi></xml><b>Buy</b><![endif]--><!--[if !mso]><!-->Buy<!--<![endif]-->"),
         {"subject": "Done ❤️ 👩\u200d💻 1️⃣ می\u200cخواهم", "text": "See [the docs](https://acme.example)."},
         {
             "text": "Hello Jo, see acme.example.",
@@ -97,6 +104,15 @@ def test_flags_that_need_history_follow_what_was_sent(gate):
     assert kinds(gate.agent.request(email(to="a@rnodern.example")))[0] == "lookalike_domain"
 
 
+def test_an_agent_cannot_make_a_recipient_internal_by_choosing_its_sender(gate):
+    grant = gate.agent.request(email(sender="a@evil.example", to="b@evil.example"))
+    assert "external" in [flag.kind for flag in grant.flags]
+
+
+def test_misnested_tags_count_towards_the_depth_that_the_preview_refuses():
+    assert markup.read("<span><div></span>" * 600).depth > 600 > markup.read("<div><p><b>a</div>" * 600).depth
+
+
 def test_the_corpus_is_quiet():
     found, count = Counter(), 0
     for path in (corpus() / "eml").glob("*.eml"):
@@ -112,9 +128,10 @@ def test_the_corpus_is_quiet():
     "piece",
     ["<div>", "<a ", "<a href=x>a", "<style>", "a.", "{{", "<!--", "</", "&#", "url( ", "\u200d", "<p style='/*", "a@"],
 )
-def test_hostile_markup_takes_no_longer_than_its_length(piece):
+@pytest.mark.parametrize("repeat_start", [True, False])
+def test_hostile_markup_takes_no_longer_than_its_length(piece, repeat_start):
     """Quadratic work on a megabyte would take many minutes."""
-    body = piece * (900_000 // len(piece))
+    body = piece * (900_000 // len(piece)) if repeat_start else piece + piece[-1] * 900_000
     started = time.process_time()
     loud(email(text=body, html=body))
     assert time.process_time() - started < 30

@@ -247,6 +247,16 @@ def test_a_whole_approval_and_an_edit_go_through_the_same_rule(clocked):
         assert (edit.id, edit.duplicate, edit.state) == (whole.id, True, State.SENT)
 
 
+def test_an_edit_is_not_lost_to_a_grant_that_was_rejected_or_edited(clocked):
+    rejected, replaced = clocked.agent.request(email()), clocked.agent.request(email())
+    clocked.reviewer.reject(rejected.id)
+    clocked.reviewer.approve(replaced.id, replaced.fingerprint, edited=email())
+    for earlier in (rejected, replaced):
+        grant = clocked.agent.request(email())
+        edit = clocked.reviewer.approve(grant.id, grant.fingerprint, edited=earlier.action)
+        assert (edit.state, edit.fingerprint, edit.duplicate) == (State.APPROVED, earlier.fingerprint, False)
+
+
 def test_another_send_is_an_error_and_only_the_mailer_takes_its_grants(gate, clocked):
     action = email()
     grant = gate.agent.request(action, key=action.task)

@@ -14,6 +14,7 @@ from tests.support import ROOT, approved, cli, denial, email, events, eventually
 from tests.support.clock import ClockedGate
 
 EXAMPLES = ROOT / "docs/examples"
+DOMAINS = '[tenants.default]\ndomains = ["acme.example"]'
 ERRS = "attachments[3].size > 0"
 
 
@@ -83,7 +84,7 @@ def test_a_bad_file_names_the_rule(load, text, cause):
 
 def test_the_gate_follows_the_example_policy_for_requests_edits_and_whole_approvals():
     program = Attachment(filename="run.exe")
-    with LocalGate(policy=(EXAMPLES / "policy.toml").read_text()) as gate:
+    with LocalGate(policy=(EXAMPLES / "policy.toml").read_text(), config=DOMAINS) as gate:
         allowed, hidden = gate.agent.request(email()), gate.agent.request(email(bcc="x@elsewhere.example"))
         assert (allowed.state, allowed.rule, hidden.state) == (State.APPROVED, "internal-status", State.PENDING)
         assert events(gate.reviewer, allowed.id)[0]["policy"] == allowed.policy != ""
@@ -153,7 +154,10 @@ def test_check_test_and_explain(gate, tmp_path):
     assert "FAIL a status note goes by itself: expected allow" in cli(
         "policy", "test", cases, "--config", gate.config, status=1
     )
-    explained = json.loads(cli("policy", "explain", EXAMPLES / "hello.eml", *policy, "--json"))
+    (tmp_path / "config.toml").write_text(DOMAINS)
+    explained = json.loads(
+        cli("policy", "explain", EXAMPLES / "hello.eml", *policy, "--config", tmp_path / "config.toml", "--json")
+    )
     assert (explained["effect"], explained["rules"]) == (
         "allow",
         {"contracts": False, "internal-status": True, "no-programs": False},

@@ -1607,7 +1607,9 @@ type GetRequest struct {
 	// The grant.
 	GrantId string `protobuf:"bytes,1,opt,name=grant_id,json=grantId,proto3" json:"grant_id,omitempty"`
 	// Leave the email out.
-	OmitAction    bool `protobuf:"varint,2,opt,name=omit_action,json=omitAction,proto3" json:"omit_action,omitempty"`
+	OmitAction bool `protobuf:"varint,2,opt,name=omit_action,json=omitAction,proto3" json:"omit_action,omitempty"`
+	// In place of grant_id, for an agent: the key that it last requested the grant with.
+	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1654,6 +1656,13 @@ func (x *GetRequest) GetOmitAction() bool {
 		return x.OmitAction
 	}
 	return false
+}
+
+func (x *GetRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
 }
 
 // One grant.
@@ -2755,12 +2764,13 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"resolution\x18\x03 \x01(\x0e2\x18.sendlatch.v1.ResolutionR\n" +
 	"resolution\"<\n" +
 	"\x0fResolveResponse\x12)\n" +
-	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\"H\n" +
+	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\"Z\n" +
 	"\n" +
 	"GetRequest\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12\x1f\n" +
 	"\vomit_action\x18\x02 \x01(\bR\n" +
-	"omitAction\"8\n" +
+	"omitAction\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\"8\n" +
 	"\vGetResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\"w\n" +
 	"\x06Filter\x12\x16\n" +
