@@ -1,0 +1,62 @@
+"""The docs' examples run, and their links and commands exist."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from sendlatch.testing import LocalGate
+from sendlatch_sidecar import config
+from tests.support import ROOT, cli, environment, eventually, program
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
+
+
+def test_the_readmes_example_sends_an_email(gate, smtp):
+    command = [sys.executable, "-c", blocks("README.md", "python")[0]]
+    with subprocess.Popen(command, env=environment(gate, "agent"), stdout=subprocess.PIPE, text=True) as process:
+        (grant,) = eventually(lambda: gate.reviewer.list(states=["pending"]))
+        gate.reviewer.approve(grant.id, grant.fingerprint)
+        assert process.communicate(timeout=60)[0].startswith("SENT")
+    assert len(smtp.received) == 1
+
+
+def test_the_python_pages_examples_run(tmp_path):
+    subprocess.run([sys.executable, "-c", "\n".join(blocks("docs/python.md", "python"))], check=True, cwd=tmp_path)
+
+
+def test_the_grpcurl_walk_through_works_by_reflection():
+    folder = program("grpcurl").rpartition("/")[0]
+    with LocalGate() as gate:
+        env = environment(gate, "agent") | {role.upper(): token for role, token in gate.tokens.items()}
+        env["PATH"] = f"{folder}:{env['PATH']}"
+        script = blocks("docs/other-languages.md", "bash")[0]
+        said = subprocess.run(
+            ["bash", "-eo", "pipefail", "-c", script], env=env, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
+    assert re.search(r"(?s)sendlatch.v1.GateService.*STATE_APPROVED.*STATE_SENT.*DENIAL_REASON_USED", said)
+
+
+def test_the_configuration_example_loads(tmp_path):
+    (tmp_path / "c.toml").write_text(blocks("docs/configuration.md", "toml")[0])
+    assert config.load(tmp_path / "c.toml").tenant("default").mail.allows("bot@acme.example")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_command_reference_matches_help():
+    def listed(*group):
+        return re.findall(r"(?m)^  ([a-z-]+) ", cli(*group, "--help").partition("Commands:")[2])
+
+    groups = ("token", "mail", "policy", "audit", "store")
+    real = {f"{name} {sub}".strip() for name in listed() for sub in (listed(name) if name in groups else [""])}
+    assert set(re.findall(r"(?m)^\| `([a-z-]+(?: [a-z-]+)?)", (ROOT / "docs/commands.md").read_text())) == real
