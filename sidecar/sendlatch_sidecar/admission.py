@@ -8,8 +8,10 @@ from sendlatch.errors import Busy, LimitExceeded
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.core.terms import Limits
 
-#: Up to this size, a message is handled on the event loop and bounded by the number of calls alone.
+#: Up to this size, messages are bounded by the number of calls alone.
 SMALL = 64 * 1024
+#: Up to this size, parsing or hashing a message takes less time than handing it to a thread.
+QUICK = 256 * 1024
 _LARGE = 4 * 2**20
 _COOL_OFF = 0.5
 
@@ -44,6 +46,11 @@ class Caller:
         self._admission, self._watch = admission, watch
         self.share, self.principal, self.trace = share, principal, trace
         self.bytes = self.received = self.returned = 0
+
+    @property
+    def heavy(self) -> bool:
+        """Whether work on its message belongs off the event loop."""
+        return self.bytes > QUICK
 
     def hold(self, size: int) -> None:
         """Counts large content against the limits. A lone call always fits, so every email can be served."""

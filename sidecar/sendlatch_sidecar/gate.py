@@ -185,7 +185,7 @@ class Gate:
             spell = partial(_spelled, message.action, who)
             # Bytes that hash to the approved fingerprint are its canonical bytes, whoever wrote them. So the
             # quick serializer is tried first, and the canonical encoder only if that does not match.
-            email, command.fingerprint = (yield Work(spell)) if caller.bytes else spell()
+            email, command.fingerprint = (yield Work(spell)) if caller.heavy else spell()
             del spell
         elif not _FINGERPRINT.fullmatch(message.fingerprint):
             raise Invalid("Consume needs the action, or its fingerprint in 64 lowercase hex digits.")

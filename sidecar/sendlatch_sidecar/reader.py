@@ -9,7 +9,7 @@ from sendlatch import canonical
 from sendlatch.errors import Forbidden, Invalid, NotFound, SendlatchError, quoted
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1 import grant_pb2
-from sendlatch_sidecar.admission import SMALL, Caller
+from sendlatch_sidecar.admission import QUICK, Caller
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import states, validation
 from sendlatch_sidecar.core.principal import Principal, Role
@@ -39,7 +39,7 @@ class Reader:
         if not (message.omit_action or record.purged):
             email = yield from self.content(caller, record)
             parse = partial(response.grant.action.ParseFromString, email)
-            (yield Work(parse)) if len(email) > SMALL else parse()
+            (yield Work(parse)) if len(email) > QUICK else parse()
         return response
 
     def page(
@@ -141,7 +141,8 @@ def queries(who: Principal, wanted: pb.Filter, only_live: bool = False) -> list[
     if only_live and not among:
         return []
     tenants = [tenant_for(who, wanted.tenant)] if wanted.tenant else who.tenants
-    return [Query(tenant, who.actor_patterns, wanted.actor, wanted.task, states=sorted(among)) for tenant in tenants]
+    actor = wanted.actor or (who.name if who.roles == {Role.AGENT} else "")
+    return [Query(tenant, who.actor_patterns, actor, wanted.task, states=sorted(among)) for tenant in tenants]
 
 
 def matches(wanted: pb.Filter, record: Record) -> bool:

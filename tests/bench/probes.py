@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -27,10 +28,11 @@ def milliseconds(call, repeats=1):
     return statistics.median(once() for _ in range(repeats))
 
 
+@contextmanager
 def signed_in(gate):
-    http = httpx.Client(base_url=gate.url, trust_env=False, timeout=120)
-    http.post("/login", data={"token": gate.tokens["reviewer"]})
-    return http
+    with httpx.Client(base_url=gate.url, trust_env=False, timeout=120) as http:
+        http.post("/login", data={"token": gate.tokens["reviewer"]})
+        yield http
 
 
 def inbox(gate):

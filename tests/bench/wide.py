@@ -90,6 +90,7 @@ def reads(gate):
     return {
         "list_ms": milliseconds(lambda: list_(limit=100)),
         "list_task_ms": milliseconds(lambda: list_(task="task-0", limit=100)),
+        "list_actor_ms": milliseconds(lambda: list_(actor="newcomer", limit=100)),
         "search_miss_ms": milliseconds(lambda: list_(search="no such words", limit=100)),
         "history_ms": milliseconds(lambda: gate.reviewer.call(audit_pb2.ListEventsRequest(grant_id=grant.id))),
         "receipt_ms": milliseconds(lambda: gate.reviewer.call(audit_pb2.GetReceiptRequest(grant_id=grant.id))),

@@ -107,7 +107,7 @@ class Handlers:
                 response = await answer(caller, context)
                 reply = (
                     await self._engine.work(response.SerializeToString)
-                    if caller.bytes
+                    if caller.heavy
                     else response.SerializeToString()
                 )
                 if self._observe:
@@ -169,7 +169,7 @@ class Handlers:
         caller.received = len(data)
         caller.hold(len(data))
         try:
-            return await self._engine.work_for(caller, kind.FromString, data) if caller.bytes else kind.FromString(data)
+            return await self._engine.work_for(caller, kind.FromString, data) if caller.heavy else kind.FromString(data)
         except DecodeError:
             raise Invalid(
                 f"The message is not a valid {kind.__name__}: it is malformed, or its text is not UTF-8."

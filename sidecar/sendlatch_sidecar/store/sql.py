@@ -1,9 +1,10 @@
 """The store in SQL, for both databases. A subclass supplies connections, locking, a clock and its dialect."""
 
 import queue
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, TypeVar
 
@@ -25,6 +26,7 @@ MIGRATIONS = [
         record {bytes});
     CREATE INDEX grants_by_state ON grants (tenant, state, id);
     CREATE INDEX grants_by_task ON grants (tenant, task, id);
+    CREATE INDEX grants_by_actor ON grants (tenant, actor, id);
     CREATE INDEX grants_by_fingerprint ON grants (fingerprint);
     CREATE INDEX grants_by_due ON grants (due_at) WHERE due_at IS NOT NULL;
     CREATE TABLE entries (tenant {name}, name {name}, value {bytes}, PRIMARY KEY (tenant, name)) {narrow};
@@ -68,6 +70,7 @@ class SqlStore(ABC):
     def __init__(self) -> None:
         self._writer: queue.LifoQueue[Connection | None] = queue.LifoQueue()
         self._readers: queue.LifoQueue[Connection | None] = queue.LifoQueue()
+        self._searching = threading.Lock()
         self._writer.put(None)
         for _ in range(_READERS):
             self._readers.put(None)
@@ -138,14 +141,16 @@ class SqlStore(ABC):
     def find(self, query: Query, limit: int) -> list[GrantRow]:
         # One ordered walk of the index for each state, merged, so the cost follows the page and not the store.
         walks = [_where(replace(query, states=[state])) for state in query.states or _STATES]
-        if query.task:
+        if query.task or (query.actor and not query.states):
             walks = [_where(query)]
         union = " UNION ALL ".join(
             f"SELECT id FROM (SELECT id FROM grants WHERE {where} ORDER BY id DESC LIMIT {limit:d}) AS walk"
             for where, _ in walks
         )
         sql = f"SELECT {_GRANT} FROM grants WHERE id IN ({union} ORDER BY id DESC LIMIT {limit:d}) ORDER BY id DESC"
-        return list(map(GrantRow._make, self._read(sql, *(value for _, values in walks for value in values))))
+        # A search may read the whole store, so searches take turns and leave a connection for the rest.
+        with self._searching if query.search else nullcontext():
+            return list(map(GrantRow._make, self._read(sql, *(value for _, values in walks for value in values))))
 
     def count(self, query: Query) -> int:
         where, values = _where(query)
@@ -313,7 +318,8 @@ def _where(query: Query) -> tuple[str, list[Any]]:
     conditions: list[tuple[str, Sequence[Any]]] = [
         ("tenant = ?", [query.tenant]),
         ("(" + " OR ".join([r"actor LIKE ? ESCAPE '\'"] * len(patterns)) + ")", patterns),
-        ("actor = ?", query.actor and [query.actor]),
+        # With states, the concatenation keeps the planner off the index of all that an actor ever sent.
+        ("actor || '' = ?" if query.states else "actor = ?", query.actor and [query.actor]),
         ("task = ?", query.task and [query.task]),
         (f"task NOT IN ({', '.join('?' * len(query.except_tasks))})", query.except_tasks),
         (f"state IN ({', '.join('?' * len(query.states))})", query.states),

@@ -208,7 +208,7 @@ def test_hostile_text_in_every_field_stays_inert_and_nothing_leaves_the_page(gat
         f"<input autofocus onfocus=alert(1)><button>OK</form>"
         f'<meta http-equiv=refresh content="0;url={away}"><link rel=stylesheet href={away}><base href={away}>'
         f'<style>@import "{away}"; p {{ background: u\\72l({away}) }}</style><p style="background:url({away})">x</p>'
-        f'<iframe src="{away}"></iframe><svg onload=alert(1)><image href="{away}"/></svg><video poster="{away}"></video>'
+        f'<iframe src="{away}"></iframe><svg onload=alert(1)><image href="{away}"/></svg><video poster={away}></video>'
         f'<a href="{away}">away</a><a href="javascript:alert(1)">script</a><img src="/logout"><img srcset="{away} 1x">'
     )
     file = Attachment(filename=f"{line}.html", content=markup.encode(), content_type="text/html")
