@@ -85,9 +85,8 @@ class Session:
             return errors.LimitExceeded(f"The email is over the sidecar's limits.action_bytes: {details}")
         if code == grpc.StatusCode.UNIMPLEMENTED:
             return errors.NotConfigured(f"The server at {self.target} does not offer this call: {details}")
-        return Unavailable(
-            f"No answer from a sidecar at {self.target}. Is `sendlatch serve` running there? ({details})"
-        )
+        cause = str(details).rpartition("last error: ")[2].partition(": ")[2].replace(f"{self.target}: ", "") or details
+        return Unavailable(f"No answer from a sidecar at {self.target}. Is `sendlatch serve` running there? ({cause})")
 
 
 def call(session: Session, request: Message) -> Steps[Any]:
@@ -327,6 +326,8 @@ def _build(kind: Callable[..., M], **fields: Any) -> M:
     try:
         return kind(**fields)
     except (TypeError, ValueError) as error:
+        if isinstance(fields.get("grant_id"), Grant):
+            raise Invalid("Pass grant.id, and not the grant.") from error
         given = ", ".join(f"{name}: {type(value).__name__}" for name, value in fields.items())
         raise Invalid(f"An argument has the wrong type or is not valid Unicode ({given}).") from error
 

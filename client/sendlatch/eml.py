@@ -9,9 +9,10 @@ from sendlatch.v1.action_pb2 import EmailAction
 
 if TYPE_CHECKING:
     from email.message import Message
+    from pathlib import Path
 
 
-def from_eml(source: bytes | str | Message, **fields: Any) -> EmailAction:
+def from_eml(source: bytes | str | Path | Message, **fields: Any) -> EmailAction:
     """The action for a message. `fields` are as for `compose`, and replace what the message says.
 
     Transport headers (Received, Date, Message-ID, DKIM-Signature and the like) are dropped. A message

@@ -5,10 +5,12 @@ import email.policy
 import re
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from difflib import SequenceMatcher
 from email.generator import BytesGenerator
 from email.message import Message
 from email.parser import BytesParser
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 from sendlatch.errors import Invalid, quoted
@@ -36,6 +38,7 @@ _SUPERSETS = {
 }
 _ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
 _UNQUOTED_NAME = r'(?i)("(?:[^"\\]|\\.)*")|(\b(?:file)?name=)([^";]+)(?=;|$)'
+_TYPED_BY_HAND = ("from", "to", "cc", "bcc", "reply-to", "subject")
 _DEEPEST = 20
 
 
@@ -49,7 +52,7 @@ class _Verbatim(BytesGenerator):
 
 
 @contextmanager
-def reading(source: "bytes | str | Message") -> Iterator["SavedMessage"]:
+def reading(source: bytes | str | Path | Message) -> Iterator["SavedMessage"]:
     """The email package meets some malformed headers with an exception of no particular kind."""
     try:
         yield SavedMessage(source)
@@ -62,19 +65,26 @@ def reading(source: "bytes | str | Message") -> Iterator["SavedMessage"]:
 class SavedMessage:
     """One message or part. Parts are cut from the source bytes, so an attached email stays as it was."""
 
-    def __init__(self, source: bytes | str | Message, depth: int = 0) -> None:
+    def __init__(self, source: bytes | str | Path | Message, depth: int = 0) -> None:
         if isinstance(source, Message):
             saved = BytesIO()
             _Verbatim(saved, policy=email.policy.default.clone(utf8=True, max_line_length=0)).flatten(source)
             source = saved.getvalue()
         elif isinstance(source, str):
             source = source.encode("utf-8", "surrogateescape")
+        elif isinstance(source, Path):
+            try:
+                source = source.read_bytes()
+            except OSError as error:
+                raise Invalid(f"Cannot read {error.filename}: {error.strerror}.") from error
         elif not isinstance(source, bytes):
-            raise Invalid(f"Expected a message's bytes or an EmailMessage, and got {type(source).__name__}.")
+            raise Invalid(f"Expected a message's bytes, a Path or an EmailMessage, and got {type(source).__name__}.")
         if depth > _DEEPEST:
             raise Invalid(f"The message has parts nested more than {_DEEPEST} deep.")
         if depth == 0:
             source = source.removeprefix(b"\xef\xbb\xbf").lstrip()
+            if b"\n" not in source:
+                source = source.replace(b"\r", b"\n")
         self._depth = depth
         head, *body = re.split(rb"(?:\A|\r?\n)\r?\n", source, maxsplit=1)
         self._body = b"".join(body)
@@ -82,12 +92,13 @@ class SavedMessage:
         if stray := self._message.get_payload(decode=True):
             assert isinstance(stray, bytes)
             raise Invalid(
-                f"This is not an email header: {quoted(stray.splitlines()[0].decode('latin-1'))}. A message "
+                f"This is not an email header: {quoted(stray.splitlines()[0].decode(errors='replace'))}. A message "
                 "is lines of `Name: value`, an empty line and the body, saved as .eml in UTF-8 or ASCII."
             )
 
     def fields(self, skip: Container[str] = ()) -> dict[str, Any]:
         """Keywords for `compose`. People in `skip` are not read, so a caller can replace a bad header."""
+        self._refuse_misspelt_headers()
         fields: dict[str, Any] = {name: self.people(h) for name, h in _PEOPLE.items() if name not in skip}
         if fields.get("sender") == []:
             raise Invalid("The message has no From header. Add one, or give a sender.")
@@ -101,6 +112,13 @@ class SavedMessage:
             "references": self.message_ids("References"),
             "headers": [(name, value) for name in ALLOWED_HEADERS if (value := self.header(name))],
         }
+
+    def _refuse_misspelt_headers(self) -> None:
+        """Unknown headers are dropped, which for one of these would quietly lose a recipient or the subject."""
+        for name in {name.lower() for name, _ in self._message.raw_items()} - {*_TYPED_BY_HAND, "fcc", "gcc", "dcc"}:
+            for meant in _TYPED_BY_HAND if name.isalpha() else ():
+                if sorted(name) == sorted(meant) or SequenceMatcher(None, name[:20], meant).ratio() >= 0.8:
+                    raise Invalid(f"The header {name.title()} would be dropped. Did you mean {meant.title()}?")
 
     def header(self, name: str) -> str:
         """A header's first value, unfolded and not decoded."""

@@ -11,12 +11,13 @@ from sendlatch.v1.action_pb2 import EmailAction
 
 if TYPE_CHECKING:
     from email.message import Message
+    from pathlib import Path
 
     from sendlatch.mime_reader import SavedMessage
 
 
 def compose_reply(
-    original: bytes | str | Message, *, reply_all: bool = False, quote: bool = True, **fields: Any
+    original: bytes | str | Path | Message, *, reply_all: bool = False, quote: bool = True, **fields: Any
 ) -> EmailAction:
     """A reply to a received message. `fields` are as for `compose`, and replace what is worked out here.
 

@@ -6,6 +6,7 @@ import sys
 
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its own messages repeat ours, less clearly.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     from sendlatch.errors import SendlatchError, missing_extra
 
     try:
@@ -18,7 +19,12 @@ def main() -> None:
     except (SendlatchError, OSError) as error:
         from sendlatch_sidecar.core.characters import visible
 
-        sys.exit(f"error: {visible(str(error))}")
+        problem = (
+            f"Cannot use {error.filename}: {error.strerror}."
+            if isinstance(error, OSError) and error.filename
+            else error
+        )
+        sys.exit(f"error: {visible(str(problem))}")
 
 
 if __name__ == "__main__":

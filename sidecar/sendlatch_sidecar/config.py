@@ -65,10 +65,12 @@ def _listed(value: Any) -> Any:
 
 
 _PORT = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(?:[0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
-Name = Annotated[str, _matching(NAME, "letters, digits and . _ @ + -, starting with a letter or digit")]
+Name = Annotated[str, _matching(NAME, "letters, digits and . _ @ + -, without spaces, starting with a letter or digit")]
 File = Annotated[Path, AfterValidator(_beside_file)]
 Url = Annotated[str, AfterValidator(lambda url, info: anchored(url, info.context or Path.cwd()))]
-Address = Annotated[str, _matching(f"off|{_PORT}", 'HOST:PORT or "off"')]
+Address = Annotated[
+    str, BeforeValidator(str), _matching(f"off|{_PORT}", 'HOST:PORT, such as "127.0.0.1:8750", or "off"')
+]
 OneOrMore = BeforeValidator(_listed)
 
 

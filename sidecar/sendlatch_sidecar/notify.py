@@ -41,7 +41,7 @@ _WORDS = {
     "PENDING": "waiting for review",
     "UNCERTAIN": "uncertain",
     "FAILED": "failed",
-    "EXPIRED": "expired unsent",
+    "EXPIRED": "expired",
 }
 _LEASE = 12
 _TIMEOUT = 5
@@ -68,7 +68,7 @@ class Notifier:
             except Exception as error:
                 raise Invalid(f"{endpoint.secret_file} must hold whsec_ and base64. {error}") from None
         # The URL may be a secret, so it is neither stored nor logged.
-        self._name = f"notify:{tenant}:{hashlib.sha256(self._url.encode()).hexdigest()[:16]}"
+        self._name = "notify:" + hashlib.sha256(f"{tenant} {self._url}".encode()).hexdigest()[:16]
         self._host = parts.hostname
 
     async def begin(self) -> None:
@@ -90,9 +90,7 @@ class Notifier:
                         return
                     # Saved first, so that a repeat covers the same events under the same id.
                     await self._save(f"{start} {end}")
-                    if not await self._post(
-                        f"msg_{self._name[-16:]}_{self._tenant}_{start}_{end}".replace(".", "_"), payload
-                    ):
+                    if not await self._post(f"msg_{self._name[-16:]}_{start}_{end}", payload):
                         await asyncio.sleep(pause)
                         pause = min(pause * 2, 300)
                         continue

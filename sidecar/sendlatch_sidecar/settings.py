@@ -29,9 +29,9 @@ class _Watched:
 
 class Settings:
     def __init__(self, path: Path, load: Callable[[], Config]) -> None:
-        self._load = load
+        self._path, self._load_file = path, load
         self._config_file = _Watched(path)
-        self.config = load()
+        self.config = self._load()
         self._policy_file = _Watched(self.config.policy)
         self.policy = Policy.load(self.config.policy)
         self._mailers: dict[str, Principal] = {}
@@ -86,6 +86,12 @@ class Settings:
                 log.error("policy not reloaded", problem=str(error))
             else:
                 log.info("policy reloaded", policy=self.policy.digest)
+
+    def _load(self) -> Config:
+        config = self._load_file()
+        if not config.principals:  # As a file is, for a moment, while some editors save it.
+            raise Invalid(f"{self._path} has no principals, so nobody could call. Add one with `sendlatch token add`.")
+        return config
 
     def _admit(self, config: Config) -> None:
         configured = {token: one.principal(token) for one in config.principals for token in one.tokens}

@@ -25,7 +25,8 @@ def parse(path: Path, text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise Invalid(f"{path} is not valid TOML in UTF-8: {error}") from None
+        pasted = " It has non-breaking spaces or curly quotes; retype them." * bool(set(text) & set("\xa0\u201c\u201d"))
+        raise Invalid(f"{path} is not valid TOML in UTF-8: {error}.{pasted}") from None
 
 
 def validated(model: type[M], data: dict[str, Any], path: Path) -> M:
@@ -50,7 +51,13 @@ def _explain(problem: Any, model: type[BaseModel], data: Any) -> str:
     if problem["type"] == "extra_forbidden":
         key = problem["loc"][-1]
         close = difflib.get_close_matches(key.lower(), _keys(model), n=1)
-        advice = " It belongs in another table." if close == [key] else f" Did you mean {close[0]}?" if close else ""
+        advice = (
+            " It belongs in another table; check the [heading] above it."
+            if close == [key]
+            else f" Did you mean {close[0]}?"
+            if close
+            else ""
+        )
         message = "there is no such key here." + advice
     return f"{place.removeprefix('.')}: {message}" if place else str(message)
 

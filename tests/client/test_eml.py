@@ -1,5 +1,6 @@
 from email import message_from_bytes, message_from_string
 from email.message import EmailMessage
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,7 @@ EXPECTED = compose(sender="Zoë <zoe@acme.example>", to="a@x.example, b@x.exampl
         CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         f"\n\n{CLEAN}".encode(),
+        CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace(", ", "; ").encode(),
         f"Received: by mx\nDate: Mon, 1 Feb 2027 09:00:00 +0000\nMessage-ID: <1@x>\nResent-To: c@y.example\n{CLEAN}",
     ],
@@ -68,6 +70,9 @@ def test_flowed_text_is_joined_as_a_reader_would_see_it():
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN.encode("cp1252"), "From header is not UTF-8"),
         (b"", "no From"),
+        (Path("missing.eml"), "Cannot read missing.eml"),
+        (CLEAN.replace("Subject", "Subjet"), "Did you mean Subject"),
+        ("Ccc: c@x.example\n" + CLEAN, "Did you mean Cc"),
         (b"From: a@x.example\nCc: a@x.example " + b"(" * 600, "malformed"),
         ("From: a@x.example\n\n\ud800", "not valid Unicode"),
         (b"From: a@x.example\nHello there\n", "not an email header"),

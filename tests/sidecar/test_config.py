@@ -43,6 +43,7 @@ def test_flags_override_the_environment_which_overrides_the_file(load, monkeypat
         ('[times]\nweb = "off"', "another table"),
         ('[times]\nlease = "soon"', "times.lease: .*15m"),
         ("listen = unix:x", "not valid TOML.*line 1"),
+        ('web =\xa0"off"', "non-breaking"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ('listen = "0.0.0.0:7000"', "needs a .tls"),
         (f'listen = "unix:/{"x" * 120}"', "socket's path"),

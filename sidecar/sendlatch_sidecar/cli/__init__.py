@@ -57,4 +57,9 @@ def run(arguments: Sequence[str]) -> None:
     for name, (about, commands) in groups.items():
         app.add_typer(sub := group(about), name=name)
         _add(sub, commands)
+    if arguments == ["--version"]:
+        from importlib.metadata import version
+
+        return typer.echo(f"sendlatch {version('sendlatch')}")
     app(arguments, prog_name="sendlatch")
+    return None

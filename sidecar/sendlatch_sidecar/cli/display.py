@@ -32,6 +32,8 @@ def print_row(grant: Grant) -> None:
     more = f" +{summary.recipient_count - 1}" if summary.recipient_count > 1 else ""
     worst = next((flag for flag in grant.flags if flag.level is not Level.NOTE), None)
     warning = typer.style(f"  [{worst.kind}]", fg=_COLOURS[worst.level]) if worst else ""
+    if grant.possibly_sent and grant.state not in (State.CONSUMED, State.UNCERTAIN):
+        warning += typer.style("  [possibly sent]", fg="red")
     line = (
         f"{grant.id}  {grant.state.name:10} {grant.actor}  {''.join(summary.recipients[:1])}{more}  {summary.subject}"
     )

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sendlatch import Grant, State, from_eml
-from sendlatch.errors import Invalid
+from sendlatch.errors import Invalid, Stale
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
 from sendlatch_sidecar.cli.options import AsJson, GrantId, TenantName, connect, say, say_json
 
@@ -22,6 +22,17 @@ def _tell(grant: Grant, as_json: bool) -> None:
     say_json(display.as_json(grant)) if as_json else display.print_outcome(grant)
 
 
+def _seconds(span: str, option: str) -> float | None:
+    if not span:
+        return None
+    from sendlatch_sidecar.core.terms import SECOND, parse_span
+
+    try:
+        return parse_span(span) / SECOND
+    except ValueError as error:
+        raise Invalid(f"{option}: {error}.") from None
+
+
 def request(
     file: Annotated[Path, typer.Argument(metavar="FILE.eml", help="A saved message, or - for standard input.")],
     task: Task = "",
@@ -29,17 +40,22 @@ def request(
     key: Annotated[str, typer.Option(help="The same key gives the same grant. Use a new one to send it again.")] = "",
     note: Annotated[str, typer.Option(help="Words for the reviewer.")] = "",
     sender: Annotated[str, typer.Option(help="Replaces the message's From.")] = "",
-    wait: Annotated[float, typer.Option(help="Wait this many seconds for the outcome.")] = 0,
+    wait: Annotated[
+        str, typer.Option(help="Wait this long, such as 30s. Exits 1 unless it is then sent, or approved.")
+    ] = "",
     as_json: AsJson = False,
 ) -> None:
     """Ask for an email to be approved, as an agent."""
+    patience = _seconds(wait, "--wait")
     saved = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
     action = from_eml(saved, task=task, **{"sender": sender} if sender else {})
     with connect() as client:
         grant = client.request(action, key=key, note=note, send=send)
         if grant.duplicate and not as_json:
-            say("This email was requested before. To send it once more, give a new --key.")
-        _tell(client.wait(grant.id, wait) if wait else grant, as_json)
+            say("This email was requested before. To ask again, give a new --key.")
+        grant = client.wait(grant.id, patience) if patience else grant
+    _tell(grant, as_json)
+    raise typer.Exit(bool(wait) and grant.state is not (State.SENT if send else State.APPROVED))
 
 
 def list_(
@@ -97,14 +113,7 @@ def approve(
     as_json: AsJson = False,
 ) -> None:
     """Approve one exact email."""
-    seconds = None
-    if ttl:
-        from sendlatch_sidecar.core.terms import SECOND, parse_span
-
-        try:
-            seconds = parse_span(ttl) / SECOND
-        except ValueError as error:
-            raise Invalid(f"--ttl: {error}.") from None
+    seconds = _seconds(ttl, "--ttl")
     with connect() as client:
         if not fingerprint:
             from sendlatch_sidecar.cli import display
@@ -139,7 +148,10 @@ def revoke(
         raise Invalid("Name either one grant, or a --task, --actor or --tenant.")
     with connect() as client:
         if grant_id:
-            return _tell(client.revoke(grant_id, reason), as_json)
+            _tell(grant := client.revoke(grant_id, reason), as_json)
+            if grant.state is State.SENT:
+                raise Stale("Too late: it has been sent.")
+            return None
         done = client.revoke_all(task=task, actor=actor, tenant=tenant, reason=reason)
     if as_json:
         return say_json(done._asdict())

@@ -8,12 +8,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sendlatch import Client
+from sendlatch.errors import Invalid
 from sendlatch_sidecar.core.characters import visible
 
 if TYPE_CHECKING:
     from sendlatch_sidecar.config import Config
 
-ConfigFile = Annotated[Path, typer.Option("--config", envvar="SENDLATCH_CONFIG", help="The configuration file.")]
+DEFAULT_CONFIG = Path("sendlatch.toml")
+
+
+def _config_file(path: Path) -> Path:
+    path = path / DEFAULT_CONFIG if path.is_dir() else path
+    if not path.exists():
+        raise Invalid(f"Cannot read {path}. Give --config FILE or set SENDLATCH_CONFIG; `sendlatch init` makes one.")
+    return path
+
+
+ConfigFile = Annotated[
+    Path, typer.Option("--config", envvar="SENDLATCH_CONFIG", callback=_config_file, help="The configuration file.")
+]
 StoreUrl = Annotated[str | None, typer.Option("--store", help="sqlite:PATH or postgresql://...")]
 MailUrl = Annotated[
     str | None, typer.Option("--mail", help="smtp://, smtps://, resend: or maildir:PATH, for every tenant.")
@@ -21,7 +34,6 @@ MailUrl = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 GrantId = Annotated[str, typer.Argument(metavar="GRANT", help="The grant's id.")]
 TenantName = Annotated[str, typer.Option("--tenant", help="Only this tenant.")]
-DEFAULT_CONFIG = Path("sendlatch.toml")
 
 
 def connect() -> Client:

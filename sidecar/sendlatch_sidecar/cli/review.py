@@ -12,6 +12,7 @@ import typer
 
 from sendlatch import Client, EmailAction, Grant, Resolution, SendlatchError, State
 from sendlatch.errors import Invalid, Unavailable
+from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch_sidecar.cli.grants import Task
 from sendlatch_sidecar.cli.options import TenantName, connect, say
 
@@ -20,6 +21,8 @@ def review(task: Task = "", tenant: TenantName = "") -> None:
     """Go through what needs a person, oldest first: approve, reject, edit or resolve."""
     with connect() as client:
         waiting = client.list(states=[State.PENDING, State.UNCERTAIN], task=task, tenant=tenant)[::-1]
+        if waiting:  # Only a reviewer may read events, so any other token is told before it starts.
+            client.call(ListEventsRequest(grant_id=waiting[0].id, page_size=1))
         first: dict[tuple[str, ...], int] = {}
         waiting.sort(key=lambda grant: first.setdefault(_campaign(grant), len(first)))
         for _, together in groupby(waiting, _campaign):
@@ -125,7 +128,12 @@ def _edit(action: EmailAction) -> EmailAction:
                 say(f"  {number}. {file.filename}")
             action = edited(action, {}, [typer.prompt("Number to remove", type=int) - 1])
         elif field in fields:
-            action = edited(action, {field: _in_editor(editable(action)[field], field)})
+            try:
+                action = edited(action, {field: _in_editor(editable(action)[field], field)})
+            except Invalid as error:
+                say(f"error: {error}\nThat field is as it was. Your other changes are kept.")
+        else:
+            say(f"There is no field {field!r}.")
     return action
 
 
@@ -150,7 +158,7 @@ def _ask(**choices: str) -> str:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # Keys pressed before the email was shown decide nothing.
     menu = "  ".join(f"[{key}] {words}" for key, words in choices.items())
     while (choice := typer.prompt(f"\n{menu}", prompt_suffix="\n> ").strip().lower()) not in choices:
-        pass
+        say(f"Type one of {', '.join(choices)}.")
     if choice == "q":
         raise typer.Exit
     return str(choice)

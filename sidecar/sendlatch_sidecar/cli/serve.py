@@ -87,7 +87,8 @@ def _say_what_next(config: Path, target: str, settings: "Settings") -> None:
     sample = Path("docs/examples/hello.eml")
     email = sample if sample.exists() else "FILE.eml"
     send = " --send" * bool(settings.config.tenant("default").mail)
-    say(f"\nsendlatch is serving. In another terminal:\n\n  export SENDLATCH_TARGET={shlex.quote(target)}\n")
+    say(f"\nsendlatch is serving. In another terminal:\n\n  export SENDLATCH_TARGET={shlex.quote(target)}")
+    say(f"  export SENDLATCH_CONFIG={shlex.quote(str(config.absolute()))}\n")
     say(f"  # Ask, as the agent\n  {token('agent')} {command} request {email}{send}\n")
     say(f"  # Decide, as the reviewer\n  {token('reviewer')} {command} review\n")
     if settings.public_url:

@@ -16,6 +16,10 @@ from sendlatch_sidecar.core.characters import DECEPTIVE, INVISIBLE, ORDINARY, co
 from sendlatch_sidecar.core.history import History
 from sendlatch_sidecar.core.markup import MOST_CHARACTERS, Link, Markup
 
+KINDS = {"lookalike_domain", "mixed_script", "posing_name", "misleading_link", "active_content", "executable"}
+KINDS |= {"inline_text", "invisible_characters", "hidden_text", "bodies_differ", "template", "sent_before"}
+KINDS |= {"unchecked", "bcc", "reply_to", "external", "new_recipient", "remote_images", "dotless_domain"}
+
 _ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w-]+(?:\.[\w-]+)+")
 _URL = re.compile(r"""(?i)(?:https?://|www\.)[^\s<>"]+""")
 _HOST_IN_TEXT = re.compile(
@@ -129,6 +133,7 @@ def _people(action: EmailAction, own: Sequence[str], history: History) -> Iterat
             if any(posed.lower().strip("'") != box.address.lower() for posed in _ADDRESS.findall(box.name))
         ),
     )
+    yield from _flag("dotless_domain", CHECK, "Looks cut short", (to for to in outside if "." not in domain_of(to)))
     yield from _flag("external", NOTE, "Outside your domains", outside)
     yield from _flag(
         "new_recipient", NOTE, "Never mailed before", (to for to in outside if not history.has("address", to))

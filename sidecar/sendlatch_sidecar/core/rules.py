@@ -484,7 +484,7 @@ def _recover(turn: Turn, command: c.Recover) -> Settled:
     if record is None or record.state in ENDED:
         raise no_such_grant(command.grant_id)
     record.recovered = True
-    record.reason = "The store was restored from a copy, so this email may have been sent already."
+    record.reason = "The store was restored from a copy."
     if record.state in (PENDING, APPROVED):
         del record.votes[:]
         record.not_before, record.expires_at = 0, turn.now + turn.facts.times.request

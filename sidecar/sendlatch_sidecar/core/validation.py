@@ -17,8 +17,8 @@ from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch_sidecar.core.characters import INVISIBLE
 from sendlatch_sidecar.core.terms import Limits
 
-#: The name of a principal, actor, tenant or rule.
-NAME = r"[A-Za-z0-9][A-Za-z0-9._@+-]{0,127}"
+#: The name of a principal, actor or tenant.
+NAME = r"[^\W_][\w.@+-]{0,127}"
 
 _CONTROL = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029]")
 _ENCODED_WORD = re.compile(r"=\?[^?]*\?[bBqQ]\?.*\?=")

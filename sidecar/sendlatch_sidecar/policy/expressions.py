@@ -1,5 +1,6 @@
 """What CEL expressions see of an email."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from google.protobuf import descriptor_pool
 from sendlatch.addresses import domain_of
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox, Tool
+from sendlatch_sidecar.core.flags import KINDS
 from sendlatch_sidecar.policy.variables_pb2 import File, Person
 
 _PERSON = cel.Type(Person.DESCRIPTOR.full_name)
@@ -29,6 +31,8 @@ def compile_all(sources: Mapping[str, str]) -> Callable[[EmailAction, list[str]]
     env = cel.NewEnv(descriptor_pool.Default(), variables=_VARIABLES, extensions=[ext_strings.ExtStrings()])
     programs = []
     for name, source in sources.items():
+        for kind in _flags_named(source) - KINDS:
+            raise Invalid(f"rule {name}: there is no flag {kind!r}. The flags are {', '.join(sorted(KINDS))}.")
         try:
             programs.append(env.compile(source))
         except RuntimeError as error:
@@ -41,6 +45,14 @@ def compile_all(sources: Mapping[str, str]) -> Callable[[EmailAction, list[str]]
         return [_result(program, activation) for program in programs]
 
     return evaluate
+
+
+def _flags_named(source: str) -> set[str]:
+    """A misspelt flag is a valid string, and would quietly switch a rule off."""
+    tests = re.findall(r"""["'][^"']*["']\s+in\s+flags\b""", source)
+    for name in re.findall(r"\bflags\.\w+\(\s*(\w+)\s*,", source):
+        tests += re.findall(rf"""(?<![\w.]){name}\s*(?:[!=]=\s*["'][^"']*["']|in\s*\[[^\]]*\])""", source)
+    return {kind for test in tests for kind in re.findall(r"""["']([^"']*)["']""", test)}
 
 
 def _result(program: Any, activation: Any) -> bool | str:

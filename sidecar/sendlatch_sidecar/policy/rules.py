@@ -11,13 +11,12 @@ from pydantic import Field, PositiveInt
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar import tomlfile
-from sendlatch_sidecar.config import Name
 from sendlatch_sidecar.core.commands import Verdict
 from sendlatch_sidecar.core.terms import Section, Span
 
 
 class Rule(Section):
-    name: Name
+    name: Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^\p{Cc}]+$")]
     when: str
     effect: Literal["allow", "review", "deny"]
     #: Shown to the agent when the rule denies.

@@ -58,6 +58,15 @@ def test_request_list_show_approve_and_send(gate, smtp):
     assert "requested before" in again and "SENT" in again and len(smtp.received) == 1
 
 
+def test_names_and_subjects_need_not_be_ascii_even_in_an_ascii_terminal(gate):
+    token = gate.add_token("José", "agent", tenants=["Büro"])
+    gate.client(token).request(email(subject="Grüße"))
+    assert "Jos\\xe9" in cli(
+        "token", "list", "--config", gate.config, env=environment(gate, token) | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert "Grüße" in cli("list", gate=gate, role=token)
+
+
 def test_reject_revoke_and_resolve(gate):
     pending, ready, doubtful = gate.agent.request(email()), approved(gate), approved(gate)
     gate.adapter.report(gate.adapter.consume(doubtful.id, doubtful.action), "uncertain")
@@ -66,6 +75,7 @@ def test_reject_revoke_and_resolve(gate):
     assert doubtful.id in cli("list", "--state", "uncertain", gate=gate)
     assert "perhaps too late" in cli("revoke", doubtful.id, gate=gate)
     assert "SENT" in cli("resolve", doubtful.id, "arrived", gate=gate)
+    assert "Too late" in cli("revoke", doubtful.id, gate=gate, status=1)
 
 
 @pytest.mark.parametrize(
@@ -73,6 +83,8 @@ def test_reject_revoke_and_resolve(gate):
     [
         (("list",), "wrong", "does not know this token"),
         (("show", "nope"), "reviewer", "no grant 'nope'"),
+        (("request", HELLO, "--task", "unseen", "--wait", "0.1s"), "agent", "PENDING"),
+        (("review",), "agent", "needs the role reviewer"),
         (("revoke",), "reviewer", "Name either"),
         (("list", "--state", "waiting"), "reviewer", "pending, approved"),
         (("request", "missing.eml"), "agent", "missing.eml"),
@@ -113,7 +125,7 @@ def test_review_approves_rejects_edits_and_resolves(gate):
     gate.client(reviewer).approve(grants[3].id, grants[3].fingerprint)
     agent.report(agent.consume(grants[3].id, grants[3].action), "uncertain")
     editor = {"VISUAL": """sh -c 'echo "Week 2" > "$0"'"""}
-    cli("review", env=environment(gate, reviewer) | editor, input="a\nr\nToo long\ne\nsubject\n\na\ni\n")
+    cli("review", env=environment(gate, reviewer) | editor, input="a\nr\nToo long\ne\nsubject\nto\nsubjct\n\na\ni\n")
     after = [agent.wait(grant.id, 0) for grant in grants]
     assert [grant.state.name for grant in after] == ["APPROVED", "REJECTED", "APPROVED", "SENT"]
     assert (after[1].reason, after[2].action.subject, after[2].action.text) == ("Too long", "Week 2", "One\r\nTwo")

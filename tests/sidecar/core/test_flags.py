@@ -1,3 +1,5 @@
+import inspect
+import re
 import time
 from collections import Counter
 from contextlib import suppress
@@ -9,9 +11,9 @@ from sendlatch.errors import Invalid
 from sendlatch.grant import Level
 from sendlatch_sidecar.core import markup
 from sendlatch_sidecar.core.characters import visible
-from sendlatch_sidecar.core.flags import flags
+from sendlatch_sidecar.core.flags import KINDS, flags
 from sendlatch_sidecar.core.history import History
-from tests.support import approved, corpus, email
+from tests.support import ROOT, approved, corpus, email
 
 
 def loud(action, own="acme.example"):
@@ -31,6 +33,7 @@ def html(source):
         ),
         ({"to": "a@pаypal.example"}, "mixed_script"),
         ({"to": '"boss@acme.example" <a@evil.example>'}, "posing_name"),
+        ({"to": "a@gmail"}, "dotless_domain"),
         ({"bcc": "a@evil.example"}, "bcc"),
         ({"reply_to": "a@evil.example"}, "reply_to"),
         *(
@@ -111,6 +114,11 @@ def test_an_agent_cannot_make_a_recipient_internal_by_choosing_its_sender(gate):
 
 def test_misnested_tags_count_towards_the_depth_that_the_preview_refuses():
     assert markup.read("<span><div></span>" * 600).depth > 600 > markup.read("<div><p><b>a</div>" * 600).depth
+
+
+def test_every_kind_is_known_to_policy_and_documented():
+    raised = set(re.findall(r'(?:_flag\(\s*|kind=)"(\w+)"', inspect.getsource(inspect.getmodule(flags))))
+    assert raised == KINDS <= set(re.findall(r"`(\w+)`", (ROOT / "docs/review.md").read_text()))
 
 
 def test_the_corpus_is_quiet():

@@ -74,6 +74,8 @@ def test_rules_see_the_whole_email(load):
         (rule("verb", "true", "permit"), "'verb'.*effect"),
         (rule("key", "true", "allow", buget=5), "'key'.*Did you mean budget"),
         (rule("twin", "true", "allow") * 2, "two rules are named twin"),
+        (rule("flag", '"executables" in flags', "deny"), "rule flag: there is no flag 'executables'"),
+        (rule("flag", 'flags.all(f, f in ["bcc", "extern"])', "allow"), "no flag 'extern'"),
         ("", "is empty"),
     ],
 )
