@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from sendlatch.errors import NotConfigured, Unavailable
-from sendlatch_sidecar.store.interface import ContentRow, EventRow, GrantRow, Head, Query, Writes
+from sendlatch_sidecar.store.interface import EventRow, GrantRow, Head, Query, Writes
 
 T = TypeVar("T")
 
@@ -30,7 +30,8 @@ MIGRATIONS = [
     CREATE INDEX grants_by_fingerprint ON grants (fingerprint);
     CREATE INDEX grants_by_due ON grants (due_at) WHERE due_at IS NOT NULL;
     CREATE TABLE entries (tenant {name}, name {name}, value {bytes}, PRIMARY KEY (tenant, name)) {narrow};
-    CREATE TABLE contents (grant_id {name} PRIMARY KEY, search TEXT NOT NULL, content {bytes});
+    CREATE TABLE contents (grant_id {name} PRIMARY KEY, content {bytes});
+    CREATE TABLE searches (grant_id {name} PRIMARY KEY, search TEXT NOT NULL) {narrow};
     CREATE TABLE blobs (tenant {name}, name {name}, data {bytes}, PRIMARY KEY (tenant, name));
     CREATE TABLE holds (
         tenant {name}, name {name}, grant_id {name}, held_at BIGINT NOT NULL,
@@ -271,7 +272,9 @@ class SqlTransaction:
                 list(writes.grants.values()),
                 f"(id) DO UPDATE SET {_GRANT_CHANGES}",
             ),
-            ("contents", ContentRow._fields, writes.contents, ""),
+            ("contents", ("grant_id", "content"), [(row.grant_id, row.content) for row in writes.contents], ""),
+            # Apart from the contents, so that a search reads no bodies.
+            ("searches", ("grant_id", "search"), [(row.grant_id, row.search) for row in writes.contents], ""),
             ("events", EventRow._fields, writes.events, ""),
             (
                 "entries",
@@ -291,7 +294,8 @@ class SqlTransaction:
                 self.db.insert(table, columns, rows, conflict and f"ON CONFLICT {conflict}")
         if writes.purged:
             among, values = self.db.any_of("grant_id", writes.purged)
-            self.db.run(f"DELETE FROM contents WHERE {among}", (values,))
+            for table in ("contents", "searches"):
+                self.db.run(f"DELETE FROM {table} WHERE {among}", (values,))
 
 
 def refuse_newer(version: int) -> None:
@@ -313,7 +317,7 @@ def _entries(db: Connection, tenant: str, names: Collection[str]) -> dict[str, b
 
 
 def _where(query: Query) -> tuple[str, list[Any]]:
-    content = "EXISTS (SELECT 1 FROM contents WHERE grant_id = grants.id{})"
+    content = "EXISTS (SELECT 1 FROM searches WHERE grant_id = grants.id{})"
     patterns = [_literal(actor).replace("*", "%").replace("?", "_") for actor in query.actors]
     conditions: list[tuple[str, Sequence[Any]]] = [
         ("tenant = ?", [query.tenant]),
