@@ -29,9 +29,10 @@ def fill(gate, url, count):
                 writes, head = Writes(), txn.heads["default"]
                 for _ in range(min(LOT, count - done)):
                     record.id, record.fingerprint = grant_id, digest = new_grant_id(), os.urandom(32).hex()
+                    record.task = f"task-{done}"
                     stored = record.SerializeToString()
                     writes.grants[grant_id] = row._replace(
-                        id=grant_id, fingerprint=digest, task=f"task-{done}", record=stored
+                        id=grant_id, fingerprint=digest, task=record.task, record=stored
                     )
                     writes.contents.append(ContentRow(grant_id, content, f"{grant_id}\n{digest}\nreport {digest[:32]}"))
                     writes.entries["default", f"key:agent:{digest[:26].upper()}"] = grant_id.encode()

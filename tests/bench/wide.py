@@ -89,7 +89,7 @@ def reads(gate):
     grant, list_ = approved(gate, email()), gate.reviewer.list
     return {
         "list_ms": milliseconds(lambda: list_(limit=100)),
-        "list_task_ms": milliseconds(lambda: list_(task="task-0", limit=100)),
+        "list_task_ms": milliseconds(lambda: list_(task="task-0", limit=100)[99]),
         "list_actor_ms": milliseconds(lambda: list_(actor="newcomer", limit=100)),
         "search_miss_ms": milliseconds(lambda: list_(search="no such words", limit=100)),
         "history_ms": milliseconds(lambda: gate.reviewer.call(audit_pb2.ListEventsRequest(grant_id=grant.id))),

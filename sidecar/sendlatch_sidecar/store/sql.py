@@ -322,8 +322,8 @@ def _where(query: Query) -> tuple[str, list[Any]]:
     conditions: list[tuple[str, Sequence[Any]]] = [
         ("tenant = ?", [query.tenant]),
         ("(" + " OR ".join([r"actor LIKE ? ESCAPE '\'"] * len(patterns)) + ")", patterns),
-        # With states, the concatenation keeps the planner off the index of all that an actor ever sent.
-        ("actor || '' = ?" if query.states else "actor = ?", query.actor and [query.actor]),
+        # With states or a task, the concatenation keeps the planner off the index of all that an actor ever sent.
+        ("actor || '' = ?" if query.states or query.task else "actor = ?", query.actor and [query.actor]),
         ("task = ?", query.task and [query.task]),
         (f"task NOT IN ({', '.join('?' * len(query.except_tasks))})", query.except_tasks),
         (f"state IN ({', '.join('?' * len(query.states))})", query.states),
