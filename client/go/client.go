@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"math"
@@ -28,7 +29,7 @@ import (
 type Config struct {
 	Target  string        // unix:PATH or HOST:PORT. Default: SENDLATCH_TARGET.
 	Token   string        // Default: SENDLATCH_TOKEN, or the file that SENDLATCH_TOKEN_FILE names.
-	TLS     *tls.Config   // Default: the system's roots, and no TLS to a socket or loopback.
+	TLS     *tls.Config   // Default: SENDLATCH_TLS_CA, _CERT and _KEY; without them, no TLS to a socket or loopback.
 	Timeout time.Duration // How long a call keeps trying a sidecar that is away. Default: 10 s.
 }
 
@@ -67,6 +68,12 @@ func Dial(config Config) (*Client, error) {
 	if config.Timeout == 0 {
 		config.Timeout = 10 * time.Second
 	}
+	if config.TLS == nil && !strings.HasPrefix(config.Target, "unix:") {
+		var err error
+		if config.TLS, err = tlsFromEnvironment(); err != nil {
+			return nil, fmt.Errorf("sendlatch: %w", err)
+		}
+	}
 	security := credentials.NewTLS(config.TLS)
 	if config.TLS == nil && isLocal(config.Target) {
 		security = insecure.NewCredentials()
@@ -99,6 +106,28 @@ func Dial(config Config) (*Client, error) {
 		return nil, fmt.Errorf("sendlatch: %w", err)
 	}
 	return &Client{Gate: pb.NewGateServiceClient(connection), connection: connection}, nil
+}
+
+func tlsFromEnvironment() (*tls.Config, error) {
+	ca, cert := os.Getenv("SENDLATCH_TLS_CA"), os.Getenv("SENDLATCH_TLS_CERT")
+	if ca == "" && cert == "" {
+		return nil, nil
+	}
+	config := &tls.Config{}
+	if ca != "" {
+		pem, err := os.ReadFile(ca)
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, errors.Join(errors.New("SENDLATCH_TLS_CA gives no certificate"), err)
+		}
+	}
+	if cert != "" {
+		pair, err := tls.LoadX509KeyPair(cert, os.Getenv("SENDLATCH_TLS_KEY"))
+		if err != nil {
+			return nil, err
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
 }
 
 func isLocal(target string) bool {

@@ -114,6 +114,7 @@ class Mailer:
 
     def _send_all(self) -> None:
         closed = self._agenda.closed
+        self._on_pause("")  # It may have been paused when it was stopped.
         while not closed.is_set():
             if len(self._started) == self._started.maxlen:
                 closed.wait(self._started[0] + 60 - time.monotonic())

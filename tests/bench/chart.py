@@ -17,9 +17,8 @@ BARS = {
 if __name__ == "__main__":
     figures = json.load(sys.stdin)["figures"]
     rates = {label: figures[f"{name}.rate"]["median"] for label, name in BARS.items()}
-    print(
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{52 + 28 * len(rates)}" font-family="sans-serif" font-size="13">'
-    )
+    size = f'width="760" height="{52 + 28 * len(rates)}"'
+    print(f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">')
     print('<rect width="100%" height="100%" fill="#fff"/>')
     print('<text x="12" y="24" font-weight="bold">Single-use claims a second, under load (more is better)</text>')
     for row, (label, rate) in enumerate(rates.items()):

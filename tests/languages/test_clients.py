@@ -7,8 +7,10 @@ import pytest
 from google.protobuf.json_format import MessageToJson, ParseDict
 
 from sendlatch import Attachment, EmailAction
+from sendlatch.testing import LocalGate, free_port
 from tests.support import ROOT, approved, email, environment, program, state
 from tests.support.reading import as_approved, as_received
+from tests.support.tls import write_certificates
 
 
 @pytest.fixture(scope="module", params=["go", "typescript"])
@@ -56,3 +58,17 @@ def test_its_example_is_denied_a_changed_email_and_delivers_the_approved_one_onc
     smtp.replies["gone@x.example"] = ["550 5.1.1 No such user"]
     partly = approved(gate, email(cc="gone@x.example"))
     assert "FAILED" in run(partly, partly.action) and len(smtp.received) == 1
+
+
+def test_it_speaks_mutual_tls(smtp, language, tmp_path, monkeypatch):
+    target = f"127.0.0.1:{free_port()}"
+    for variable, name in {"CA": "ca", "CERT": "client", "KEY": "client-key"}.items():
+        monkeypatch.setenv(f"SENDLATCH_TLS_{variable}", str(tmp_path / name))
+    with LocalGate(config=write_certificates(tmp_path, mutual=True), env={"SENDLATCH_LISTEN": target}) as gate:
+        gate.target = target
+        grant = gate.client(gate.tokens["reviewer"]).approve_action(email(actor="agent"))
+        command = [*language[2], f"127.0.0.1:{smtp.port}", grant.id]
+        subprocess.run(
+            command, input=MessageToJson(grant.action), env=environment(gate, "adapter"), text=True, check=True
+        )
+    assert len(smtp.received) == 1

@@ -14,7 +14,7 @@ export interface ClientOptions {
   target?: string;
   /** Default: SENDLATCH_TOKEN, or the file that SENDLATCH_TOKEN_FILE names. */
   token?: string;
-  /** Default: the system's roots, and no TLS to a socket or loopback. */
+  /** Default: SENDLATCH_TLS_CA, _CERT and _KEY; without them, no TLS to a socket or loopback. */
   tls?: SecureContextOptions;
   /** How long a call keeps trying a sidecar that is away. Default: 10,000. */
   timeoutMs?: number;
@@ -37,6 +37,12 @@ const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\]):\d+$/;
 // How a connection that breaks in the middle of a call is reported.
 const BROKEN = [Code.Unavailable, Code.Aborted, Code.Canceled, Code.Internal];
 
+function tlsFromEnvironment(): SecureContextOptions | undefined {
+  const paths = ["CA", "CERT", "KEY"].map((name) => process.env[`SENDLATCH_TLS_${name}`]);
+  const [ca, cert, key] = paths.map((path) => (path ? readFileSync(path) : undefined));
+  return ca || cert ? { ca, cert, key } : undefined;
+}
+
 export class Client {
   /** Every RPC, with the token and retries. To send, use `consume`, which checks the claim. */
   readonly gate: Rpc<typeof GateService>;
@@ -49,15 +55,10 @@ export class Client {
       options.token ?? (SENDLATCH_TOKEN || (SENDLATCH_TOKEN_FILE && readFileSync(SENDLATCH_TOKEN_FILE, "utf8")));
     if (!target || !token) throw new Error("Set SENDLATCH_TARGET, and SENDLATCH_TOKEN or SENDLATCH_TOKEN_FILE.");
 
+    const tls = options.tls ?? tlsFromEnvironment();
     const socket = /^unix:(?:\/\/)?(.+)/.exec(target)?.[1];
-    const baseUrl = socket
-      ? "http://localhost"
-      : `${LOOPBACK.test(target) && !options.tls ? "http" : "https"}://${target}`;
-    this.#session = new Http2SessionManager(
-      baseUrl,
-      {},
-      socket ? { createConnection: () => connect(socket) } : options.tls,
-    );
+    const baseUrl = socket ? "http://localhost" : `${LOOPBACK.test(target) && !tls ? "http" : "https"}://${target}`;
+    this.#session = new Http2SessionManager(baseUrl, {}, socket ? { createConnection: () => connect(socket) } : tls);
 
     // Every RPC is safe to repeat unchanged, and Consume's attempt id recovers a lost reply.
     const signAndRetry: Interceptor = (next) => async (request) => {

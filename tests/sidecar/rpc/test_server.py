@@ -6,13 +6,13 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-import trustme
 import yaml
 
 from sendlatch import Client
 from sendlatch.errors import Unavailable
 from sendlatch.testing import LocalGate, free_port
 from tests.support import ROOT, approved, cli, denial, email
+from tests.support.tls import write_certificates
 
 
 def test_a_second_sidecar_on_the_same_socket_refuses_to_start(gate):
@@ -42,19 +42,7 @@ def test_it_stops_cleanly_and_logs_json(how):
 
 @pytest.mark.parametrize("mutual", [False, True])
 def test_tls_verifies_the_server_and_mutual_tls_the_client(tmp_path, mutual):
-    authority, stranger = trustme.CA(), trustme.CA()
-    pems = {"ca": authority.cert_pem, "other-ca": stranger.cert_pem}
-    for name, issued in [
-        ("server", authority.issue_cert("127.0.0.1")),
-        ("client", authority.issue_cert("agent")),
-        ("other", stranger.issue_cert("agent")),
-    ]:
-        pems |= {name: issued.cert_chain_pems[0], f"{name}-key": issued.private_key_pem}
-    for name, pem in pems.items():
-        pem.write_to_path(tmp_path / name)
-    tls = (
-        f'[tls]\ncert = "{tmp_path}/server"\nkey = "{tmp_path}/server-key"\n' + f'client_ca = "{tmp_path}/ca"' * mutual
-    )
+    tls = write_certificates(tmp_path, mutual)
     target = f"127.0.0.1:{free_port()}"
     with LocalGate(config=tls, env={"SENDLATCH_LISTEN": target}) as gate:
 
