@@ -70,14 +70,17 @@ $(UV):
 .venv/pyvenv.cfg: | $(UV)
 	$(UV) venv -q --python $(PYTHON) .venv
 
-INSTALL := $(UV) pip install -q --python .venv --constraint requirements.lock
+INSTALL := $(UV) pip install -q --python .venv --constraint requirements.lock --compile-bytecode
+COMPILE := $(BIN)/python -m compileall -q client/sendlatch sidecar
 
 .venv/.sidecar: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
 	$(INSTALL) --editable '.[sidecar]'
+	@$(COMPILE)
 	@touch $@
 
 .venv/.dev: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
 	$(INSTALL) --editable '.[postgres,mcp,langgraph,openai-agents]' --group dev
+	@$(COMPILE)
 	@touch $@ .venv/.sidecar
 
 lock: $(UV)

@@ -20,7 +20,7 @@ from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, ConfigFile, MailUrl, S
 if TYPE_CHECKING:
     from sendlatch_sidecar.settings import Settings
 
-_M_MMAP_THRESHOLD = -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def serve(
@@ -66,7 +66,9 @@ def serve(
 def _tune() -> None:
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each thread keeps the memory of the largest email that it has handled.
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 256 * 1024)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 256 * 1024)
+        libc.mallopt(_M_TRIM_THRESHOLD, 4 * 2**20)  # Or each batch would give its memory back and fault it in again.
     gc.freeze()  # What was made at start-up lives for good, and need not be scanned again.
     gc.set_threshold(10_000, 10, 10)
     sys.setswitchinterval(0.001)  # How long work on one large email can keep a small call waiting, each time.
