@@ -5,7 +5,7 @@ BIN := .venv/bin
 WEB ?= 127.0.0.1:8750
 export PATH := $(CURDIR)/.tools/programs/bin:$(PATH)
 
-.PHONY: run demo test lint proto proto-check clients clients-check soak bench lock
+.PHONY: run demo test test-slow test-all lint proto proto-check clients clients-check soak bench lock
 
 run: .venv/.sidecar
 	@test -f .local/sendlatch.toml || $(BIN)/sendlatch init .local --save-tokens
@@ -14,8 +14,16 @@ run: .venv/.sidecar
 demo: .venv/.sidecar
 	@$(BIN)/sendlatch demo
 
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: .venv/.dev
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: .venv/.dev
+	$(PYTEST) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ from tests.support.clock import ClockedGate
 from tests.support.postgres import Cluster
 from tests.support.smtp import ScriptedSmtp
 
-pytest_plugins = ["sendlatch.pytest_plugin"]
+pytest_plugins = ["sendlatch.pytest_plugin", "tests.support.tiers"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -56,7 +56,7 @@ def postgres():
         yield cluster
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def store_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:{tmp_path}/store.db"

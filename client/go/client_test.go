@@ -76,7 +76,7 @@ func TestAHandMadeDispatchableSendsNothing(t *testing.T) {
 func TestAgainstASidecar(t *testing.T) {
 	grantID := os.Getenv("SENDLATCH_TEST_GRANT")
 	if grantID == "" {
-		t.Skip("needs a sidecar; run `make test`")
+		t.Skip("needs a sidecar; run `make test-all`")
 	}
 	ctx := context.Background()
 	client, err := Dial(Config{})

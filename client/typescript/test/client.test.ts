@@ -42,7 +42,7 @@ test("refuses a lone surrogate", () => {
 
 // The Python suite starts the sidecar, approves the vector "a plain email", and names its grant.
 const grantId = process.env.SENDLATCH_TEST_GRANT ?? "";
-test("against a sidecar", { skip: !grantId && "needs a sidecar; run `make test`" }, async (context) => {
+test("against a sidecar", { skip: !grantId && "needs a sidecar; run `make test-all`" }, async (context) => {
   const client = new Client();
   context.after(() => client.close());
   await assert.rejects(client.consume(grantId, parse(refused[0].wire)), { reason: DenialReason.SCHEMA });
