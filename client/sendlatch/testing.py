@@ -18,7 +18,7 @@ from email.message import EmailMessage
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from sendlatch.client import Client
+from sendlatch._wire.client import Client
 from sendlatch.errors import SendlatchError, missing_extra
 
 _COMMAND = (sys.executable, "-m", "sendlatch_sidecar")

@@ -18,8 +18,8 @@ from pydantic import (
     model_validator,
 )
 
-from sendlatch import addresses
-from sendlatch.connection import is_local, is_loopback
+from sendlatch._message import addresses
+from sendlatch._wire.connection import is_local, is_loopback
 from sendlatch_sidecar import tomlfile
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.terms import MINUTE, SECOND, Limits, Section, Span, Times

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from sendlatch import addresses, canonical
+from sendlatch import canonical
+from sendlatch._message import addresses
 from sendlatch.errors import Forbidden, LimitExceeded, NotConfigured, quoted
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.gate_pb2 import RequestRequest

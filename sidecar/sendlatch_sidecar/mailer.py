@@ -11,8 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from sendlatch import Client, DenialReason, Denied, Grant, Outcome, SendlatchError, State
+from sendlatch._wire.connection import read_secret
 from sendlatch.adapter import EmailAdapter, Transport, open_transport
-from sendlatch.connection import read_secret
 from sendlatch.errors import MailUnavailable
 from sendlatch_sidecar.config import Mail
 from sendlatch_sidecar.logs import internal_error, log

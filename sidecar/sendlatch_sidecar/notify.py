@@ -14,7 +14,7 @@ import httpx
 import orjson
 from standardwebhooks import Webhook
 
-from sendlatch.connection import is_loopback, read_secret
+from sendlatch._wire.connection import is_loopback, read_secret
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.config import Endpoint
 from sendlatch_sidecar.core.characters import visible_line

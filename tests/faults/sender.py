@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 
-from sendlatch import Client, calls
+from sendlatch import Client
+from sendlatch._wire import calls
 from sendlatch.adapter import EmailAdapter
 
 STEPS = ("before Consume", "Consume's reply lost", "before Report", "Report's reply lost")

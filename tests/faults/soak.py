@@ -14,7 +14,8 @@ from contextlib import ExitStack, closing, suppress
 
 import grpc
 
-from sendlatch import SendlatchError, calls
+from sendlatch import SendlatchError
+from sendlatch._wire import calls
 from sendlatch.errors import Busy, Unavailable
 from sendlatch.testing import LocalGate
 from sendlatch.v1.audit_pb2 import ListEventsRequest

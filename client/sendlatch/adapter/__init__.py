@@ -1,9 +1,9 @@
 """Sending: the adapter that consumes, sends and reports, and the transports that it sends through."""
 
+from sendlatch._wire.calls import Idempotency
 from sendlatch.adapter.email_adapter import EmailAdapter
 from sendlatch.adapter.mime import render
 from sendlatch.adapter.transport import Result, Transport
 from sendlatch.adapter.urls import open_transport
-from sendlatch.calls import Idempotency
 
 __all__ = ["EmailAdapter", "Idempotency", "Result", "Transport", "open_transport", "render"]

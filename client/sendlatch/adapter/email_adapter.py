@@ -4,9 +4,9 @@ import threading
 import time
 from typing import Any, Self
 
+from sendlatch._wire.client import Client
 from sendlatch.adapter.transport import Result, Transport
 from sendlatch.adapter.urls import open_transport
-from sendlatch.client import Client
 from sendlatch.errors import Denied, Unavailable
 from sendlatch.grant import Grant, State
 from sendlatch.v1.action_pb2 import EmailAction

@@ -3,9 +3,9 @@
 import mailbox
 from pathlib import Path
 
+from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.adapter.mime import render
 from sendlatch.adapter.transport import Result, Transport
-from sendlatch.dispatchable import DispatchableAction
 from sendlatch.errors import Invalid, MailUnavailable
 from sendlatch.grant import Outcome
 

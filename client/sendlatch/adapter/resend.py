@@ -5,11 +5,11 @@ import hashlib
 from datetime import timedelta
 from typing import Any
 
-from sendlatch import addresses
+from sendlatch._message import addresses
+from sendlatch._wire.calls import Idempotency
+from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.adapter.mime import further_headers
 from sendlatch.adapter.transport import LEASE_TOO_SHORT, Result, Transport
-from sendlatch.calls import Idempotency
-from sendlatch.dispatchable import DispatchableAction
 from sendlatch.errors import MailUnavailable, missing_extra
 from sendlatch.grant import Outcome
 from sendlatch.v1.action_pb2 import Attachment

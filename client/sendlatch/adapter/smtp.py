@@ -6,10 +6,10 @@ import socket
 import ssl
 from contextlib import suppress
 
+from sendlatch._wire.connection import FilePath, is_loopback
+from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.adapter.mime import render
 from sendlatch.adapter.transport import LEASE_TOO_SHORT, Result, Transport
-from sendlatch.connection import FilePath, is_loopback
-from sendlatch.dispatchable import DispatchableAction
 from sendlatch.errors import Invalid, MailUnavailable
 from sendlatch.grant import Outcome
 from sendlatch.v1.gate_pb2 import Rendered

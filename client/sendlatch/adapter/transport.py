@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple, final
 
-from sendlatch import dispatchable
-from sendlatch.calls import Idempotency
-from sendlatch.dispatchable import DispatchableAction
+from sendlatch._wire import dispatchable
+from sendlatch._wire.calls import Idempotency
+from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.grant import Outcome
 
 

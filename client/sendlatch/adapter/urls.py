@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from sendlatch._wire.connection import FilePath, is_loopback
 from sendlatch.adapter.transport import Transport
-from sendlatch.connection import FilePath, is_loopback
 from sendlatch.errors import Invalid, NotConfigured
 
 _FORMS = "smtp://USER@HOST:PORT, smtps://USER@HOST:PORT, resend: or maildir:PATH"

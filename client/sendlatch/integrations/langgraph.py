@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from sendlatch.client import Client
+from sendlatch._wire.client import Client
 from sendlatch.errors import NotFound, SendlatchError, Unavailable, missing_extra
 from sendlatch.grant import State
 from sendlatch.integrations.tool import NAME, EmailTool

@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sendlatch import addresses, canonical
-from sendlatch.client import Client
-from sendlatch.draft import compose
+from sendlatch import canonical
+from sendlatch._message import addresses
+from sendlatch._message.draft import compose
+from sendlatch._wire.client import Client
 from sendlatch.errors import Busy, Conflict, Invalid, LimitExceeded, NotFound, SendlatchError, Unavailable, quoted
 from sendlatch.grant import Grant, State
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox

@@ -108,7 +108,7 @@ def health(
     from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
     from grpc_health.v1.health_pb2_grpc import HealthStub
 
-    from sendlatch.connection import Connection
+    from sendlatch._wire.connection import Connection
 
     connection = Connection.configured(target)
     with connection.open(grpc) as channel:

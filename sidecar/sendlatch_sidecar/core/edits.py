@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from sendlatch import compose
-from sendlatch.addresses import display
+from sendlatch._message.addresses import display
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.core.presentation import PEOPLE, people
 

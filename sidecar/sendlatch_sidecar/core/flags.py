@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import urlsplit
 
-from sendlatch import addresses
-from sendlatch.addresses import domain_of
+from sendlatch._message import addresses
+from sendlatch._message.addresses import domain_of
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import LEVEL_CHECK as CHECK
 from sendlatch.v1.grant_pb2 import LEVEL_DANGER as DANGER

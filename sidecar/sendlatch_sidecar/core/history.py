@@ -6,7 +6,7 @@ Marks are digests, so they can stay when retention removes the emails.
 import hashlib
 from typing import NamedTuple
 
-from sendlatch import addresses
+from sendlatch._message import addresses
 from sendlatch_sidecar.core.domains import skeleton
 
 

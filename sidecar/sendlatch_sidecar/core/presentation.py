@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-from sendlatch.addresses import display, domain_of
+from sendlatch._message.addresses import display, domain_of
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states

@@ -10,9 +10,9 @@ from functools import lru_cache
 import idna
 from email_validator import EmailNotValidError, validate_email
 
-from sendlatch.draft import travels_unencoded
+from sendlatch._message.draft import travels_unencoded
+from sendlatch._message.headers import ALLOWED_HEADERS
 from sendlatch.errors import Invalid, LimitExceeded, quoted
-from sendlatch.headers import ALLOWED_HEADERS
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch_sidecar.core.characters import INVISIBLE
 from sendlatch_sidecar.core.terms import Limits

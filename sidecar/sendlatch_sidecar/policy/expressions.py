@@ -8,7 +8,7 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 from google.protobuf import descriptor_pool
 
-from sendlatch.addresses import domain_of
+from sendlatch._message.addresses import domain_of
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox, Tool
 from sendlatch_sidecar.core.flags import KINDS

@@ -12,7 +12,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from sendlatch.connection import read_secret
+from sendlatch._wire.connection import read_secret
 from sendlatch.errors import NotConfigured
 from sendlatch_sidecar.admission import SMALL
 from sendlatch_sidecar.config import Config

@@ -12,9 +12,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from sendlatch import Attachment, EmailAction, SendlatchError, from_eml
+from sendlatch._message.headers import ALLOWED_HEADERS
 from sendlatch.adapter import EmailAdapter, render
 from sendlatch.errors import Invalid
-from sendlatch.headers import ALLOWED_HEADERS
 from sendlatch.testing import Received, free_port
 from sendlatch.v1.gate_pb2 import ConsumeRequest
 from sendlatch_sidecar.core.terms import Limits

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sendlatch import addresses
+from sendlatch._message import addresses
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, Tool
 

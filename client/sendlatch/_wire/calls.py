@@ -18,8 +18,9 @@ import grpc
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 
-from sendlatch import canonical, dispatchable, errors
-from sendlatch.dispatchable import DispatchableAction
+from sendlatch import canonical, errors
+from sendlatch._wire import dispatchable
+from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.errors import Busy, DenialReason, Denied, Invalid, SendlatchError, Unavailable
 from sendlatch.grant import Grant, Outcome, Resolution, Revocation, State
 from sendlatch.v1 import gate_pb2 as pb

@@ -12,9 +12,9 @@ import grpc
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from sendlatch import calls
-from sendlatch.calls import Call, Listen, Session, Sleep, Steps
-from sendlatch.connection import Connection, FilePath
+from sendlatch._wire import calls
+from sendlatch._wire.calls import Call, Listen, Session, Sleep, Steps
+from sendlatch._wire.connection import Connection, FilePath
 from sendlatch.errors import Unavailable
 from sendlatch.grant import Grant, State
 from sendlatch.v1.action_pb2 import EmailAction

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from sendlatch.draft import compose
+from sendlatch._message.draft import compose
 from sendlatch.v1.action_pb2 import EmailAction
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def from_eml(source: bytes | str | Path | Message, **fields: Any) -> EmailAction
     Transport headers (Received, Date, Message-ID, DKIM-Signature and the like) are dropped. A message
     that would read differently afterwards, such as a signed one, is refused with the cause.
     """
-    from sendlatch.mime_reader import reading  # Loads the email package, which is slow to import.
+    from sendlatch._message.mime_reader import reading  # Loads the email package, which is slow to import.
 
     with reading(source) as message:
         return compose(**message.fields(skip=fields) | fields)

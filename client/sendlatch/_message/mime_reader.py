@@ -13,8 +13,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from sendlatch._message.headers import ALLOWED_HEADERS
 from sendlatch.errors import Invalid, quoted
-from sendlatch.headers import ALLOWED_HEADERS
 from sendlatch.v1.action_pb2 import Attachment, Mailbox
 
 _PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}

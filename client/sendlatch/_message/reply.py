@@ -6,14 +6,14 @@ import re
 from html import escape, unescape
 from typing import TYPE_CHECKING, Any
 
-from sendlatch.draft import compose
+from sendlatch._message.draft import compose
 from sendlatch.v1.action_pb2 import EmailAction
 
 if TYPE_CHECKING:
     from email.message import Message
     from pathlib import Path
 
-    from sendlatch.mime_reader import SavedMessage
+    from sendlatch._message.mime_reader import SavedMessage
 
 
 def compose_reply(
@@ -24,7 +24,7 @@ def compose_reply(
     It goes to the original's Reply-To, or else its From; with `reply_all`, also to its To and Cc,
     less the sender. The original's text is quoted below `text` and `html`.
     """
-    from sendlatch.mime_reader import reading
+    from sendlatch._message.mime_reader import reading
 
     with reading(original) as message:
         return _reply(message, reply_all, quote, fields)

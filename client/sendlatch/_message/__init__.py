@@ -1,0 +1,1 @@
+"""Making and reading messages. Private: import from `sendlatch`."""
