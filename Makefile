@@ -16,7 +16,7 @@ demo: .venv/.sidecar
 
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-test: .venv/.dev
+test: .venv/.test
 	$(PYTEST) -m 'not slow' $(ARGS)
 
 test-slow: .venv/.dev
@@ -78,18 +78,24 @@ $(UV):
 .venv/pyvenv.cfg: | $(UV)
 	$(UV) venv -q --python $(PYTHON) .venv
 
-INSTALL := $(UV) pip install -q --python .venv --constraint requirements.lock --compile-bytecode
+INSTALL := $(UV) pip install -q --python .venv --constraint requirements.lock
+EXTRAS := postgres,mcp,langgraph,openai-agents
 COMPILE := $(BIN)/python -m compileall -q client/sendlatch sidecar
 
 .venv/.sidecar: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
-	$(INSTALL) --editable '.[sidecar]'
+	$(INSTALL) --compile-bytecode --editable '.[sidecar]'
 	@$(COMPILE)
 	@touch $@
 
+# Nothing is compiled ahead: the tests import a small part of the agent frameworks.
+.venv/.test: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
+	$(INSTALL) --editable '.[$(EXTRAS)]' --group test
+	@touch $@
+
 .venv/.dev: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
-	$(INSTALL) --editable '.[postgres,mcp,langgraph,openai-agents]' --group dev
+	$(INSTALL) --compile-bytecode --editable '.[$(EXTRAS)]' --group dev
 	@$(COMPILE)
-	@touch $@ .venv/.sidecar
+	@touch $@ .venv/.sidecar .venv/.test
 
 lock: $(UV)
 	$(UV) pip compile -q pyproject.toml --universal --python-version 3.11 --all-extras --group dev \

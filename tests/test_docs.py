@@ -30,6 +30,7 @@ def test_the_python_pages_examples_run(tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(blocks("docs/python.md", "python"))], check=True, cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_the_grpcurl_walk_through_works_by_reflection():
     folder = program("grpcurl").rpartition("/")[0]
     with LocalGate() as gate:

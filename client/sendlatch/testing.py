@@ -11,18 +11,18 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from email.message import EmailMessage
 from pathlib import Path
+from tempfile import TemporaryFile, mkdtemp
 from typing import Any, NamedTuple, Self
 
 from sendlatch._wire.client import Client
 from sendlatch.errors import SendlatchError, missing_extra
 
 _COMMAND = (sys.executable, "-m", "sendlatch_sidecar")
-_PATIENCE = 30
+_START_SECONDS = 30
 
 
 class LocalGate:
@@ -30,6 +30,7 @@ class LocalGate:
 
     #: The program and its first arguments.
     command: Sequence[str] = _COMMAND
+    _launch: Callable[..., subprocess.Popen[bytes]] = subprocess.Popen
 
     def __init__(
         self,
@@ -42,8 +43,8 @@ class LocalGate:
         env: Mapping[str, str] | None = None,
     ) -> None:
         """`mail` and `store` are URLs, `policy` is the text of a policy, and `config` is TOML tables to add."""
-        self.folder = Path(tempfile.mkdtemp(prefix="sendlatch-"))
-        made = json.loads(_run("init", str(self.folder), "--json"))
+        self.folder = Path(mkdtemp(prefix="sendlatch-"))
+        made = json.loads(self._run("init", str(self.folder), "--json"))
         self.config = Path(made["config"])
         self.target: str = made["target"]
         self.tokens: dict[str, str] = made["tokens"]
@@ -63,13 +64,11 @@ class LocalGate:
 
     def start(self) -> None:
         log = self.folder / "sidecar.log"
-        with log.open("ab") as file:
+        with Path(os.devnull).open() as nothing, log.open("ab") as file:
             since = file.tell()
             command = [*self.command, "serve", "--config", str(self.config), *self.arguments]
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=os.environ | self.env
-            )
-        give_up = time.monotonic() + _PATIENCE
+            self.process = self._launch(command, stdin=nothing, stdout=file, stderr=file, env=os.environ | self.env)
+        give_up = time.monotonic() + _START_SECONDS
         with log.open("rb") as file:
             said = b""
             file.seek(since)
@@ -95,7 +94,16 @@ class LocalGate:
             for flag, values in (("role", roles), ("tenant", tenants), ("actor", actors))
             for value in values
         ]
-        return _run("token", "add", name, "--config", str(self.config), *flags).strip()
+        return self._run("token", "add", name, "--config", str(self.config), *flags).strip()
+
+    def _run(self, *arguments: str) -> str:
+        with Path(os.devnull).open() as nothing, TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
+            failed = self._launch([*_COMMAND, *arguments], stdin=nothing, stdout=output, stderr=errors).wait()
+            output.seek(0)
+            errors.seek(0)
+            if failed:
+                raise SendlatchError(errors.read().removeprefix("error: ").strip())
+            return output.read()
 
     @property
     def log(self) -> str:
@@ -164,10 +172,3 @@ class LocalSmtp:
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
-
-
-def _run(*arguments: str) -> str:
-    done = subprocess.run([*_COMMAND, *arguments], capture_output=True, text=True)
-    if done.returncode:
-        raise SendlatchError(done.stderr.removeprefix("error: ").strip())
-    return done.stdout

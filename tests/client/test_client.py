@@ -95,6 +95,7 @@ def test_calls_waiters_and_watchers_ride_out_a_restart(how):
         assert gate.adapter.report(claim, "accepted").state is State.SENT
 
 
+@pytest.mark.unforked
 def test_the_pytest_plugin_gives_a_gate_that_sends(sendlatch_gate, sendlatch_smtp):
     grant = approved(sendlatch_gate, send=True)
     assert sendlatch_gate.agent.wait(grant.id, 20).state is State.SENT

@@ -16,6 +16,7 @@ from sendlatch.v1.gate_pb2 import BatchRequest, RequestRequest
 from sendlatch_sidecar.store import open_store
 from tests.support import email, memory, need
 
+pytestmark = pytest.mark.unforked  # It measures memory.
 MIB = 2**20
 CAP = 1024 * MIB
 

@@ -3,23 +3,30 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 import time
 import uuid
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import pytest
 
 from sendlatch import Denied, compose
 from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch.v1.gate_pb2 import BatchRequest
+from tests.support import forked
 
 ROOT = Path(__file__).parents[2]
+#: `tests.support.tiers` sets it.
+in_quick_test = False
+
+
+def _only_if_slow(what):
+    assert not in_quick_test, f"A test that needs {what} must be marked slow: `make test` needs only Python."
 
 
 def need(present, what):
     """A newcomer's machine may lack a service. CI's may not."""
+    _only_if_slow(what)
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
     return present
@@ -30,6 +37,7 @@ def program(name):
 
 
 def corpus():
+    _only_if_slow("the corpus")
     return Path(os.environ.get("SENDLATCH_CORPUS") or pytest.skip("needs SENDLATCH_CORPUS"))
 
 
@@ -85,14 +93,24 @@ def environment(gate, role):
     return os.environ | {"SENDLATCH_TARGET": gate.target, "SENDLATCH_TOKEN": gate.tokens.get(role, role)}
 
 
-def cli(*arguments, gate=None, role="reviewer", status=0, **options):
+def cli(*arguments, gate=None, role="reviewer", status=0, input="", timeout=200, **options):
     """Runs `sendlatch`, and gives what it printed: its output, and after a failure its errors too."""
-    options = {"env": environment(gate, role) if gate else None, "input": "", "timeout": 200} | options
-    done = subprocess.run(
-        [sys.executable, "-m", "sendlatch_sidecar", *map(str, arguments)], capture_output=True, text=True, **options
-    )
-    assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
-    return done.stdout + done.stderr * bool(status)
+    options.setdefault("env", environment(gate, role) if gate else None)
+    with TemporaryFile("w+") as stdin, TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
+        stdin.write(input)
+        stdin.seek(0)
+        command = [*forked.COMMAND, *map(str, arguments)]
+        process = forked.launch(command, stdin=stdin, stdout=stdout, stderr=stderr, **options)
+        try:
+            process.wait(timeout)
+        finally:
+            if process.poll() is None:
+                process.kill()
+        stdout.seek(0)
+        stderr.seek(0)
+        output, errors = stdout.read(), stderr.read()
+    assert process.returncode == status and "Traceback" not in errors, output + errors
+    return output + errors if status else output
 
 
 def memory(pid, measure="VmRSS"):

@@ -185,6 +185,7 @@ CORPUS_REFUSALS = {
 }
 
 
+@pytest.mark.slow
 def test_each_corpus_message_arrives_faithfully_or_is_refused_with_its_cause(gate, smtp):
     paths = sorted((corpus() / "eml").glob("*.eml"))
     for path in paths:
@@ -211,6 +212,7 @@ def test_each_corpus_message_arrives_faithfully_or_is_refused_with_its_cause(gat
     assert len(smtp.received) == len(paths) - len(CORPUS_REFUSALS) > 40
 
 
+@pytest.mark.slow
 def test_the_address_list_gives_its_stated_results():
     checked = 0
     for case in ElementTree.parse(corpus() / "isemail-tests.xml").iter("test"):
@@ -222,6 +224,7 @@ def test_the_address_list_gives_its_stated_results():
     assert checked > 70
 
 
+@pytest.mark.slow
 def test_mailpit_shows_the_same_people_subject_and_attachments(gate, tmp_path):
     smtp_port, http_port = free_port(), free_port()
 

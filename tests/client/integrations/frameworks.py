@@ -18,6 +18,8 @@ from mcp import StdioServerParameters
 
 from sendlatch import Client
 from sendlatch.integrations import langgraph, openai_agents
+from sendlatch.integrations.mcp import email_server
+from sendlatch.integrations.tool import EmailTool
 
 SENDER = "Bot <bot@acme.example>"
 set_tracing_disabled(True)
@@ -89,14 +91,12 @@ class OpenAiAgents(Framework):
 
 
 class Mcp(Framework):
+    def server(self):
+        return email_server(EmailTool(**self.settings), wait=0)
+
     def call(self, *calls):
         async def session():
-            arguments = ["--sender", SENDER, "--task", self.task, "--wait", "0", "--attachments-from", str(self.folder)]
-            env = {"SENDLATCH_TARGET": self.target, "SENDLATCH_TOKEN": self.token}
-            server = StdioServerParameters(
-                command=str(Path(sys.executable).with_name("sendlatch-mcp")), args=arguments, env=env
-            )
-            async with McpClient(server, elicitation_callback=self.say_yes) as client:
+            async with McpClient(self.server(), elicitation_callback=self.say_yes) as client:
                 self.tools = (await client.list_tools()).tools
                 return [(await client.call_tool(*call)).content[0].text for call in calls]
 
@@ -118,7 +118,17 @@ class Mcp(Framework):
         return None if any(text.startswith("WAITING") for text in said) else said
 
 
-FRAMEWORKS = {kind.__name__: kind for kind in (LangGraph, OpenAiAgents, Mcp)}
+class McpCommand(Mcp):
+    """A new `sendlatch-mcp` process for each session, as a host starts it."""
+
+    def server(self):
+        arguments = ["--sender", SENDER, "--task", self.task, "--wait", "0", "--attachments-from", str(self.folder)]
+        env = {"SENDLATCH_TARGET": self.target, "SENDLATCH_TOKEN": self.token}
+        command = Path(sys.executable).with_name("sendlatch-mcp")
+        return StdioServerParameters(command=str(command), args=arguments, env=env)
+
+
+FRAMEWORKS = {kind.__name__: kind for kind in (LangGraph, OpenAiAgents, Mcp, McpCommand)}
 
 if __name__ == "__main__":
     # Resumes a run, and is killed once the tool knows that the email has gone, before the framework can save that.

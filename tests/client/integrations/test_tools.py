@@ -31,7 +31,7 @@ def make(tmp_path):
     return lambda name, gate: FRAMEWORKS[name](gate.target, gate.tokens["agent"], uuid.uuid4().hex, tmp_path)
 
 
-@pytest.fixture(params=FRAMEWORKS)
+@pytest.fixture(params=["LangGraph", "OpenAiAgents", "Mcp", pytest.param("McpCommand", marks=pytest.mark.slow)])
 def name(request):
     return request.param
 
@@ -90,6 +90,8 @@ def test_after_an_edit_a_retry_of_the_original_is_told_what_went_out(gate, smtp,
     assert (len(asked(gate, agent)), len(smtp.received)) == (2, 1)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["LangGraph", "OpenAiAgents", "McpCommand"])
 def test_killed_after_the_provider_accepted_and_resumed_from_its_checkpoint_it_sends_one_email(gate, smtp, agent, name):
     agent.start("run", draft())
     approve_all(gate, agent)
@@ -216,7 +218,7 @@ def test_always_approve_cannot_get_past_the_gate(gate, smtp, make):
 
 def test_mcp_gives_the_review_link_can_withdraw_and_cannot_approve(make, smtp):
     with LocalGate(mail=smtp.url, web=True) as gate:
-        agent = make("Mcp", gate)
+        agent = make("McpCommand", gate)
         agent.start("run", draft())
         (grant,) = asked(gate, agent)
         assert grant.review_url in agent.said[0]

@@ -159,6 +159,7 @@ def test_nothing_is_signed_about_events_edited_in_the_store(signed_before):
         assert "does not follow from event 2" in cli("audit", "receipt", grant.id, gate=gate, status=1)
 
 
+@pytest.mark.slow
 def test_a_million_events_verify_in_flat_memory_with_a_progress_bar(gate, trail, tmp_path):
     def peak_for(count):
         head, event = Head(), {name: value for name, value in json.loads(trail.events[1]).items() if name != "seq"}

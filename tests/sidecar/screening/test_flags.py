@@ -121,6 +121,7 @@ def test_every_kind_is_known_to_policy_and_documented():
     assert raised == KINDS <= set(re.findall(r"`(\w+)`", (ROOT / "docs/review.md").read_text()))
 
 
+@pytest.mark.slow
 def test_the_corpus_is_quiet():
     found, count = Counter(), 0
     for path in (corpus() / "eml").glob("*.eml"):
@@ -137,6 +138,7 @@ def test_the_corpus_is_quiet():
     ["<div>", "<a ", "<a href=x>a", "<style>", "a.", "{{", "<!--", "</", "&#", "url( ", "\u200d", "<p style='/*", "a@"],
 )
 @pytest.mark.parametrize("repeat_start", [True, False])
+@pytest.mark.slow
 def test_hostile_markup_takes_no_longer_than_its_length(piece, repeat_start):
     """Quadratic work on a megabyte would take many minutes."""
     body = piece * (900_000 // len(piece)) if repeat_start else piece + piece[-1] * 900_000

@@ -61,6 +61,7 @@ def test_mail_test_checks_without_sending(gate, smtp):
     assert smtp.received == []
 
 
+@pytest.mark.slow
 def test_500_emails_sharing_a_pdf_go_once_through_a_restart_and_an_outage():
     pdf = Attachment(filename="Terms.pdf", content=os.urandom(1_000_000))
     arrived = []

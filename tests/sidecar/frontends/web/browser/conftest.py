@@ -1,0 +1,25 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.support import need
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = need(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(browser, gate):
+    """A signed-in reviewer's tab."""
+    with browser.new_context(base_url=gate.url) as context:
+        page = context.new_page()
+        page.goto("/")
+        page.get_by_label("Reviewer's token").fill(gate.tokens["reviewer"])
+        page.keyboard.press("Enter")
+        page.wait_for_url("/")
+        yield page
