@@ -5,7 +5,7 @@ BIN := .venv/bin
 WEB ?= 127.0.0.1:8750
 export PATH := $(CURDIR)/.tools/programs/bin:$(PATH)
 
-.PHONY: run demo test test-slow test-all lint proto proto-check clients clients-check soak bench lock
+.PHONY: run demo test test-slow test-all lint proto proto-check proto-breaking clients clients-check soak bench lock
 
 run: .venv/.sidecar
 	@test -f .local/sendlatch.toml || $(BIN)/sendlatch init .local --save-tokens
@@ -54,6 +54,11 @@ proto-check: $(UV)
 	for file in $$(cd $$out && find . -type f); do cmp $$out/$$file $$file; done; \
 	echo "Generated Python is fresh."
 
+# Against an image of the release's protos, so it needs buf but no git history.
+proto-breaking:
+	buf build --config tests/release/buf.yaml --output - | \
+		buf breaking - --config proto/buf.yaml --against tests/release/823ca77/protos.binpb
+
 # The Go and TypeScript clients. These need Go, Node.js and buf.
 TYPESCRIPT := client/typescript
 
@@ -61,7 +66,7 @@ clients: $(TYPESCRIPT)/node_modules/.package-lock.json
 	cd client/go && GOBIN=$(CURDIR)/.tools/plugins go install tool
 	cd proto && PATH="$(CURDIR)/.tools/plugins:$(CURDIR)/$(TYPESCRIPT)/node_modules/.bin:$$PATH" buf generate
 
-clients-check: clients
+clients-check: clients proto-breaking
 	buf lint proto
 	git diff --exit-code -- client/go/gen $(TYPESCRIPT)/src/gen
 	test -z "$$(git ls-files --others client/go/gen $(TYPESCRIPT)/src/gen)"
