@@ -78,20 +78,20 @@ func Dial(config Config) (*Client, error) {
 	if config.TLS == nil && isLocal(config.Target) {
 		security = insecure.NewCredentials()
 	}
-	signed := func(ctx context.Context) context.Context {
+	withToken := func(ctx context.Context) context.Context {
 		return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+strings.TrimSpace(config.Token))
 	}
 	unary := func(ctx context.Context, method string, request, reply any, on *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		// Every RPC is safe to repeat unchanged, and Consume's attempt id recovers a lost reply.
 		for giveUp := time.Now().Add(config.Timeout); ; time.Sleep(100 * time.Millisecond) {
-			err := invoke(signed(ctx), method, request, reply, on, options...)
+			err := invoke(withToken(ctx), method, request, reply, on, options...)
 			if status.Code(err) != codes.Unavailable || time.Now().After(giveUp) {
 				return err
 			}
 		}
 	}
 	stream := func(ctx context.Context, about *grpc.StreamDesc, on *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-		return open(signed(ctx), about, on, method, options...)
+		return open(withToken(ctx), about, on, method, options...)
 	}
 	reconnect := backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second}
 	connection, err := grpc.NewClient(config.Target,

@@ -33,11 +33,15 @@ def encode(action: EmailAction) -> bytes:
 
 def chunks(action: EmailAction) -> list[bytes]:
     """The encoding in parts, with each field's value a part of its own, so that large ones are not copied."""
+    out: list[bytes] = []
+    _write(require_action(action), out)
+    return out
+
+
+def require_action(action: object) -> EmailAction:
     if not isinstance(action, EmailAction):
         raise Invalid(f"Expected an EmailAction, as compose() returns, and got {type(action).__name__}.")
-    out: list[bytes] = []
-    _write(action, out)
-    return out
+    return action
 
 
 def digest(parts: Iterable[bytes]) -> str:
@@ -49,7 +53,7 @@ def digest(parts: Iterable[bytes]) -> str:
 
 
 def decode(canonical: bytes, expected: str) -> EmailAction:
-    """The action in these bytes, provided that the fields known here make up the whole of `expected`."""
+    """The action in these bytes. Raises unless its fingerprint is `expected` and this release knows every field."""
     try:
         return verified(EmailAction.FromString(canonical), expected)
     except DecodeError as error:

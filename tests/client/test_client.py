@@ -30,6 +30,44 @@ def test_the_async_client_does_the_whole_life(gate):
     assert {n for n in dir(Client) if n[0] != "_"} == {n for n in dir(AsyncClient) if n[0] != "_"}
 
 
+def test_closing_a_client_ends_its_watch(gate):
+    grant, client = approved(gate), gate.client(gate.tokens["adapter"])
+    watch = client.watch(task=grant.task)
+    assert next(watch).id == grant.id
+    threading.Timer(0.05, client.close).start()
+    assert list(watch) == []
+
+
+@pytest.mark.parametrize("while_reading", [True, False])
+def test_closing_an_async_client_ends_its_watch(gate, while_reading):
+    async def watch_and_close():
+        client = AsyncClient(gate.target, gate.tokens["adapter"])
+        watch = client.watch(task=grant.task)
+        assert (await anext(watch)).id == grant.id
+        reading = asyncio.ensure_future(anext(watch, "ended")) if while_reading else None
+        await asyncio.sleep(0.05)
+        await client.close()
+        return await asyncio.wait_for(reading or anext(watch, "ended"), 10)
+
+    grant = approved(gate)
+    assert asyncio.run(watch_and_close()) == "ended"
+
+
+@pytest.mark.parametrize("also_close", [True, False])
+def test_a_cancelled_async_watch_is_cancelled(gate, also_close):
+    async def watch_and_cancel():
+        async with AsyncClient(gate.target, gate.tokens["adapter"]) as client:
+            reading = asyncio.ensure_future(anext(client.watch(task="nobody's")))
+            await asyncio.sleep(0.05)
+            reading.cancel()
+            if also_close:
+                await client.close()
+            with pytest.raises(asyncio.CancelledError):
+                await reading
+
+    asyncio.run(watch_and_cancel())
+
+
 def test_a_timeout_is_no_rejection(gate):
     grant = gate.agent.request(email())
     assert gate.agent.wait(grant.id, timeout=0.1).state is State.PENDING

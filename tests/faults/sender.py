@@ -5,7 +5,7 @@ import signal
 import sys
 
 from sendlatch import Client
-from sendlatch._wire import calls
+from sendlatch._wire import steps
 from sendlatch.adapter import EmailAdapter
 
 STEPS = ("before Consume", "Consume's reply lost", "before Report", "Report's reply lost")
@@ -13,7 +13,7 @@ STEPS = ("before Consume", "Consume's reply lost", "before Report", "Report's re
 
 class Dying(Client):
     def _take(self, step):
-        method = type(step.request).__name__.removesuffix("Request") if isinstance(step, calls.Call) else ""
+        method = type(step.request).__name__.removesuffix("Request") if isinstance(step, steps.Call) else ""
         self._die_at(f"before {method}")
         response = super()._take(step)
         return super()._take(step) if self._die_at(f"{method}'s reply lost") else response

@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing, suppress
 import grpc
 
 from sendlatch import SendlatchError
-from sendlatch._wire import calls
+from sendlatch._wire import steps
 from sendlatch.errors import Busy, Unavailable
 from sendlatch.testing import LocalGate
 from sendlatch.v1.audit_pb2 import ListEventsRequest
@@ -31,7 +31,7 @@ WEIGHTS = {"request": 18, "approve": 20, "edit": 3, "consume": 30, "report": 18,
 def impatient(client):
     """Makes a client give up on a call after a second, so that calls to a stopped sidecar time out."""
     take = client._take
-    client._take = lambda step: take(step._replace(timeout=1) if isinstance(step, calls.Call) else step)
+    client._take = lambda step: take(step._replace(timeout=1) if isinstance(step, steps.Call) else step)
     return client
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox
 
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_ITEM = re.compile(rf'(?:{_QUOTED}|\([^()]*+\)|<[^<>]*+>|[^,;\r\n"()<>])*+')
+QUOTED_STRING = r'"(?:[^"\\]|\\.)*+"'
+_ITEM = re.compile(rf'(?:{QUOTED_STRING}|\([^()]*+\)|<[^<>]*+>|[^,;\r\n"()<>])*+')
 _BARE = r'[^\s"(),;<>\[\]\\]++'
-_NAME_FIRST = re.compile(rf'((?:{_QUOTED}|[^"<>])*+)<\s*+({_BARE})\s*+>')
+_NAME_FIRST = re.compile(rf'((?:{QUOTED_STRING}|[^"<>])*+)<\s*+({_BARE})\s*+>')
 _ADDRESS_FIRST = re.compile(rf"({_BARE})(?:\s*+\(([^()]*+)\))?")
 
 
@@ -19,7 +19,7 @@ def parse(text: str, field: str) -> list[Mailbox]:
 
 
 def tidy(address: str, field: str) -> str:
-    """The address with its domain in lowercase A-labels. The local part is the recipient's own business."""
+    """The address with its domain in lowercase A-labels. The local part is kept, since its case may matter."""
     local, _, domain = address.strip().rpartition("@")
     if not local or not domain:
         raise Invalid(
@@ -72,13 +72,13 @@ def _split(text: str, field: str) -> Iterator[str]:
 def _mailbox(item: str, field: str) -> Mailbox:
     if match := _NAME_FIRST.fullmatch(item):
         name, address = match[1].strip(), match[2]
-        outside_quotes = re.sub(_QUOTED, "", name)
+        outside_quotes = re.sub(QUOTED_STRING, "", name)
         if "@" in outside_quotes and name.strip("'").lower() != address.lower():
             raise Invalid(
                 f"{field}: {quoted(item)} could be read as two addresses. "
                 "Put a comma between them, or put the name in double quotes."
             )
-        if re.fullmatch(_QUOTED, name):
+        if re.fullmatch(QUOTED_STRING, name):
             name = re.sub(r"\\(.)", r"\1", name[1:-1])
     elif match := _ADDRESS_FIRST.fullmatch(item):
         address, name = match[1], match[2] or ""

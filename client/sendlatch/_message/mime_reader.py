@@ -13,12 +13,13 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from sendlatch._message.addresses import QUOTED_STRING
 from sendlatch._message.headers import ALLOWED_HEADERS
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Attachment, Mailbox
 
 _PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
-_UNCARRIED = {
+_UNSUPPORTED_TYPES = {
     "multipart/signed": "is signed, and the signature would not survive",
     "multipart/encrypted": "is encrypted, so nobody could review it",
     "application/pkcs7-mime": "is signed or encrypted with S/MIME",
@@ -37,9 +38,9 @@ _SUPERSETS = {
     "windows-874": "cp874",
 }
 _ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
-_UNQUOTED_NAME = r'(?i)("(?:[^"\\]|\\.)*")|(\b(?:file)?name=)([^";]+)(?=;|$)'
+_UNQUOTED_NAME = rf'(?i)({QUOTED_STRING})|(\b(?:file)?name=)([^";]+)(?=;|$)'
 _TYPED_BY_HAND = ("from", "to", "cc", "bcc", "reply-to", "subject")
-_DEEPEST = 20
+_MAX_DEPTH = 20
 
 
 class _Verbatim(BytesGenerator):
@@ -53,7 +54,7 @@ class _Verbatim(BytesGenerator):
 
 @contextmanager
 def reading(source: bytes | str | Path | Message) -> Iterator["SavedMessage"]:
-    """The email package meets some malformed headers with an exception of no particular kind."""
+    """Opens a message. Within the block, the assorted errors that the email package raises become `Invalid`."""
     try:
         yield SavedMessage(source)
     except Invalid:
@@ -79,8 +80,8 @@ class SavedMessage:
                 raise Invalid(f"Cannot read {error.filename}: {error.strerror}.") from error
         elif not isinstance(source, bytes):
             raise Invalid(f"Expected a message's bytes, a Path or an EmailMessage, and got {type(source).__name__}.")
-        if depth > _DEEPEST:
-            raise Invalid(f"The message has parts nested more than {_DEEPEST} deep.")
+        if depth > _MAX_DEPTH:
+            raise Invalid(f"The message has parts nested more than {_MAX_DEPTH} deep.")
         if depth == 0:
             source = source.removeprefix(b"\xef\xbb\xbf").lstrip()
             if b"\n" not in source:
@@ -139,7 +140,7 @@ class SavedMessage:
             # Spaces between encoded words are not text, but the parser keeps them in a name.
             joined = re.sub(rf"{_ENCODED_WORD}(?:\s+{_ENCODED_WORD})+", lambda m: _one_word(name, m[0]), value)
             if ":" not in re.sub(r'"[^"]*"', "", joined):  # Outside a group, a semicolon separates people.
-                joined = re.sub(r'("(?:[^"\\]|\\.)*"|\([^()]*\))|;', lambda m: m[1] or ",", joined)
+                joined = re.sub(rf"({QUOTED_STRING}|\([^()]*\))|;", lambda m: m[1] or ",", joined)
             try:
                 header = email.policy.default.header_factory(name, joined)
                 broken = any(isinstance(d, email.errors.InvalidHeaderDefect) for d in header.defects)
@@ -159,8 +160,8 @@ class SavedMessage:
     def content(self, strict: bool = True) -> tuple[str, str, list[Attachment]]:
         """The text, the HTML and the attachments. Unless strict, a signed message gives what it signs."""
         kind = self._message.get_content_type()
-        if strict and kind in _UNCARRIED:
-            raise Invalid(f"The message {_UNCARRIED[kind]} ({kind}). Attach it as a file instead.")
+        if strict and kind in _UNSUPPORTED_TYPES:
+            raise Invalid(f"The message {_UNSUPPORTED_TYPES[kind]} ({kind}). Attach it as a file instead.")
         if kind.startswith("multipart/"):
             return self._combine(kind, [part.content(strict) for part in self._parts()])
         filename = self._filename()
@@ -290,7 +291,8 @@ def _unflowed(text: str, delete_space: bool) -> str:
         depth = len(line) - len(rest)
         rest = rest.removeprefix(" ")
         if depth != open_depth or rest == "-- ":
-            out.append("\n" + ">" * depth + " " * bool(depth and rest))
+            gap = " " if depth and rest else ""
+            out.append("\n" + ">" * depth + gap)
         soft = rest.endswith(" ") and rest != "-- "
         out.append(rest[:-1] if soft and delete_space else rest)
         open_depth = depth if soft else None

@@ -1,61 +1,30 @@
-"""What the clients decide, with no I/O.
-
-Each call is a generator that yields steps and is sent their results. `Client` and `AsyncClient`
-only carry the steps out, so the two cannot drift apart.
-"""
+"""The methods of both clients, each written once as a generator of steps. steps.py says how they are run."""
 
 import math
 import os
 import time
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-import grpc
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 
 from sendlatch import canonical, errors
 from sendlatch._wire import dispatchable
 from sendlatch._wire.dispatchable import DispatchableAction
-from sendlatch.errors import Busy, DenialReason, Denied, Invalid, SendlatchError, Unavailable
+from sendlatch._wire.steps import Session, Steps
+from sendlatch._wire.watch import Watch
+from sendlatch.errors import DenialReason, Denied, Invalid
 from sendlatch.grant import Grant, Outcome, Resolution, Revocation, State
 from sendlatch.v1 import gate_pb2 as pb
-from sendlatch.v1 import grant_pb2
 from sendlatch.v1.action_pb2 import EmailAction
 
-T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 E = TypeVar("E", bound=Enum)
 Span = float | timedelta
-
-# How long one try may take once the sidecar has it. Large emails and bulk revokes need the room.
-_SLOWEST_CALL = 120.0
-
-
-class Call(NamedTuple):
-    """Make a unary call. The result is its response."""
-
-    request: Message
-    timeout: float
-
-
-class Listen(NamedTuple):
-    """Watch until a response satisfies `until`. The result is that response."""
-
-    request: pb.WatchRequest
-    timeout: float | None
-    until: Callable[[pb.WatchResponse], bool]
-
-
-class Sleep(NamedTuple):
-    seconds: float
-
-
-Steps = Generator[Call | Listen | Sleep, Any, T]
 
 
 class Idempotency(NamedTuple):
@@ -66,51 +35,12 @@ class Idempotency(NamedTuple):
     window: timedelta
 
 
-@dataclass(frozen=True)
-class Session:
-    target: str
-    #: How long to keep trying a sidecar that is away.
-    timeout: float
-    fetch_action: Callable[[str], EmailAction]
-
-    def grant(self, message: grant_pb2.Grant, duplicate: bool = False) -> Grant:
-        return Grant(message, partial(self.fetch_action, message.id), duplicate)
-
-    def explain(self, failure: Any) -> SendlatchError:
-        """The error for a failed gRPC call."""
-        trailers = dict(tuple(failure.trailing_metadata() or ()))
-        code, details = failure.code(), failure.details()
-        if reason := trailers.get(errors.REASON_TRAILER):
-            return errors.from_reason(reason, details, trailers.get(errors.GRANT_TRAILER, ""))
-        if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
-            return errors.LimitExceeded(f"The email is over the sidecar's limits.action_bytes: {details}")
-        if code == grpc.StatusCode.UNIMPLEMENTED:
-            return errors.NotConfigured(f"The server at {self.target} does not offer this call: {details}")
-        cause = str(details).rpartition("last error: ")[2].partition(": ")[2].replace(f"{self.target}: ", "") or details
-        return Unavailable(f"No answer from a sidecar at {self.target}. Is `sendlatch serve` running there? ({cause})")
-
-
 def call(session: Session, request: Message) -> Steps[Any]:
     """Sends a request message of any sendlatch service, and returns its response.
 
     While the sidecar is away or busy, it repeats the same message, which every RPC makes safe.
     """
-    give_up = None
-    pause = 0.02
-    while True:
-        try:
-            return (yield Call(request, max(_SLOWEST_CALL, session.timeout)))
-        except grpc.RpcError as failure:
-            error = session.explain(failure)
-        give_up = give_up or time.monotonic() + session.timeout
-        if not isinstance(error, Unavailable | Busy) or time.monotonic() + pause > give_up:
-            break
-        yield Sleep(pause)
-        pause = min(pause * 2, 0.5)
-    if error.grant_id:
-        found = yield from call(session, pb.GetRequest(grant_id=error.grant_id, omit_action=True))
-        error.grant = session.grant(found.grant)
-    raise error
+    return (yield from session.call(request, Message))
 
 
 def request(
@@ -123,16 +53,19 @@ def request(
 ) -> Steps[Grant]:
     """Asks for an email to be approved. With `send`, the sidecar's mailer sends it on approval.
 
-    Asking again returns the same grant, marked `duplicate`: for good with the same `key`, and without
-    one while the same email is live or ended within the hour. `merge` applies that to a new key too.
+    Asking again returns the same grant, marked `duplicate`. With a `key`, any later request with that key
+    is a duplicate. Without one, a request for the same email is, while its grant is live and for an hour
+    after. `merge` also looks for the same email when the key is new. `note` is shown to the reviewer.
     """
-    message = _build(pb.RequestRequest, action=_action(action), key=key, note=note, send=send, merge=merge)
-    return _with_action((yield from call(session, message)), message.action)
+    message = _build(
+        pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, send=send, merge=merge
+    )
+    return _with_action((yield from session.call(message, pb.RequestResponse)), message.action)
 
 
 def get(session: Session, grant_id: str) -> Steps[Grant]:
     """Reads a grant with its email."""
-    grant = (yield from call(session, _build(pb.GetRequest, grant_id=grant_id))).grant
+    grant = (yield from session.call(_build(pb.GetRequest, grant_id=grant_id), pb.GetResponse)).grant
     if grant.purged:
         return Grant(grant, partial(_purged, grant.id))
     return Grant(grant, canonical.verified(grant.action, grant.fingerprint))
@@ -145,31 +78,15 @@ def wait(session: Session, grant_id: str, timeout: Span | None = None) -> Steps[
     It outlasts a restart of the sidecar.
     """
     deadline = None if timeout is None else time.monotonic() + _seconds(timeout, "timeout")
-    reached = False
-    while deadline is None or time.monotonic() < deadline:
-        left = None if deadline is None else deadline - time.monotonic()
-        try:
-            if not reached:  # A wrong target should fail soon, and not be waited on for ever.
-                yield from call(session, _build(pb.GetRequest, grant_id=grant_id, omit_action=True))
-                reached = True
-            response = yield Listen(pb.WatchRequest(grant_id=grant_id), left, _is_settled)
-        except grpc.RpcError as failure:
-            yield after_broken_watch(session, failure)
-            continue
-        if not response.grants[0].superseded_by:
-            break
-        grant_id = response.grants[0].superseded_by
+    if deadline is None or time.monotonic() < deadline:
+        # A watch reconnects for ever, so a call that can give up first shows that the target is right.
+        yield from session.call(_build(pb.GetRequest, grant_id=grant_id, omit_action=True), pb.GetResponse)
+        while (settled := (yield from _until_settled(session, grant_id, deadline))) and settled.superseded_by:
+            grant_id = settled.superseded_by
     grant = yield from get(session, grant_id)
     while grant.state is State.SUPERSEDED:
         grant = yield from get(session, grant.superseded_by)
     return grant
-
-
-def after_broken_watch(session: Session, failure: Any) -> Sleep:
-    error = session.explain(failure)
-    if not isinstance(error, Unavailable | Busy):
-        raise error from None
-    return Sleep(0 if failure.code() == grpc.StatusCode.DEADLINE_EXCEEDED else 0.1)
 
 
 def list_grants(
@@ -183,11 +100,11 @@ def list_grants(
     limit: int | None = None,
 ) -> Steps[list[Grant]]:
     """Lists the grants that the token may see, newest first."""
-    message = _build(pb.ListRequest, filter=narrowed(states, tenant, actor, task), search=search)
+    message = _build(pb.ListRequest, filter=grant_filter(states, tenant, actor, task), search=search)
     grants: list[Grant] = []
     while limit is None or len(grants) < limit:
         message.page_size = 1000 if limit is None else min(1000, limit - len(grants))
-        page = yield from call(session, message)
+        page = yield from session.call(message, pb.ListResponse)
         grants += map(session.grant, page.grants)
         message.page_token = page.next_page_token
         if not page.next_page_token:
@@ -202,13 +119,14 @@ def approve(
     ttl: Span | None = None,
     edited: EmailAction | None = None,
 ) -> Steps[Grant]:
-    """Approves the email that was shown, named by its fingerprint. With `edited`, that email instead.
+    """Approves a grant. `fingerprint` is that of the email that the reviewer was shown.
 
-    An edit returns a new grant. `ttl` is how long the approval lasts, in seconds or as a timedelta.
+    With `edited`, it approves that email in place of the one shown, and returns a new grant for it.
+    `ttl` is how long the approval lasts, in seconds or as a timedelta.
     """
     shown = {"grant_id": grant_id, "fingerprint": fingerprint}
-    form = {"shown": shown} if edited is None else {"edit": shown | {"action": _action(edited)}}
-    response = yield from call(session, _build(pb.ApproveRequest, ttl=_duration(ttl), **form))
+    form = {"shown": shown} if edited is None else {"edit": shown | {"action": canonical.require_action(edited)}}
+    response = yield from session.call(_build(pb.ApproveRequest, ttl=_duration(ttl), **form), pb.ApproveResponse)
     return session.grant(response.grant, response.duplicate)
 
 
@@ -221,14 +139,14 @@ def approve_action(
     send: bool = False,
 ) -> Steps[Grant]:
     """Requests and approves in one call, for a trusted approval service. `action.actor` names the agent."""
-    whole = _build(pb.RequestRequest, action=_action(action), key=key, note=note, send=send)
-    response = yield from call(session, pb.ApproveRequest(whole=whole, ttl=_duration(ttl)))
+    whole = _build(pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, send=send)
+    response = yield from session.call(pb.ApproveRequest(whole=whole, ttl=_duration(ttl)), pb.ApproveResponse)
     return _with_action(response, whole.action)
 
 
 def reject(session: Session, grant_id: str, reason: str = "") -> Steps[Grant]:
     """Refuses a pending grant. The agent is shown the reason."""
-    response = yield from call(session, _build(pb.RejectRequest, grant_id=grant_id, reason=reason))
+    response = yield from session.call(_build(pb.RejectRequest, grant_id=grant_id, reason=reason), pb.RejectResponse)
     return session.grant(response.grant)
 
 
@@ -237,7 +155,7 @@ def revoke(session: Session, grant_id: str, reason: str = "") -> Steps[Grant]:
 
     It came too late if the grant is SENT, and may have if `possibly_sent` is true.
     """
-    response = yield from call(session, _build(pb.RevokeRequest, grant_id=grant_id, reason=reason))
+    response = yield from session.call(_build(pb.RevokeRequest, grant_id=grant_id, reason=reason), pb.RevokeResponse)
     return session.grant(response.grant)
 
 
@@ -245,8 +163,8 @@ def revoke_all(
     session: Session, *, tenant: str = "", actor: str = "", task: str = "", reason: str = ""
 ) -> Steps[Revocation]:
     """Withdraws every live grant of a tenant, actor or task."""
-    message = _build(pb.RevokeRequest, all=narrowed((), tenant, actor, task), reason=reason)
-    response = yield from call(session, message)
+    message = _build(pb.RevokeRequest, all=grant_filter((), tenant, actor, task), reason=reason)
+    response = yield from session.call(message, pb.RevokeResponse)
     return Revocation(response.count, tuple(response.too_late))
 
 
@@ -254,7 +172,7 @@ def resolve(session: Session, grant_id: str, resolution: Resolution | str, claim
     """Settles an UNCERTAIN grant. `claim` is `grant.claim` as you saw it, so a repeat does nothing more."""
     finding = _member(Resolution, resolution).value
     message = _build(pb.ResolveRequest, grant_id=grant_id, claim=claim, resolution=finding)
-    return session.grant((yield from call(session, message)).grant)
+    return session.grant((yield from session.call(message, pb.ResolveResponse)).grant)
 
 
 def consume(
@@ -273,13 +191,13 @@ def consume(
     message = _build(
         pb.ConsumeRequest,
         grant_id=grant_id,
-        action=None if action is None else _action(action),
+        action=None if action is None else canonical.require_action(action),
         fingerprint=fingerprint,
         attempt_id=os.urandom(16).hex(),
-        idempotency=idempotency and {"scope": idempotency.scope, "window": _duration(idempotency.window)},
+        idempotency={"scope": idempotency.scope, "window": _duration(idempotency.window)} if idempotency else None,
     )
     since = dispatchable.Stopwatch()
-    response = yield from call(session, message)
+    response = yield from session.call(message, pb.ConsumeResponse)
     if not response.HasField("claim"):
         denial = response.denial
         raise Denied(DenialReason(denial.reason), denial.message, denial.changed_fields)
@@ -289,25 +207,28 @@ def consume(
 def report(session: Session, email: DispatchableAction, outcome: Outcome | str, detail: str = "") -> Steps[Grant]:
     """Says what became of a claim. After this, the DispatchableAction cannot be sent."""
     message = _build(pb.ReportRequest, outcome=_member(Outcome, outcome).value, detail=detail)
-    message.token = dispatchable.surrender(email)
+    message.token = dispatchable.spend_for_report(email)
     message.grant_id = email.grant_id
-    return session.grant((yield from call(session, message)).grant)
+    return session.grant((yield from session.call(message, pb.ReportResponse)).grant)
 
 
-def narrowed(states: Iterable[State | str], tenant: str, actor: str, task: str) -> pb.Filter:
+def grant_filter(states: Iterable[State | str], tenant: str, actor: str, task: str) -> pb.Filter:
     numbers = [_member(State, state).value for state in ([states] if isinstance(states, str) else states)]
     return _build(pb.Filter, states=numbers, tenant=tenant, actor=actor, task=task)
 
 
-def _is_settled(response: pb.WatchResponse) -> bool:
-    return any(
-        grant.state != grant_pb2.STATE_PENDING
-        and not (grant.send and grant.state in (grant_pb2.STATE_APPROVED, grant_pb2.STATE_CONSUMED))
-        for grant in response.grants
-    )
+def _until_settled(session: Session, grant_id: str, deadline: float | None) -> Steps[Grant | None]:
+    """The grant once it waits for neither a reviewer nor the mailer, or None at the deadline."""
+    with Watch(session, pb.WatchRequest(grant_id=grant_id), deadline=deadline) as watch:
+        while grant := (yield from watch.next_grant()):
+            with_mailer = grant.send and grant.state in (State.APPROVED, State.CONSUMED)
+            if grant.state is not State.PENDING and not with_mailer:
+                return grant
+    return None
 
 
 def _with_action(response: pb.RequestResponse | pb.ApproveResponse, sent: EmailAction) -> Grant:
+    """The reply leaves out the email, so the grant gets the one that was sent, checked at first use."""
     grant = response.grant
     sent.tenant, sent.actor = grant.tenant, grant.actor
     return Grant(grant, partial(canonical.verified, sent, grant.fingerprint), response.duplicate)
@@ -315,12 +236,6 @@ def _with_action(response: pb.RequestResponse | pb.ApproveResponse, sent: EmailA
 
 def _purged(grant_id: str) -> EmailAction:
     raise errors.NotFound(f"Retention has removed the content of grant {grant_id}.")
-
-
-def _action(action: object) -> EmailAction:
-    if not isinstance(action, EmailAction):
-        raise Invalid(f"Expected an EmailAction, as compose() returns, and got {type(action).__name__}.")
-    return action
 
 
 def _build(kind: Callable[..., M], **fields: Any) -> M:

@@ -1,21 +1,21 @@
-"""The two clients. They only call and sleep; calls.py decides."""
+"""The two clients. They only perform I/O; what each method does is in calls.py and watch.py."""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 import grpc
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from sendlatch._wire import calls
-from sendlatch._wire.calls import Call, Listen, Session, Sleep, Steps
-from sendlatch._wire.connection import Connection, FilePath
-from sendlatch.errors import Unavailable
+from sendlatch._wire.connection import DEFAULT_TIMEOUT, Connection, FilePath
+from sendlatch._wire.steps import Call, Open, Receive, Session, Sleep, Step, Steps
+from sendlatch._wire.watch import Watch
 from sendlatch.grant import Grant, State
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.gate_pb2 import WatchRequest
@@ -32,7 +32,7 @@ class _Base:
         target: str | None = None,
         token: str | None = None,
         *,
-        timeout: float = 10.0,
+        timeout: float = DEFAULT_TIMEOUT,
         tls_ca: FilePath | None = None,
         tls_cert: FilePath | None = None,
         tls_key: FilePath | None = None,
@@ -52,6 +52,7 @@ class _Base:
         self._session = Session(connection.target, connection.timeout, partial(_fetch_action, connection))
         self._stubs: dict[type, Any] = {}
         self._channel: Any = None
+        self._times_closed = 0
 
     def _start(self, request: Message, timeout: float | None) -> Any:
         stub = self._stubs.get(type(request)) or self._stub(request)
@@ -74,54 +75,40 @@ class _Base:
         )
         return stub
 
+    def _watch(self, states: Iterable[State | str], tenant: str, actor: str, task: str) -> Watch:
+        request = WatchRequest(filter=calls.grant_filter(states, tenant, actor, task))
+        # A closed client reconnects at its next call, so only a later `close` ends this watch.
+        times_closed = self._times_closed
+        return Watch(self._session, request, closed=lambda: self._times_closed != times_closed)
+
     def _detach(self) -> Any:
+        self._times_closed += 1
         channel, self._channel, self._stubs = self._channel, None, {}
         return channel
 
 
 def _fetch_action(connection: Connection, grant_id: str) -> EmailAction:
+    """Uses a client of its own, since the one that gave the grant may be closed, or async."""
     client = Client.__new__(Client)
     client._connect(connection, None)
     with client:
         return client.get(grant_id).action
 
 
-def _blocking(plan: Callable[Concatenate[Session, P], Steps[T]]) -> Callable[Concatenate[Client, P], T]:
-    @wraps(plan)
+def _blocking(operation: Callable[Concatenate[Session, P], Steps[T]]) -> Callable[Concatenate[Client, P], T]:
+    @wraps(operation)
     def method(self: Client, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        steps = plan(self._session, *args, **kwargs)
-        try:
-            step = next(steps)
-            while True:
-                try:
-                    result = self._take(step)
-                except grpc.RpcError as failure:
-                    step = steps.throw(failure)
-                else:
-                    step = steps.send(result)
-        except StopIteration as done:
-            return done.value  # type: ignore[no-any-return]
+        return self._run(operation(self._session, *args, **kwargs))
 
     return method
 
 
 def _awaitable(
-    plan: Callable[Concatenate[Session, P], Steps[T]],
+    operation: Callable[Concatenate[Session, P], Steps[T]],
 ) -> Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]]:
-    @wraps(plan)
+    @wraps(operation)
     async def method(self: AsyncClient, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        steps = plan(self._session, *args, **kwargs)
-        try:
-            step = next(steps)
-            while True:
-                try:
-                    result = await self._take(step)
-                except grpc.RpcError as failure:
-                    step = steps.throw(failure)
-                else:
-                    step = steps.send(result)
-        except StopIteration as done:
-            return done.value  # type: ignore[no-any-return]
+        return await self._run(operation(self._session, *args, **kwargs))
 
     return method
 
@@ -149,20 +136,9 @@ class Client(_Base):
         self, *, states: Iterable[State | str] = (), tenant: str = "", actor: str = "", task: str = ""
     ) -> Iterator[Grant]:
         """Yields the live grants that match, then each as it changes, across restarts, until `close`."""
-        request = WatchRequest(filter=calls.narrowed(states, tenant, actor, task))
-        while True:
-            stream = self._start(request, None)
-            channel = self._channel
-            try:
-                for response in stream:
-                    yield from map(self._session.grant, response.grants)
-                    request.cursor = response.cursor
-            except grpc.RpcError as failure:
-                self._take(calls.after_broken_watch(self._session, failure))
-            finally:
-                stream.cancel()
-            if self._channel is not channel:
-                return
+        with self._watch(states, tenant, actor, task) as watch:
+            while grant := self._run(watch.next_grant()):
+                yield grant
 
     def close(self) -> None:
         if channel := self._detach():
@@ -174,19 +150,32 @@ class Client(_Base):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _take(self, step: Call | Listen | Sleep) -> Any:
-        if isinstance(step, Call):
-            return self._start(step.request, step.timeout)
-        if isinstance(step, Sleep):
-            return time.sleep(step.seconds)
-        stream = self._start(step.request, step.timeout)
+    def _run(self, steps: Steps[T]) -> T:
         try:
-            for response in stream:
-                if step.until(response):
-                    return response
+            step = next(steps)
+            while True:
+                try:
+                    result = self._take(step)
+                except grpc.RpcError as failure:
+                    step = steps.throw(failure)
+                else:
+                    step = steps.send(result)
+        except StopIteration as done:
+            return cast(T, done.value)
         finally:
-            stream.cancel()
-        raise Unavailable("The watch ended early.")
+            steps.close()  # After an interruption, this cancels a stream that the steps have open.
+
+    def _take(self, step: Step) -> object:
+        match step:
+            case Call(request, timeout):
+                return self._start(request, timeout)
+            case Open(request, timeout):
+                return self._start(request, timeout)
+            case Receive(stream):
+                return next(cast("Iterator[Message]", stream), None)
+            case Sleep(seconds):
+                time.sleep(seconds)
+                return None
 
 
 class AsyncClient(_Base):
@@ -211,19 +200,16 @@ class AsyncClient(_Base):
     async def watch(
         self, *, states: Iterable[State | str] = (), tenant: str = "", actor: str = "", task: str = ""
     ) -> AsyncIterator[Grant]:
-        """Yields the live grants that match, then each as it changes, across restarts, until cancelled."""
-        request = WatchRequest(filter=calls.narrowed(states, tenant, actor, task))
-        while True:
-            stream = self._start(request, None)
+        """Yields the live grants that match, then each as it changes, across restarts, until `close`."""
+        with self._watch(states, tenant, actor, task) as watch:
             try:
-                async for response in stream:
-                    for grant in response.grants:
-                        yield self._session.grant(grant)
-                    request.cursor = response.cursor
-            except grpc.RpcError as failure:
-                await self._take(calls.after_broken_watch(self._session, failure))
-            finally:
-                stream.cancel()
+                while grant := await self._run(watch.next_grant()):
+                    yield grant
+            except asyncio.CancelledError:
+                # grpc.aio raises this when its channel is closed too, although nobody cancelled the task.
+                reader = asyncio.current_task()
+                if not watch.closed() or (reader and reader.cancelling()):
+                    raise
 
     async def close(self) -> None:
         if channel := self._detach():
@@ -235,16 +221,29 @@ class AsyncClient(_Base):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _take(self, step: Call | Listen | Sleep) -> Any:
-        if isinstance(step, Call):
-            return await self._start(step.request, step.timeout)
-        if isinstance(step, Sleep):
-            return await asyncio.sleep(step.seconds)
-        stream = self._start(step.request, step.timeout)
+    async def _run(self, steps: Steps[T]) -> T:
         try:
-            async for response in stream:
-                if step.until(response):
-                    return response
+            step = next(steps)
+            while True:
+                try:
+                    result = await self._take(step)
+                except grpc.RpcError as failure:
+                    step = steps.throw(failure)
+                else:
+                    step = steps.send(result)
+        except StopIteration as done:
+            return cast(T, done.value)
         finally:
-            stream.cancel()
-        raise Unavailable("The watch ended early.")
+            steps.close()  # After an interruption, this cancels a stream that the steps have open.
+
+    async def _take(self, step: Step) -> object:
+        match step:
+            case Call(request, timeout):
+                return await self._start(request, timeout)
+            case Open(request, timeout):
+                return self._start(request, timeout)
+            case Receive(stream):
+                return await anext(aiter(cast("AsyncIterable[Message]", stream)), None)
+            case Sleep(seconds):
+                await asyncio.sleep(seconds)
+                return None

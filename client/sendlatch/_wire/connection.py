@@ -12,6 +12,7 @@ import grpc
 from sendlatch.errors import Invalid, NotConfigured, Unauthenticated
 
 FilePath = str | os.PathLike[str]
+DEFAULT_TIMEOUT = 10.0
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
@@ -60,7 +61,7 @@ class Connection:
         cls,
         target: str | None = None,
         token: str | None = None,
-        timeout: float = 10.0,
+        timeout: float = DEFAULT_TIMEOUT,
         tls_ca: FilePath | None = None,
         tls_cert: FilePath | None = None,
         tls_key: FilePath | None = None,

@@ -1,4 +1,4 @@
-"""The one thing that a transport will send."""
+"""`DispatchableAction`: what Consume returns, and the only thing that a transport will send."""
 
 import threading
 import time
@@ -10,7 +10,8 @@ from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.gate_pb2 import Claim
 
-_MARGIN = 30.0
+# A send is held back when less of its lease is left than this, or than a quarter of a short lease.
+_MAX_LEASE_MARGIN = 30.0
 
 
 class Stopwatch:
@@ -66,9 +67,12 @@ class DispatchableAction:
 
     @property
     def lease_is_short(self) -> bool:
-        """Check this just before the point of no return, and stop if it is true."""
+        """The time that this claim has to send and report is nearly over.
+
+        Check this just before the point of no return, and stop if it is true.
+        """
         lease: float = self._claim.lease.ToMicroseconds() / 1e6
-        return lease - self._since.elapsed() < min(_MARGIN, lease / 4)
+        return lease - self._since.elapsed() < min(_MAX_LEASE_MARGIN, lease / 4)
 
     def __getattr__(self, name: str) -> Any:
         if name not in EmailAction.DESCRIPTOR.fields_by_name:
@@ -102,8 +106,8 @@ def spend(dispatchable: DispatchableAction) -> None:
         raise Invalid("This DispatchableAction has been sent or reported already. Consume the grant again.")
 
 
-def surrender(dispatchable: DispatchableAction) -> str:
-    """Ends the right to send, and gives the token to report with. After "not sent", nothing may be."""
+def spend_for_report(dispatchable: DispatchableAction) -> str:
+    """Gives the token to report with. It ends the right to send, so that a report of "not sent" stays true."""
     _checked(dispatchable)._unsent.acquire(blocking=False)
     return dispatchable._claim.token
 

@@ -1,27 +1,29 @@
-"""Consume, send, report."""
+"""`EmailAdapter`: claims an approved email, hands it to a transport and reports the outcome."""
 
 import threading
 import time
 from typing import Any, Self
 
 from sendlatch._wire.client import Client
+from sendlatch.adapter.replay import replay_delay
 from sendlatch.adapter.transport import Result, Transport
 from sendlatch.adapter.urls import open_transport
 from sendlatch.errors import Denied, Unavailable
 from sendlatch.grant import Grant, State
 from sendlatch.v1.action_pb2 import EmailAction
 
-_REPLAY_PAUSES = (0.2, 1.0, 3.0)
+# The caller is waiting, so after this many the grant is returned as UNCERTAIN.
+_MAX_REPLAYS = 3
 
 
 class EmailAdapter:
-    """Sends approved emails through one transport. Threads may share it, and take turns."""
+    """Sends approved emails through one transport. Threads may share it; it sends one email at a time."""
 
     def __init__(self, client: Client, transport: Transport | str, **options: Any) -> None:
         """`transport` may be a mail URL, with `options` as for `open_transport`."""
         self._client = client
         self._transport = open_transport(transport, **options) if isinstance(transport, str) else transport
-        self._turn = threading.Lock()
+        self._transport_lock = threading.Lock()
 
     def send(self, grant_id: str, action: EmailAction | str) -> Grant:
         """Sends the approved email, given as the action or its fingerprint, and returns the grant.
@@ -30,10 +32,10 @@ class EmailAdapter:
         again after `not_before`. Raises `Denied` or `MailUnavailable` with nothing sent or spent.
         """
         grant, _ = self.try_once(grant_id, action)
-        for pause in _REPLAY_PAUSES if self._transport.idempotency else ():
-            if grant.state is not State.UNCERTAIN:
+        for replays in range(_MAX_REPLAYS):
+            if grant.state is not State.UNCERTAIN or not self._transport.idempotency:
                 break
-            time.sleep(pause)
+            time.sleep(replay_delay(replays))
             try:
                 # Each replay goes through the gate, which stops it after a Revoke or past the window.
                 grant, _ = self.try_once(grant_id, action, connect_first=False)
@@ -43,7 +45,7 @@ class EmailAdapter:
 
     def try_once(self, grant_id: str, action: EmailAction | str, connect_first: bool = True) -> tuple[Grant, Result]:
         """One claim, one try and one report, for workers that do their own scheduling."""
-        with self._turn:
+        with self._transport_lock:
             if connect_first:
                 self._transport.open()
             email = self._client.consume(grant_id, action, idempotency=self._transport.idempotency)
@@ -57,7 +59,7 @@ class EmailAdapter:
             ) from error
 
     def close(self) -> None:
-        with self._turn:
+        with self._transport_lock:
             self._transport.close()
 
     def __enter__(self) -> Self:

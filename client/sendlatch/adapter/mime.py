@@ -53,6 +53,7 @@ def render(action: EmailAction, message_id: str, date: datetime) -> Rendered:
 
 
 def further_headers(action: EmailAction) -> list[tuple[str, str]]:
+    """The thread headers and the action's own, which every transport passes on as they are."""
     thread = [("In-Reply-To", action.in_reply_to), ("References", " ".join(action.references))]
     return [pair for pair in thread if pair[1]] + [(header.name, header.value) for header in action.headers]
 

@@ -98,14 +98,17 @@ def _payload(email: DispatchableAction) -> dict[str, Any]:
         "subject": action.subject,
         "text": action.text,  # Left out, Resend would make up a text part that nobody reviewed.
         "headers": {"Message-ID": email.message_id, **dict(further_headers(action))},
-    } | {name: value for name, value in optional.items() if value}
+    } | _without_empty(optional)
 
 
 def _attachment(file: Attachment) -> dict[str, str]:
     optional = {"filename": file.filename, "content_id": file.content_id}
-    return {"content": base64.b64encode(file.content).decode(), "content_type": file.content_type} | {
-        name: value for name, value in optional.items() if value
-    }
+    content = base64.b64encode(file.content).decode()
+    return {"content": content, "content_type": file.content_type} | _without_empty(optional)
+
+
+def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
 
 
 def _answer(response: httpx.Response) -> dict[str, Any]:

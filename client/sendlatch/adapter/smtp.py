@@ -18,8 +18,8 @@ from sendlatch.v1.gate_pb2 import Rendered
 _ACCOUNT_CODES = {421, 432, 454, 530, 534, 535, 538}
 _ACCOUNT_STATUS = re.compile(r"[45]\.(?:4\.5|7\.(?:8|9|14|57)|1\.(?:8|90))\b|5\.2\.0\b.*SubmissionQuota")
 _STEP_TIMEOUT = 60.0
-# RFC 5321 gives a server ten minutes to answer the end of the data. Giving up sooner makes doubt.
-_VERDICT_TIMEOUT = 600.0
+# RFC 5321 gives a server ten minutes to answer the end of the data. Giving up sooner leaves the outcome unknown.
+_FINAL_REPLY_TIMEOUT = 600.0
 
 
 class SmtpTransport(Transport):
@@ -90,7 +90,7 @@ class SmtpTransport(Transport):
         assert smtp and smtp.sock
 
         try:
-            if refusal := self._offer(smtp, message):
+            if refusal := self._send_envelope(smtp, message):
                 with suppress(OSError):
                     smtp.rset()
                 return refusal
@@ -105,7 +105,7 @@ class SmtpTransport(Transport):
 
         try:
             smtp.send(b".\r\n")
-            smtp.sock.settimeout(_VERDICT_TIMEOUT)
+            smtp.sock.settimeout(_FINAL_REPLY_TIMEOUT)
             code, text = smtp.getreply()
             smtp.sock.settimeout(_STEP_TIMEOUT)
         except OSError as error:
@@ -119,8 +119,11 @@ class SmtpTransport(Transport):
         return Result(Outcome.UNCERTAIN, f"The reply to the end of the data made no sense: {_reply(code, text)}")
 
     @staticmethod
-    def _offer(smtp: smtplib.SMTP, message: Rendered) -> Result | None:
-        """MAIL, RCPT and DATA. All or nothing: if one recipient is refused, nobody gets the email."""
+    def _send_envelope(smtp: smtplib.SMTP, message: Rendered) -> Result | None:
+        """MAIL, RCPT and DATA. All or nothing: if one recipient is refused, nobody gets the email.
+
+        Returns the refusal, or None when the server is ready for the data.
+        """
         options = f" SIZE={len(message.mime)}" if smtp.has_extn("size") else ""
         for needed, extension, option in (
             (message.smtputf8, "SMTPUTF8", " SMTPUTF8"),
@@ -128,7 +131,8 @@ class SmtpTransport(Transport):
         ):
             if needed and not smtp.has_extn(extension):
                 return Result(Outcome.REFUSED, f"This email needs {extension}, which the mail server lacks.")
-            options += option * needed
+            if needed:
+                options += option
         smtp.command_encoding = "utf-8"
 
         # docmd, because smtplib's mail() and rcpt() would parse the addresses once more.

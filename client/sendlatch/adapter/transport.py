@@ -1,4 +1,4 @@
-"""What a way of sending mail must do."""
+"""`Transport`: the interface of one way to send mail, such as SMTP or a provider's API."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple, final

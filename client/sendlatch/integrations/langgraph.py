@@ -71,23 +71,23 @@ def resume_forever(
     graph: Any, client: Client | None = None, threads: Threads | None = None
 ) -> Iterator[tuple[str, Any]]:
     """`resume_decided`, again whenever a decision arrives. Run one for each checkpointer."""
-    gate, news = client or Client(), threading.Event()
+    gate, decision_arrived = client or Client(), threading.Event()
 
     def listen() -> None:
         with suppress(SendlatchError):  # The next pass meets the same error, and raises it.
             for grant in gate.watch():
                 if grant.state is not State.PENDING:
-                    news.set()
+                    decision_arrived.set()
 
     threading.Thread(target=listen, daemon=True).start()
     pause = 0.5
     try:
         while True:
-            news.clear()
+            decision_arrived.clear()
             with suppress(Unavailable):
                 yield from resume_decided(graph, gate, threads)
-            # A decision can come before its interrupt has been saved, so a quiet spell gets a look too.
-            pause = 0.5 if news.wait(pause) else min(pause * 4, 60)
+            # A decision can come before its interrupt has been saved, so look again even when none arrives.
+            pause = 0.5 if decision_arrived.wait(pause) else min(pause * 4, 60)
     finally:
         if client is None:
             gate.close()

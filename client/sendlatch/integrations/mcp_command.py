@@ -9,7 +9,7 @@ from sendlatch.errors import SendlatchError
 from sendlatch.integrations.tool import EmailTool
 
 # With the wait for delivery, an answer still comes well within the minute that clients allow.
-_LONGEST_WAIT = 25
+_MAX_WAIT = 25
 
 
 def main() -> None:
@@ -21,12 +21,12 @@ def main() -> None:
     parser.add_argument("--sender", default=os.environ.get("SENDLATCH_SENDER"), help="From. Default: SENDLATCH_SENDER.")
     parser.add_argument("--task", default="", help="Drafts of one task are reviewed together.")
     parser.add_argument("--attachments-from", action="append", default=[], metavar="DIR", help="May be repeated.")
-    parser.add_argument("--wait", type=float, default=5, help=f"Seconds to wait for a reviewer, up to {_LONGEST_WAIT}.")
+    parser.add_argument("--wait", type=float, default=5, help=f"Seconds to wait for a reviewer, up to {_MAX_WAIT}.")
     options = parser.parse_args()
     if not options.sender:
         parser.error("give --sender, the address that the emails come from")
-    if not 0 <= options.wait <= _LONGEST_WAIT:
-        parser.error(f"--wait must be 0 to {_LONGEST_WAIT}, or clients would time out")
+    if not 0 <= options.wait <= _MAX_WAIT:
+        parser.error(f"--wait must be 0 to {_MAX_WAIT}, or clients would time out")
     try:
         from sendlatch.integrations.mcp import email_server, serve_stdio
 

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,26 +10,27 @@ from sendlatch import canonical
 from sendlatch._message import addresses
 from sendlatch._message.draft import compose
 from sendlatch._wire.client import Client
-from sendlatch.errors import Busy, Conflict, Invalid, LimitExceeded, NotFound, SendlatchError, Unavailable, quoted
+from sendlatch._wire.steps import TRANSIENT
+from sendlatch.errors import Conflict, Invalid, LimitExceeded, NotFound, SendlatchError, quoted
 from sendlatch.grant import Grant, State
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox
 from sendlatch.v1.gate_pb2 import GetRequest
 
 NAME = "send_email"
 _VERSION = "1"
-_LARGEST_FILE = 40 * 2**20
-_QUOTED_CHARACTERS = 2000
+_MAX_FILE_BYTES = 40 * 2**20
+_MAX_QUOTED_CHARACTERS = 2000
 
-_ADDRESSES = {"type": "array", "items": {"type": "string"}}
+_STRINGS = {"type": "array", "items": {"type": "string"}}
 _PARAMETERS: dict[str, dict[str, Any]] = {
-    "to": _ADDRESSES | {"description": "Recipients, each as name@example.com or Name <name@example.com>."},
+    "to": _STRINGS | {"description": "Recipients, each as name@example.com or Name <name@example.com>."},
     "subject": {"type": "string", "description": "One line."},
     "body": {"type": "string", "description": "The finished email in plain text, with no placeholders."},
-    "cc": _ADDRESSES | {"description": "Who gets a copy."},
-    "bcc": _ADDRESSES | {"description": "Who gets a hidden copy."},
+    "cc": _STRINGS | {"description": "Who gets a copy."},
+    "bcc": _STRINGS | {"description": "Who gets a hidden copy."},
     "in_reply_to": {"type": "string", "description": "For a reply: the Message-ID of the email that it answers."},
-    "references": _ADDRESSES | {"description": "For a reply: the References of the email that it answers."},
-    "attachments": _ADDRESSES | {"description": "Names of files to attach."},
+    "references": _STRINGS | {"description": "For a reply: the References of the email that it answers."},
+    "attachments": _STRINGS | {"description": "Names of files to attach."},
     "note": {"type": "string", "description": "Why you are sending it. Only the reviewer reads this."},
 }
 
@@ -90,8 +90,8 @@ class EmailTool:
         """Safe to repeat, with the same call id or a new one. `wait` is how long to wait for a reviewer."""
 
         def ask() -> Answer:
-            key = call_id and "call:" + hashlib.sha256(f"{self._base.task} {call_id}".encode()).hexdigest()
-            earlier = self._earlier(key)
+            key = self._key(call_id) if call_id else None
+            earlier = self._grant_with_key(key) if key else None
             if earlier and earlier.state is State.EXPIRED:
                 return self._follow(earlier, 0)  # A rerun of the step is not the model asking again.
             try:
@@ -106,10 +106,10 @@ class EmailTool:
                 return self._conflict(action, conflict)
             return self._follow(grant, wait)
 
-        return _in_words(ask)
+        return _answer_errors(ask)
 
     def check(self, grant_id: str, wait: float = 0) -> Answer:
-        return _in_words(lambda: self._follow(self.client.get(grant_id), wait))
+        return _answer_errors(lambda: self._follow(self.client.get(grant_id), wait))
 
     def withdraw(self, grant_id: str) -> Answer:
         def revoke() -> Answer:
@@ -118,13 +118,17 @@ class EmailTool:
                 return Answer("TOO LATE, perhaps: it is being sent now. Check it shortly, and do not resend.", grant)
             return Answer(_describe(grant), grant)
 
-        return _in_words(revoke)
+        return _answer_errors(revoke)
 
-    def _earlier(self, key: str) -> Grant | None:
-        with suppress(NotFound):
-            if key:
-                return self.client.wait(self.client.call(GetRequest(key=key, omit_action=True)).grant.id, 0)
-        return None
+    def _key(self, call_id: str) -> str:
+        return "call:" + hashlib.sha256(f"{self._base.task} {call_id}".encode()).hexdigest()
+
+    def _grant_with_key(self, key: str) -> Grant | None:
+        """The grant that this tool call asked for on an earlier run, or the edit that replaced it."""
+        try:
+            return self.client.wait(self.client.call(GetRequest(key=key, omit_action=True)).grant.id, 0)
+        except NotFound:
+            return None
 
     def _follow(self, asked: Grant, wait: float) -> Answer:
         grant = asked
@@ -137,7 +141,8 @@ class EmailTool:
             text += " It went once, and this call made no second copy."
         if grant.id != asked.id:
             text += " A reviewer edited it, and their version replaced yours. Do not send your original."
-            text += "" if grant.purged or asked.purged else _edits(asked.action, grant.action)
+            if not grant.purged and not asked.purged:
+                text += _edits(asked.action, grant.action)
         return Answer(text, grant)
 
     def _conflict(self, action: EmailAction, conflict: Conflict) -> Answer:
@@ -167,9 +172,9 @@ class EmailTool:
     def _file(self, name: object) -> Path:
         for folder in self._folders if isinstance(name, str) else ():
             try:
-                path = (folder / str(name)).resolve()  # A link or .. that leads out is then seen to.
+                path = (folder / str(name)).resolve()  # So that a link or .. cannot lead out of the folder.
                 if path.is_relative_to(folder) and path.is_file():
-                    if path.stat().st_size > _LARGEST_FILE:
+                    if path.stat().st_size > _MAX_FILE_BYTES:
                         raise LimitExceeded(f"attachments: {quoted(path.name)} is over 40 MiB.")
                     return path
             except (OSError, ValueError, RuntimeError):
@@ -177,13 +182,14 @@ class EmailTool:
         raise Invalid(f"attachments: there is no file {quoted(str(name))} in the folders that you may attach from.")
 
 
-def _in_words(call: Callable[[], Answer]) -> Answer:
+def _answer_errors(call: Callable[[], Answer]) -> Answer:
+    """Runs a call, and tells the model of an error in place of raising it."""
     try:
         return call()
     except (Invalid, LimitExceeded, NotFound) as error:
         problem = str(error).replace("text:", "body:", 1) if str(error).startswith("text:") else error
         return Answer(f"INVALID: this call did nothing. Fix this and call again. {problem}")
-    except (Unavailable, Busy):
+    except TRANSIENT:
         return Answer(
             "UNAVAILABLE: the email gate did not answer, and may or may not have this request. Call again later "
             "with exactly the same arguments, which cannot make a second copy. Do not reword the email."
@@ -219,7 +225,7 @@ def _edits(asked: EmailAction, sent: EmailAction) -> str:
         value = getattr(sent, field)
         items = [value] if isinstance(value, str) or hasattr(value, "DESCRIPTOR") else value
         shown = (addresses.display(i) if isinstance(i, Mailbox) else getattr(i, "filename", str(i)) for i in items)
-        lines.append(f"\n{_argument(field)} is now: {', '.join(shown)[:_QUOTED_CHARACTERS] or '(empty)'}")
+        lines.append(f"\n{_argument(field)} is now: {', '.join(shown)[:_MAX_QUOTED_CHARACTERS] or '(empty)'}")
     return "".join(lines)
 
 

@@ -61,7 +61,7 @@ export class Client {
     this.#session = new Http2SessionManager(baseUrl, {}, socket ? { createConnection: () => connect(socket) } : tls);
 
     // Every RPC is safe to repeat unchanged, and Consume's attempt id recovers a lost reply.
-    const signAndRetry: Interceptor = (next) => async (request) => {
+    const withTokenAndRetries: Interceptor = (next) => async (request) => {
       request.header.set("authorization", `Bearer ${token.trim()}`);
       for (const elapsed = stopwatch(); ; await sleep(100)) {
         try {
@@ -69,15 +69,15 @@ export class Client {
         } catch (cause) {
           const error = ConnectError.from(cause, Code.Unavailable);
           const reason = error.metadata.get("sendlatch-reason");
-          const passing = reason ? ["UNAVAILABLE", "BUSY"].includes(reason) : BROKEN.includes(error.code);
-          if (!passing || request.stream || request.signal.aborted || elapsed() > (options.timeoutMs ?? 10_000))
+          const transient = reason ? ["UNAVAILABLE", "BUSY"].includes(reason) : BROKEN.includes(error.code);
+          if (!transient || request.stream || request.signal.aborted || elapsed() > (options.timeoutMs ?? 10_000))
             throw error;
         }
       }
     };
     this.gate = createClient(
       GateService,
-      createGrpcTransport({ baseUrl, sessionManager: this.#session, interceptors: [signAndRetry] }),
+      createGrpcTransport({ baseUrl, sessionManager: this.#session, interceptors: [withTokenAndRetries] }),
     );
   }
 

@@ -50,7 +50,7 @@ def approve_all(gate, agent):
         gate.reviewer.approve(grant.id, grant.fingerprint)
 
 
-def verdicts(answers):
+def statuses(answers):
     return [answer.split()[0].strip(":") for answer in answers]
 
 
@@ -67,7 +67,7 @@ def test_three_emails_decided_out_of_order_get_three_reviews_and_their_own_answe
         assert agent.resume("run") is None
     gate.reviewer.approve(a.id, a.fingerprint)
     answers = agent.resume("run")
-    assert verdicts(answers) == ["SENT", "REJECTED", "SENT"] and "Wrong list" in answers[1]
+    assert statuses(answers) == ["SENT", "REJECTED", "SENT"] and "Wrong list" in answers[1]
     assert (subjects(smtp), len(asked(gate, agent))) == (["A", "C"], 3)
 
 
@@ -97,7 +97,7 @@ def test_killed_after_the_provider_accepted_and_resumed_from_its_checkpoint_it_s
     approve_all(gate, agent)
     command = [sys.executable, frameworks.__file__, name, "run", agent.target, agent.token, agent.task, agent.folder]
     assert subprocess.run(command).returncode == -signal.SIGKILL and len(smtp.received) == 1
-    assert verdicts(agent.resume("run")) == ["SENT"]
+    assert statuses(agent.resume("run")) == ["SENT"]
     assert (len(asked(gate, agent)), len(smtp.received)) == (1, 1)
 
 
@@ -105,11 +105,11 @@ def test_a_refused_recipient_is_named_greylisting_is_waited_out_and_bad_calls_sa
     smtp.replies |= {"gone@x.example": ["550 5.1.1 No such user"], "grey@x.example": ["451 4.7.1 Greylisted"]}
     bad = [draft(to=["Doe"]), draft(sender="ceo@acme.example"), draft(attachments=["../x"])]
     invalid = agent.start("bad", *bad)
-    assert verdicts(invalid) == ["INVALID"] * 3 and "name@example.com" in invalid[0] and asked(gate, agent) == []
+    assert statuses(invalid) == ["INVALID"] * 3 and "name@example.com" in invalid[0] and asked(gate, agent) == []
     agent.start("run", draft("A", cc=["gone@x.example"]), draft("B", to=["grey@x.example"]))
     approve_all(gate, agent)
     answers = agent.resume("run")
-    assert verdicts(answers) == ["FAILED", "SENT"] and "gone@x.example: 550" in answers[0] and subjects(smtp) == ["B"]
+    assert statuses(answers) == ["FAILED", "SENT"] and "gone@x.example: 550" in answers[0] and subjects(smtp) == ["B"]
 
 
 def test_a_lost_reply_is_unknown_and_not_resent_and_a_restart_loses_nothing(make, name, smtp):
@@ -120,7 +120,7 @@ def test_a_lost_reply_is_unknown_and_not_resent_and_a_restart_loses_nothing(make
         gate.start()
         relay.arm("accepted", lambda: True)
         approve_all(gate, agent)
-        assert verdicts(agent.resume("one") + agent.start("two", draft())) == ["UNKNOWN"] * 2
+        assert statuses(agent.resume("one") + agent.start("two", draft())) == ["UNKNOWN"] * 2
         assert len(smtp.received) == 1
 
 
@@ -131,7 +131,7 @@ def test_with_an_idempotent_provider_a_lost_reply_becomes_one_email(make, name):
         resend.arm("accepted", lambda: True)
         approve_all(gate, agent)
         eventually(lambda: gate.reviewer.list(states=["sent"]))
-        assert (verdicts(agent.resume("one")), len(resend.sent)) == (["SENT"], 1)
+        assert (statuses(agent.resume("one")), len(resend.sent)) == (["SENT"], 1)
 
 
 def test_an_approval_the_next_day_still_sends_with_the_agent_long_gone(make, name, smtp):
@@ -141,7 +141,7 @@ def test_an_approval_the_next_day_still_sends_with_the_agent_long_gone(make, nam
         gate.clock.advance(24 * 3600)
         approve_all(gate, agent)
         eventually(lambda: smtp.received)
-        assert verdicts(agent.resume("run")) == ["SENT"]
+        assert statuses(agent.resume("run")) == ["SENT"]
 
 
 @pytest.mark.parametrize("name", ["LangGraph", "OpenAiAgents"])
@@ -155,7 +155,7 @@ def test_a_rerun_learns_of_an_expiry_or_a_send_even_when_its_file_has_gone(make,
         assert gate.agent.wait(with_file.id, 20).state.name == "SENT"
         (agent.folder / "report.txt").unlink()
         gate.clock.advance(72 * 3600)
-        assert (verdicts(agent.resume("run")), len(asked(gate, agent))) == (["SENT", "EXPIRED"], 2)
+        assert (statuses(agent.resume("run")), len(asked(gate, agent))) == (["SENT", "EXPIRED"], 2)
 
 
 def test_langgraph_ignores_the_resume_value(gate, smtp, make):
@@ -167,7 +167,7 @@ def test_langgraph_ignores_the_resume_value(gate, smtp, make):
     assert smtp.received == []
     resuming = resume_forever(agent.graph(), agent.client)
     approve_all(gate, agent)
-    assert verdicts(agent.answers(next(resuming)[1])) == ["SENT"]
+    assert statuses(agent.answers(next(resuming)[1])) == ["SENT"]
 
 
 def test_when_the_model_runs_again_on_resume_its_other_arguments_are_not_sent(gate, smtp, make):
@@ -212,7 +212,7 @@ def test_always_approve_cannot_get_past_the_gate(gate, smtp, make):
 
     agent = make("OpenAiAgents", gate)
     agent.start("run", draft())
-    assert verdicts(agent.resume("run", approve_everything)) == ["WAITING"]
+    assert statuses(agent.resume("run", approve_everything)) == ["WAITING"]
     assert ([grant.state.name for grant in asked(gate, agent)], smtp.received) == (["PENDING"], [])
 
 
@@ -224,7 +224,7 @@ def test_mcp_gives_the_review_link_can_withdraw_and_cannot_approve(make, smtp):
         assert grant.review_url in agent.said[0]
         assert [tool.name for tool in agent.tools] == ["send_email", "check_email", "withdraw_email"]
         assert not {"sender", "tenant", "actor", "task"} & agent.tools[0].input_schema["properties"].keys()
-        assert verdicts(agent.call(("approve", {"id": grant.id}), ("withdraw_email", {"id": grant.id}))) == [
+        assert statuses(agent.call(("approve", {"id": grant.id}), ("withdraw_email", {"id": grant.id}))) == [
             "INVALID",
             "WITHDRAWN",
         ]
