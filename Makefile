@@ -45,7 +45,6 @@ OUT ?= .
 
 proto: $(UV)
 	$(PROTOC) --python_out=$(OUT)/client --mypy_out=quiet:$(OUT)/client proto/sendlatch/v1/*.proto
-	$(PROTOC) --grpc_python_out=$(OUT)/client proto/sendlatch/v1/gate.proto proto/sendlatch/v1/audit.proto
 	$(PROTOC) -Isidecar --python_out=$(OUT)/sidecar --mypy_out=quiet:$(OUT)/sidecar sidecar/*/*/*.proto
 
 proto-check: $(UV)
