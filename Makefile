@@ -14,7 +14,8 @@ run: .venv/.sidecar
 demo: .venv/.sidecar
 	@$(BIN)/sendlatch demo
 
-PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# Without cached bytecode, every process that a test starts would compile its imports again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile
 
 test: .venv/.test
 	$(PYTEST) -m 'not slow' $(ARGS)

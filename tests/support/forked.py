@@ -10,13 +10,18 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import cache
 from importlib.util import find_spec
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from unittest.mock import patch
 
 COMMAND = [sys.executable, "-m", "sendlatch_sidecar"]
 #: Whether the running test's commands are forked. `tests.support.tiers` sets it.
 enabled = False
+# Starting a process polls all the others, and only one thread can read each one's exit code.
+_POLLING = threading.Lock()
 
 
 def _modules(package):
@@ -25,10 +30,14 @@ def _modules(package):
     return [".".join(path.parts).removesuffix(".__init__") for path in paths]
 
 
-CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["tests.support.preload", *_modules("sendlatch_sidecar")])
-# Starting a process polls all the others, and only one thread can read each one's exit code.
-_POLLING = threading.Lock()
+@cache
+def context():
+    """A `multiprocessing` context whose processes start with the sidecar imported."""
+    forkserver.set_forkserver_preload([__name__, *_modules("sendlatch_sidecar")])
+    # The command sets this itself, but gRPC reads it when imported.
+    with patch.dict(os.environ, GRPC_VERBOSITY="NONE"):
+        forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
 
 
 def launch(command, **options):
@@ -43,8 +52,8 @@ class Forked:
         self.args = arguments
         streams = [Connection(os.dup(file.fileno())) for file in (stdin, stdout, stderr)]
         env = dict(os.environ if env is None else env)
-        self._process = CONTEXT.Process(target=_main, args=(arguments, streams, env, cwd), daemon=True)
         with _POLLING:
+            self._process = context().Process(target=_main, args=(arguments, streams, env, cwd), daemon=True)
             self._process.start()
         for stream in streams:
             stream.close()

@@ -9,8 +9,8 @@ from aiosmtpd.smtp import AuthResult
 from sendlatch import Attachment, Outcome
 from sendlatch.adapter import EmailAdapter, Result, Transport, open_transport
 from sendlatch.errors import Invalid, MailUnavailable
-from sendlatch.testing import LocalGate
 from tests.support import approved, denial, email, state
+from tests.support.clock import ClockedGate
 from tests.support.resend import API_KEY, FakeResend
 from tests.support.smtp import BreakingRelay, ScriptedSmtp
 
@@ -62,7 +62,8 @@ def test_without_smtputf8_a_non_ascii_address_is_certainly_not_sent(gate):
 
 
 def test_the_holder_stops_before_the_final_dot_when_its_lease_is_short(smtp):
-    with LocalGate(config='[times]\nlease = "2s"') as gate, BreakingRelay(smtp) as relay:
+    # The store's clock stands still, so the lease cannot lapse before the report, however busy the machine.
+    with ClockedGate(extra='\n[times]\nlease = "2s"') as gate, BreakingRelay(smtp) as relay:
         relay.arm("DATA", lambda: time.sleep(1.6))
         grant = send(gate, relay.url)
     assert (grant.state.name, grant.possibly_sent, smtp.received) == ("APPROVED", False, [])

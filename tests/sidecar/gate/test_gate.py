@@ -1,7 +1,6 @@
 """The basic gate, over real gRPC."""
 
 import copy
-import multiprocessing
 import os
 import pickle
 import signal
@@ -15,7 +14,7 @@ from sendlatch.adapter import EmailAdapter, open_transport
 from sendlatch.errors import Invalid, LimitExceeded, UnknownField
 from sendlatch.testing import LocalGate
 from sendlatch.v1 import gate_pb2 as pb
-from tests.support import approved, batch, denial, email, events, state
+from tests.support import approved, batch, denial, email, events, forked, state
 
 FUTURE = b"\x9a\x06\x01x"
 
@@ -166,7 +165,7 @@ def test_eight_processes_racing_for_200_grants_get_one_claim_each(store_url):
     with LocalGate(store=store_url) as gate:
         made = batch(gate.reviewer, "approve", [{"whole": {"action": email(actor="agent")}} for _ in range(200)])
         grants = [(one.grant.id, one.grant.fingerprint) for one in made]
-        context = multiprocessing.get_context("spawn")
+        context = forked.context()
         start, results = context.Barrier(8), context.Queue()
         for _ in range(8):
             context.Process(target=race, args=(gate.target, gate.tokens["adapter"], grants, start, results)).start()

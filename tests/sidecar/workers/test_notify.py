@@ -2,14 +2,16 @@ import base64
 import json
 import signal
 import socket
+import sqlite3
 import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from standardwebhooks import Webhook
 
 from sendlatch.testing import LocalGate
-from tests.support import approved, batch, email, eventually
+from tests.support import approved, batch, email, events, eventually
 from tests.support.smtp import Served
 
 SECRET = "whsec_" + base64.b64encode(b"0123456789abcdef01234567").decode()
@@ -20,9 +22,9 @@ class Receiver(Served, ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.posts, self.status, self._secret_file = [], 200, secret_file
 
-    def config(self, form="webhook", port=None):
+    def config(self, form="webhook", port=None, gather="50ms"):
         url = f"http://127.0.0.1:{port or self.server_port}/hook"
-        keys = {"format": form, "url": url, "secret_file": self._secret_file, "gather": "1s"}
+        keys = {"format": form, "url": url, "secret_file": self._secret_file, "gather": gather}
         return "[[tenants.default.notify]]\n" + "".join(f'{key} = "{value}"\n' for key, value in keys.items())
 
     def digests(self):
@@ -46,21 +48,23 @@ def hook(tmp_path):
 
 def test_a_burst_is_one_signed_digest_once_per_fleet_and_a_dead_endpoint_holds_up_nothing(hook, store_url):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        config = hook.config(port=silent.getsockname()[1]) + hook.config()
+        config = hook.config(port=silent.getsockname()[1]) + hook.config(gather="2s")
         settings = {"store": store_url, "config": config, "env": {"SENDLATCH_PUBLIC_URL": "https://review.example"}}
         with LocalGate(**settings) as gate, LocalGate(**settings):
             batch(gate.agent, "request", [{"action": email(text="Confidential")} for _ in range(500)], size=100)
             eventually(lambda: hook.posts)
-            time.sleep(2)
+            time.sleep(1)
     (digest,) = hook.digests()
     assert digest["counts"] == {"PENDING": 500} and b"Confidential" not in hook.posts[0][1]
     assert digest["grants"][0]["url"] == f"https://review.example/grants/{digest['grants'][0]['id']}"
 
 
-def test_each_kind_of_news_is_told_once_and_the_rest_is_not(hook):
-    with LocalGate(config=hook.config()) as gate:
+def test_each_kind_of_news_is_told_once_and_the_rest_is_not(hook, tmp_path):
+    store = f"sqlite:{tmp_path}/store.db"
+    with LocalGate(store=store, config=hook.config()) as notifier, LocalGate(store=store) as gate:
         rejected = gate.agent.request(email())
         eventually(lambda: hook.posts)
+        notifier.stop()  # So that the rest is one burst, however long it takes.
         gate.reviewer.reject(rejected.id, "No")
         for _ in range(5):
             assert gate.agent.request(rejected.action).reason == "No"
@@ -68,6 +72,8 @@ def test_each_kind_of_news_is_told_once_and_the_rest_is_not(hook):
             grant = approved(gate)
             gate.adapter.report(gate.adapter.consume(grant.id, grant.action), outcome)
         gate.agent.wait(approved(gate, ttl=1e-6).id)
+        eventually(lambda: "expired" in [event["kind"] for event in events(gate.reviewer)])
+        notifier.start()
         eventually(lambda: len(hook.posts) == 2)
     assert [digest["counts"] for digest in hook.digests()] == [
         {"PENDING": 1},
@@ -82,6 +88,9 @@ def test_an_undelivered_notification_survives_a_crash_under_the_same_id(hook):
         eventually(lambda: hook.posts)
         gate.stop(signal.SIGKILL)
         hook.status, failed = 200, len(hook.posts)
+        # Ages the dead sidecar's lease, to save waiting for it.
+        with closing(sqlite3.connect(gate.folder / "sendlatch.db")) as db, db:
+            db.execute("UPDATE notes SET expires_at = expires_at - 15000000 WHERE name LIKE 'lease:%'")
         gate.start()
         eventually(lambda: len(hook.posts) > failed)
     assert len({headers["webhook-id"] for headers, _ in hook.posts}) == 1
