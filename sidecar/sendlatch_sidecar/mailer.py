@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from sendlatch import Client, DenialReason, Denied, Grant, Outcome, SendlatchError, State
 from sendlatch._wire.connection import read_secret
-from sendlatch.adapter import EmailAdapter, Transport, open_transport
+from sendlatch.adapter import EmailAdapter, Transport, open_transport, replay_delay
 from sendlatch.errors import MailUnavailable
 from sendlatch_sidecar.config import Mail
 from sendlatch_sidecar.logs import internal_error, log
@@ -105,8 +105,9 @@ class Mailer:
         if grant.state is State.APPROVED:
             self._agenda.put(grant.id, grant.fingerprint, grant.not_before.timestamp())
         elif grant.state is State.UNCERTAIN and self._transport.idempotency and not grant.revoked:
-            self._replays[grant.id] = count = self._replays.get(grant.id, 0) + 1
-            self._agenda.put(grant.id, grant.fingerprint, time.time() + min(0.25 * 2 ** min(count, 12), _LONGEST_PAUSE))
+            replays = self._replays.get(grant.id, 0)
+            self._replays[grant.id] = replays + 1
+            self._agenda.put(grant.id, grant.fingerprint, time.time() + replay_delay(replays))
         else:
             self._agenda.drop(grant.id)
             if grant.state is not State.CONSUMED:
