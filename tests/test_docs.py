@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from sendlatch.testing import LocalGate
-from sendlatch_sidecar import config
+from sendlatch_sidecar.config import loading
 from tests.support import ROOT, cli, environment, eventually, program
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,7 +45,7 @@ def test_the_grpcurl_walk_through_works_by_reflection():
 
 def test_the_configuration_example_loads(tmp_path):
     (tmp_path / "c.toml").write_text(blocks("docs/configuration.md", "toml")[0])
-    assert config.load(tmp_path / "c.toml").tenant("default").mail.allows("bot@acme.example")
+    assert loading.load(tmp_path / "c.toml").tenant("default").mail.allows("bot@acme.example")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

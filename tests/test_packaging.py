@@ -42,7 +42,7 @@ def test_the_demo_runs(wheel, tmp_path, source):
     run(
         scripts / "python",
         "-c",
-        "from sendlatch_sidecar.web.rendering import _environment as e; e.get_template('grant.html')",
+        "from sendlatch_sidecar.frontends.web.rendering import _environment as e; e.get_template('grant.html')",
         cwd=tmp_path,
     )
 

@@ -17,7 +17,7 @@ def main() -> None:
         except ModuleNotFoundError as error:
             raise missing_extra("sidecar", error) from None
     except (SendlatchError, OSError) as error:
-        from sendlatch_sidecar.core.characters import visible
+        from sendlatch_sidecar.screening.characters import visible
 
         problem = (
             f"Cannot use {error.filename}: {error.strerror}."

@@ -4,14 +4,17 @@ import logging
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 import structlog
 
 from sendlatch.errors import SendlatchError
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
 
@@ -81,6 +84,21 @@ def internal_error(error: Exception) -> SendlatchError:
     stack = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
     log.error("internal error", error=type(error).__name__, stack=stack)
     return SendlatchError(f"The sidecar met an internal error ({type(error).__name__}). Its log has more.")
+
+
+def failure_of(error: Exception) -> SendlatchError:
+    """What a caller is told of an exception. It comes without its frames, which may hold a large email."""
+    if not isinstance(error, SendlatchError):
+        return internal_error(error)
+    error.__context__ = error.__cause__ = None
+    return error.with_traceback(None)
+
+
+def attempt(function: Callable[[], T]) -> T | SendlatchError:
+    try:
+        return function()
+    except Exception as error:
+        return failure_of(error)
 
 
 class Throttle:

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.intake import new_grant_id
+from sendlatch_sidecar.gate.intake import new_grant_id
 from sendlatch_sidecar.store import open_store
 from sendlatch_sidecar.store.interface import ContentRow, EventRow, Writes
 from tests.bench.lives import email

@@ -7,12 +7,12 @@ from sendlatch_sidecar import __main__
 from sendlatch_sidecar.core import rules
 
 FAULTS = {
-    "second claim": ("turn.move(record, CONSUMED,", "turn.move(record, APPROVED,"),
+    "second claim": ("unit.move(record, CONSUMED,", "unit.move(record, APPROVED,"),
     "claim after revoke": ("record.revoked = True", "pass"),
-    "claim past the deadline": ("turn.now >= due:", "turn.now >= due + 2_000_000:"),
+    "claim past the deadline": ("unit.now >= due:", "unit.now >= due + 2_000_000:"),
     "acknowledged change lost": (
-        "return turn.changes, answer",
-        "return turn.changes if now % 50 else Changes(), answer",
+        "return unit.changes, answer",
+        "return unit.changes if now % 50 else Changes(), answer",
     ),
 }
 

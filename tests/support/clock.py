@@ -9,10 +9,10 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from sendlatch import Client
-from sendlatch_sidecar import config
+from sendlatch_sidecar.app import running
 from sendlatch_sidecar.cli.setup import initialise
-from sendlatch_sidecar.settings import Settings
-from sendlatch_sidecar.sidecar import running
+from sendlatch_sidecar.config import loading
+from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.store import open_store
 
 
@@ -53,8 +53,8 @@ class ClockedGate:
         self.config.write_text(self.config.read_text() + extra)
         if policy:
             (folder / "policy.toml").write_text(policy)
-        self._settings = Settings(self.config, lambda: config.load(self.config, store=store))
-        self.clock = Clock(self._stack.enter_context(closing(open_store(self._settings.config.store))))
+        self._followed = loading.follow(self.config, store=store)
+        self.clock = Clock(self._stack.enter_context(closing(open_store(self._followed.current.store))))
         self.agent, self.adapter, self.reviewer = (
             self.client(self.tokens[r]) for r in ("agent", "adapter", "reviewer")
         )
@@ -66,7 +66,7 @@ class ClockedGate:
         started, self._stop = Future(), threading.Event()
 
         async def serve():
-            async with running(self._settings, self.clock):
+            async with running(self._followed, Policy.follow(self._followed.current.policy), self.clock):
                 started.set_result(None)
                 await asyncio.to_thread(self._stop.wait)
 

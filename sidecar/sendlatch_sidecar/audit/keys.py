@@ -10,8 +10,8 @@ from joserfc.errors import JoseError, SecurityWarning
 from joserfc.jwk import KeySet, OKPKey
 
 from sendlatch.errors import Invalid, NotConfigured
-from sendlatch_sidecar.files import write_whole
-from sendlatch_sidecar.tomlfile import read_text
+from sendlatch_sidecar.config.files import write_whole
+from sendlatch_sidecar.config.tomlfile import read_text
 
 # The newer name for this algorithm, "Ed25519", is not yet known to most JOSE libraries.
 _ALGORITHM = "EdDSA"

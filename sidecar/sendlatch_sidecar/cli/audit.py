@@ -24,7 +24,7 @@ from sendlatch_sidecar.cli.options import (
     say,
     say_json,
 )
-from sendlatch_sidecar.core.characters import visible_line
+from sendlatch_sidecar.screening.characters import visible_line
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Default: standard output.")]
 
@@ -46,7 +46,7 @@ def list_(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each.")] = False,
 ) -> None:
     """List events, oldest first."""
-    from sendlatch_sidecar.core.presentation import event_in_words
+    from sendlatch_sidecar.review.presentation import event_in_words
 
     with connect() as client:
         for event in map(json.loads, _lines(client, tenant=tenant, grant_id=grant, after=after)):
@@ -89,7 +89,7 @@ def verify(
 
     from sendlatch_sidecar.audit import keys
     from sendlatch_sidecar.audit.verify import verify_export
-    from sendlatch_sidecar.tomlfile import read_text
+    from sendlatch_sidecar.config.tomlfile import read_text
 
     public = keys.load_public(key)
     with file.open("rb") as start:
@@ -126,7 +126,7 @@ def _fingerprint_of(path: Path, claims: dict[str, Any]) -> str:
     from google.protobuf.json_format import ParseDict, ParseError
 
     from sendlatch import EmailAction
-    from sendlatch_sidecar.tomlfile import read_text
+    from sendlatch_sidecar.config.tomlfile import read_text
 
     if path.suffix.lower() != ".json":
         origin = {name: claims[name] for name in ("tenant", "actor", "task", "tool")}

@@ -10,12 +10,12 @@ from google.protobuf.json_format import MessageToDict
 
 from sendlatch import EmailAction, Grant, State
 from sendlatch.grant import Level
-from sendlatch_sidecar.core import markup
-from sendlatch_sidecar.core.characters import visible, visible_line
-from sendlatch_sidecar.core.edits import BODIES
-from sendlatch_sidecar.core.flags import links
-from sendlatch_sidecar.core.presentation import attachment_in_words, header_fields, state_in_words
-from sendlatch_sidecar.core.variation import Difference
+from sendlatch_sidecar.review.edits import BODIES
+from sendlatch_sidecar.review.presentation import attachment_in_words, header_fields, state_in_words
+from sendlatch_sidecar.review.variation import Difference
+from sendlatch_sidecar.screening import markup
+from sendlatch_sidecar.screening.characters import visible, visible_line
+from sendlatch_sidecar.screening.flags import links
 
 _COLOURS = {Level.NOTE: None, Level.CHECK: "yellow", Level.DANGER: "red"}
 _LABEL = 13

@@ -25,7 +25,7 @@ def _tell(grant: Grant, as_json: bool) -> None:
 def _seconds(span: str, option: str) -> float | None:
     if not span:
         return None
-    from sendlatch_sidecar.core.terms import SECOND, parse_span
+    from sendlatch_sidecar.core.spans import SECOND, parse_span
 
     try:
         return parse_span(span) / SECOND
@@ -46,14 +46,14 @@ def request(
     as_json: AsJson = False,
 ) -> None:
     """Ask for an email to be approved, as an agent."""
-    patience = _seconds(wait, "--wait")
+    timeout = _seconds(wait, "--wait")
     saved = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
     action = from_eml(saved, task=task, **{"sender": sender} if sender else {})
     with connect() as client:
         grant = client.request(action, key=key, note=note, send=send)
         if grant.duplicate and not as_json:
             say("This email was requested before. To ask again, give a new --key.")
-        grant = client.wait(grant.id, patience) if patience else grant
+        grant = client.wait(grant.id, timeout) if timeout else grant
     _tell(grant, as_json)
     raise typer.Exit(bool(wait) and grant.state is not (State.SENT if send else State.APPROVED))
 

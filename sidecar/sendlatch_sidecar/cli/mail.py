@@ -24,7 +24,7 @@ def test(
     as_json: AsJson = False,
 ) -> None:
     """Connect and log in with each tenant's mail settings. Nothing is sent."""
-    from sendlatch_sidecar.mailer import transport_for
+    from sendlatch_sidecar.workers.mailer import transport_for
 
     results = []
     for name, one in load_config(config, mail=mail).tenants.items():

@@ -9,24 +9,28 @@ import typer
 
 from sendlatch import Client
 from sendlatch.errors import Invalid
-from sendlatch_sidecar.core.characters import visible
+from sendlatch_sidecar.screening.characters import visible
 
 if TYPE_CHECKING:
-    from sendlatch_sidecar.config import Config
+    from sendlatch_sidecar.config.schema import Config
 
 DEFAULT_CONFIG = Path("sendlatch.toml")
 
 
-def _config_file(path: Path) -> Path:
+def _config_file(path: Path | None) -> Path | None:
+    if path is None:
+        return None
     path = path / DEFAULT_CONFIG if path.is_dir() else path
     if not path.exists():
         raise Invalid(f"Cannot read {path}. Give --config FILE or set SENDLATCH_CONFIG; `sendlatch init` makes one.")
     return path
 
 
-ConfigFile = Annotated[
-    Path, typer.Option("--config", envvar="SENDLATCH_CONFIG", callback=_config_file, help="The configuration file.")
-]
+def config_option(about: str) -> Any:
+    return typer.Option("--config", envvar="SENDLATCH_CONFIG", callback=_config_file, help=about)
+
+
+ConfigFile = Annotated[Path, config_option("The configuration file.")]
 StoreUrl = Annotated[str | None, typer.Option("--store", help="sqlite:PATH or postgresql://...")]
 MailUrl = Annotated[
     str | None, typer.Option("--mail", help="smtp://, smtps://, resend: or maildir:PATH, for every tenant.")
@@ -42,7 +46,7 @@ def connect() -> Client:
 
 
 def load_config(path: Path, **flags: str | None) -> "Config":
-    from sendlatch_sidecar.config import load
+    from sendlatch_sidecar.config.loading import load
 
     return load(path, **flags)
 

@@ -8,20 +8,18 @@ import typer
 from sendlatch import from_eml
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.cli.grants import Task
-from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, load_config, say, say_json
+from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, config_option, load_config, say, say_json
 
 if TYPE_CHECKING:
-    from sendlatch_sidecar.config import Config
+    from sendlatch_sidecar.config.schema import Config
     from sendlatch_sidecar.policy import Policy
 
 PolicyFile = Annotated[Path | None, typer.Option("--policy", help="Default: the one that the configuration names.")]
-MaybeConfig = Annotated[
-    Path | None, typer.Option("--config", envvar="SENDLATCH_CONFIG", help="Gives the tenants' domains.")
-]
+MaybeConfig = Annotated[Path | None, config_option("Gives the tenants' domains.")]
 
 
 def _load(policy: Path | None, config: Path | None) -> tuple["Policy", "Config"]:
-    from sendlatch_sidecar.config import Config
+    from sendlatch_sidecar.config.schema import Config
     from sendlatch_sidecar.policy import Policy
 
     loaded = load_config(config or DEFAULT_CONFIG) if config or DEFAULT_CONFIG.exists() else Config()
@@ -41,7 +39,8 @@ def check(
     if as_json:
         return say_json({"policy": rules.digest, "rules": [rule.model_dump() for rule in rules.rules]})
     for rule in rules.rules:
-        say(f"{rule.effect:7}{rule.name}" + f" ({rule.budget} an hour)" * (rule.effect == "allow"))
+        budget = f" ({rule.budget} an hour)" if rule.effect == "allow" else ""
+        say(f"{rule.effect:7}{rule.name}{budget}")
     return say(f"The policy is valid. Rules: {len(rules.rules)}. Whatever no rule matches is reviewed.")
 
 
@@ -52,12 +51,12 @@ def test(
     as_json: AsJson = False,
 ) -> None:
     """Run cases against the policy. Exits 1 if one fails."""
-    from sendlatch_sidecar.policy_cases import run
+    from sendlatch_sidecar.policy.cases import run
 
     results = list(run(cases, *_load(policy, config)))
     failed = sum(bool(fault) for _, fault in results)
     if as_json:
-        say_json([{"name": name, "passed": not fault, "fault": fault} for name, fault in results])
+        say_json([{"name": name, "passed": not fault, "fault": fault or ""} for name, fault in results])
     else:
         for name, fault in results:
             say(f"FAIL {name}: {fault}" if fault else f"ok   {name}")
@@ -75,12 +74,13 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Show what each rule makes of an email, as if nothing had been sent before."""
-    from sendlatch_sidecar.policy_cases import effect, first_flags
+    from sendlatch_sidecar.policy.cases import effect, first_flags
 
     rules, loaded = _load(policy, config)
     action = from_eml(file.read_bytes(), tenant=tenant, actor=actor, task=task)
     flags = first_flags(action, loaded)
-    findings, verdict = rules.findings(action, flags), rules.verdict(action, flags)
+    findings = rules.findings(action, flags)
+    verdict = rules.verdict_on(findings)
     decision, rule = effect(verdict)
     if as_json:
         results = {finding.rule.name: finding.result for finding in findings}
@@ -89,5 +89,5 @@ def explain(
     for one, result in findings:
         words = "matches" if result is True else "does not match" if result is False else f"error: {result}"
         say(f"{one.effect:7}{one.name}: {words}")
-    quorum = f", by {verdict.quorum} reviewers" * (decision == "review" and verdict.quorum > 1)
+    quorum = f", by {verdict.quorum} reviewers" if decision == "review" and verdict.quorum > 1 else ""
     return say(f"Result: {decision}{quorum} ({f'rule {rule}' if rule else 'no rule matches'})")

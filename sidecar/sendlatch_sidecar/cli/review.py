@@ -5,7 +5,6 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from itertools import groupby
 from pathlib import Path
 
 import typer
@@ -19,22 +18,17 @@ from sendlatch_sidecar.cli.options import TenantName, connect, say
 
 def review(task: Task = "", tenant: TenantName = "") -> None:
     """Go through what needs a person, oldest first: approve, reject, edit or resolve."""
+    from sendlatch_sidecar.review.campaigns import grouped
+
     with connect() as client:
         waiting = client.list(states=[State.PENDING, State.UNCERTAIN], task=task, tenant=tenant)[::-1]
         if waiting:  # Only a reviewer may read events, so any other token is told before it starts.
             client.call(ListEventsRequest(grant_id=waiting[0].id, page_size=1))
-        first: dict[tuple[str, ...], int] = {}
-        waiting.sort(key=lambda grant: first.setdefault(_campaign(grant), len(first)))
-        for _, together in groupby(waiting, _campaign):
-            drafts = list(together)
+        for drafts in grouped(waiting, lambda grant: grant.message):
             if len(drafts) == 1 or not _review_together(client, drafts):
                 for draft in drafts:
                     _review(client, draft.id)
     say("\nThat was the last one." if waiting else "Nothing is waiting for review.")
-
-
-def _campaign(grant: Grant) -> tuple[str, ...]:
-    return (grant.tenant, grant.actor, grant.task) if grant.task and grant.state is State.PENDING else (grant.id,)
 
 
 def _review(client: Client, grant_id: str) -> None:
@@ -58,7 +52,7 @@ def _review(client: Client, grant_id: str) -> None:
 
 def _decide(client: Client, grant: Grant) -> Grant | None:
     from sendlatch_sidecar.cli import display
-    from sendlatch_sidecar.core.edits import body_left_behind
+    from sendlatch_sidecar.review.edits import body_left_behind
 
     if grant.state is State.UNCERTAIN:
         choice = _ask(i="it arrived", g="give up", m="mail it again", v="revoke")
@@ -90,7 +84,7 @@ def _decide(client: Client, grant: Grant) -> Grant | None:
 def _review_together(client: Client, drafts: list[Grant]) -> bool:
     """Shows the first in full and what varies in each other. False means that they are wanted one by one."""
     from sendlatch_sidecar.cli import display
-    from sendlatch_sidecar.core.variation import differences
+    from sendlatch_sidecar.review.variation import differences
 
     _rule()
     say(f"{len(drafts)} drafts of the task {drafts[0].task}. The first:")
@@ -116,10 +110,10 @@ def _review_together(client: Client, drafts: list[Grant]) -> bool:
 
 
 def _edit(action: EmailAction) -> EmailAction:
-    from sendlatch_sidecar.core.edits import editable, edited
+    from sendlatch_sidecar.review.edits import editable, edited
 
     fields = editable(action)
-    names = [*fields, *["attachments"] * bool(action.attachments)]
+    names = [*fields, "attachments"] if action.attachments else [*fields]
     while field := typer.prompt(
         f"Field to change ({', '.join(names)}; Enter when done)", "", show_default=False
     ).strip():

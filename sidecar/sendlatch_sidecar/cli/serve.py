@@ -8,17 +8,17 @@ import shlex
 import signal
 import sys
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sendlatch.errors import Unavailable
-from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, ConfigFile, MailUrl, StoreUrl, load_config, say
+from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, ConfigFile, MailUrl, StoreUrl, say
 
 if TYPE_CHECKING:
-    from sendlatch_sidecar.settings import Settings
+    from sendlatch_sidecar.app import Serving
+    from sendlatch_sidecar.config.schema import Config
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -38,24 +38,25 @@ def serve(
     sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
 
     from sendlatch_sidecar import logs
-    from sendlatch_sidecar.settings import Settings
-    from sendlatch_sidecar.sidecar import running
+    from sendlatch_sidecar.app import running
+    from sendlatch_sidecar.config import loading
+    from sendlatch_sidecar.policy import Policy
     from sendlatch_sidecar.store import open_store
 
-    settings = Settings(
-        config, partial(load_config, config, listen=listen, store=store, mail=mail, web=web, policy=policy)
-    )
-    logs.configure(settings.config.log_level)
+    followed = loading.follow(config, listen=listen, store=store, mail=mail, web=web, policy=policy)
+    loaded = followed.current
+    rules = Policy.follow(loaded.policy)
+    logs.configure(loaded.log_level)
 
     async def until_signalled() -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        with closing(open_store(settings.config.store)) as opened:
-            async with running(settings, opened) as target:
+        with closing(open_store(loaded.store)) as opened:
+            async with running(followed, rules, opened) as serving:
                 _tune()
-                logs.log.info("serving", target=target, page=settings.public_url)
-                _say_what_next(config, target, settings)
+                logs.log.info("serving", target=serving.target, page=serving.public_url)
+                _say_what_next(config, loaded, serving)
                 await stop.wait()
                 logs.log.info("draining")
         logs.log.info("stopped")
@@ -74,7 +75,7 @@ def _tune() -> None:
     sys.setswitchinterval(0.001)  # How long work on one large email can keep a small call waiting, each time.
 
 
-def _say_what_next(config: Path, target: str, settings: "Settings") -> None:
+def _say_what_next(config: Path, loaded: "Config", serving: "Serving") -> None:
     program = Path(sys.argv[0])
     command = shlex.quote(str(program)) if program.name == "sendlatch" and not program.is_absolute() else "sendlatch"
 
@@ -88,13 +89,13 @@ def _say_what_next(config: Path, target: str, settings: "Settings") -> None:
 
     sample = Path("docs/examples/hello.eml")
     email = sample if sample.exists() else "FILE.eml"
-    send = " --send" * bool(settings.config.tenant("default").mail)
-    say(f"\nsendlatch is serving. In another terminal:\n\n  export SENDLATCH_TARGET={shlex.quote(target)}")
+    send = " --send" if loaded.tenant("default").mail else ""
+    say(f"\nsendlatch is serving. In another terminal:\n\n  export SENDLATCH_TARGET={shlex.quote(serving.target)}")
     say(f"  export SENDLATCH_CONFIG={shlex.quote(str(config.absolute()))}\n")
     say(f"  # Ask, as the agent\n  {token('agent')} {command} request {email}{send}\n")
     say(f"  # Decide, as the reviewer\n  {token('reviewer')} {command} review\n")
-    if settings.public_url:
-        say(f"  # Or get a link that signs you in at {settings.public_url}")
+    if serving.public_url:
+        say(f"  # Or get a link that signs you in at {serving.public_url}")
         say(f"  {token('reviewer')} {command} login-link\n")
     sys.stdout.flush()
 

@@ -12,8 +12,8 @@ import typer
 
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, load_config, say, say_json
-from sendlatch_sidecar.files import write_whole
-from sendlatch_sidecar.tokens import new_token, token_hash
+from sendlatch_sidecar.config.files import write_whole
+from sendlatch_sidecar.identity.tokens import new_token, token_hash
 
 _SHOWN_DIGITS = 12
 Name = Annotated[str, typer.Argument(help="The principal. An agent's name is its actor.")]
@@ -44,7 +44,7 @@ def initialise(folder: Path) -> dict[str, Any]:
     import tomlkit
 
     from sendlatch_sidecar.audit import keys
-    from sendlatch_sidecar.config import SOCKET_PATH_BYTES
+    from sendlatch_sidecar.config.schema import SOCKET_PATH_BYTES
 
     folder = folder.expanduser().resolve()
     path = folder / "sendlatch.toml"
@@ -58,7 +58,8 @@ def initialise(folder: Path) -> dict[str, Any]:
         document["listen"] = f"unix:{socket}"
     tokens = {role: new_token() for role in ("agent", "adapter", "reviewer")}
     document["principals"] = [
-        _principal(role, [role], ["default"], ["agent"] * (role == "adapter"), token) for role, token in tokens.items()
+        _principal(role, [role], ["default"], ["agent"] if role == "adapter" else [], token)
+        for role, token in tokens.items()
     ]
     if not (folder / "policy.toml").exists():
         write_whole(folder / "policy.toml", (files(__package__) / "policy.toml").read_text(), 0o644)
@@ -138,7 +139,7 @@ def _principal(name: str, roles: list[str], tenants: list[str], actors: list[str
 
 
 def _values(principal: Any, key: str) -> list[str]:
-    from sendlatch_sidecar.config import PrincipalConfig
+    from sendlatch_sidecar.config.schema import PrincipalConfig
 
     return list(map(str, getattr(PrincipalConfig.model_validate(principal.unwrap()), key)))
 
@@ -162,8 +163,8 @@ def _editing(path: Path) -> Iterator[Any]:
 
     import tomlkit
 
-    from sendlatch_sidecar import tomlfile
-    from sendlatch_sidecar.config import Principals
+    from sendlatch_sidecar.config import tomlfile
+    from sendlatch_sidecar.config.schema import Principals
 
     def check(text: str) -> None:
         tomlfile.validated(Principals, {"principals": tomlfile.parse(path, text).get("principals", [])}, path)

@@ -47,11 +47,13 @@ def backup(
 
 def recover(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json: AsJson = False) -> None:
     """Send live grants back to a reviewer. Run it after a restore or failover, before any sidecar starts."""
-    from sendlatch_sidecar import recovery
+    import asyncio
+
+    from sendlatch_sidecar.app import recover_store
 
     loaded = load_config(config, store=store)
     with closing(_existing(loaded.store)) as opened:
-        count = recovery.recover(opened, loaded)
+        count = asyncio.run(recover_store(loaded, opened))
     say_json({"recovered": count}) if as_json else say(
         f"{count} live grants are marked as possibly sent, and need a reviewer."
     )

@@ -1,1 +1,1 @@
-"""The rules, with no I/O and no clock."""
+"""A grant's rules, with no I/O and no clock."""

@@ -1,14 +1,16 @@
 """What the rules are asked, and what they answer. The gate has checked the caller's role already."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from sendlatch.errors import Denied, SendlatchError
 from sendlatch.v1.gate_pb2 import Resolution
 from sendlatch.v1.grant_pb2 import Outcome
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.core.record_pb2 import Record
+
+Answer = TypeVar("Answer", covariant=True)
 
 
 class Verdict(NamedTuple):
@@ -27,7 +29,7 @@ class Verdict(NamedTuple):
     undo: int = 0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Draft:
     """A validated email, on its way to becoming a grant."""
 
@@ -37,13 +39,16 @@ class Draft:
     #: A serialized Content, and the words that a search looks through.
     content: bytes
     search: str
+    #: The blobs that `content` names, and that are not held for this grant yet.
+    blobs: Mapping[str, memoryview] = field(default_factory=dict)
+    #: Whether they are too large to be saved in the grant's own transaction.
+    blobs_first: bool = False
     #: How many bytes it would add to the store.
     new_bytes: int
     key: str = ""
     merge: bool = False
-    blobs_stored: bool = True
     #: For the audit event: the tool's name and version, if it has either.
-    tool: tuple[str, ...] = ()
+    tool: tuple[str, str] | None = None
 
 
 class Examination(NamedTuple):
@@ -52,79 +57,6 @@ class Examination(NamedTuple):
     unknown_field: str = ""
     changed_fields: tuple[str, ...] = ()
     denied_by: str = ""
-
-
-@dataclass(slots=True)
-class Command:
-    by: Principal
-    tenant: str
-    grant_id: str
-    trace: str = field(default="", kw_only=True)
-
-
-@dataclass(slots=True)
-class Request(Command):
-    draft: Draft
-
-
-@dataclass(slots=True)
-class Approve(Command):
-    """With a grant id and fingerprint, approves that. With a draft too, an edit. With only a draft, it."""
-
-    fingerprint: str
-    ttl: int
-    draft: Draft | None = None
-
-
-@dataclass(slots=True)
-class Reject(Command):
-    reason: str
-
-
-@dataclass(slots=True)
-class Revoke(Command):
-    reason: str
-
-
-@dataclass(slots=True)
-class Consume(Command):
-    fingerprint: str
-    token_hash: bytes
-    #: The policy in force, if it has a deny rule.
-    policy: str
-    scope: str
-    window: int
-    examination: Examination | None
-
-
-@dataclass(slots=True)
-class Report(Command):
-    token_hash: bytes
-    outcome: Outcome.ValueType
-    detail: str
-
-
-@dataclass(slots=True)
-class Resolve(Command):
-    claim: int
-    resolution: Resolution.ValueType
-
-
-@dataclass(slots=True)
-class Tick(Command):
-    """Stores what the passing of time has done to a grant."""
-
-
-@dataclass(slots=True)
-class Recover(Command):
-    """Distrusts a grant that was live in a restored store. Without a grant id, marks the audit chain."""
-
-
-@dataclass(slots=True)
-class Purge(Command):
-    """Removes the content of a grant that ended at least `age` ago."""
-
-    age: int
 
 
 class Settled(NamedTuple):
@@ -147,4 +79,105 @@ class Unfinished(Enum):
     STORE_BLOBS = auto()
 
 
-Answer = Settled | Claimed | Unfinished | Denied | SendlatchError
+@dataclass(slots=True)
+class Command(Generic[Answer]):
+    """Something to decide for one tenant. The type argument is its answer, unless it is refused."""
+
+    by: Principal
+    tenant: str
+    #: Empty for a command that is about no existing grant.
+    grant_id: str
+    trace: str = field(default="", kw_only=True)
+
+
+@dataclass(slots=True)
+class WithDraft(Command[Settled | Unfinished]):
+    """A command that may make a grant."""
+
+    draft: Draft
+
+
+@dataclass(slots=True)
+class Request(WithDraft):
+    """An agent asks for its draft to be approved."""
+
+
+@dataclass(slots=True)
+class Approve(Command[Settled]):
+    """A reviewer approves the grant that they were shown."""
+
+    fingerprint: str
+    ttl: int
+
+
+@dataclass(slots=True)
+class ApproveEdit(WithDraft):
+    """A reviewer approves their own draft in place of the grant that they were shown."""
+
+    fingerprint: str
+    ttl: int
+
+
+@dataclass(slots=True)
+class ApproveWhole(WithDraft):
+    """A reviewer requests a draft on an agent's behalf, and approves it."""
+
+    ttl: int
+
+
+@dataclass(slots=True)
+class Reject(Command[Settled]):
+    reason: str
+
+
+@dataclass(slots=True)
+class Revoke(Command[Settled]):
+    reason: str
+
+
+@dataclass(slots=True)
+class Resolve(Command[Settled]):
+    claim: int
+    resolution: Resolution.ValueType
+
+
+@dataclass(slots=True, kw_only=True)
+class Consume(Command[Claimed | Unfinished]):
+    #: Of the email that the caller means to send.
+    fingerprint: str
+    token_hash: bytes
+    #: The policy in force, if it has a deny rule.
+    policy: str = ""
+    #: The idempotent provider that it will go to, if any, and how long that remembers a request.
+    scope: str = ""
+    window: int = 0
+    examination: Examination | None = None
+
+
+@dataclass(slots=True)
+class Report(Command[Settled]):
+    token_hash: bytes
+    outcome: Outcome.ValueType
+    detail: str
+
+
+@dataclass(slots=True)
+class Tick(Command[Settled]):
+    """Stores what the passing of time has done to a grant."""
+
+
+@dataclass(slots=True)
+class MarkRestored(Command[None]):
+    """Records in a tenant's audit chain that the store is a restored copy."""
+
+
+@dataclass(slots=True)
+class Recover(Command[Settled]):
+    """Distrusts a grant that was live in a restored store."""
+
+
+@dataclass(slots=True)
+class Purge(Command[Settled]):
+    """Removes the content of a grant that ended at least `age` ago."""
+
+    age: int

@@ -24,8 +24,6 @@ class Principal:
     actors: tuple[str, ...] = ()
     #: True only for the sidecar's own mailer. No configuration can set it.
     mailer: bool = False
-    #: The hash of the token that it presented.
-    token: str = field(default="", repr=False)
     _bound: re.Pattern[str] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -54,7 +52,7 @@ class Principal:
         """The actors within reach, for a store to narrow a search by. Empty means all."""
         if Role.REVIEWER in self.roles:
             return ()
-        return self.actors + (self.name,) * (Role.AGENT in self.roles)
+        return (*self.actors, self.name) if Role.AGENT in self.roles else self.actors
 
     @property
     def only_tenant(self) -> str:

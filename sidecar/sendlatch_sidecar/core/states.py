@@ -2,7 +2,7 @@
 
 from sendlatch.v1 import grant_pb2 as pb
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.terms import HOUR
+from sendlatch_sidecar.core.spans import FOREVER, HOUR
 
 State = pb.State
 PENDING = pb.STATE_PENDING
@@ -21,7 +21,6 @@ ENDED = (SENT, FAILED, REJECTED, REVOKED, EXPIRED, SUPERSEDED)
 NAMES: dict[int, str] = {number: name.removeprefix("STATE_") for name, number in pb.State.items()}
 
 CERTAINLY_UNSENT = (pb.OUTCOME_REFUSED, pb.OUTCOME_NOT_SENT, pb.OUTCOME_PAUSED)
-FOREVER = 2**62
 
 
 def possibly_sent(record: Record) -> bool:
@@ -38,7 +37,7 @@ def due_at(record: Record) -> int | None:
     return record.expires_at if state in (PENDING, APPROVED) else None
 
 
-def replays_until(record: Record) -> int:
+def duplicate_until(record: Record) -> int:
     """Until when asking for the same email finds this grant. For one that was edited, ask its successor."""
     state = record.state
     if state in LIVE or state == SUPERSEDED:

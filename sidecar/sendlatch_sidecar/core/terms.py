@@ -1,24 +1,10 @@
 """How long things last, and how much is allowed. Spans of time are microseconds."""
 
-import re
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, PositiveInt
 
-SECOND = 1_000_000
-MINUTE = 60 * SECOND
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
-_UNITS = {"ms": 1000, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
-
-
-def parse_span(value: object) -> int:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d|)", str(value).strip().lower())
-    span = round(float(match[1]) * _UNITS[match[2] or "s"]) if match else 0
-    if not 0 < span <= 36_500 * DAY:
-        raise ValueError(f'{value!r} is not a span of time such as "30s", "15m", "24h" or "90d"')
-    return span
-
+from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND, parse_span
 
 Span = Annotated[int, BeforeValidator(parse_span)]
 Size = Annotated[ByteSize, Field(gt=0)]

@@ -11,8 +11,8 @@ from google.protobuf import descriptor_pool
 from sendlatch._message.addresses import domain_of
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox, Tool
-from sendlatch_sidecar.core.flags import KINDS
 from sendlatch_sidecar.policy.variables_pb2 import File, Person
+from sendlatch_sidecar.screening.flags import KINDS
 
 _PERSON = cel.Type(Person.DESCRIPTOR.full_name)
 _TEXTS = ("tenant", "actor", "task", "subject", "text", "html")

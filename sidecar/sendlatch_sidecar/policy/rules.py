@@ -10,9 +10,11 @@ from pydantic import Field, PositiveInt
 
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import EmailAction
-from sendlatch_sidecar import tomlfile
+from sendlatch_sidecar.config import tomlfile
+from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.core.commands import Verdict
 from sendlatch_sidecar.core.terms import Section, Span
+from sendlatch_sidecar.logs import log
 
 
 class Rule(Section):
@@ -72,11 +74,20 @@ class Policy:
         except Invalid as error:
             raise Invalid(f"{path}: {error}") from None
 
+    @classmethod
+    def follow(cls, path: Path | None) -> "Reloading[Policy]":
+        followed = Reloading("policy", path, lambda: cls.load(path))
+        followed.listeners.append(lambda policy: log.info("policy reloaded", policy=policy.digest))
+        return followed
+
     def findings(self, action: EmailAction, flags: Iterable[str]) -> list[Finding]:
         return list(map(Finding, self.rules, self._evaluate(action, list(flags))))
 
     def verdict(self, action: EmailAction, flags: Iterable[str]) -> Verdict:
-        applying = [finding for finding in self.findings(action, flags) if finding.applies]
+        return self.verdict_on(self.findings(action, flags))
+
+    def verdict_on(self, findings: Iterable[Finding]) -> Verdict:
+        applying = [finding for finding in findings if finding.applies]
         for rule, result in applying:
             if rule.effect == "deny":
                 why = rule.reason if result is True else "It could not be evaluated."

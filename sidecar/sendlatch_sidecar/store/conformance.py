@@ -13,7 +13,17 @@ from typing import Any
 
 import pytest
 
-from sendlatch_sidecar.store.interface import ContentRow, EventRow, GrantRow, Head, Query, Store, Writes
+from sendlatch_sidecar.store.interface import (
+    BlobRow,
+    ContentRow,
+    EventRow,
+    GrantRow,
+    Head,
+    Query,
+    Store,
+    Writes,
+    max_saved_blob_bytes,
+)
 
 Connect = Callable[[], Store]
 _HOUR = 3_600_000_000
@@ -162,6 +172,26 @@ class StoreConformance:
             _save(store, purged=[purged])
             store.drop_blobs(store.now() + 1)
             assert (store.content(purged), store.blob("t", "shared"), store.blob("t", "orphan")) == (None, left, None)
+
+    def test_many_ended_holds_are_all_dropped_in_the_end(self, store: Store) -> None:
+        names = {f"blob{number}" for number in range(40)}
+        for name in names:
+            store.put_blob("t", name, memoryview(b"data"), "never")
+        while store.drop_blobs(store.now() + 1):
+            pass
+        assert store.missing_blobs("t", names) == names
+
+    def test_blobs_in_a_transaction_are_kept_with_it_if_the_store_takes_them(self, store: Store) -> None:
+        if not max_saved_blob_bytes(store):
+            pytest.skip("this store gets every blob by put_blob")
+        blobs = [BlobRow("t", "shared", b"\0data", grant_id) for grant_id in "ab"]
+        with pytest.raises(KeyError), store.transaction(["t"]) as txn:
+            txn.save(Writes(blobs=blobs))
+            raise KeyError
+        assert store.blob("t", "shared") is None
+        _save(store, blobs=blobs, contents=[ContentRow("b", b"", "")])
+        store.drop_blobs(store.now() + 1)
+        assert store.blob("t", "shared") == b"\0data"
 
     def test_a_note_expires_and_is_taken_once(self, store: Store) -> None:
         for name, lifetime in (("gone", 0), ("kept", _HOUR), ("x_1", _HOUR), ("xy1", _HOUR)):

@@ -45,6 +45,15 @@ class ContentRow(NamedTuple):
     search: str
 
 
+class BlobRow(NamedTuple):
+    """The arguments of `Store.put_blob`."""
+
+    tenant: str
+    name: str
+    data: bytes
+    grant_id: str
+
+
 @dataclass
 class Writes:
     heads: dict[str, Head] = field(default_factory=dict)
@@ -54,6 +63,8 @@ class Writes:
     #: By tenant and name.
     entries: dict[tuple[str, str], bytes] = field(default_factory=dict)
     contents: list[ContentRow] = field(default_factory=list)
+    #: Empty unless the store has `max_saved_blob_bytes`.
+    blobs: list[BlobRow] = field(default_factory=list)
     #: Grants whose content is to be deleted.
     purged: list[str] = field(default_factory=list)
 
@@ -136,8 +147,11 @@ class Store(Protocol):
 
     def blob(self, tenant: str, name: str) -> bytes | None: ...
 
-    def drop_blobs(self, held_before: int) -> None:
-        """Ends the holds made before this time for grants without content, and deletes blobs with no hold."""
+    def drop_blobs(self, held_before: int) -> bool | None:
+        """Ends the holds made before this time for grants without content, and deletes blobs with no hold.
+
+        Other writes wait meanwhile. If there is much to do, it does a part and returns True, to be called again.
+        """
 
     def put_note(self, name: str, value: str, lifetime: int) -> None:
         """Notes are the sidecars' own small, shared, expiring state: sign-ins, cursors and leases."""
@@ -160,6 +174,11 @@ class Store(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+def max_saved_blob_bytes(store: Store) -> int:
+    """A store with this attribute takes a grant's blobs in `Writes`, if they total no more. That saves commits."""
+    return getattr(store, "max_saved_blob_bytes", 0)
 
 
 #: The note whose presence means that the store is a restored copy, and must be recovered before use.

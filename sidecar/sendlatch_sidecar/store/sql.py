@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from sendlatch.errors import NotConfigured, Unavailable
-from sendlatch_sidecar.store.interface import EventRow, GrantRow, Head, Query, Writes
+from sendlatch_sidecar.store.interface import BlobRow, EventRow, GrantRow, Head, Query, Writes
 
 T = TypeVar("T")
 
@@ -45,6 +45,9 @@ _GRANT_CHANGES = ", ".join(f"{name} = excluded.{name}" for name in GrantRow._fie
 _STATES = range(1, 11)
 _READERS = 2
 _WAIT = 10.0
+_FIRST_HOLD = ("", "", "")
+_HOLDS_READ_AT_ONCE = 1000
+_HOLDS_ENDED_AT_ONCE = 16
 
 
 class Connection(Protocol):
@@ -67,11 +70,13 @@ class Connection(Protocol):
 
 class SqlStore(ABC):
     faults: ClassVar[type[Exception]]
+    max_saved_blob_bytes = 256 * 1024
 
     def __init__(self) -> None:
         self._writer: queue.LifoQueue[Connection | None] = queue.LifoQueue()
         self._readers: queue.LifoQueue[Connection | None] = queue.LifoQueue()
         self._searching = threading.Lock()
+        self._swept_to = _FIRST_HOLD
         self._writer.put(None)
         for _ in range(_READERS):
             self._readers.put(None)
@@ -149,7 +154,7 @@ class SqlStore(ABC):
             for where, _ in walks
         )
         sql = f"SELECT {_GRANT} FROM grants WHERE id IN ({union} ORDER BY id DESC LIMIT {limit:d}) ORDER BY id DESC"
-        # A search may read the whole store, so searches take turns and leave a connection for the rest.
+        # A search may read the whole store, so they go one at a time and leave a connection for the rest.
         with self._searching if query.search else nullcontext():
             return list(map(GrantRow._make, self._read(sql, *(value for _, values in walks for value in values))))
 
@@ -184,29 +189,30 @@ class SqlStore(ABC):
 
     def missing_blobs(self, tenant: str, names: Collection[str]) -> set[str]:
         with self._reading() as db:
-            among, values = db.any_of("name", names)
-            rows = db.run(f"SELECT name FROM blobs WHERE tenant = ? AND {among}", (tenant, values))
-        return set(names) - {name for (name,) in rows}
+            return _missing_blobs(db, tenant, names)
 
     def put_blob(self, tenant: str, name: str, data: memoryview, grant_id: str) -> None:
-        # If drop_blobs takes the blob between these statements, the foreign key fails one of the two callers.
         with self.transaction(()) as txn:
-            if not txn.db.run("SELECT 1 FROM blobs WHERE tenant = ? AND name = ?", (tenant, name)):
-                txn.db.run("INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING", (tenant, name, data))
-            hold = (tenant, name, grant_id, txn.now)
-            txn.db.run("INSERT INTO holds VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", hold)
+            txn.hold([BlobRow(tenant, name, bytes(data), grant_id)])
 
     def blob(self, tenant: str, name: str) -> bytes | None:
         return _first(self._read("SELECT data FROM blobs WHERE tenant = ? AND name = ?", tenant, name))
 
-    def drop_blobs(self, held_before: int) -> None:
-        ended = "held_at < ? AND NOT EXISTS (SELECT 1 FROM contents WHERE contents.grant_id = holds.grant_id)"
-        # Found by a reader and deleted one at a time, so that the writer is never kept long.
-        for hold in self._read(f"SELECT tenant, name, grant_id FROM holds WHERE {ended}", held_before):
+    def drop_blobs(self, held_before: int) -> bool:
+        is_over = "held_at < ? AND NOT EXISTS (SELECT 1 FROM contents WHERE contents.grant_id = holds.grant_id)"
+        sql = f"SELECT tenant, name, grant_id, {is_over} FROM holds WHERE (tenant, name, grant_id) > (?, ?, ?)"
+        holds = self._read(f"{sql} ORDER BY 1, 2, 3 LIMIT ?", held_before, *self._swept_to, _HOLDS_READ_AT_ONCE)
+        if ended := [hold[:3] for hold in holds if hold[3]][:_HOLDS_ENDED_AT_ONCE]:
             with self.transaction(()) as txn:
-                txn.db.run("DELETE FROM holds WHERE tenant = ? AND name = ? AND grant_id = ?", hold)
-                if not txn.db.run("SELECT 1 FROM holds WHERE tenant = ? AND name = ? LIMIT 1", hold[:2]):
-                    txn.db.run("DELETE FROM blobs WHERE tenant = ? AND name = ?", hold[:2])
+                for hold in ended:
+                    txn.db.run("DELETE FROM holds WHERE tenant = ? AND name = ? AND grant_id = ?", hold)
+                    if not txn.db.run("SELECT 1 FROM holds WHERE tenant = ? AND name = ? LIMIT 1", hold[:2]):
+                        txn.db.run("DELETE FROM blobs WHERE tenant = ? AND name = ?", hold[:2])
+        if len(ended) == _HOLDS_ENDED_AT_ONCE:
+            self._swept_to = ended[-1]
+        else:
+            self._swept_to = holds[-1][:3] if len(holds) == _HOLDS_READ_AT_ONCE else _FIRST_HOLD
+        return self._swept_to != _FIRST_HOLD
 
     def put_note(self, name: str, value: str, lifetime: int) -> None:
         with self.transaction(()) as txn:
@@ -292,10 +298,21 @@ class SqlTransaction:
         for table, columns, rows, conflict in tables:
             if rows:
                 self.db.insert(table, columns, rows, conflict and f"ON CONFLICT {conflict}")
+        if writes.blobs:
+            self.hold(writes.blobs)
         if writes.purged:
             among, values = self.db.any_of("grant_id", writes.purged)
             for table in ("contents", "searches"):
                 self.db.run(f"DELETE FROM {table} WHERE {among}", (values,))
+
+    def hold(self, blobs: Sequence[BlobRow]) -> None:
+        # If drop_blobs takes a blob between these statements, the foreign key fails one of the two callers.
+        for tenant in {blob.tenant for blob in blobs}:
+            data = {blob.name: blob.data for blob in blobs if blob.tenant == tenant}
+            if missing := [(tenant, name, data[name]) for name in sorted(_missing_blobs(self.db, tenant, data))]:
+                self.db.insert("blobs", ("tenant", "name", "data"), missing, "ON CONFLICT DO NOTHING")
+        holds = [(blob.tenant, blob.name, blob.grant_id, self.now) for blob in blobs]
+        self.db.insert("holds", ("tenant", "name", "grant_id", "held_at"), holds, "ON CONFLICT DO NOTHING")
 
 
 def refuse_newer(version: int) -> None:
@@ -314,6 +331,12 @@ def _grants(db: Connection, ids: Collection[str]) -> list[GrantRow]:
 def _entries(db: Connection, tenant: str, names: Collection[str]) -> dict[str, bytes]:
     among, values = db.any_of("name", names)
     return dict(db.run(f"SELECT name, value FROM entries WHERE tenant = ? AND {among}", (tenant, values)))
+
+
+def _missing_blobs(db: Connection, tenant: str, names: Collection[str]) -> set[str]:
+    among, values = db.any_of("name", names)
+    rows = db.run(f"SELECT name FROM blobs WHERE tenant = ? AND {among}", (tenant, values))
+    return set(names) - {name for (name,) in rows}
 
 
 def _where(query: Query) -> tuple[str, list[Any]]:

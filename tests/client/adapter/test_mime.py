@@ -3,7 +3,7 @@
 import json
 import subprocess
 import urllib.request
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from xml.etree import ElementTree
 
@@ -18,7 +18,7 @@ from sendlatch.errors import Invalid
 from sendlatch.testing import Received, free_port
 from sendlatch.v1.gate_pb2 import ConsumeRequest
 from sendlatch_sidecar.core.terms import Limits
-from sendlatch_sidecar.core.validation import address_fault, validate
+from sendlatch_sidecar.screening.validation import check_address, validate
 from tests.support import approved, corpus, email, eventually, program
 from tests.support.reading import as_approved, as_received
 
@@ -219,7 +219,8 @@ def test_the_address_list_gives_its_stated_results():
         address = (case.findtext("address") or "").translate({0x2400 + code: code for code in range(32)})
         if (category := case.findtext("category")) in ("ISEMAIL_VALID_CATEGORY", "ISEMAIL_ERR"):
             acceptable = category == "ISEMAIL_VALID_CATEGORY" and not set("%!") & set(address)
-            assert (address_fault(address) == "") == acceptable, address
+            with nullcontext() if acceptable else pytest.raises(Invalid):
+                check_address(address)
             checked += 1
     assert checked > 70
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sendlatch import Attachment
-from sendlatch_sidecar import config
+from sendlatch_sidecar.config import loading
 from tests.support import ROOT, approved, cli, email, environment, state
 
 HELLO = ROOT / "docs/examples/hello.eml"
@@ -27,7 +27,7 @@ def test_init_keeps_only_hashes_and_never_overwrites(tmp_path):
     assert list(made) == ["config", "target", "tokens"] and list(made["tokens"]) == ["agent", "adapter", "reviewer"]
     stored = "".join(path.read_text() for path in folder.iterdir())
     assert not [token for token in made["tokens"].values() if token in stored]
-    assert config.load(folder / "sendlatch.toml").listen == made["target"]
+    assert loading.load(folder / "sendlatch.toml").listen == made["target"]
     assert "exists already" in cli("init", folder, status=1)
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from sendlatch.errors import Invalid
-from sendlatch_sidecar import config
+from sendlatch_sidecar.config import loading, schema
 from sendlatch_sidecar.core.terms import Limits, Times
 from tests.support import ROOT
 
@@ -15,7 +15,7 @@ PRINCIPAL = '[[principals]]\nname = "p"\n'
 def load(tmp_path):
     def load(content, **flags):
         (tmp_path / "c.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return config.load(tmp_path / "c.toml", **flags)
+        return loading.load(tmp_path / "c.toml", **flags)
 
     return load
 
@@ -68,12 +68,12 @@ def test_every_key_is_documented():
         re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (ROOT / "docs/configuration.md").read_text())))
     )
     models = [
-        config.Config,
-        config.PrincipalConfig,
-        config.Tenant,
-        config.Mail,
-        config.Endpoint,
-        config.Tls,
-        config.Audit,
+        schema.Config,
+        schema.PrincipalConfig,
+        schema.Tenant,
+        schema.Mail,
+        schema.Endpoint,
+        schema.Tls,
+        schema.Audit,
     ]
     assert {key for model in (*models, Times, Limits) for key in model.model_fields} - documented == set()

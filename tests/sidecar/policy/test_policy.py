@@ -9,7 +9,7 @@ from sendlatch import Attachment, State
 from sendlatch.errors import Invalid
 from sendlatch.testing import LocalGate
 from sendlatch_sidecar.policy import Policy
-from sendlatch_sidecar.policy_cases import effect
+from sendlatch_sidecar.policy.cases import effect
 from tests.support import ROOT, approved, cli, denial, email, events, eventually
 from tests.support.clock import ClockedGate
 

@@ -9,10 +9,10 @@ import pytest
 from sendlatch import Attachment, from_eml
 from sendlatch.errors import Invalid
 from sendlatch.grant import Level
-from sendlatch_sidecar.core import markup
-from sendlatch_sidecar.core.characters import visible
-from sendlatch_sidecar.core.flags import KINDS, flags
-from sendlatch_sidecar.core.history import History
+from sendlatch_sidecar.screening import markup
+from sendlatch_sidecar.screening.characters import visible
+from sendlatch_sidecar.screening.flags import KINDS, flags
+from sendlatch_sidecar.screening.history import History
 from tests.support import ROOT, approved, corpus, email
 
 

@@ -7,7 +7,7 @@ from google.protobuf.message_factory import GetMessageClass
 from sendlatch.errors import Forbidden, Invalid, NotFound, Unauthenticated
 from sendlatch.testing import LocalGate
 from sendlatch.v1 import gate_pb2 as pb
-from sendlatch_sidecar.rpc.handlers import SERVICES
+from sendlatch_sidecar.frontends.rpc.handlers import SERVICES
 from tests.support import approved, cli, denial, email, eventually
 
 CALLERS = ["agent", "adapter", "reviewer", "other agent", "other adapter", "far agent", "far adapter", "far reviewer"]

@@ -1,0 +1,56 @@
+"""The kinds of value that a configuration holds: names, paths, URLs, addresses and lists."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
+
+from sendlatch._message import addresses
+from sendlatch_sidecar.screening.validation import NAME
+
+
+def matching(pattern: str, wanted: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"must be {wanted}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    return Path(info.context or "", path.expanduser())
+
+
+def anchored(url: str, folder: Path) -> str:
+    """A URL that names a local path, with that path made absolute."""
+    url = url.strip()
+    scheme, _, rest = url.partition(":")
+    if scheme not in ("unix", "sqlite", "maildir"):
+        return url
+    if not rest or rest == ":memory:":
+        raise ValueError(f"needs a path, as in {scheme}:PATH")
+    return f"{scheme}:{folder / Path(rest.removeprefix('//')).expanduser()}"
+
+
+def _domain(value: str) -> str:
+    domain = addresses.domain_of(addresses.tidy("x@" + value.strip().removeprefix("@"), "domain"))
+    if not re.fullmatch(r"[a-z0-9.-]+", domain):
+        raise ValueError("must be a domain such as acme.example, which covers its subdomains too")
+    return domain
+
+
+def _listed(value: Any) -> Any:
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+
+HOST_AND_PORT = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(?:[0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
+Name = Annotated[str, matching(NAME, "letters, digits and . _ @ + -, without spaces, starting with a letter or digit")]
+File = Annotated[Path, AfterValidator(_beside_file)]
+Url = Annotated[str, AfterValidator(lambda url, info: anchored(url, info.context or Path.cwd()))]
+Address = Annotated[
+    str, BeforeValidator(str), matching(f"off|{HOST_AND_PORT}", 'HOST:PORT, such as "127.0.0.1:8750", or "off"')
+]
+Domain = Annotated[str, AfterValidator(_domain)]
+OneOrMore = BeforeValidator(_listed)

@@ -1,0 +1,66 @@
+"""Makes the configuration from its file, the environment and the flags of a command."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from sendlatch.errors import Invalid
+from sendlatch_sidecar.config import tomlfile
+from sendlatch_sidecar.config.fields import anchored
+from sendlatch_sidecar.config.reloading import Reloading
+from sendlatch_sidecar.config.schema import Config, Principals
+from sendlatch_sidecar.logs import log
+
+
+def load(path: Path, mail: str | None = None, **flags: str | None) -> Config:
+    """Flags override SENDLATCH_* variables, which override the file.
+
+    Paths are relative to the file, except in flags, where they are relative to the working directory.
+    """
+    data = tomlfile.parse(path, tomlfile.read_text(path))
+    for variable, value in os.environ.items():
+        keys = variable.removeprefix("SENDLATCH_").lower().split("__")
+        if variable.startswith("SENDLATCH_") and keys[0] in Config.model_fields and value:
+            _set(data, keys, value)
+    for name, flag in flags.items():
+        if flag:
+            data[name] = str(Path(flag).absolute()) if name == "policy" else _from_here(flag)
+    if mail:
+        principals = tomlfile.validated(Principals, {"principals": data.get("principals", [])}, path).principals
+        for tenant in {tenant for one in principals for tenant in one.tenants}:
+            _set(data, ["tenants", tenant, "mail", "url"], _from_here(mail))
+    return tomlfile.validated(Config, data, path)
+
+
+def follow(path: Path, **flags: str | None) -> Reloading[Config]:
+    """The configuration of a serving sidecar. Of a later version, only the principals apply without a restart."""
+
+    def load_with_principals() -> Config:
+        config = load(path, **flags)
+        if not config.principals:  # As a file is, for a moment, while some editors save it.
+            raise Invalid(f"{path} has no principals, so nobody could call. Add one with `sendlatch token add`.")
+        return config
+
+    def say_what_waits(config: Config) -> None:
+        if waiting := [key for key, value in config if key != "principals" and value != getattr(first, key)]:
+            log.warning("restart to apply", keys=waiting)
+
+    followed = Reloading("configuration", path, load_with_principals)
+    first = followed.current
+    followed.listeners.append(say_what_waits)
+    return followed
+
+
+def _from_here(url: str) -> str:
+    try:
+        return anchored(url, Path.cwd())
+    except ValueError:
+        return url  # Validation says what is wrong, and names the key.
+
+
+def _set(table: dict[str, Any], keys: list[str], value: str) -> None:
+    for key in keys[:-1]:
+        table = table.setdefault(key, {})
+        if not isinstance(table, dict):
+            return  # Validation refuses what is there.
+    table[keys[-1]] = value

@@ -1,0 +1,182 @@
+"""What the configuration file may hold. docs/configuration.md describes every key."""
+
+import os
+from collections import Counter
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from sendlatch._message import addresses
+from sendlatch._wire.connection import is_local, is_loopback
+from sendlatch_sidecar.config.fields import HOST_AND_PORT, Address, Domain, File, Name, OneOrMore, Url, matching
+from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.core.spans import MINUTE, SECOND
+from sendlatch_sidecar.core.terms import Limits, Section, Span, Times
+
+#: The most that the kernel keeps of a socket's path.
+SOCKET_PATH_BYTES = 103 if os.uname().sysname == "Darwin" else 107
+
+
+class PrincipalConfig(Section):
+    name: Name
+    roles: Annotated[list[Role], OneOrMore, Field(min_length=1)]
+    tenants: Annotated[list[Name], OneOrMore, Field(min_length=1)] = Field(default=["default"])
+    actors: Annotated[list[Annotated[str, matching(r"[\w.@+*?-]+", "a name, with * or ?")]], OneOrMore] = Field([])
+    tokens: Annotated[
+        list[Annotated[str, matching("sha256:[0-9a-f]{64}", "sha256:HEX. Make one with `sendlatch token add`")]],
+        OneOrMore,
+    ] = Field(default=[])
+
+    @model_validator(mode="after")
+    def _roles_agree(self) -> Self:
+        if Role.REVIEWER in self.roles and len(set(self.roles)) > 1:
+            raise ValueError("a reviewer can hold no other role, or an agent could approve its own email")
+        if Role.REVIEWER not in self.roles and len(self.tenants) > 1:
+            raise ValueError("only a reviewer can have several tenants")
+        if self.actors and Role.ADAPTER not in self.roles:
+            raise ValueError("only an adapter is bound to actors")
+        if set(self.roles) == {Role.ADAPTER} and not self.actors:
+            raise ValueError('an adapter needs the actors that it sends for, or "*" for all (--actor)')
+        return self
+
+    def principal(self) -> Principal:
+        actors = self.actors or ([self.name] if Role.ADAPTER in self.roles else [])
+        return Principal(self.name, tuple(dict.fromkeys(self.tenants)), frozenset(self.roles), tuple(actors))
+
+
+class Mail(Section):
+    #: Empty when another sidecar on the same store does the sending.
+    url: Url = ""
+    senders: Annotated[
+        list[Annotated[str, AfterValidator(lambda sender: addresses.tidy(sender, "sender").lower())]],
+        OneOrMore,
+    ] = Field(default=[])
+    username: str = ""
+    password_file: File | None = None
+    ca_file: File | None = None
+    per_minute: PositiveInt = 600
+
+    @property
+    def allowed_senders(self) -> list[str]:
+        """Without a list: the login, if it is an address, and else anyone for a server on this machine."""
+        if self.senders:
+            return self.senders
+        parts = urlsplit(self.url)
+        if "@" in (login := self.username or unquote(parts.username or "")):
+            return [login.lower()]
+        return ["*"] if parts.scheme == "maildir" or is_loopback(parts.hostname or "") else []
+
+    def allows(self, sender: str) -> bool:
+        return any(fnmatchcase(sender.lower(), allowed) for allowed in self.allowed_senders)
+
+    @model_validator(mode="after")
+    def _has_senders(self) -> Self:
+        if not self.allowed_senders:
+            raise ValueError('needs senders, the addresses that it may send from, such as ["*@acme.example"]')
+        return self
+
+
+class Endpoint(Section):
+    format: Literal["webhook", "slack"] = "webhook"
+    url: str = ""
+    url_file: File | None = None
+    secret_file: File | None = None
+    #: A burst ends after this long without news.
+    gather: Span = 2 * SECOND
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if bool(self.url) == bool(self.url_file):
+            raise ValueError("needs one of url and url_file")
+        if self.format == "webhook" and not self.secret_file:
+            raise ValueError("a webhook is signed, so it needs secret_file")
+        return self
+
+
+class Tenant(Section):
+    domains: Annotated[list[Domain], OneOrMore] = Field(default=[])
+    mail: Mail | None = None
+    notify: list[Endpoint] = Field(default=[])
+
+    @property
+    def own_domains(self) -> list[str]:
+        """Never taken from an email, or an agent could make any recipient look internal by choosing its sender."""
+        senders = self.mail.senders if self.mail else []
+        return self.domains or [sender[2:] for sender in senders if sender.startswith("*@")]
+
+
+class Tls(Section):
+    cert: File
+    key: File
+    #: With this, callers need a certificate from this authority as well as a token.
+    client_ca: File | None = None
+
+
+class Audit(Section):
+    key: Annotated[File | None, BeforeValidator(lambda key: None if key == "off" else key)] = None
+    checkpoints: File = Field(default=Path("checkpoints.jws"), validate_default=True)
+    every: Span = MINUTE
+
+
+class Principals(Section):
+    principals: list[PrincipalConfig] = Field(default=[])
+
+    @model_validator(mode="after")
+    def _are_distinct(self) -> Self:
+        names = Counter((tenant, one.name) for one in self.principals for tenant in set(one.tenants))
+        for (tenant, name), count in names.items():
+            if count > 1:
+                raise ValueError(f"principals: {name} is in tenant {tenant} twice")
+        tokens = [token for one in self.principals for token in set(one.tokens)]
+        if len(tokens) != len(set(tokens)):
+            raise ValueError("principals: two of them share a token")
+        return self
+
+
+class Config(Principals):
+    listen: Annotated[Url, matching(f"unix:.+|{HOST_AND_PORT}", "unix:PATH or HOST:PORT")] = Field(
+        default="unix:sendlatch.sock", validate_default=True
+    )
+    socket_mode: Annotated[str, matching("0?[0-7]{3}", 'an octal mode in quotes, such as "660"')] = "660"
+    store: Url = Field(default="sqlite:sendlatch.db", validate_default=True)
+    web: Address = "off"
+    public_url: Annotated[str, matching(r"|https?://[\w.:\[\]-]+/?", "a URL with no path")] = ""
+    metrics: Address = "off"
+    policy: File | None = None
+    retention: Span | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    tls: Tls | None = None
+    audit: Audit = Field(default_factory=dict, validate_default=True)
+    times: Times = Field(default_factory=Times)
+    limits: Limits = Field(default_factory=Limits)
+    tenants: dict[Name, Tenant] = Field(default={})
+
+    @field_validator("public_url")
+    @classmethod
+    def _is_safe_for_sign_ins(cls, url: str) -> str:
+        if url.startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
+            raise ValueError("must be https://, since reviewers sign in there")
+        return url.rstrip("/").lower().removesuffix(":443" if url.startswith("https:") else ":80")
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if not is_local(self.listen) and not self.tls:
+            raise ValueError("listen: TCP beyond loopback needs a [tls] table with cert and key")
+        if self.listen.startswith("unix:") and len(self.listen.encode()) - len("unix:") > SOCKET_PATH_BYTES:
+            raise ValueError(f"listen: a socket's path may be {SOCKET_PATH_BYTES} bytes long. Choose a shorter one")
+        if self.web != "off" and not is_local(self.web) and not self.public_url:
+            raise ValueError("web: beyond loopback, set public_url to the https:// address that reviewers use")
+        return self
+
+    def tenant(self, name: str) -> Tenant:
+        return self.tenants.get(name) or Tenant()

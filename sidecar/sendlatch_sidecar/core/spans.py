@@ -1,0 +1,18 @@
+"""Spans of time, in microseconds."""
+
+import re
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+FOREVER = 2**62
+_UNITS = {"ms": 1000, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
+
+
+def parse_span(value: object) -> int:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d|)", str(value).strip().lower())
+    span = round(float(match[1]) * _UNITS[match[2] or "s"]) if match else 0
+    if not 0 < span <= 36_500 * DAY:
+        raise ValueError(f'{value!r} is not a span of time such as "30s", "15m", "24h" or "90d"')
+    return span

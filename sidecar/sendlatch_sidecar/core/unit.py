@@ -1,0 +1,123 @@
+"""One command's view of a tenant: the facts that it reads, and the changes that it asks for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from sendlatch_sidecar.core.commands import Command, Draft
+from sendlatch_sidecar.core.record_pb2 import Counter, Record
+from sendlatch_sidecar.core.spans import MINUTE, SECOND
+from sendlatch_sidecar.core.states import NAMES, PENDING, State
+from sendlatch_sidecar.core.terms import Limits, Times
+
+_PLAUSIBLE = range(1_577_836_800 * SECOND, 7_258_118_400 * SECOND)  # The years 2020 to 2199.
+_CLOCK_SLACK = 5 * SECOND
+
+
+def plausible(now: int) -> int:
+    """The time, or 0 if the clock cannot be right."""
+    return now if type(now) is int and now in _PLAUSIBLE else 0
+
+
+class Facts(Protocol):
+    """A tenant's stored state, which nobody else can change during the command."""
+
+    times: Times
+    limits: Limits
+
+    def grant(self, grant_id: str) -> bytes | None:
+        """A serialized Record."""
+
+    def duplicates(self, fingerprint: str) -> Sequence[str]:
+        """The grants with this fingerprint whose `duplicate_until` is still ahead, latest first."""
+
+    def entry(self, name: str) -> bytes | None:
+        """A key's grant id, a serialized Counter, or a mark."""
+
+
+@dataclass(slots=True)
+class Changes:
+    """Saved all together or not at all."""
+
+    grants: dict[str, Record] = field(default_factory=dict)
+    events: list[dict[str, Any]] = field(default_factory=list)
+    entries: dict[str, bytes] = field(default_factory=dict)
+    created: Draft | None = None
+    purged: str = ""
+
+
+class Unit:
+    """A unit of work. It changes nothing itself: dropping it undoes all that it did."""
+
+    __slots__ = ("by", "changes", "facts", "now", "overdue", "trace")
+
+    def __init__(self, facts: Facts, command: Command[object], now: int) -> None:
+        self.facts = facts
+        self.by = command.by
+        self.trace = command.trace
+        self.now = plausible(now)
+        self.changes = Changes()
+        #: The grants that time alone has changed.
+        self.overdue: list[str] = []
+
+    def clock_is_good(self, record: Record | None = None) -> bool:
+        return bool(self.now) and (record is None or self.now >= record.changed_at - _CLOCK_SLACK)
+
+    def load(self, grant_id: str) -> Record | None:
+        if grant_id in self.changes.grants:
+            return self.changes.grants[grant_id]
+        stored = self.facts.grant(grant_id)
+        return None if stored is None else Record.FromString(stored)
+
+    def move(self, record: Record, state: State.ValueType, kind: str, **details: Any) -> None:
+        """The only way that a grant's state changes, so none changes without its event."""
+        if record.state != state and PENDING in (record.state, state):
+            name = f"pending:{record.actor}"
+            pending = self.counter(name)
+            pending.total += 1 if state == PENDING else -1
+            self.save_counter(name, pending)
+        record.state = state
+        record.changed_at = max(record.changed_at, self.now)
+        self.save(record, kind, **details)
+
+    def save(self, record: Record, kind: str, **details: Any) -> None:
+        self.changes.grants[record.id] = record
+        self.audit(kind, record, **details)
+
+    def audit(self, kind: str, record: Record | None, **details: Any) -> None:
+        """Adds an audit event. Events outlive retention, so they never hold an email's content."""
+        event = {"kind": kind, "by": self.by.name}
+        if record is not None:
+            event["grant"] = record.id
+            event["actor"] = record.actor
+            event["state"] = NAMES[record.state]
+            event["fingerprint"] = record.fingerprint
+        for name, value in details.items():
+            if value:
+                event[name] = value
+        if self.trace:
+            event["traceparent"] = self.trace
+        self.changes.events.append(event)
+
+    def entry(self, name: str) -> bytes | None:
+        return self.changes.entries.get(name) or self.facts.entry(name)
+
+    def counter(self, name: str) -> Counter:
+        return Counter.FromString(self.entry(name) or b"")
+
+    def save_counter(self, name: str, counter: Counter) -> None:
+        # A zero counter serializes to nothing, which would read as "look in the store".
+        self.changes.entries[name] = counter.SerializeToString() or b"\x08\x00"
+
+    def spend(self, name: str, amount: int, hourly: int) -> bool:
+        """Counts `amount` against an allowance that holds for every stretch of an hour, if it fits."""
+        counter, minute = self.counter(name), self.now // MINUTE
+        if minute not in counter.minutes:
+            for old in [old for old in counter.minutes if old < minute - 60]:
+                counter.total -= counter.minutes.pop(old)
+        if counter.total + amount > hourly:
+            return False
+        counter.total += amount
+        counter.minutes[minute] += amount
+        self.save_counter(name, counter)
+        return True

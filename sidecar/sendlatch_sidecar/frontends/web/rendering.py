@@ -1,0 +1,67 @@
+"""Templates. Every string is escaped and has its invisible characters written out, unless it is marked otherwise."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+import jinja2
+from google.protobuf.timestamp_pb2 import Timestamp
+from markupsafe import Markup, escape
+
+from sendlatch.v1.grant_pb2 import LEVEL_CHECK, LEVEL_DANGER, Grant, Level
+from sendlatch_sidecar.core import states
+from sendlatch_sidecar.review import presentation
+from sendlatch_sidecar.screening import flags, markup
+from sendlatch_sidecar.screening.characters import visible
+
+#: How much of a body is put in a page. The rest is a download.
+MAX_SHOWN = 200_000
+
+
+def _finalize(value: Any) -> Any:
+    return visible(value) if type(value) is str else value
+
+
+def _marked(text: str) -> Markup:
+    """A body, with what was invisible highlighted."""
+    return Markup(re.sub(r"\[U\+[0-9A-F]{4,5}\]", r"<mark>\g<0></mark>", str(escape(visible(text)))))
+
+
+def _when(time: Timestamp | str) -> Markup:
+    moment = datetime.fromisoformat(time) if isinstance(time, str) else time.ToDatetime(UTC)
+    return Markup(f'<time datetime="{moment:%Y-%m-%dT%H:%M:%SZ}">{moment:%d %b %Y, %H:%M} UTC</time>')
+
+
+def shown(grant: Grant) -> str:
+    """What a decision quotes, so that it covers only what was on the page."""
+    return f"{grant.id}:{grant.fingerprint}:{grant.possibly_sent:d}"
+
+
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    finalize=_finalize,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.filters |= {
+    "marked": _marked,
+    "breakable": lambda address: escape(visible(address)).replace("@", Markup("<wbr>@")),
+    "when": _when,
+    "shown": shown,
+    "state": lambda grant: states.NAMES[grant.state].lower(),
+    "level": lambda flag: Level.Name(flag.level).removeprefix("LEVEL_").lower(),
+    "size": presentation.size_in_words,
+    "exact": escape,  # For a form's value, which must come back unchanged.
+}
+_environment.tests |= {
+    "needs_a_look": lambda grant: grant.possibly_sent or any(flag.level >= LEVEL_CHECK for flag in grant.flags),
+    "dangerous": lambda grant: grant.possibly_sent or any(flag.level >= LEVEL_DANGER for flag in grant.flags),
+}
+_environment.globals |= {"words": presentation, "flags": flags, "read_html": markup.read, "MAX_SHOWN": MAX_SHOWN}
+
+
+def render(template: str, values: dict[str, Any]) -> str:
+    return _environment.get_template(template).render(values)

@@ -1,0 +1,82 @@
+"""Serves the page on the sidecar's own event loop."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from sendlatch.errors import NotConfigured
+from sendlatch_sidecar.frontends.web import campaign, decisions, grant, inbox, signin
+from sendlatch_sidecar.frontends.web.exchange import Site
+from sendlatch_sidecar.frontends.web.guard import Guard
+from sendlatch_sidecar.gate import Gate
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # The sidecar decides when to stop.
+
+
+class WebServer:
+    def __init__(self, address: str) -> None:
+        """Binds the port, so that the page's URL is known before the gate is made."""
+        host, _, port = address.rpartition(":")
+        try:
+            family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+            self._listener = socket.create_server((host.strip("[]"), int(port)), family=family)
+        except OSError as error:
+            raise NotConfigured(f"Cannot serve the review page on {host}:{port}: {error.strerror}.") from error
+        self._port = self._listener.getsockname()[1]
+        self.url = f"http://{host}:{self._port}"
+        self._serving: tuple[_Server, asyncio.Task[None]] | None = None
+
+    def start(self, gate: Gate) -> None:
+        loopback = [f"http://{name}:{self._port}" for name in ("127.0.0.1", "localhost", "[::1]")]
+        server = _Server(
+            uvicorn.Config(
+                Guard(_routes(Site(gate, f"sendlatch-{self._port}")), [gate.public_url, *loopback]),
+                log_config=None,
+                log_level="critical",
+                access_log=False,  # A sign-in link is in its path.
+                lifespan="off",
+                ws="none",
+                proxy_headers=False,
+                server_header=False,
+                limit_concurrency=500,
+                timeout_graceful_shutdown=2,
+            )
+        )
+        self._serving = server, asyncio.create_task(server.serve([self._listener]))
+
+    async def stop(self) -> None:
+        if self._serving:
+            server, task = self._serving
+            server.should_exit = True
+            await task
+        self._listener.close()
+
+
+def _routes(site: Site) -> Starlette:
+    return Starlette(
+        routes=[
+            Route("/", site.signed_in(inbox.show)),
+            Route("/revision", site.signed_in(inbox.revision)),
+            Route("/login", site.public(signin.login), methods=["GET", "POST"]),
+            Route("/login/{code}", site.public(signin.login), methods=["GET", "POST"]),
+            Route("/logout", site.signed_in(signin.logout), methods=["POST"]),
+            Route("/task", site.signed_in(campaign.show)),
+            Route("/task", site.signed_in(campaign.decide), methods=["POST"]),
+            Route("/grants/{id}", site.signed_in(grant.show)),
+            Route("/grants/{id}", site.signed_in(decisions.decide), methods=["POST"]),
+            Route("/grants/{id}/edit", site.signed_in(decisions.edit), methods=["GET", "POST"]),
+            Route("/grants/{id}/preview", site.signed_in(grant.preview)),
+            Route("/grants/{id}/files/{part}", site.signed_in(grant.download)),
+            Mount("/static", StaticFiles(packages=[(__package__, "static")])),
+        ]
+    )

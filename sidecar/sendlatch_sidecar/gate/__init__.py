@@ -1,0 +1,21 @@
+"""The one API through which front ends reach grants. They import these names, and nothing else from here down."""
+
+from sendlatch_sidecar.gate.api import Gate
+from sendlatch_sidecar.gate.calls import UNREAD_BYTES, Operation, Stream
+from sendlatch_sidecar.gate.monitor import Events, Monitor
+from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Token
+from sendlatch_sidecar.identity.sessions import SESSION_LIFETIME
+
+__all__ = [
+    "SESSION_LIFETIME",
+    "UNREAD_BYTES",
+    "Credential",
+    "Events",
+    "Gate",
+    "Identity",
+    "LoginLink",
+    "Monitor",
+    "Operation",
+    "Stream",
+    "Token",
+]

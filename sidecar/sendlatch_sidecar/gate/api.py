@@ -1,0 +1,120 @@
+"""Everything that the gate does. Each operation is awaited with a credential and one typed question:
+
+    response = await gate.approve(Token(secret), ApproveRequest(...))
+
+An operation checks the caller's role and shapes the answer. What may happen to a grant is decided in core/rules.py.
+"""
+
+from contextlib import aclosing
+from typing import Any
+
+from sendlatch.errors import Invalid, LimitExceeded, NotConfigured, SendlatchError, Unavailable
+from sendlatch.v1 import gate_pb2 as pb
+from sendlatch.v1.login_pb2 import CreateLoginLinkRequest, CreateLoginLinkResponse
+from sendlatch_sidecar.audit.signer import Signer
+from sendlatch_sidecar.config.reloading import Reloading
+from sendlatch_sidecar.config.schema import Config
+from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.gate.auditing import Auditing
+from sendlatch_sidecar.gate.calls import Call, Calls, Operation, PlannedOperation, Stream
+from sendlatch_sidecar.gate.deciding import Deciding
+from sendlatch_sidecar.gate.inbox import Inbox
+from sendlatch_sidecar.gate.monitor import Monitor
+from sendlatch_sidecar.gate.reading import Reading
+from sendlatch_sidecar.gate.sending import Sending
+from sendlatch_sidecar.gate.watching import Watching
+from sendlatch_sidecar.identity.credentials import Credential
+from sendlatch_sidecar.identity.directory import Directory
+from sendlatch_sidecar.identity.sessions import Sessions
+from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.plans import Plan
+from sendlatch_sidecar.runtime.shared import SharedState
+
+
+class Gate:
+    def __init__(
+        self,
+        config: Config,
+        policy: Reloading[Policy],
+        directory: Directory,
+        engine: Engine,
+        shared: SharedState,
+        signer: Signer,
+        public_url: str,
+    ) -> None:
+        #: Where reviewers reach the page. Empty if that is not known.
+        self.public_url = public_url
+        self.monitor = Monitor(engine)
+        self.sessions = Sessions(directory, shared)
+        self._directory, self._limits = directory, config.limits
+        self._calls = calls = Calls(directory, engine, config.limits, self.monitor)
+        reading = Reading(engine.store, public_url)
+        deciding, sending = Deciding(config, policy, reading), Sending(policy, reading)
+        auditing, inbox = Auditing(reading, signer), Inbox(reading, shared)
+        self._watching = Watching(engine, reading)
+
+        self.request = PlannedOperation(calls, "Request", deciding.request)
+        self.approve = PlannedOperation(calls, "Approve", deciding.approve)
+        self.reject = PlannedOperation(calls, "Reject", deciding.reject)
+        self.revoke = PlannedOperation(calls, "Revoke", deciding.revoke)
+        self.resolve = PlannedOperation(calls, "Resolve", deciding.resolve)
+        self.consume = PlannedOperation(calls, "Consume", sending.consume)
+        self.report = PlannedOperation(calls, "Report", sending.report)
+        self.batch = Operation(calls, "Batch", self._batch)
+
+        self.get = PlannedOperation(calls, "Get", reading.get)
+        self.list = PlannedOperation(calls, "List", reading.page)
+        self.list_events = PlannedOperation(calls, "ListEvents", auditing.events)
+        self.get_checkpoint = PlannedOperation(calls, "GetCheckpoint", auditing.checkpoint)
+        self.get_receipt = PlannedOperation(calls, "GetReceipt", auditing.receipt)
+        self.create_login_link = Operation(calls, "CreateLoginLink", self._login_link)
+
+        # For front ends that show grants to a person. gRPC does not offer these.
+        self.show = PlannedOperation(calls, "Show", reading.show)
+        self.count = PlannedOperation(calls, "Count", inbox.count)
+        self.list_grouped = PlannedOperation(calls, "ListGrouped", inbox.grouped)
+        self.revision = PlannedOperation(calls, "Revision", inbox.revision)
+        self.pauses = Operation(calls, "Pauses", inbox.pauses)
+
+    async def watch(self, credential: Credential, stream: Stream, trace: str) -> None:
+        """Reads a WatchRequest and writes responses, until it raises or is cancelled."""
+        with self._calls.admitted("Watch", credential, trace, watch=True) as call:
+            message = await self._calls.receive(call, stream, pb.WatchRequest)
+            async with aclosing(self._watching.responses(call, message)) as responses:
+                async for response in responses:
+                    if self._directory.identify(call.proof).principal != call.principal:
+                        raise Unavailable("This token's rights have changed. Watch again.")
+                    await stream.write(response.SerializeToString())
+
+    async def _batch(self, call: Call, message: pb.BatchRequest) -> pb.BatchResponse:
+        if len(message.items) > self._limits.batch_items:
+            raise LimitExceeded(f"A batch may have {self._limits.batch_items} items (limits.batch_items).")
+        # An item's field has the name of its operation.
+        names = [item.WhichOneof("call") or "" for item in message.items]
+        async with call.ticket.share.batching:
+            plans: list[Plan[Any]] = [
+                getattr(self, name).plan(call, getattr(item, name)) if name else _empty_item()
+                for name, item in zip(names, message.items, strict=True)
+            ]
+            results = await self._calls.engine.run_all(call.ticket, plans)
+        response = pb.BatchResponse()
+        for name, result in zip(names, results, strict=True):
+            if isinstance(result, SendlatchError):
+                error = {"reason": result.reason.value, "message": str(result), "grant_id": result.grant_id}
+                response.items.add(error=error)
+            else:
+                getattr(response.items.add(), name).CopyFrom(result)
+        return response
+
+    async def _login_link(self, call: Call, _: CreateLoginLinkRequest) -> CreateLoginLinkResponse:
+        call.principal.require(Role.REVIEWER)
+        if not self.public_url:
+            raise NotConfigured("This sidecar knows of no review page. Serve with --web, or set public_url.")
+        link = await self.sessions.new_link(call.proof)
+        return CreateLoginLinkResponse(url=f"{self.public_url}/login/{link.secret}")
+
+
+def _empty_item() -> Plan[None]:
+    raise Invalid("This item holds no call that the sidecar knows.")
+    yield

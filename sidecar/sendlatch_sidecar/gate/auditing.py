@@ -1,0 +1,37 @@
+"""Reading the audit trail."""
+
+from sendlatch.v1 import audit_pb2 as pb
+from sendlatch_sidecar.audit.signer import Signer
+from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.gate.reach import tenant_for
+from sendlatch_sidecar.gate.reading import Reading
+from sendlatch_sidecar.runtime.plans import Plan, work
+
+
+class Auditing:
+    def __init__(self, reading: Reading, signer: Signer) -> None:
+        self._reading, self._signer = reading, signer
+
+    def events(self, call: Call, message: pb.ListEventsRequest) -> Plan[pb.ListEventsResponse]:
+        call.principal.require(Role.REVIEWER)
+        if message.grant_id:
+            tenant = (yield from self._reading.record(call, message.grant_id)).tenant
+        else:
+            tenant = tenant_for(call.principal, message.tenant)
+        size, after = min(message.page_size or 1000, 5000), min(message.after, 2**62)
+        rows = yield from work(self._reading.store.events, tenant, after, size, message.grant_id)
+        return pb.ListEventsResponse(
+            events=[row.line.decode(errors="replace") for row in rows],
+            next_after=rows[-1].seq if len(rows) == size else 0,
+        )
+
+    def checkpoint(self, call: Call, message: pb.GetCheckpointRequest) -> Plan[pb.GetCheckpointResponse]:
+        call.principal.require(Role.REVIEWER)
+        token, head = yield from work(self._signer.checkpoint, tenant_for(call.principal, message.tenant))
+        return pb.GetCheckpointResponse(checkpoint=token, seq=head.seq)
+
+    def receipt(self, call: Call, message: pb.GetReceiptRequest) -> Plan[pb.GetReceiptResponse]:
+        call.principal.require(Role.REVIEWER)
+        record = yield from self._reading.record(call, message.grant_id)
+        return pb.GetReceiptResponse(receipt=(yield from work(self._signer.receipt, record.tenant, record.id)))

@@ -1,0 +1,160 @@
+"""Making grants, and what people decide about them."""
+
+from sendlatch import canonical
+from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotFound, quoted
+from sendlatch.v1 import gate_pb2 as pb
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar.config.reloading import Reloading
+from sendlatch_sidecar.config.schema import Config
+from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core import states
+from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.gate import content, intake
+from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.gate.reach import queries, tenant_for
+from sendlatch_sidecar.gate.reading import Reading
+from sendlatch_sidecar.gate.view import span_of
+from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.runtime.plans import Plan, commit, commit_each, work, write
+from sendlatch_sidecar.store.paging import Pages
+
+MAX_REASON_CHARACTERS = 2000
+_RESOLUTIONS = set(pb.Resolution.values()) - {pb.RESOLUTION_UNSPECIFIED}
+
+
+class Deciding:
+    def __init__(self, config: Config, policy: Reloading[Policy], reading: Reading) -> None:
+        self._config, self._policy, self._reading, self._store = config, policy, reading, reading.store
+
+    def request(self, call: Call, message: pb.RequestRequest) -> Plan[pb.RequestResponse]:
+        who, action = call.principal, message.action
+        who.require(Role.AGENT)
+        action.tenant, action.actor = tenant_for(who, action.tenant), action.actor or who.name
+        if action.actor != who.name:
+            raise Forbidden(f"actor: this token is for {who.name}, and not {quoted(action.actor)}.")
+        draft = yield from work(self._prepare, message)
+        settled = yield from self._commit_draft(c.Request(who, action.tenant, "", draft, trace=call.trace))
+        return pb.RequestResponse(grant=self._reading.view(settled.record), duplicate=settled.duplicate)
+
+    def approve(self, call: Call, message: pb.ApproveRequest) -> Plan[pb.ApproveResponse]:
+        call.principal.require(Role.REVIEWER)
+        ttl = span_of(message.ttl)
+        if message.HasField("ttl") and not 0 < ttl <= self._config.times.longest_approval:
+            raise Invalid("ttl: must be above zero, and no longer than times.longest_approval.")
+        match message.WhichOneof("form"):
+            case "shown":
+                settled = yield from self._approve_shown(call, message.shown, ttl)
+            case "edit":
+                settled = yield from self._approve_edit(call, message.edit, ttl)
+            case "whole":
+                settled = yield from self._approve_whole(call, message.whole, ttl)
+            case _:
+                raise Invalid("Approve needs one of shown, edit and whole.")
+        return pb.ApproveResponse(grant=self._reading.view(settled.record), duplicate=settled.duplicate)
+
+    def _approve_shown(self, call: Call, shown: pb.ApproveRequest.Shown, ttl: int) -> Plan[c.Settled]:
+        tenant = yield from self._reading.tenant_of(call.principal, shown.grant_id)
+        fingerprint = _quoted_fingerprint(shown.fingerprint)
+        return (
+            yield from commit(c.Approve(call.principal, tenant, shown.grant_id, fingerprint, ttl, trace=call.trace))
+        )
+
+    def _approve_edit(self, call: Call, edit: pb.ApproveRequest.Edit, ttl: int) -> Plan[c.Settled]:
+        original = yield from self._reading.record(call, edit.grant_id)
+        draft = yield from work(
+            lambda: self._prepare(_edited(original, content.load(self._store, call.ticket, original), edit.action))
+        )
+        fingerprint = _quoted_fingerprint(edit.fingerprint)
+        command = c.ApproveEdit(call.principal, original.tenant, original.id, draft, fingerprint, ttl, trace=call.trace)
+        return (yield from self._commit_draft(command))
+
+    def _approve_whole(self, call: Call, whole: pb.RequestRequest, ttl: int) -> Plan[c.Settled]:
+        tenant = whole.action.tenant = tenant_for(call.principal, whole.action.tenant)
+        draft = yield from work(self._prepare, whole)
+        return (yield from self._commit_draft(c.ApproveWhole(call.principal, tenant, "", draft, ttl, trace=call.trace)))
+
+    def reject(self, call: Call, message: pb.RejectRequest) -> Plan[pb.RejectResponse]:
+        who = call.principal
+        who.require(Role.REVIEWER)
+        tenant = yield from self._reading.tenant_of(who, message.grant_id)
+        settled = yield from commit(c.Reject(who, tenant, message.grant_id, _reason(message.reason), trace=call.trace))
+        return pb.RejectResponse(grant=self._reading.view(settled.record))
+
+    def revoke(self, call: Call, message: pb.RevokeRequest) -> Plan[pb.RevokeResponse]:
+        who, reason = call.principal, _reason(message.reason)
+        who.require(Role.AGENT, Role.REVIEWER)
+        if message.HasField("all"):
+            return (yield from self._revoke_all(call, message.all, reason))
+        tenant = yield from self._reading.tenant_of(who, message.grant_id)
+        settled = yield from commit(c.Revoke(who, tenant, message.grant_id, reason, trace=call.trace))
+        response = pb.RevokeResponse(grant=self._reading.view(settled.record))
+        _tally(response, settled)
+        return response
+
+    def _revoke_all(self, call: Call, wanted: pb.Filter, reason: str) -> Plan[pb.RevokeResponse]:
+        who, response = call.principal, pb.RevokeResponse()
+        if not (wanted.tenant or wanted.actor or wanted.task):
+            raise Invalid("Name the tenant, actor or task whose grants are to be revoked.")
+        for query in queries(who, wanted, only_live=True):
+            pages = Pages(self._store, query, 500)
+            while rows := (yield from work(pages.next)):
+                commands = [c.Revoke(who, row.tenant, row.id, reason, trace=call.trace) for row in rows]
+                for answer in (yield from commit_each(commands)):
+                    if isinstance(answer, c.Settled):
+                        _tally(response, answer)
+                    elif not isinstance(answer, NotFound):  # It may only send for that actor.
+                        raise answer
+        return response
+
+    def resolve(self, call: Call, message: pb.ResolveRequest) -> Plan[pb.ResolveResponse]:
+        who = call.principal
+        who.require(Role.REVIEWER)
+        if message.resolution not in _RESOLUTIONS:
+            raise Invalid("resolution: must be ARRIVED, GIVE_UP or SEND_AGAIN.")
+        tenant = yield from self._reading.tenant_of(who, message.grant_id)
+        command = c.Resolve(who, tenant, message.grant_id, message.claim, message.resolution, trace=call.trace)
+        return pb.ResolveResponse(grant=self._reading.view((yield from commit(command)).record))
+
+    def _prepare(self, message: pb.RequestRequest) -> c.Draft:
+        return intake.prepare(message, self._config, self._policy.current, self._store)
+
+    def _commit_draft(self, command: c.WithDraft) -> Plan[c.Settled]:
+        answer, draft = (yield from commit(command)), command.draft
+        if answer is c.Unfinished.STORE_BLOBS:
+            for name, data in draft.blobs.items():
+                yield from write(self._store.put_blob, command.tenant, name, data, draft.record.id)
+            draft.blobs, draft.blobs_first = {}, False
+            answer = yield from commit(command)
+        assert isinstance(answer, c.Settled)
+        return answer
+
+
+def _edited(original: Record, email: bytes, action: EmailAction) -> pb.RequestRequest:
+    before = canonical.decode(email, original.fingerprint)
+    for field in ("tenant", "actor"):
+        if getattr(action, field) not in ("", getattr(before, field)):
+            raise Invalid(f"{field}: an edit cannot move an email to another {field}.")
+    action.tenant, action.actor, action.task = before.tenant, before.actor, action.task or before.task
+    if not action.tool.ListFields():
+        action.tool.CopyFrom(before.tool)
+    return pb.RequestRequest(action=action, note=original.note, send=original.send)
+
+
+def _tally(response: pb.RevokeResponse, settled: c.Settled) -> None:
+    if not settled.duplicate:
+        response.count += 1
+    if settled.record.state == states.SENT or states.possibly_sent(settled.record):
+        response.too_late.append(settled.record.id)
+
+
+def _quoted_fingerprint(fingerprint: str) -> str:
+    if not fingerprint:
+        raise Invalid("fingerprint: quote the fingerprint of the email that was shown.")
+    return fingerprint
+
+
+def _reason(text: str) -> str:
+    if len(text) > MAX_REASON_CHARACTERS:
+        raise LimitExceeded(f"reason: may have {MAX_REASON_CHARACTERS} characters.")
+    return text

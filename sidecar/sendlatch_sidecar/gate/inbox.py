@@ -1,0 +1,73 @@
+"""What a reviewer's lists need besides the grants: counts, campaigns, pauses, and whether anything has changed."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from sendlatch.v1.gate_pb2 import Filter, ListRequest, ListResponse
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.spans import HOUR
+from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.gate.reach import queries
+from sendlatch_sidecar.gate.reading import Reading
+from sendlatch_sidecar.review.campaigns import campaign_of
+from sendlatch_sidecar.runtime.plans import Plan, work
+from sendlatch_sidecar.runtime.shared import SharedState
+from sendlatch_sidecar.store.interface import GrantRow
+
+
+class Grouped(NamedTuple):
+    #: The size and newest draft of each campaign. They are all on the first page.
+    campaigns: list[tuple[int, Grant]]
+    others: ListResponse
+
+
+class Inbox:
+    def __init__(self, reading: Reading, shared: SharedState) -> None:
+        self._reading, self._store, self._shared = reading, reading.store, shared
+
+    def count(self, call: Call, wanted: Filter) -> Plan[int]:
+        call.principal.require(Role.REVIEWER)
+        found = queries(call.principal, wanted)
+        return (yield from work(lambda: sum(map(self._store.count, found))))
+
+    def grouped(self, call: Call, message: ListRequest) -> Plan[Grouped]:
+        """As List, but the drafts of a campaign stand as one."""
+        call.principal.require(Role.REVIEWER)
+        found, sizes = queries(call.principal, message.filter), dict[str, int]()
+
+        def newest_drafts() -> list[GrantRow]:
+            for query in found:
+                sizes.update((newest, size) for _, size, newest in self._store.tasks(query, message.page_size))
+            return sorted(self._store.grants(sizes), reverse=True) if sizes else []
+
+        campaigns, tasks = [], defaultdict(list)
+        for newest in map(self._reading.view, (yield from self._reading.current(call, newest_drafts))):
+            if campaign := campaign_of(newest):
+                campaigns.append((sizes[newest.id], newest))
+                tasks[campaign.tenant].append(campaign.task)
+        others = yield from self._reading.page(call, message, tasks)
+        return Grouped([] if message.page_token else campaigns, others)
+
+    def revision(self, call: Call, _: None) -> Plan[int]:
+        """A number that changes when any grant of the caller's tenants does."""
+        call.principal.require(Role.REVIEWER)
+        heads = yield from work(self._store.heads)
+        return sum(head.seq for tenant, head in heads.items() if tenant in call.principal.tenants)
+
+    async def pauses(self, call: Call, _: None) -> list[str]:
+        """Why the mailers of the caller's tenants have paused."""
+        call.principal.require(Role.REVIEWER)
+        return [why for tenant in call.principal.tenants if (why := await self._shared.get(_pause(tenant)))]
+
+
+async def record_pause(shared: SharedState, tenant: str, why: str | None) -> None:
+    """Tells the reviewers on every sidecar why a mailer has paused, or with None that it has gone on."""
+    if why is None:
+        await shared.take(_pause(tenant))
+    else:
+        await shared.put(_pause(tenant), why.replace("\0", ""), HOUR)
+
+
+def _pause(tenant: str) -> str:
+    return f"paused:{tenant}"

@@ -1,0 +1,105 @@
+"""Turns a requested email into a draft: all the work that grows with its size, done before any lock."""
+
+import hashlib
+import os
+import time
+from functools import partial
+
+from sendlatch import canonical
+from sendlatch._message import addresses
+from sendlatch.errors import Forbidden, LimitExceeded, NotConfigured, quoted
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.v1.gate_pb2 import RequestRequest
+from sendlatch.v1.grant_pb2 import Summary
+from sendlatch_sidecar.config.schema import Config, Tenant
+from sendlatch_sidecar.core.commands import Draft
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.screening import validation
+from sendlatch_sidecar.screening.screen import Screened, screen
+from sendlatch_sidecar.store.interface import Store, max_saved_blob_bytes
+
+_MAX_NOTE_CHARACTERS = 4000
+# About what a grant's rows, indexes and events take besides its email.
+_OVERHEAD = 2048
+
+
+def prepare(request: RequestRequest, config: Config, policy: Policy, store: Store) -> Draft:
+    """Blocks, to screen the email and to read the tenant's history."""
+    action, tenant = request.action, config.tenant(request.action.tenant)
+    validation.one_line("key", request.key, 512)
+    if len(request.note) > _MAX_NOTE_CHARACTERS:
+        raise LimitExceeded(f"note: may have {_MAX_NOTE_CHARACTERS} characters.")
+    screened = screen(action, config.limits, tenant.own_domains, partial(store.entries, action.tenant))
+    if request.send:
+        _need_mailer(tenant, action)
+
+    record = _record(request, screened)
+    pieces, blobs = content.split(screened.chunks)
+    stored, search = pieces.SerializeToString(), _search_words(record, action)
+    missing = store.missing_blobs(action.tenant, blobs) if blobs else ()
+    return Draft(
+        record=record,
+        verdict=policy.verdict(action, (flag.kind for flag in screened.flags)),
+        content=stored,
+        search=search,
+        blobs=blobs,
+        blobs_first=sum(map(len, blobs.values())) > max_saved_blob_bytes(store),
+        new_bytes=_OVERHEAD + len(stored) + len(search) + record.ByteSize() + sum(len(blobs[name]) for name in missing),
+        key=request.key,
+        merge=request.merge,
+        tool=(action.tool.name, action.tool.version) if action.tool.name or action.tool.version else None,
+    )
+
+
+def _record(request: RequestRequest, screened: Screened) -> Record:
+    action, grant_id = request.action, new_grant_id()
+    recipients = addresses.recipients(action)
+    # Derived, so that recipients do not learn the grant's id.
+    message_id = f"<{hashlib.sha256(grant_id.encode()).hexdigest()[:32]}@{addresses.domain_of(action.sender.address)}>"
+    return Record(
+        id=grant_id,
+        fingerprint=canonical.digest(screened.chunks),
+        tenant=action.tenant,
+        actor=action.actor,
+        task=action.task,
+        send=request.send,
+        note=request.note,
+        flags=screened.flags,
+        marks=screened.marks,
+        message_id=message_id,
+        summary=Summary(
+            sender=action.sender.address,
+            recipients=recipients[:3],
+            recipient_count=len(recipients),
+            subject=action.subject[:200],
+            attachment_count=len(action.attachments),
+            size=screened.size,
+        ),
+    )
+
+
+def _search_words(record: Record, action: EmailAction) -> str:
+    people = (action.sender, *action.to, *action.cc, *action.bcc)
+    words = [record.id, record.fingerprint, action.task, action.actor, action.subject]
+    words += [f"{box.name} {box.address}" for box in people] + [file.filename for file in action.attachments]
+    return "\n".join(words).casefold()
+
+
+def new_grant_id() -> str:
+    """The time, so that ids sort by age and new rows go to the end of an index, then 128 random bits."""
+    return f"g{time.time_ns() // 1000:013x}{os.urandom(16).hex()}"
+
+
+def _need_mailer(tenant: Tenant, action: EmailAction) -> None:
+    if tenant.mail is None:
+        raise NotConfigured(
+            f"Tenant {action.tenant} has no mailer, so send=True cannot work. "
+            f"Add [tenants.{action.tenant}.mail] to the configuration, or serve with --mail."
+        )
+    if not tenant.mail.allows(action.sender.address):
+        raise Forbidden(
+            f"sender: the mailer may not send as {quoted(action.sender.address)}, "
+            f"only as {', '.join(tenant.mail.allowed_senders)}."
+        )

@@ -1,0 +1,51 @@
+"""Turns what a caller names into what the store is asked, without leaving the caller's reach."""
+
+import re
+
+from sendlatch.errors import Forbidden, Invalid, quoted
+from sendlatch.v1.gate_pb2 import Filter
+from sendlatch_sidecar.core import states
+from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.screening import validation
+from sendlatch_sidecar.store.interface import Query
+
+_GRANT_ID = re.compile(r"g[0-9a-f]{45}")
+
+
+def is_grant_id(text: str) -> bool:
+    """Text that is no grant's id never reaches the store."""
+    return _GRANT_ID.fullmatch(text) is not None
+
+
+def tenant_for(who: Principal, named: str) -> str:
+    tenant = named or who.only_tenant
+    if not tenant:
+        raise Invalid(f"tenant: this token has several ({', '.join(who.tenants)}), so name one.")
+    if tenant not in who.tenants:
+        raise Forbidden(f"tenant: this token is not for {quoted(tenant)}.")
+    return tenant
+
+
+def queries(who: Principal, wanted: Filter, only_live: bool = False) -> list[Query]:
+    """A query for each of the caller's tenants that the filter covers."""
+    validation.one_line("actor", wanted.actor, 256)
+    validation.one_line("task", wanted.task, 256)
+    among = set(wanted.states)
+    if not among <= {*states.LIVE, *states.ENDED}:
+        raise Invalid("states: holds a value that is not a state.")
+    if only_live:
+        among = among.intersection(states.LIVE) if among else set(states.LIVE)
+        if not among:
+            return []
+    tenants = [tenant_for(who, wanted.tenant)] if wanted.tenant else who.tenants
+    actor = wanted.actor or (who.name if who.roles == {Role.AGENT} else "")
+    return [Query(tenant, who.actor_patterns, actor, wanted.task, states=sorted(among)) for tenant in tenants]
+
+
+def matches(wanted: Filter, record: Record) -> bool:
+    return (
+        wanted.actor in ("", record.actor)
+        and wanted.task in ("", record.task)
+        and (not wanted.states or record.state in wanted.states)
+    )

@@ -1,0 +1,113 @@
+"""Reading grants. One outside the caller's reach looks exactly like one that does not exist."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from sendlatch import canonical
+from sendlatch.errors import Invalid, SendlatchError
+from sendlatch.v1 import gate_pb2 as pb
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.core.commands import Tick
+from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.rules import key_entry, no_such_grant
+from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.gate.reach import is_grant_id, matches, queries
+from sendlatch_sidecar.gate.view import view
+from sendlatch_sidecar.runtime.plans import Plan, commit_each, work
+from sendlatch_sidecar.screening import validation
+from sendlatch_sidecar.store.interface import GrantRow, Store
+
+
+class Reading:
+    def __init__(self, store: Store, public_url: str) -> None:
+        self.store, self._public_url = store, public_url
+
+    def get(self, call: Call, message: pb.GetRequest) -> Plan[pb.GetResponse]:
+        grant_id, who = message.grant_id, call.principal
+        if message.key:
+            who.require(Role.AGENT)
+            validation.one_line("key", message.key, 512)
+            found = yield from work(self.store.entries, who.only_tenant, [key_entry(who.name, message.key)])
+            grant_id = b"".join(found.values()).decode()
+        record = yield from self.record(call, grant_id)
+        response = pb.GetResponse(grant=self.view(record))
+        if not (message.omit_action or record.purged):
+            yield from work(
+                lambda: response.grant.action.ParseFromString(content.load(self.store, call.ticket, record))
+            )
+        return response
+
+    def show(self, call: Call, grant_id: str) -> Plan[Grant]:
+        """A grant with its email, which is re-encoded so that a person cannot be shown only a part of it."""
+        grant = (yield from self.get(call, pb.GetRequest(grant_id=grant_id))).grant
+        if not grant.purged:
+            yield from work(canonical.verified, grant.action, grant.fingerprint)
+        return grant
+
+    def page(
+        self, call: Call, message: pb.ListRequest, except_tasks: Mapping[str, Sequence[str]] | None = None
+    ) -> Plan[pb.ListResponse]:
+        """`except_tasks` are left out, by tenant."""
+        size = min(message.page_size or 100, 1000)
+        validation.one_line("search", message.search, 512)
+        if message.page_token and not is_grant_id(message.page_token):
+            raise Invalid("page_token: pass the next_page_token of the page before.")
+        wanted = [
+            replace(
+                query,
+                search=message.search.strip().casefold(),
+                before=message.page_token,
+                except_tasks=(except_tasks or {}).get(query.tenant, ()),
+            )
+            for query in queries(call.principal, message.filter)
+        ]
+        response = pb.ListResponse()
+
+        def find() -> list[GrantRow]:
+            rows = sorted((row for query in wanted for row in self.store.find(query, size + 1)), reverse=True)
+            if len(rows) > size:
+                response.next_page_token = rows[size - 1].id
+            return rows[:size]
+
+        records = yield from self.current(call, find)
+        response.grants.extend(self.view(record) for record in records if matches(message.filter, record))
+        return response
+
+    def record(self, call: Call, grant_id: str) -> Plan[Record]:
+        if is_grant_id(grant_id):
+            for record in (yield from self.current(call, lambda: self.store.grants([grant_id]))):
+                return record
+        raise no_such_grant(grant_id)
+
+    def current(self, call: Call, read: Callable[[], Sequence[GrantRow]]) -> Plan[list[Record]]:
+        """Of the rows that `read` blocks for, those within reach, as of now. An expiry is stored before it is shown."""
+
+        def read_with_time() -> tuple[Sequence[GrantRow], int]:
+            rows = read()
+            return rows, self.store.now() if any(row.due_at is not None for row in rows) else 0
+
+        rows, now = yield from work(read_with_time)
+        who = call.principal
+        records = {row.id: record for row in rows if who.reaches(record := Record.FromString(row.record))}
+        due = [row for row in rows if row.id in records and row.due_at is not None and row.due_at <= now]
+        if due:
+            for answer in (yield from commit_each([Tick(who, row.tenant, row.id) for row in due])):
+                if isinstance(answer, SendlatchError):
+                    raise answer
+                records[answer.record.id] = answer.record
+        return [*records.values()]
+
+    def tenant_of(self, who: Principal, grant_id: str) -> Plan[str]:
+        """The tenant to lock for a command about this grant."""
+        if is_grant_id(grant_id):
+            if who.only_tenant:
+                return who.only_tenant
+            for row in (yield from work(self.store.grants, [grant_id])):
+                if row.tenant in who.tenants:
+                    return row.tenant
+        raise no_such_grant(grant_id)
+
+    def view(self, record: Record) -> Grant:
+        return view(record, self._public_url)

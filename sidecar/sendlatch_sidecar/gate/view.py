@@ -1,0 +1,56 @@
+"""A stored record as the Grant that callers see. Claim tokens never leave the record."""
+
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.spans import SECOND
+from sendlatch_sidecar.core.states import claim_number, possibly_sent
+
+
+def span_of(duration: Duration) -> int:
+    return duration.seconds * SECOND + duration.nanos // 1000
+
+
+def set_time(stamp: Timestamp | Duration, time: int) -> None:
+    if time:
+        stamp.seconds, stamp.nanos = time // SECOND, time % SECOND * 1000
+
+
+def view(record: Record, public_url: str) -> Grant:
+    grant = Grant(
+        id=record.id,
+        state=record.state,
+        fingerprint=record.fingerprint,
+        tenant=record.tenant,
+        actor=record.actor,
+        task=record.task,
+        send=record.send,
+        note=record.note,
+        summary=record.summary,
+        flags=record.flags,
+        quorum=record.quorum,
+        superseded_by=record.superseded_by,
+        supersedes=record.supersedes,
+        reason=record.reason,
+        claim=claim_number(record),
+        possibly_sent=possibly_sent(record),
+        revoked=record.revoked,
+        rule=record.rule,
+        policy=record.policy,
+        message_id=record.message_id,
+        review_url=review_url(public_url, record.id),
+        purged=record.purged,
+    )
+    for vote in record.votes:
+        set_time(grant.approvals.add(reviewer=vote.reviewer).time, vote.at)
+    set_time(grant.create_time, record.created_at)
+    set_time(grant.update_time, record.changed_at)
+    set_time(grant.expire_time, record.expires_at)
+    set_time(grant.not_before, record.not_before)
+    return grant
+
+
+def review_url(public_url: str, grant_id: str) -> str:
+    return public_url and f"{public_url}/grants/{grant_id}"

@@ -1,0 +1,100 @@
+"""Watch: grants as they change. A cursor is each tenant's place in its audit chain, which has no gaps."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Sequence
+from urllib.parse import parse_qsl, urlencode
+
+import orjson
+
+from sendlatch.errors import Invalid, Unavailable
+from sendlatch.v1.gate_pb2 import Filter, WatchRequest, WatchResponse
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.gate.reach import matches, queries
+from sendlatch_sidecar.gate.reading import Reading
+from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.store.interface import GrantRow, Store
+from sendlatch_sidecar.store.paging import Pages
+
+_PAGE = 200
+# Lets changes gather, so that a busy tenant costs a watcher a read for many and not for each.
+_PAUSE = 0.005
+
+
+class Watching:
+    def __init__(self, engine: Engine, reading: Reading) -> None:
+        self._engine, self._store, self._reading = engine, engine.store, reading
+
+    def responses(self, call: Call, message: WatchRequest) -> AsyncGenerator[WatchResponse, None]:
+        """Ends only with an error. The next response is not read until the last has been sent."""
+        return self._of_one(call, message.grant_id) if message.grant_id else self._of_many(call, message)
+
+    async def _of_one(self, call: Call, grant_id: str) -> AsyncGenerator[WatchResponse, None]:
+        with self._engine.feed.subscribe(call.principal.tenants, grant_id) as changed:
+            last = None
+            while True:
+                record = await self._engine.run(call.ticket, self._reading.record(call, grant_id))
+                if record != last:
+                    yield WatchResponse(grants=[self._reading.view(record)])
+                last = record
+                await self._wait(changed)
+
+    async def _of_many(self, call: Call, message: WatchRequest) -> AsyncGenerator[WatchResponse, None]:
+        tenants = [query.tenant for query in queries(call.principal, message.filter)]
+        with self._engine.feed.subscribe(tenants) as changed:
+            heads = await self._engine.work(self._store.heads)
+            latest = {tenant: heads[tenant].seq if tenant in heads else 0 for tenant in tenants}
+            places = _places(message.cursor)
+            # A cursor from beyond the head is from before a restore, and says nothing about this store.
+            if places.keys() != latest.keys() or any(places[tenant] > latest[tenant] for tenant in tenants):
+                places = latest
+                for query in queries(call.principal, message.filter, only_live=True):
+                    pages = Pages(self._store, query, _PAGE)
+                    while not pages.ended:
+                        if grants := await self._matching(call, message.filter, pages.next):
+                            yield WatchResponse(grants=grants)
+            yield WatchResponse(cursor=urlencode(places))
+
+            while True:
+                for tenant in tenants:
+                    changes = _Changes(self._store, tenant, places[tenant])
+                    while not changes.ended:
+                        grants = await self._matching(call, message.filter, changes.next)
+                        places[tenant] = changes.place
+                        if grants:
+                            yield WatchResponse(grants=grants, cursor=urlencode(places))
+                await asyncio.sleep(_PAUSE)
+                await self._wait(changed)
+
+    async def _matching(self, call: Call, wanted: Filter, read: Callable[[], Sequence[GrantRow]]) -> list[Grant]:
+        records = await self._engine.run(call.ticket, self._reading.current(call, read))
+        return [self._reading.view(record) for record in records if matches(wanted, record)]
+
+    async def _wait(self, changed: asyncio.Event) -> None:
+        if not self._engine.feed.stopped:
+            await changed.wait()
+            changed.clear()
+        if self._engine.feed.stopped:
+            raise Unavailable("The sidecar is stopping. Watch again from your cursor.")
+
+
+class _Changes:
+    """The grants that a tenant's events have changed since a place in its chain, a page at a time."""
+
+    def __init__(self, store: Store, tenant: str, place: int) -> None:
+        self._store, self._tenant, self.place = store, tenant, place
+        self.ended = False
+
+    def next(self) -> list[GrantRow]:
+        events = self._store.events(self._tenant, self.place, _PAGE)
+        self.place, self.ended = events[-1].seq if events else self.place, len(events) < _PAGE
+        # A denial changes nothing, and would set a worker that consumes what it sees going round.
+        order = {event.grant_id: event.seq for event in events if orjson.loads(event.line)["kind"] != "denied"}
+        return sorted(self._store.grants(order), key=lambda row: order[row.id]) if order else []
+
+
+def _places(cursor: str) -> dict[str, int]:
+    try:
+        return {tenant: abs(int(seq)) for tenant, seq in parse_qsl(cursor, strict_parsing=True)}
+    except ValueError:
+        raise Invalid("cursor: pass the cursor of an earlier response.") from None

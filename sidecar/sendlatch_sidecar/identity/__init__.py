@@ -1,0 +1,1 @@
+"""Who is calling: a credential goes in, and a principal comes out."""

@@ -1,0 +1,38 @@
+"""What a caller can present, and what it proves."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sendlatch_sidecar.core.principal import Principal
+
+
+@dataclass(slots=True)
+class Token:
+    """A bearer token as a caller gave it. Empty if they gave none."""
+
+    secret: str = field(repr=False)
+
+
+@dataclass(slots=True)
+class LoginLink:
+    """The code in a single-use link to the review page."""
+
+    secret: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """Stands for a credential that has been checked, and is good for as long as that credential is.
+
+    It is no secret and never comes from a caller. Only the directory knows what its `reference` means.
+    """
+
+    reference: str
+
+
+Credential = Token | Proof
+
+
+class Identity(NamedTuple):
+    principal: Principal
+    proof: Proof

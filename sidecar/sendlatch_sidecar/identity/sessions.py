@@ -1,0 +1,65 @@
+"""Sign-ins to the review page. They live in the store, so they work across a fleet, and only as hashes."""
+
+from sendlatch.errors import Unauthenticated
+from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.spans import DAY, MINUTE
+from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Proof
+from sendlatch_sidecar.identity.directory import Directory
+from sendlatch_sidecar.identity.tokens import new_token, token_hash
+from sendlatch_sidecar.runtime.shared import SharedState
+
+SESSION_LIFETIME = 7 * DAY
+_LINK_LIFETIME = 10 * MINUTE
+_PREFIX = "login:"
+
+
+class Sessions:
+    """A link or session keeps the proof of the credential that it was made with, and ends with that credential."""
+
+    def __init__(self, directory: Directory, shared: SharedState) -> None:
+        self._directory, self._shared = directory, shared
+
+    async def new_link(self, proof: Proof) -> LoginLink:
+        return LoginLink(await self._keep("link", proof, _LINK_LIFETIME))
+
+    async def start(self, credential: Credential | LoginLink) -> str:
+        """Gives the new session's secret."""
+        if isinstance(credential, LoginLink):
+            credential = await self._spend(credential)
+        return await self._keep("session", self._reviewer(credential).proof, SESSION_LIFETIME)
+
+    async def resume(self, session: str) -> Identity:
+        reference = await self._shared.get(_name("session", session))
+        if reference is None:
+            raise Unauthenticated("This sign-in has ended.")
+        return self._reviewer(Proof(reference))
+
+    async def end(self, session: str) -> None:
+        await self._shared.take(_name("session", session))
+
+    async def _keep(self, kind: str, proof: Proof, lifetime: int) -> str:
+        secret = new_token()
+        await self._shared.put(_name(kind, secret), proof.reference, lifetime)
+        return secret
+
+    async def _spend(self, link: LoginLink) -> Proof:
+        name = _name("link", link.secret)
+        # Looked up first, so that guesses cost no write.
+        reference = await self._shared.get(name) and await self._shared.take(name)
+        if not reference:
+            raise Unauthenticated("This link has been used or has expired. Run `sendlatch login-link` for another.")
+        return Proof(reference)
+
+    def _reviewer(self, credential: Credential) -> Identity:
+        identity = self._directory.identify(credential)
+        identity.principal.require(Role.REVIEWER)
+        return identity
+
+
+async def end_all(shared: SharedState) -> None:
+    """Ends every session and link."""
+    await shared.drop(_PREFIX)
+
+
+def _name(kind: str, secret: str) -> str:
+    return f"{_PREFIX}{kind}:{token_hash(secret)}"

@@ -1,0 +1,79 @@
+"""Tests of a policy, written as data."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from sendlatch import compose, from_eml
+from sendlatch.errors import Invalid, SendlatchError
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar.config import tomlfile
+from sendlatch_sidecar.config.fields import File
+from sendlatch_sidecar.config.schema import Config, Tenant
+from sendlatch_sidecar.core.commands import Verdict
+from sendlatch_sidecar.core.terms import Section
+from sendlatch_sidecar.policy.rules import Policy
+from sendlatch_sidecar.screening.screen import screen
+
+
+class Case(Section):
+    name: str
+    expect: Literal["allow", "review", "deny"]
+    rule: str | None = None
+    quorum: int | None = None
+    #: Keywords for `compose`, or for `from_eml` if `eml` names a file.
+    email: dict[str, Any] = Field({})
+    eml: File | None = None
+    #: Replaces the flags that would be worked out.
+    flags: list[str] | None = None
+
+
+class _File(Section):
+    #: The tenant's own domains, in place of the configuration's.
+    domains: list[str] = Field(default=[])
+    cases: list[Case] = Field(min_length=1)
+
+
+def effect(verdict: Verdict) -> tuple[str, str]:
+    """What happens while budgets last, and by which rule."""
+    if verdict.denied_by:
+        return "deny", verdict.denied_by
+    return ("allow", verdict.allowed_by[0][0]) if verdict.allowed_by else ("review", verdict.reviewed_by)
+
+
+def first_flags(action: EmailAction, config: Config, domains: Sequence[str] = ()) -> list[str]:
+    """Fills in and validates an email as a sidecar would, and gives the flags it has when nothing was sent yet."""
+    action.tenant, action.actor = action.tenant or "default", action.actor or "agent"
+    tenant = Tenant(domains=list(domains)) if domains else config.tenant(action.tenant)
+    return [flag.kind for flag in screen(action, config.limits, tenant.own_domains, lambda _: ()).flags]
+
+
+def run(path: Path, policy: Policy, config: Config) -> Iterator[tuple[str, str | None]]:
+    """Each case's name, and its fault if it failed."""
+    file = tomlfile.validated(_File, tomlfile.parse(path, tomlfile.read_text(path)), path)
+    for case in file.cases:
+        try:
+            files = case.email.get("attachments", [])
+            email = (
+                case.email | {"attachments": [_attachment(one, path.parent) for one in files]} if files else case.email
+            )
+            action = from_eml(case.eml.read_bytes(), **email) if case.eml else compose(**email)
+            flags = first_flags(action, config, file.domains)
+        except (SendlatchError, OSError) as error:
+            raise Invalid(f"{path}: cases[{case.name!r}]: {error}") from None
+        yield case.name, _fault(case, policy.verdict(action, flags if case.flags is None else case.flags))
+
+
+def _fault(case: Case, verdict: Verdict) -> str | None:
+    result, rule = effect(verdict)
+    if case.expect == result and case.rule in (None, rule) and case.quorum in (None, verdict.quorum):
+        return None
+    by, quorum = f" by {case.rule}" if case.rule else "", f", quorum {case.quorum}" if case.quorum else ""
+    return f"expected {case.expect}{by}{quorum}; got {result} by {rule or 'default'}, quorum {verdict.quorum}"
+
+
+def _attachment(file: Any, folder: Path) -> Any:
+    """A path beside the cases, or a table whose content is text."""
+    return file | {"content": str(file.get("content", "")).encode()} if isinstance(file, dict) else folder / str(file)

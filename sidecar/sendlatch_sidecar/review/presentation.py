@@ -1,0 +1,117 @@
+"""Words for a grant and its email, shared by the page and the terminal. Callers escape what they get."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+from sendlatch._message.addresses import display, domain_of
+from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.core import states
+from sendlatch_sidecar.screening.domains import readable
+
+PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
+
+
+def label(field: str) -> str:
+    return PEOPLE.get(field) or ("HTML" if field == "html" else field.replace("_", " ").capitalize())
+
+
+def people(action: EmailAction, field: str) -> list[Mailbox]:
+    return [action.sender] if field == "sender" else list(getattr(action, field))
+
+
+def unicode_form(address: str) -> str:
+    """How an address with an international domain reads, or nothing for any other."""
+    domain = domain_of(address)
+    return "" if readable(domain) == domain else address.removesuffix(domain) + readable(domain)
+
+
+def mailbox_in_words(box: Mailbox) -> str:
+    return display(box) + (f" ({form})" if (form := unicode_form(box.address)) else "")
+
+
+def attachment_in_words(file: Attachment) -> str:
+    content = file.content
+    facts = [
+        file.content_type,
+        size_in_words(len(content)),
+        f"SHA-256 {hashlib.sha256(content).hexdigest()[:16]}",
+    ]
+    if file.inline:
+        facts.append("inline")
+    if file.content_id:
+        facts.append(f"cid:{file.content_id}")
+    return f"{file.filename or '(no name)'} ({', '.join(facts)})"
+
+
+def further_fields(action: EmailAction) -> Iterator[tuple[str, str]]:
+    if action.in_reply_to:
+        yield "In-Reply-To", action.in_reply_to
+    if action.references:
+        yield "References", " ".join(action.references)
+    for header in action.headers:
+        yield header.name, header.value
+
+
+def header_fields(action: EmailAction) -> Iterator[tuple[str, str]]:
+    """Every header that will be sent, and Bcc."""
+    yield from further_fields(action)
+    for field in PEOPLE:
+        for box in people(action, field):
+            yield label(field), mailbox_in_words(box)
+    yield "Subject", action.subject or "(none)"
+
+
+def size_in_words(size: int) -> str:
+    return f"{size} bytes" if size < 1000 else f"{size / 1000:.0f} kB" if size < 10**6 else f"{size / 10**6:.1f} MB"
+
+
+def state_in_words(grant: Grant) -> str:
+    names = ", ".join(approval.reviewer for approval in grant.approvals)
+    sender = "The mailer will send it" if grant.send else "The agent's adapter may send it"
+    words = {
+        states.PENDING: f"Approved by {names}, and needs {grant.quorum - len(grant.approvals)} more."
+        if names
+        else "Waiting for review."
+        if grant.quorum == 1
+        else f"Waiting for {grant.quorum} reviewers.",
+        states.APPROVED: f"Approved by {names or 'the rule ' + grant.rule}. {sender}, once.",
+        states.CONSUMED: "Being sent.",
+        states.SENT: "Sent.",
+        states.FAILED: "Not delivered.",
+        states.UNCERTAIN: "It may or may not have been sent.",
+        states.REJECTED: "Rejected.",
+        states.REVOKED: "Revoked.",
+        states.EXPIRED: "Expired.",
+        states.SUPERSEDED: f"Replaced by the edit {grant.superseded_by}.",
+    }[grant.state]
+    if grant.revoked and grant.state != states.REVOKED:
+        words += " It was revoked too late." if grant.state == states.SENT else " It was revoked, perhaps too late."
+    elif grant.possibly_sent and grant.state not in (states.CONSUMED, states.UNCERTAIN):
+        words += " It may have been sent already."
+    return f"{words} {grant.reason}".strip()
+
+
+def event_in_words(event: dict[str, Any]) -> str:
+    by, kind, reason = event["by"], event["kind"], event.get("reason", "")
+    if kind == "requested":
+        ruled = f": {event['state'].lower()} under the rule {event['rule']}" if "rule" in event else ""
+        return f"{by} {'wrote it as an edit' if 'supersedes' in event else 'requested it'}{ruled}"
+    if kind == "denied":
+        changed = f", having changed {', '.join(event['changed'])}" if "changed" in event else ""
+        more = f" ({event['coalesced']} more denials since the last)" if "coalesced" in event else ""
+        return f"{by} tried to send it{changed}. Denied: {reason}{more}"
+    if kind == "reported":
+        return f"{by} reported {event['outcome'].lower().replace('_', ' ')}: {event.get('detail', 'no detail')}"
+    if kind == "resolved":
+        return f"{by} resolved it: {event['resolution'].lower().replace('_', ' ')}"
+    return {
+        "consumed": f"{by} claimed it",
+        "replayed": f"{by} replayed its request to the provider",
+        "expired": "Its deadline passed",
+        "lapsed": "The sender did not report in time",
+        "recovered": "It was found in a restored store",
+        "restored": "The store was restored from a copy",
+        "purged": "Retention removed its content",
+    }.get(kind, f"{by} {kind} it{reason and ': '}{reason}")

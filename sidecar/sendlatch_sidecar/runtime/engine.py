@@ -1,0 +1,153 @@
+"""Carries out plans: commands go to the committer, and slow or blocking work to threads."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, TypeVarTuple
+
+from sendlatch.errors import SendlatchError, Unavailable
+from sendlatch_sidecar.core.commands import Command, WithDraft
+from sendlatch_sidecar.core.terms import Limits, Times
+from sendlatch_sidecar.logs import attempt, failure_of, log_events
+from sendlatch_sidecar.runtime.admission import Ticket
+from sendlatch_sidecar.runtime.committer import Committer
+from sendlatch_sidecar.runtime.feed import Feed
+from sendlatch_sidecar.runtime.health import Health
+from sendlatch_sidecar.runtime.plans import Plan, Work, Write
+from sendlatch_sidecar.runtime.transaction import Events
+from sendlatch_sidecar.store.interface import Store
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_MAX_BLOB_BYTES_AT_ONCE = 2**20
+
+
+class Engine:
+    def __init__(self, store: Store, times: Times, limits: Limits) -> None:
+        self.store = store
+        self.health = Health()
+        self.feed = Feed(store)
+        self.committer = Committer(store, times, limits, self._committed, self.health.fail)
+        self.on_events: list[Callable[[Events], None]] = [log_events]
+        self._loop = asyncio.get_running_loop()
+        self._threads = ThreadPoolExecutor(8, "work")
+
+    async def run(self, ticket: Ticket, plan: Plan[T]) -> T:
+        (result,) = await self.run_all(ticket, [plan])
+        if isinstance(result, SendlatchError):
+            try:
+                raise result
+            finally:
+                del result  # Or this frame and the traceback would keep a large email alive between them.
+        return result
+
+    async def run_all(self, ticket: Ticket, plans: Sequence[Plan[T]]) -> list[T | SendlatchError]:
+        """Advances the plans in step, so that a batch costs one commit and one change of thread a round."""
+        results: list[Any] = [None] * len(plans)
+        ready: list[tuple[int, object]] = [(index, None) for index in range(len(plans))]
+        while ready:
+            commands: dict[int, Command[object]] = {}
+            work: dict[int, Work] = {}
+            others: dict[int, Write | Sequence[Command[object]]] = {}
+            for index, value in ready:
+                try:
+                    plan = plans[index]
+                    step = plan.throw(value) if isinstance(value, SendlatchError) else plan.send(value)
+                except StopIteration as done:
+                    results[index] = done.value
+                except Exception as error:
+                    results[index] = failure_of(error)
+                else:
+                    if isinstance(step, Command):
+                        commands[index] = step
+                    elif isinstance(step, Work):
+                        work[index] = step
+                    else:
+                        others[index] = step
+
+            ready, value, step = [], None, ()  # Nothing here may keep a large email alive.
+            if work:
+                ready += zip(work, await self.work_for(ticket, _attempt_each, ticket, work.values()), strict=True)
+                for _, value in ready:
+                    if isinstance(value, Unavailable):
+                        self.health.fail(value)
+            for indexes in _in_lots(commands):
+                try:
+                    ready += zip(indexes, await self.committer.submit([commands[i] for i in indexes]), strict=True)
+                except SendlatchError as error:
+                    ready += [(index, failure_of(error)) for index in indexes]
+            for index, other in others.items():
+                try:
+                    if isinstance(other, Write):
+                        ready.append((index, await self.committer.write(other.function)))
+                    else:
+                        ready.append((index, await self.committer.submit(other)))
+                except SendlatchError as error:
+                    ready.append((index, failure_of(error)))
+        return results
+
+    async def work_for(self, ticket: Ticket, function: Callable[[*Arguments], T], *args: *Arguments) -> T:
+        """As `work`, within the principal's share of the threads."""
+
+        def finished() -> None:
+            ticket.share.working.release()
+            ticket.release()
+
+        await ticket.share.working.acquire()
+        ticket.retain()
+        job = self._threads.submit(function, *args)
+        try:
+            return await self._watching_health(asyncio.wrap_future(job))
+        finally:
+            if job.done():
+                finished()
+            else:
+                # A thread cannot be cancelled, so it counts against its principal until it ends.
+                ticket.abandoned = True
+                job.add_done_callback(lambda _: self._loop.call_soon_threadsafe(finished))
+            del job  # Its result or error may hold a large email.
+
+    async def work(self, function: Callable[[*Arguments], T], *args: *Arguments) -> T:
+        """Runs something slow or blocking in a worker thread. It may read the store, and must not write to it."""
+        return await self._watching_health(self._loop.run_in_executor(self._threads, function, *args))
+
+    async def stop(self) -> None:
+        await self.feed.stop()
+        await self.committer.stop()
+        await asyncio.to_thread(self._threads.shutdown)
+
+    async def _watching_health(self, job: "asyncio.Future[T]") -> T:
+        try:
+            return await job
+        except Unavailable as error:
+            self.health.fail(error)
+            raise
+        finally:
+            del job
+
+    def _committed(self, events: Events) -> None:
+        self.health.recover()
+        for event in events:
+            self.feed.wake(event["tenant"], (event.get("grant", ""),))
+        for listener in self.on_events:
+            listener(events)
+
+
+def _attempt_each(ticket: Ticket, steps: Iterable[Work]) -> list[object]:
+    return [attempt(step.function) for step in steps if not ticket.abandoned]
+
+
+def _in_lots(commands: dict[int, Command[object]]) -> Iterator[list[int]]:
+    """Their indexes, cut so that others can reach the writer between the lots of a batch that has many blobs."""
+    lot: list[int] = []
+    size = 0
+    for index, command in commands.items():
+        lot.append(index)
+        if isinstance(command, WithDraft) and not command.draft.blobs_first:
+            size += sum(map(len, command.draft.blobs.values()))
+            if size >= _MAX_BLOB_BYTES_AT_ONCE:
+                yield lot
+                lot, size = [], 0
+    if lot:
+        yield lot

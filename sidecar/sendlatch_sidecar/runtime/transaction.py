@@ -1,0 +1,116 @@
+"""One transaction: reads the facts, has the rules decide, and saves the changes with their audit events."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sendlatch_sidecar.audit import chain
+from sendlatch_sidecar.core import rules, states
+from sendlatch_sidecar.core.commands import Command, WithDraft
+from sendlatch_sidecar.core.terms import Limits, Times
+from sendlatch_sidecar.core.unit import Changes, plausible
+from sendlatch_sidecar.store.interface import BlobRow, ContentRow, EventRow, GrantRow, Store, Transaction, Writes
+
+Events = list[dict[str, Any]]
+
+
+def transact(
+    store: Store, commands: Sequence[Command[object]], times: Times, limits: Limits
+) -> tuple[list[object], Events]:
+    """Decides commands in order, and gives an answer or a refusal for each. If it raises, nothing was decided."""
+    by_tenant = defaultdict(list)
+    for command in commands:
+        by_tenant[command.tenant].append(command)
+    answers: list[object] = []
+    events: Events = []
+    writes = Writes()
+    with store.transaction(by_tenant) as txn:
+        facts = {tenant: _Facts(txn, tenant, times, limits, writes) for tenant in by_tenant}
+        for tenant, own in by_tenant.items():
+            facts[tenant].prefetch(own)
+        now = plausible(txn.now)
+        for command in commands:
+            changes, answer = rules.decide(facts[command.tenant], command, now)
+            facts[command.tenant].apply(changes, now)
+            answers.append(answer)
+            events += changes.events
+        txn.save(writes)
+    return answers, events
+
+
+class _Facts:
+    """One tenant's facts within a transaction, with the earlier commands of the group applied."""
+
+    def __init__(self, txn: Transaction, tenant: str, times: Times, limits: Limits, writes: Writes) -> None:
+        self.times, self.limits = times, limits
+        self._txn, self._tenant, self._writes = txn, tenant, writes
+        self._time = ""
+        self._grants: dict[str, bytes | None] = {}
+        self._entries: dict[str, bytes | None] = {}
+        self._duplicates: dict[str, list[str]] = {}
+
+    def prefetch(self, commands: list[Command[object]]) -> None:
+        """Reads in three queries what the commands would otherwise read one by one."""
+        drafts = [command.draft for command in commands if isinstance(command, WithDraft)]
+        self._load_grants({command.grant_id for command in commands if command.grant_id})
+        self._load_entries({name for draft in drafts for name in rules.entries_read_by(draft)})
+        self._load_duplicates({draft.record.fingerprint for draft in drafts if draft.merge or not draft.key})
+
+    def grant(self, grant_id: str) -> bytes | None:
+        if grant_id not in self._grants:
+            self._load_grants({grant_id})
+        return self._grants[grant_id]
+
+    def entry(self, name: str) -> bytes | None:
+        if name not in self._entries:
+            self._load_entries({name})
+        return self._entries[name]
+
+    def duplicates(self, fingerprint: str) -> Sequence[str]:
+        return self._duplicates[fingerprint]
+
+    def _load_grants(self, ids: set[str]) -> None:
+        if ids:
+            found = {row.id: row.record for row in self._txn.grants(ids) if row.tenant == self._tenant}
+            self._grants |= dict.fromkeys(ids) | found
+
+    def _load_entries(self, names: set[str]) -> None:
+        if names:
+            self._entries |= dict.fromkeys(names) | self._txn.entries(self._tenant, names)
+
+    def _load_duplicates(self, fingerprints: set[str]) -> None:
+        self._duplicates = {fingerprint: [] for fingerprint in fingerprints}
+        for fingerprint, grant_id in self._txn.twins(fingerprints) if fingerprints else ():
+            self._duplicates[fingerprint].append(grant_id)
+
+    def apply(self, changes: Changes, now: int) -> None:
+        tenant, writes = self._tenant, self._writes
+        for grant_id, record in changes.grants.items():
+            self._grants[grant_id] = stored = record.SerializeToString()
+            writes.grants[grant_id] = GrantRow(
+                grant_id,
+                tenant,
+                record.actor,
+                record.task,
+                record.fingerprint,
+                record.state,
+                states.due_at(record),
+                states.duplicate_until(record),
+                record.changed_at,
+                stored,
+            )
+        for name, value in changes.entries.items():
+            self._entries[name] = writes.entries[tenant, name] = value
+        if draft := changes.created:
+            writes.contents.append(ContentRow(draft.record.id, draft.content, draft.search))
+            writes.blobs += [BlobRow(tenant, name, bytes(data), draft.record.id) for name, data in draft.blobs.items()]
+            self._duplicates.get(draft.record.fingerprint, []).insert(0, draft.record.id)
+        if changes.purged:
+            writes.purged.append(changes.purged)
+        for event in changes.events:
+            self._time = self._time or chain.timestamp(now)
+            head = writes.heads.get(tenant) or self._txn.heads[tenant]
+            head, line = chain.append(head, tenant, self._time, event)
+            writes.heads[tenant] = head
+            writes.events.append(EventRow(tenant, head.seq, event.get("grant", ""), line))
+            event["tenant"] = tenant

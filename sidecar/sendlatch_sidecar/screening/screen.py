@@ -1,0 +1,37 @@
+"""Screens one email: validates, encodes and flags it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from sendlatch import canonical
+from sendlatch.errors import LimitExceeded
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.v1.grant_pb2 import Flag
+from sendlatch_sidecar.core.terms import Limits
+from sendlatch_sidecar.screening import flags, history, validation
+
+
+class Screened(NamedTuple):
+    #: The canonical encoding, in parts.
+    chunks: list[bytes]
+    size: int
+    flags: list[Flag]
+    #: What it will add to the tenant's history once it has been sent.
+    marks: list[str]
+
+
+def screen(
+    action: EmailAction, limits: Limits, own_domains: Sequence[str], look_up: Callable[[list[str]], Iterable[str]]
+) -> Screened:
+    """`look_up` gets digests of the email, its addresses and its domains, and gives those that have been mailed."""
+    validation.validate(action, limits)
+    chunks = canonical.chunks(action)
+    size = sum(map(len, chunks))
+    if size > limits.action_bytes:
+        raise LimitExceeded(f"The email has {size} bytes, and may have {limits.action_bytes:d} (limits.action_bytes).")
+    # Tenant, task, actor and tool come first in the encoding. What follows is what a recipient gets.
+    origin = EmailAction(tenant=action.tenant, task=action.task, actor=action.actor, tool=action.tool)
+    message_digest = canonical.digest(chunks[len(canonical.chunks(origin)) :])
+    marks = history.marks(flags.outsiders(action, own_domains), message_digest)
+    mailed = history.History(frozenset(look_up(marks)))
+    return Screened(chunks, size, flags.flags(action, own_domains, mailed, message_digest), marks)

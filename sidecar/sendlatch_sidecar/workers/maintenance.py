@@ -1,0 +1,98 @@
+"""Expiry, retention, checkpoints, and finding that a failed store works again. One sidecar of a fleet does each."""
+
+import os
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+
+from sendlatch.errors import SendlatchError, Unavailable
+from sendlatch_sidecar.audit.signer import Signer
+from sendlatch_sidecar.config.schema import Config
+from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core.principal import SYSTEM
+from sendlatch_sidecar.core.spans import HOUR, SECOND
+from sendlatch_sidecar.core.states import ENDED
+from sendlatch_sidecar.logs import log
+from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.shared import SharedState
+from sendlatch_sidecar.store.interface import ContentRow, EventRow, GrantRow, Query, Writes
+from sendlatch_sidecar.store.paging import Pages
+from sendlatch_sidecar.workers.schedule import every
+
+_PAGE = 200
+
+
+class _Undo(Exception):
+    pass
+
+
+class Maintenance:
+    def __init__(self, config: Config, engine: Engine, shared: SharedState, signer: Signer) -> None:
+        self._config, self._engine, self._shared, self._signer = config, engine, shared, signer
+        self._store = engine.store
+        self._purge_period = min(max(config.retention or HOUR, SECOND), HOUR)
+        #: Tenants whose audit chain does not extend its last checkpoint.
+        self.broken_chains: set[str] = set()
+
+    def jobs(self) -> Sequence[Awaitable[None]]:
+        return [
+            every(1, self._expire),
+            every(0.5, self._probe),
+            every(self._purge_period / SECOND, self._purge),
+            every(self._config.audit.every / SECOND, self._checkpoint_once, at_once=False),
+        ]
+
+    async def _expire(self) -> None:
+        while rows := await self._engine.work(self._store.due, _PAGE):
+            if not await self._shared.lock("expiry", 3 * SECOND):
+                return
+            await self._engine.committer.submit([c.Tick(SYSTEM, row.tenant, row.id) for row in rows])
+            if len(rows) < _PAGE:
+                return
+
+    async def _probe(self) -> None:
+        if not self._engine.health.store_works:
+            filler = os.urandom(2**15)
+            await self._engine.committer.write(self._try_writing, filler)
+            await self._shared.put("probe", filler.hex(), SECOND)  # A commit can fail where the writes did not.
+            self._engine.health.recover()
+
+    def _try_writing(self, filler: bytes) -> None:
+        """Takes every lock, writes to every table that a grant needs, and undoes that."""
+        rows = Writes(
+            grants={"": GrantRow("", "", "", "", "", 0, 0, 0, 0, filler)},
+            events=[EventRow("", 0, "", filler)],
+            entries={("", ""): b""},
+            contents=[ContentRow("", filler, "")],
+        )
+        with suppress(_Undo), self._store.transaction(self._store.heads()) as txn:
+            txn.save(rows)
+            raise _Undo
+
+    async def _purge(self) -> None:
+        if not await self._shared.lock("purge", self._purge_period):
+            return
+        now = await self._engine.work(self._store.now)
+        if age := self._config.retention:
+            for tenant in await self._engine.work(self._store.heads):
+                pages = Pages(self._store, Query(tenant, states=ENDED, unpurged_before=now - age), _PAGE)
+                while rows := await self._engine.work(pages.next):
+                    await self._engine.committer.submit([c.Purge(SYSTEM, tenant, row.id, age) for row in rows])
+        # A younger hold may belong to a request that is still being stored.
+        while await self._engine.committer.write(self._store.drop_blobs, now - HOUR):
+            pass
+        await self._shared.drop()
+
+    async def _checkpoint_once(self) -> None:
+        if self._config.audit.key and await self._shared.lock("checkpoint", self._config.audit.every * 2):
+            await self.checkpoint()
+
+    async def checkpoint(self) -> None:
+        for tenant in await self._engine.work(self._signer.unsigned):
+            try:
+                await self._engine.work(self._signer.checkpoint, tenant)
+                self.broken_chains.discard(tenant)
+            except Unavailable:
+                raise
+            except SendlatchError as error:
+                self.broken_chains.add(tenant)
+                log.error("no checkpoint signed", tenant=tenant, problem=str(error))

@@ -1,0 +1,164 @@
+"""Tells people about grants that need them, by following the audit chain from a cursor in the store."""
+
+import asyncio
+import hashlib
+import time
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+import orjson
+from standardwebhooks import Webhook
+
+from sendlatch._wire.connection import is_loopback, read_secret
+from sendlatch.errors import Invalid
+from sendlatch_sidecar.config.schema import Endpoint
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.spans import FOREVER, SECOND
+from sendlatch_sidecar.core.states import NAMES
+from sendlatch_sidecar.gate.view import review_url
+from sendlatch_sidecar.logs import log
+from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.shared import SharedState
+from sendlatch_sidecar.workers.notify import slack
+
+#: The events that are news, as kind and resulting state.
+_NEWS = {
+    ("requested", "PENDING"),
+    ("recovered", "PENDING"),
+    ("recovered", "UNCERTAIN"),
+    ("reported", "UNCERTAIN"),
+    ("lapsed", "UNCERTAIN"),
+    ("reported", "FAILED"),
+    ("expired", "EXPIRED"),
+}
+_LOCK_SECONDS = 12
+_TIMEOUT = 5
+_MAX_BURST = 60
+_PAGE = 1000
+_LISTED = 10
+
+
+class Notifier:
+    """One endpoint of one tenant. Each has its own task, lock and cursor, so a dead one holds up nothing."""
+
+    def __init__(self, tenant: str, endpoint: Endpoint, public_url: str, engine: Engine, shared: SharedState) -> None:
+        self._tenant, self._endpoint, self._public_url = tenant, endpoint, public_url
+        self._engine, self._store, self._shared = engine, engine.store, shared
+        self._url = read_secret(endpoint.url_file, "webhook URL") if endpoint.url_file else endpoint.url
+        parts = urlsplit(self._url)
+        self._local = is_loopback(parts.hostname or "")
+        if not parts.hostname or not (parts.scheme == "https" or (parts.scheme == "http" and self._local)):
+            raise Invalid(f"tenants.{tenant}.notify: the URL must be https://, except on loopback.")
+        self._signer = None
+        if endpoint.secret_file:
+            try:
+                self._signer = Webhook(read_secret(endpoint.secret_file, "webhook secret"))
+            except Exception as error:
+                raise Invalid(f"{endpoint.secret_file} must hold whsec_ and base64. {error}") from None
+        # The URL may be a secret, so it is neither stored nor logged.
+        self._name = "notify:" + hashlib.sha256(f"{tenant} {self._url}".encode()).hexdigest()[:16]
+        self._host = parts.hostname
+
+    async def begin(self) -> None:
+        """A new endpoint hears of what happens from now on."""
+        if await self._shared.get(self._name) is None:
+            head = (await self._engine.work(self._store.heads)).get(self._tenant)
+            await self._save(head.seq if head else 0)
+
+    async def run(self) -> None:
+        """Works for as long as this sidecar holds the lock."""
+        pause = 1.0
+        with self._engine.feed.subscribe([self._tenant]) as changed:
+            while await self._hold():
+                changed.clear()
+                start, _, sending = (await self._shared.get(self._name) or "0").partition(" ")
+                end, news = await self._gather(int(start), int(sending or 0))
+                if payload := await self._engine.work(self._digest, news):
+                    if not await self._hold():
+                        return
+                    # Saved first, so that a repeat covers the same events under the same id.
+                    await self._save(f"{start} {end}")
+                    if not await self._post(f"msg_{self._name[-16:]}_{start}_{end}", payload):
+                        await asyncio.sleep(pause)
+                        pause = min(pause * 2, 300)
+                        continue
+                    pause = 1.0
+                if end != int(start):
+                    await self._save(end)
+                if not sending:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(changed.wait(), _LOCK_SECONDS / 3)
+                    await asyncio.sleep(0.25)
+
+    async def release(self) -> None:
+        await self._shared.unlock(self._name)
+
+    async def _gather(self, seq: int, until: int) -> tuple[int, dict[str, str]]:
+        """Reads news up to `until`, or else until a burst is over."""
+        news: dict[str, str] = {}
+        began = latest = time.monotonic()
+        while True:
+            rows = await self._engine.work(
+                self._store.events, self._tenant, seq, min(_PAGE, until - seq) if until else _PAGE
+            )
+            for row in rows:
+                seq, event = row.seq, orjson.loads(row.line)
+                if (event["kind"], event.get("state")) in _NEWS:
+                    news[row.grant_id], latest = event["state"], time.monotonic()
+            if len(rows) < _PAGE:
+                quiet = latest + self._endpoint.gather / SECOND - time.monotonic()
+                if until or not news or quiet <= 0 or time.monotonic() - began > _MAX_BURST:
+                    return seq, news
+                await asyncio.sleep(min(quiet, _LOCK_SECONDS / 3))
+                await self._hold()
+
+    def _digest(self, news: dict[str, str]) -> dict[str, Any] | None:
+        """Leaves out what has been dealt with meanwhile."""
+        ids, counts = list(news), Counter[str]()
+        listed: list[dict[str, str]] = []
+        base = self._public_url
+        for at in range(0, len(ids), _PAGE):
+            for row in sorted(self._store.grants(ids[at : at + _PAGE])):
+                if NAMES[row.state] == news[row.id]:
+                    counts[news[row.id]] += 1
+                    if len(listed) < _LISTED:
+                        subject = Record.FromString(row.record).summary.subject
+                        about = {"id": row.id, "state": news[row.id], "actor": row.actor, "task": row.task}
+                        listed.append(about | {"subject": subject, "url": review_url(base, row.id)})
+        return {"tenant": self._tenant, "counts": counts, "grants": listed, "url": base} if counts else None
+
+    async def _post(self, message_id: str, digest: dict[str, Any]) -> bool:
+        now = datetime.now(UTC)
+        webhook = {"type": "grants.attention", "timestamp": now.isoformat(), "data": digest}
+        body = orjson.dumps(slack.message(digest) if self._endpoint.format == "slack" else webhook).decode()
+        headers = {"content-type": "application/json"}
+        if self._signer:
+            headers |= {
+                "webhook-id": message_id,
+                "webhook-timestamp": str(int(now.timestamp())),
+                "webhook-signature": self._signer.sign(message_id, now, body),
+            }
+        try:
+            http = await self._engine.work(partial(httpx.AsyncClient, trust_env=not self._local))
+            async with (
+                asyncio.timeout(_TIMEOUT),
+                http,
+                http.stream("POST", self._url, content=body, headers=headers) as response,
+            ):
+                problem = None if response.is_success else f"status {response.status_code}"
+        except (httpx.HTTPError, TimeoutError) as error:
+            problem = type(error).__name__
+        if problem:
+            log.warning("notification not delivered", tenant=self._tenant, host=self._host, problem=problem)
+        return not problem
+
+    async def _hold(self) -> bool:
+        return await self._shared.lock(self._name, _LOCK_SECONDS * SECOND)
+
+    async def _save(self, cursor: object) -> None:
+        await self._shared.put(self._name, str(cursor), FOREVER)
