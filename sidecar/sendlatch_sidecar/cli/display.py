@@ -13,9 +13,8 @@ from sendlatch.grant import Level
 from sendlatch_sidecar.review.edits import BODIES
 from sendlatch_sidecar.review.presentation import attachment_in_words, header_fields, state_in_words
 from sendlatch_sidecar.review.variation import Difference
-from sendlatch_sidecar.screening import markup
 from sendlatch_sidecar.screening.characters import visible, visible_line
-from sendlatch_sidecar.screening.flags import links
+from sendlatch_sidecar.screening.reading import read
 
 _COLOURS = {Level.NOTE: None, Level.CHECK: "yellow", Level.DANGER: "red"}
 _LABEL = 13
@@ -78,14 +77,15 @@ def _print_flags(grant: Grant) -> None:
 
 
 def print_email(action: EmailAction, source: bool = False) -> None:
-    page = markup.read(action.html)
+    reading = read(action)
+    page = reading.page
     if action.text:
         _block("Text", action.text)
     if action.html:
         _block("HTML source", action.html) if source or not page.whole else _block("HTML, as its words", page.shown)
     if page.hidden:
         _block("Hidden in the HTML", page.hidden)
-    if found := links(action.text, page):
+    if found := reading.links:
         _block(
             "Links",
             "\n".join(f"{link.text} -> {link.target}" if link.text else link.target for link in found),

@@ -1,6 +1,7 @@
 """Characters that a reader cannot see, and how to show them."""
 
 import re
+import unicodedata
 
 # Controls but for tab and line ends, and Unicode's default-ignorable code points.
 _UNSEEN = (
@@ -28,6 +29,13 @@ def has_invisible(text: str) -> bool:
     if text.isascii():
         return len(text.encode().translate(None, _ASCII_UNSEEN)) < len(text)
     return INVISIBLE.search(text) is not None
+
+
+def folded(text: str) -> str:
+    """One form for texts that read the same: NFKC, case-folded, without unseen characters, and with single spaces."""
+    if has_invisible(text):
+        text = INVISIBLE.sub("", text)
+    return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).split())
 
 
 def code_point(character: str) -> str:

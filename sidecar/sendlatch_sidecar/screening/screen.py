@@ -9,12 +9,15 @@ from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Flag
 from sendlatch_sidecar.core.terms import Limits
 from sendlatch_sidecar.screening import flags, history, validation
+from sendlatch_sidecar.screening.flags.people import outsiders
+from sendlatch_sidecar.screening.reading import Reading, read
 
 
 class Screened(NamedTuple):
     #: The canonical encoding, in parts.
     chunks: list[bytes]
     size: int
+    reading: Reading
     flags: list[Flag]
     #: What it will add to the tenant's history once it has been sent.
     marks: list[str]
@@ -32,6 +35,7 @@ def screen(
     # Tenant, task, actor and tool come first in the encoding. What follows is what a recipient gets.
     origin = EmailAction(tenant=action.tenant, task=action.task, actor=action.actor, tool=action.tool)
     message_digest = canonical.digest(chunks[len(canonical.chunks(origin)) :])
-    marks = history.marks(flags.outsiders(action, own_domains), message_digest)
+    marks = history.marks(outsiders(action, own_domains), message_digest)
     mailed = history.History(frozenset(look_up(marks)))
-    return Screened(chunks, size, flags.flags(action, own_domains, mailed, message_digest), marks)
+    reading = read(action)
+    return Screened(chunks, size, reading, flags.flags(action, reading, own_domains, mailed, message_digest), marks)

@@ -3,21 +3,23 @@ import re
 import time
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from sendlatch import Attachment, from_eml
+from sendlatch._message import html as markup
 from sendlatch.errors import Invalid
 from sendlatch.grant import Level
-from sendlatch_sidecar.screening import markup
 from sendlatch_sidecar.screening.characters import visible
 from sendlatch_sidecar.screening.flags import KINDS, flags
 from sendlatch_sidecar.screening.history import History
+from sendlatch_sidecar.screening.reading import read
 from tests.support import ROOT, approved, corpus, email
 
 
 def loud(action, own="acme.example"):
-    return {flag.kind for flag in flags(action, [own], History(), "") if flag.level > Level.NOTE.value}
+    return {flag.kind for flag in flags(action, read(action), [own], History(), "") if flag.level > Level.NOTE.value}
 
 
 def html(source):
@@ -117,7 +119,8 @@ def test_misnested_tags_count_towards_the_depth_that_the_preview_refuses():
 
 
 def test_every_kind_is_known_to_policy_and_documented():
-    raised = set(re.findall(r'(?:_flag\(\s*|kind=)"(\w+)"', inspect.getsource(inspect.getmodule(flags))))
+    source = "".join(path.read_text() for path in Path(inspect.getfile(flags)).parent.glob("*.py"))
+    raised = set(re.findall(r'(?:flag\(\s*|kind=)"(\w+)"', source))
     assert raised == KINDS <= set(re.findall(r"`(\w+)`", (ROOT / "docs/review.md").read_text()))
 
 

@@ -9,13 +9,13 @@ import nh3
 import orjson
 from starlette.responses import HTMLResponse, Response
 
+from sendlatch._message import html as markup
 from sendlatch.errors import NotFound, SendlatchError
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch_sidecar.frontends.web.exchange import Exchange
 from sendlatch_sidecar.frontends.web.inbox import grant_revision, just_decided
 from sendlatch_sidecar.review.edits import BODIES
-from sendlatch_sidecar.screening import markup
 from sendlatch_sidecar.screening.characters import visible
 
 _SANDBOX = (

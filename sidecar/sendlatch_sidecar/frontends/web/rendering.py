@@ -11,8 +11,10 @@ from markupsafe import Markup, escape
 from sendlatch.v1.grant_pb2 import LEVEL_CHECK, LEVEL_DANGER, Grant, Level
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import presentation
-from sendlatch_sidecar.screening import flags, markup
 from sendlatch_sidecar.screening.characters import visible
+from sendlatch_sidecar.screening.flags.links import misleads
+from sendlatch_sidecar.screening.reading import read
+from sendlatch_sidecar.screening.urls import host
 
 #: How much of a body is put in a page. The rest is a download.
 MAX_SHOWN = 200_000
@@ -60,7 +62,13 @@ _environment.tests |= {
     "needs_a_look": lambda grant: grant.possibly_sent or any(flag.level >= LEVEL_CHECK for flag in grant.flags),
     "dangerous": lambda grant: grant.possibly_sent or any(flag.level >= LEVEL_DANGER for flag in grant.flags),
 }
-_environment.globals |= {"words": presentation, "flags": flags, "read_html": markup.read, "MAX_SHOWN": MAX_SHOWN}
+_environment.globals |= {
+    "words": presentation,
+    "misleads": misleads,
+    "host": host,
+    "read": read,
+    "MAX_SHOWN": MAX_SHOWN,
+}
 
 
 def render(template: str, values: dict[str, Any]) -> str:

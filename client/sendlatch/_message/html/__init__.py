@@ -34,7 +34,7 @@ class Link(NamedTuple):
 
 
 @dataclass
-class Markup:
+class Page:
     shown: str = ""
     hidden: str = ""
     links: list[Link] = field(default_factory=list)
@@ -53,9 +53,9 @@ class _Style(NamedTuple):
     background: str = "#ffffff"
 
 
-def read(html: str) -> Markup:
+def read(html: str) -> Page:
     if not html:
-        return Markup()
+        return Page()
     reader = _Reader(html[:MAX_CHARACTERS])
     try:
         # The parser is never closed: on an unfinished tag, that takes quadratic time.
@@ -83,7 +83,7 @@ def read(html: str) -> Markup:
 class _Reader(HTMLParser):
     def __init__(self, html: str) -> None:
         super().__init__()
-        self.found = Markup(remote=_CSS_URL.findall(html))
+        self.found = Page(remote=_CSS_URL.findall(html))
         self.shown: list[str] = []
         self.hidden: list[str] = []
         self._open = [_Style()]

@@ -1,0 +1,30 @@
+"""What a reviewer could miss. Flags never refuse an email, and are ranked so that ordinary mail is quiet."""
+
+from collections.abc import Sequence
+
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.v1.grant_pb2 import Flag
+from sendlatch_sidecar.screening.flags import files, links, markup, people, wording
+from sendlatch_sidecar.screening.flags.making import CHECK
+from sendlatch_sidecar.screening.history import History
+from sendlatch_sidecar.screening.reading import Reading
+
+KINDS = {"lookalike_domain", "mixed_script", "posing_name", "misleading_link", "active_content", "executable"}
+KINDS |= {"inline_text", "invisible_characters", "hidden_text", "bodies_differ", "template", "sent_before"}
+KINDS |= {"unchecked", "bcc", "reply_to", "external", "new_recipient", "remote_images", "dotless_domain"}
+
+
+def flags(
+    action: EmailAction, reading: Reading, own_domains: Sequence[str], history: History, message_digest: str
+) -> list[Flag]:
+    """Most serious first."""
+    found = [
+        *people.flags(action, own_domains, history),
+        *links.flags(reading),
+        *markup.flags(reading),
+        *wording.flags(action, reading),
+        *files.flags(action),
+    ]
+    if history.has("email", message_digest):
+        found.append(Flag(kind="sent_before", level=CHECK, detail="This same email has been sent before."))
+    return sorted(found, key=lambda flag: -flag.level)

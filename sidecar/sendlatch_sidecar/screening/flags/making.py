@@ -1,0 +1,15 @@
+"""Makes one flag from everything that raises it."""
+
+from collections.abc import Iterable, Iterator
+
+from sendlatch.v1 import grant_pb2
+from sendlatch.v1.grant_pb2 import Flag, Level
+
+NOTE, CHECK, DANGER = grant_pb2.LEVEL_NOTE, grant_pb2.LEVEL_CHECK, grant_pb2.LEVEL_DANGER
+
+
+def flag(kind: str, level: Level.ValueType, label: str, items: Iterable[str]) -> Iterator[Flag]:
+    if distinct := list(dict.fromkeys(items)):
+        shown = ", ".join(item if len(item) <= 120 else item[:117] + "..." for item in distinct[:3])
+        more = f" and {len(distinct) - 3} more" if len(distinct) > 3 else ""
+        yield Flag(kind=kind, level=level, detail=f"{label}: {shown}{more}")
