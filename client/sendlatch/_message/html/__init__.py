@@ -1,9 +1,12 @@
 """What an HTML body shows, hides, links to and loads."""
 
 import re
-from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from typing import NamedTuple
+
+from sendlatch._message.html.page import Link, Page
+
+__all__ = ["MAX_CHARACTERS", "Link", "Page", "read"]
 
 #: How much of a body is analysed. A longer one is flagged as unchecked.
 MAX_CHARACTERS = 1_000_000
@@ -26,23 +29,6 @@ _TINY = re.compile(r"0*(?:\.\d+)?(?:px|pt)?|0*(?:\.[01]\d*)?(?:r?em|%)|[12](?:\.
 _REMOTE = re.compile(r"\s*(?:https?:|[/\\]{2})", re.IGNORECASE)
 _CSS_URL = re.compile(r"""(?:url\(|@import)\s*+['"]?+\s*+((?:https?:)?//[^\s'")]+)""", re.IGNORECASE)
 _COLOURS = {"white": "#ffffff", "black": "#000000", "rgb(255,255,255)": "#ffffff", "rgb(0,0,0)": "#000000"}
-
-
-class Link(NamedTuple):
-    text: str
-    target: str
-
-
-@dataclass
-class Page:
-    shown: str = ""
-    hidden: str = ""
-    links: list[Link] = field(default_factory=list)
-    remote: list[str] = field(default_factory=list)
-    active: set[str] = field(default_factory=set)
-    depth: int = 0
-    #: False if some of it was not analysed.
-    whole: bool = True
 
 
 class _Style(NamedTuple):

@@ -1,0 +1,38 @@
+"""What a reading of HTML finds."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Link(NamedTuple):
+    #: Its words, with the alt text of its images.
+    text: str
+    target: str
+
+
+@dataclass
+class Page:
+    #: All that some recipient can read, a line for each block. It includes `conditional`, `labels` and `code`.
+    shown: str = ""
+    #: Text that is in the HTML and that nobody is shown.
+    hidden: str = ""
+    #: A short hidden opening, which mail programs show beside the subject. It is in neither `shown` nor `hidden`.
+    preview_line: str = ""
+    #: The part of `shown` that depends on the screen or the program: a phone's menu, what only Outlook shows.
+    #: The preview may lack it, so it is shown beside the preview.
+    conditional: str = ""
+    #: The part of `shown` that describes something else: alt text and tooltips. A plain-text body seldom repeats it.
+    #: The preview may lack it too.
+    labels: str = ""
+    #: The part of `shown` that is inside <code>, <pre>, <kbd>, <samp> or <tt>.
+    code: str = ""
+    links: list[Link] = field(default_factory=list)
+    #: Addresses that are loaded when the email is opened.
+    remote: list[str] = field(default_factory=list)
+    #: Names of the elements that run, submit, embed or redirect.
+    active: set[str] = field(default_factory=set)
+    #: Markup and CSS that could hide, move, cover or add text in a way that the reading does not follow, by name.
+    unaccounted: list[str] = field(default_factory=list)
+    depth: int = 0
+    #: False if it is too large or too tangled to read. It then has no preview.
+    whole: bool = True
