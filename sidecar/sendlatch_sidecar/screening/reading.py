@@ -3,7 +3,7 @@
 Flags, policy, search, the page and the terminal take an email's words and links from here, and from nowhere else.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from sendlatch._message import html
@@ -15,23 +15,37 @@ from sendlatch_sidecar.screening.characters import folded
 
 @dataclass
 class Reading:
+    """`subject`, `text`, `page` and `whole` are of this email alone. `links` and `words` take in its parts too."""
+
     subject: str
     text: str
     page: Page
-    #: False if some of the email was not read.
+    #: False if some of the bodies was not read.
     whole: bool
+    #: What a mail program shows of the attachments, at any depth, in order. Their own readings have no parts.
+    parts: list["Part"] = field(default_factory=list)
 
     @cached_property
     def links(self) -> list[Link]:
-        """Every link of both bodies, once."""
+        """Every link, once."""
         targets = {link.target for link in self.page.links}
         written = (Link("", url) for url in urls.written_in(self.text) if url not in targets)
-        return list(dict.fromkeys([*self.page.links, *written]))
+        attached = (link for part in self.parts for link in part.reading.links)
+        return list(dict.fromkeys([*self.page.links, *written, *attached]))
 
     @cached_property
     def words(self) -> str:
         """For rules and searches: all the words, hidden ones too, in the one form that `folded` gives."""
-        return folded(" ".join([self.subject, self.text, self.page.shown, self.page.hidden]))
+        attached = (part.reading.words for part in self.parts)
+        return folded(" ".join([self.subject, self.text, self.page.shown, self.page.hidden, *attached]))
+
+
+@dataclass
+class Part:
+    """An attached email, an event of an invitation, or a file that a mail program shows beside the body."""
+
+    title: str
+    reading: Reading
 
 
 def read(action: EmailAction) -> Reading:
