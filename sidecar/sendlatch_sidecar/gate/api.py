@@ -5,6 +5,8 @@
 An operation checks the caller's role and shapes the answer. What may happen to a grant is decided in core/rules.py.
 """
 
+import time
+from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -23,9 +25,10 @@ from sendlatch_sidecar.gate.monitor import Monitor
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.sending import Sending
 from sendlatch_sidecar.gate.watching import Watching
-from sendlatch_sidecar.identity.credentials import Credential
+from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink
 from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.identity.sessions import Sessions
+from sendlatch_sidecar.logs import failure_of
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.plans import Plan
@@ -46,7 +49,7 @@ class Gate:
         #: Where reviewers reach the page. Empty if that is not known.
         self.public_url = public_url
         self.monitor = Monitor(engine)
-        self.sessions = Sessions(directory, shared)
+        self._sessions = Sessions(directory, shared)
         self._directory, self._limits = directory, config.limits
         self._calls = calls = Calls(directory, engine, config.limits, self.monitor)
         reading = Reading(engine.store, public_url)
@@ -62,6 +65,16 @@ class Gate:
         self.consume = PlannedOperation(calls, "Consume", sending.consume)
         self.report = PlannedOperation(calls, "Report", sending.report)
         self.batch = Operation(calls, "Batch", self._batch)
+        # By the field of a batch's item.
+        self._batched: dict[str, Callable[[Call, Any], Plan[Any]]] = {
+            "request": deciding.request,
+            "approve": deciding.approve,
+            "reject": deciding.reject,
+            "revoke": deciding.revoke,
+            "resolve": deciding.resolve,
+            "consume": sending.consume,
+            "report": sending.report,
+        }
 
         self.get = PlannedOperation(calls, "Get", reading.get)
         self.list = PlannedOperation(calls, "List", reading.page)
@@ -87,14 +100,31 @@ class Gate:
                         raise Unavailable("This token's rights have changed. Watch again.")
                     await stream.write(response.SerializeToString())
 
+    async def sign_in(self, credential: Credential | LoginLink) -> str:
+        """Starts a reviewer's session, and gives its secret."""
+        started = time.perf_counter()
+        try:
+            session = await self._sessions.start(credential)
+        except Exception as error:
+            self._calls.record("SignIn", started, failure := failure_of(error))
+            raise failure from None
+        self._calls.record("SignIn", started, None)
+        return session
+
+    async def signed_in(self, session: str) -> Identity:
+        """Who has this session. Its proof is the credential for their calls."""
+        return await self._sessions.resume(session)
+
+    async def sign_out(self, session: str) -> None:
+        await self._sessions.end(session)
+
     async def _batch(self, call: Call, message: pb.BatchRequest) -> pb.BatchResponse:
         if len(message.items) > self._limits.batch_items:
             raise LimitExceeded(f"A batch may have {self._limits.batch_items} items (limits.batch_items).")
-        # An item's field has the name of its operation.
         names = [item.WhichOneof("call") or "" for item in message.items]
         async with call.ticket.share.batching:
             plans: list[Plan[Any]] = [
-                getattr(self, name).plan(call, getattr(item, name)) if name else _empty_item()
+                self._batched[name](call, getattr(item, name)) if name else _empty_item()
                 for name, item in zip(names, message.items, strict=True)
             ]
             results = await self._calls.engine.run_all(call.ticket, plans)
@@ -111,7 +141,7 @@ class Gate:
         call.principal.require(Role.REVIEWER)
         if not self.public_url:
             raise NotConfigured("This sidecar knows of no review page. Serve with --web, or set public_url.")
-        link = await self.sessions.new_link(call.proof)
+        link = await self._sessions.new_link(call.proof)
         return CreateLoginLinkResponse(url=f"{self.public_url}/login/{link.secret}")
 
 

@@ -41,13 +41,15 @@ class Stream(Protocol):
 class Call:
     """One admitted call."""
 
-    __slots__ = ("principal", "proof", "received", "ticket", "trace")
+    __slots__ = ("answers", "principal", "proof", "received", "ticket", "trace")
 
     def __init__(self, identity: Identity, ticket: Ticket, trace: str) -> None:
         self.principal, self.proof = identity
         self.ticket, self.trace = ticket, trace
         #: The size of its encoded message.
         self.received = 0
+        #: What each of its questions got, if it had several. Each is logged and measured.
+        self.answers: Sequence[object] = (None,)
 
 
 class Calls:
@@ -69,18 +71,25 @@ class Calls:
             failure = failure_of(error)
             if call and isinstance(failure, Busy | LimitExceeded):
                 call.ticket.share.refused(call.received)
-            by, trace = (call.principal.name, trace) if call else ("", "")
-            self._throttle.warn("refused", trace, method=method, reason=failure.reason.name, by=by)
-            self._monitor.called(method, failure.reason.name, started)
+            self.record(method, started, failure, call)
             try:
                 raise failure from None
             finally:
                 del failure  # Or this frame and the traceback would keep a large email alive between them.
         else:
-            self._monitor.called(method, "OK", started)
+            for answer in call.answers:
+                self.record(method, started, answer, call)
         finally:
             if call:
                 call.ticket.release()
+
+    def record(self, method: str, started: float, answer: object, call: Call | None = None) -> None:
+        if isinstance(answer, SendlatchError):
+            by, trace = (call.principal.name, call.trace) if call else ("", "")
+            self._throttle.warn("refused", trace, method=method, reason=answer.reason.name, by=by)
+            self._monitor.called(method, answer.reason.name, started)
+        else:
+            self._monitor.called(method, "OK", started)
 
     async def receive(self, call: Call, stream: Stream, kind: type[M]) -> M:
         ticket = call.ticket
@@ -129,9 +138,12 @@ class PlannedOperation(Operation[Question, Answer]):
 
     def __init__(self, calls: Calls, name: str, plan: Callable[[Call, Question], Plan[Answer]]) -> None:
         super().__init__(calls, name, lambda call, question: calls.engine.run(call.ticket, plan(call, question)))
-        self.plan = plan
+        self._plan = plan
 
     async def each(self, credential: Credential, questions: Sequence[Question]) -> list[Answer | SendlatchError]:
         """One call for all the questions. Each gets its own answer or error."""
         with self._calls.admitted(self.name, credential) as call:
-            return await self._calls.engine.run_all(call.ticket, [self.plan(call, one) for one in questions])
+            call.answers = answers = await self._calls.engine.run_all(
+                call.ticket, [self._plan(call, q) for q in questions]
+            )
+            return answers

@@ -177,8 +177,11 @@ class Store(Protocol):
 
 
 def max_saved_blob_bytes(store: Store) -> int:
-    """A store with this attribute takes a grant's blobs in `Writes`, if they total no more. That saves commits."""
-    return getattr(store, "max_saved_blob_bytes", 0)
+    """A class with this attribute takes a grant's blobs in `Writes` if they total no more, which saves commits.
+
+    It is not inherited, since a subclass or wrapper may keep blobs elsewhere.
+    """
+    return int(vars(type(store)).get("max_saved_blob_bytes", 0))
 
 
 #: The note whose presence means that the store is a restored copy, and must be recovered before use.

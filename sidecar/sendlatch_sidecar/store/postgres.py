@@ -11,7 +11,7 @@ from psycopg import sql as composed
 from psycopg.conninfo import conninfo_to_dict
 
 from sendlatch.errors import Invalid, NotConfigured
-from sendlatch_sidecar.store.sql import MIGRATIONS, SqlStore
+from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, SqlStore
 
 _DEFAULTS = {
     "application_name": "sendlatch",
@@ -92,6 +92,7 @@ class PostgresConnection:
 
 class PostgresStore(SqlStore):
     faults = psycopg.Error
+    max_saved_blob_bytes = MAX_SAVED_BLOB_BYTES
 
     def __init__(self, url: str) -> None:
         super().__init__()

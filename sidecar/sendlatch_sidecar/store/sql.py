@@ -45,6 +45,7 @@ _GRANT_CHANGES = ", ".join(f"{name} = excluded.{name}" for name in GrantRow._fie
 _STATES = range(1, 11)
 _READERS = 2
 _WAIT = 10.0
+MAX_SAVED_BLOB_BYTES = 256 * 1024
 _FIRST_HOLD = ("", "", "")
 _HOLDS_READ_AT_ONCE = 1000
 _HOLDS_ENDED_AT_ONCE = 16
@@ -70,7 +71,6 @@ class Connection(Protocol):
 
 class SqlStore(ABC):
     faults: ClassVar[type[Exception]]
-    max_saved_blob_bytes = 256 * 1024
 
     def __init__(self) -> None:
         self._writer: queue.LifoQueue[Connection | None] = queue.LifoQueue()
@@ -201,9 +201,10 @@ class SqlStore(ABC):
     def drop_blobs(self, held_before: int) -> bool:
         is_over = "held_at < ? AND NOT EXISTS (SELECT 1 FROM contents WHERE contents.grant_id = holds.grant_id)"
         sql = f"SELECT tenant, name, grant_id, {is_over} FROM holds WHERE (tenant, name, grant_id) > (?, ?, ?)"
-        holds = self._read(f"{sql} ORDER BY 1, 2, 3 LIMIT ?", held_before, *self._swept_to, _HOLDS_READ_AT_ONCE)
+        with self._borrow(self._writer) as db:  # Not a reader, since writes wait for this and readers may be busy.
+            holds = db.run(f"{sql} ORDER BY 1, 2, 3 LIMIT ?", (held_before, *self._swept_to, _HOLDS_READ_AT_ONCE))
         if ended := [hold[:3] for hold in holds if hold[3]][:_HOLDS_ENDED_AT_ONCE]:
-            with self.transaction(()) as txn:
+            with self.transaction({tenant for tenant, _, _ in ended}) as txn:
                 for hold in ended:
                     txn.db.run("DELETE FROM holds WHERE tenant = ? AND name = ? AND grant_id = ?", hold)
                     if not txn.db.run("SELECT 1 FROM holds WHERE tenant = ? AND name = ? LIMIT 1", hold[:2]):
@@ -306,7 +307,8 @@ class SqlTransaction:
                 self.db.run(f"DELETE FROM {table} WHERE {among}", (values,))
 
     def hold(self, blobs: Sequence[BlobRow]) -> None:
-        # If drop_blobs takes a blob between these statements, the foreign key fails one of the two callers.
+        # drop_blobs locks the tenant, and put_blob does not. If it loses a blob between these statements, the
+        # foreign key fails one of the two callers.
         for tenant in {blob.tenant for blob in blobs}:
             data = {blob.name: blob.data for blob in blobs if blob.tenant == tenant}
             if missing := [(tenant, name, data[name]) for name in sorted(_missing_blobs(self.db, tenant, data))]:

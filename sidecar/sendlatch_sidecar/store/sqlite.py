@@ -13,7 +13,7 @@ import orjson
 
 from sendlatch.errors import Invalid, NotConfigured
 from sendlatch_sidecar.store.interface import RESTORED
-from sendlatch_sidecar.store.sql import MIGRATIONS, SqlStore, refuse_newer
+from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, SqlStore, refuse_newer
 
 _APPLICATION_ID = int.from_bytes(b"SNDL")
 _ROWS_A_STATEMENT = 256
@@ -64,6 +64,7 @@ class SqliteConnection:
 
 class SqliteStore(SqlStore):
     faults = sqlite3.Error
+    max_saved_blob_bytes = MAX_SAVED_BLOB_BYTES
 
     def __init__(self, path: Path) -> None:
         super().__init__()

@@ -1,15 +1,15 @@
 """The drafts of one task, reviewed together: one in full, and what varies in each of the others."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 
 from starlette.responses import Response
 
-from sendlatch.errors import Invalid
+from sendlatch.errors import Busy, Invalid, LimitExceeded, NotFound, SendlatchError
 from sendlatch.v1.gate_pb2 import ListRequest
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.frontends.web.decisions import approve_or_reject
 from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
+from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS, Campaign, campaign_of
 from sendlatch_sidecar.review.variation import Difference, differences
 
@@ -34,8 +34,12 @@ async def show(exchange: Exchange) -> Response:
     room = _MAX_CHARACTERS
     for some in _in_lots(listed[1:]):
         answers = await gate.show.each(credential, [grant.id for grant in some])
+        for failure in answers:
+            # A draft that does not fit just now is left for another round.
+            if isinstance(failure, SendlatchError) and not isinstance(failure, NotFound | Busy | LimitExceeded):
+                raise failure
         grants = [grant for grant in answers if isinstance(grant, Grant) and campaign_of(grant)]
-        for grant, varies in await asyncio.to_thread(compare, grants):
+        for grant, varies in await in_thread(compare, grants):
             # A draft is shown with all that varies in it, or else left for another round.
             if (size := sum(len(span.text) for one in varies for span in one.spans)) <= room:
                 room -= size

@@ -1,6 +1,5 @@
 """What a reviewer does to one grant."""
 
-import asyncio
 from collections.abc import Sequence
 
 from starlette.responses import Response
@@ -11,6 +10,7 @@ from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import grant as grant_page
 from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
 from sendlatch_sidecar.frontends.web.rendering import MAX_SHOWN
+from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.review import edits
 
 _FINDINGS = {
@@ -85,7 +85,7 @@ async def edit(exchange: Exchange) -> Response:
     problem, one_body = None, None
     if exchange.posted:
         try:
-            action = await asyncio.to_thread(edits.edited, grant.action, typed, removed)
+            action = await in_thread(edits.edited, grant.action, typed, removed)
             if (one_body := edits.body_left_behind(grant.action, action)) and not exchange.field("one_body"):
                 raise Invalid(
                     f"You changed one body and not the other. Some readers will see the unchanged {one_body}."

@@ -1,6 +1,5 @@
 """One request to the page: who is asking, their form, and the page that answers."""
 
-import asyncio
 import hmac
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from sendlatch.errors import ErrorReason, Forbidden, LimitExceeded, SendlatchErr
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.frontends.web.rendering import render
+from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.gate import Credential, Gate, Identity
 from sendlatch_sidecar.logs import failure_of
 
@@ -61,7 +61,7 @@ class Site:
             try:
                 if signed_in:
                     try:
-                        exchange.identity = await self.gate.sessions.resume(exchange.session)
+                        exchange.identity = await self.gate.signed_in(exchange.session)
                     except (Unauthenticated, Forbidden):
                         return redirect("/login", next="" if exchange.posted else exchange.address)
                 if exchange.posted:
@@ -116,7 +116,7 @@ class Exchange:
     async def page(self, template: str, problem: SendlatchError | None = None, **values: Any) -> Response:
         reviewer = self.identity and self.identity.principal
         values |= {"reviewer": reviewer, "csrf": self.csrf, "problem": problem, "search": self.query("q")}
-        html = await asyncio.to_thread(render, template, values)
+        html = await in_thread(render, template, values)
         return HTMLResponse(html, _STATUS.get(problem.reason, 400) if problem else 200)
 
 

@@ -1,6 +1,5 @@
 """One grant: its page, its HTML in a sandbox, and its files."""
 
-import asyncio
 from urllib.parse import quote
 
 import orjson
@@ -10,6 +9,7 @@ from sendlatch.errors import NotFound, SendlatchError
 from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch_sidecar.frontends.web.exchange import Exchange
 from sendlatch_sidecar.frontends.web.inbox import grant_revision, just_decided
+from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.review.edits import BODIES
 from sendlatch_sidecar.review.preview import preview as inert_document
 from sendlatch_sidecar.screening.characters import visible
@@ -33,7 +33,7 @@ async def show(exchange: Exchange, problem: SendlatchError | None = None) -> Res
 
 
 async def preview(exchange: Exchange) -> Response:
-    html = await asyncio.to_thread(inert_document, (await exchange.grant()).action)
+    html = await in_thread(inert_document, (await exchange.grant()).action)
     return HTMLResponse(html, headers={"content-security-policy": _SANDBOX})
 
 

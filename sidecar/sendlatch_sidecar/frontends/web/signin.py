@@ -15,8 +15,10 @@ async def login(exchange: Exchange) -> Response:
     token = exchange.field("token").strip()
     if not exchange.posted:
         return await exchange.page("login.html", by_link=bool(code))
+    if not (token or code):
+        return await exchange.page("login.html", Unauthenticated("Paste your reviewer's token."), by_link=False)
     try:
-        session = await exchange.gate.sessions.start(LoginLink(code) if code and not token else Token(token))
+        session = await exchange.gate.sign_in(LoginLink(code) if code and not token else Token(token))
     except (Unauthenticated, Forbidden) as error:
         return await exchange.page("login.html", error, by_link=False)
     wanted = exchange.query("next")
@@ -26,7 +28,7 @@ async def login(exchange: Exchange) -> Response:
 
 
 async def logout(exchange: Exchange) -> Response:
-    await exchange.gate.sessions.end(exchange.session)
+    await exchange.gate.sign_out(exchange.session)
     response = redirect("/login")
     response.delete_cookie(exchange.site.cookie, secure=exchange.site.secure, httponly=True)
     return response
