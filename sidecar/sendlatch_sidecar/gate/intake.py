@@ -41,7 +41,7 @@ def prepare(request: RequestRequest, config: Config, policy: Policy, store: Stor
     missing = store.missing_blobs(action.tenant, blobs) if blobs else ()
     return Draft(
         record=record,
-        verdict=policy.verdict(action, (flag.kind for flag in screened.flags)),
+        verdict=policy.verdict(action, (flag.kind for flag in screened.flags), screened.reading),
         content=stored,
         search=search,
         blobs=blobs,

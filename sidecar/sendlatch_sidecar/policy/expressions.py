@@ -7,44 +7,63 @@ from typing import Any
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 from google.protobuf import descriptor_pool
+from google.protobuf.wrappers_pb2 import StringValue
 
 from sendlatch._message.addresses import domain_of
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox, Tool
+from sendlatch_sidecar.policy.rules import UNREAD
 from sendlatch_sidecar.policy.variables_pb2 import File, Person
 from sendlatch_sidecar.screening.flags import KINDS
+from sendlatch_sidecar.screening.reading import Reading
+from sendlatch_sidecar.screening.urls import host
 
 _PERSON = cel.Type(Person.DESCRIPTOR.full_name)
 _TEXTS = ("tenant", "actor", "task", "subject", "text", "html")
-_VARIABLES = dict.fromkeys(_TEXTS, cel.Type.STRING) | {
-    "tool": cel.Type(Tool.DESCRIPTOR.full_name),
-    "sender": _PERSON,
-    "recipients": cel.Type.List(_PERSON),
-    "reply_to": cel.Type.List(_PERSON),
-    "attachments": cel.Type.List(cel.Type(File.DESCRIPTOR.full_name)),
-    "flags": cel.Type.List(cel.Type.STRING),
-}
+_FROM_READING = re.compile(r"\b(?:words|links|link_hosts)\b")
+
+#: Gives a bool or an error's text for each expression. The reading is made only if one of them needs it.
+Evaluate = Callable[[EmailAction, Callable[[], Reading], list[str]], list[bool | str]]
 
 
-def compile_all(sources: Mapping[str, str]) -> Callable[[EmailAction, list[str]], list[Any]]:
-    """Type-checks the expressions. The function that it returns gives a bool or an error's text for each."""
-    env = cel.NewEnv(descriptor_pool.Default(), variables=_VARIABLES, extensions=[ext_strings.ExtStrings()])
+def compile_all(sources: Mapping[str, str]) -> Evaluate:
+    # The engine cuts a Python string short at a NUL, and not one in a StringValue. It takes those only as
+    # dynamic values, so each expression is checked with the true types and then compiled without them.
+    checking, running = _environment(cel.Type.STRING), _environment(cel.Type.DYN)
     programs = []
     for name, source in sources.items():
         for kind in _flags_named(source) - KINDS:
             raise Invalid(f"rule {name}: there is no flag {kind!r}. The flags are {', '.join(sorted(KINDS))}.")
+        if "\0" in source:
+            raise Invalid(f"rule {name}: `when` holds a NUL. Write it as \\x00 within a string.")
         try:
-            programs.append(env.compile(source))
+            result = checking.compile(source).return_type()
+            programs.append(running.compile(source))
         except RuntimeError as error:
             raise Invalid(f"rule {name}: {error}") from None
-        if programs[-1].return_type() != cel.Type.BOOL:
-            raise Invalid(f"rule {name}: `when` must be true or false, not {programs[-1].return_type().name()}.")
+        if result != cel.Type.BOOL:
+            raise Invalid(f"rule {name}: `when` must be true or false, not {result.name()}.")
+    needs_reading = any(map(_FROM_READING.search, sources.values()))
 
-    def evaluate(action: EmailAction, flags: list[str]) -> list[Any]:
-        activation = env.Activation(_variables(action, flags))
+    def evaluate(action: EmailAction, read: Callable[[], Reading], flags: list[str]) -> list[bool | str]:
+        activation = running.Activation(_variables(action, flags) | (_read_variables(read()) if needs_reading else {}))
         return [_result(program, activation) for program in programs]
 
     return evaluate
+
+
+def _environment(text: Any) -> Any:
+    variables = dict.fromkeys([*_TEXTS, "words"], text) | {
+        "links": cel.Type.List(text),
+        "link_hosts": cel.Type.List(text),
+        "tool": cel.Type(Tool.DESCRIPTOR.full_name),
+        "sender": _PERSON,
+        "recipients": cel.Type.List(_PERSON),
+        "reply_to": cel.Type.List(_PERSON),
+        "attachments": cel.Type.List(cel.Type(File.DESCRIPTOR.full_name)),
+        "flags": cel.Type.List(cel.Type.STRING),
+    }
+    return cel.NewEnv(descriptor_pool.Default(), variables=variables, extensions=[ext_strings.ExtStrings()])
 
 
 def _flags_named(source: str) -> set[str]:
@@ -60,14 +79,17 @@ def _result(program: Any, activation: Any) -> bool | str:
         value = program.eval(activation).value()
     except RuntimeError as error:
         return str(error)
-    return value if isinstance(value, bool) else str(value)  # The engine returns most errors as text.
+    if isinstance(value, bool):
+        return value
+    # The engine returns most errors as text.
+    return UNREAD if str(value).startswith("UNKNOWN: No value with name") else str(value)
 
 
 def _variables(action: EmailAction, flags: list[str]) -> dict[str, Any]:
     def person(box: Mailbox, kind: str) -> Person:
         return Person(name=box.name, address=box.address.lower(), domain=domain_of(box.address), kind=kind)
 
-    return {name: getattr(action, name) for name in _TEXTS} | {
+    return {name: StringValue(value=getattr(action, name)) for name in _TEXTS} | {
         "tool": action.tool,
         "sender": person(action.sender, "sender"),
         "recipients": [person(box, kind) for kind in ("to", "cc", "bcc") for box in getattr(action, kind)],
@@ -77,4 +99,16 @@ def _variables(action: EmailAction, flags: list[str]) -> dict[str, Any]:
             for file in action.attachments
         ],
         "flags": flags,
+    }
+
+
+def _read_variables(reading: Reading) -> dict[str, Any]:
+    """Left out if they would be only a part, so that a rule which depends on them errs, and so never allows."""
+    if not reading.whole:
+        return {}
+    targets = dict.fromkeys(link.target for link in reading.links)
+    return {
+        "words": StringValue(value=reading.words),
+        "links": [StringValue(value=target) for target in targets],
+        "link_hosts": [StringValue(value=name) for name in dict.fromkeys(map(host, targets)) if name],
     }

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from pydantic import Field, PositiveInt
 
@@ -15,6 +15,13 @@ from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.core.commands import Verdict
 from sendlatch_sidecar.core.terms import Section, Span
 from sendlatch_sidecar.logs import log
+from sendlatch_sidecar.screening.reading import Reading, read
+
+if TYPE_CHECKING:
+    from sendlatch_sidecar.policy.expressions import Evaluate
+
+#: The error of a rule that depends on words or links that could not all be read.
+UNREAD = "Part of the email is too long or malformed to read."
 
 
 class Rule(Section):
@@ -51,7 +58,7 @@ class Policy:
         self.rules = sorted(rules, key=lambda rule: rule.name)
         #: The digest, if this policy could stop an email that another one let through.
         self.digest_if_denying = digest if any(rule.effect == "deny" for rule in rules) else ""
-        self._evaluate: Callable[[EmailAction, list[str]], list[Any]] = lambda *_: []
+        self._evaluate: Evaluate | None = None
         if rules:
             from sendlatch_sidecar.policy.expressions import compile_all  # Loads the CEL engine.
 
@@ -80,17 +87,20 @@ class Policy:
         followed.listeners.append(lambda policy: log.info("policy reloaded", policy=policy.digest))
         return followed
 
-    def findings(self, action: EmailAction, flags: Iterable[str]) -> list[Finding]:
-        return list(map(Finding, self.rules, self._evaluate(action, list(flags))))
+    def findings(self, action: EmailAction, flags: Iterable[str], reading: Reading | None = None) -> list[Finding]:
+        """Give the email's reading if you have it, to save making it again."""
+        if self._evaluate is None:
+            return []
+        return list(map(Finding, self.rules, self._evaluate(action, lambda: reading or read(action), list(flags))))
 
-    def verdict(self, action: EmailAction, flags: Iterable[str]) -> Verdict:
-        return self.verdict_on(self.findings(action, flags))
+    def verdict(self, action: EmailAction, flags: Iterable[str], reading: Reading | None = None) -> Verdict:
+        return self.verdict_on(self.findings(action, flags, reading))
 
     def verdict_on(self, findings: Iterable[Finding]) -> Verdict:
         applying = [finding for finding in findings if finding.applies]
         for rule, result in applying:
             if rule.effect == "deny":
-                why = rule.reason if result is True else "It could not be evaluated."
+                why = rule.reason if result is True else UNREAD if result == UNREAD else "It could not be evaluated."
                 return Verdict(self.digest, rule.name, reason=f"The rule {rule.name} denies this email. {why}".strip())
         rules = [finding.rule for finding in applying]
         reviews = sorted((rule for rule in rules if rule.effect == "review"), key=lambda rule: -rule.quorum)

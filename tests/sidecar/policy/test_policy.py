@@ -66,9 +66,41 @@ def test_rules_see_the_whole_email(load):
 
 
 @pytest.mark.parametrize(
+    ("fields", "when"),
+    [
+        ({"html": "<!--\0--><p>secret</p>"}, 'html.contains("secret")'),
+        ({"html": "<!--\0--><p>secret</p>"}, 'html.matches("se+cret") && html.lowerAscii().endsWith("</p>")'),
+        ({"text": "a\0secret"}, r'text.contains("secret") && text.contains("\x00") && size(text) == 8'),
+        ({"text": "a\0secret"}, 'words.contains("secret")'),
+        ({"text": "https://a.example/\0secret"}, 'links.exists(l, l.endsWith("secret"))'),
+        ({"html": "<p>Top <b>SE</b>&#99;ret</p>"}, 'words.contains("top secret")'),
+        ({"html": '<p>Hi</p><p style="display:none">secret</p>'}, 'words.contains("secret")'),
+        ({"subject": "ＴＯＰ\u00a0 se\u200bcret"}, 'words.contains("top secret")'),
+        ({"text": "Top\r\nsecret STRAßE"}, 'words.contains("top secret strasse")'),
+        (
+            {"text": "See https://a.example/x.", "html": '<a href="https://a.example@B.example/y">Go</a>'},
+            'size(links) == 2 && "https://a.example/x" in links && link_hosts == ["b.example", "a.example"]',
+        ),
+    ],
+)
+def test_a_rule_sees_whole_values_and_words_however_they_are_written(load, fields, when):
+    assert load(rule("it", when, "deny")).findings(email(**fields), [])[0].result is True
+
+
+def test_a_rule_on_words_holds_back_an_email_that_was_not_read_whole(load):
+    long = email(text="word " * 250_000 + "secret")
+    assert "too long" in load(rule("no", 'words.contains("secret")', "deny")).verdict(long, []).reason
+    assert effect(load(rule("yes", "size(links) == 0", "allow")).verdict(long, []))[0] == "review"
+    unrelated = rule("no", 'words.contains("secret") && subject == "Other"', "deny")
+    assert effect(load(unrelated).verdict(long, []))[0] == "review"
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         (rule("typo", 'recipients.all(r, r.domian == "x")', "allow"), "rule typo: .*domian"),
+        (rule("type", "words > 3", "deny"), "rule type: "),
+        (rule("field", 'links.all(l, l.host == "a")', "allow"), "rule field: "),
         (rule("number", "size(flags)", "allow"), "rule number: .*true or false"),
         (rule("syntax", "subject ==", "deny"), "rule syntax: "),
         (rule("verb", "true", "permit"), "'verb'.*effect"),
@@ -150,7 +182,7 @@ def test_a_deny_added_after_approval_stops_consume_and_a_bad_file_changes_nothin
 def test_check_test_and_explain(gate, tmp_path):
     examples = (gate.folder / "policy.toml").read_text().split("\n\n", 1)[1].replace("\n# ", "\n").removeprefix("# ")
     (tmp_path / "init.toml").write_text(examples)
-    assert "Rules: 3" in cli("policy", "check", tmp_path / "init.toml")
+    assert "Rules: 4" in cli("policy", "check", tmp_path / "init.toml")
     policy, cases = ("--policy", EXAMPLES / "policy.toml"), EXAMPLES / "policy-cases.toml"
     assert "3 of 3 cases pass" in cli("policy", "test", cases, *policy)
     assert "FAIL a status note goes by itself: expected allow" in cli(
