@@ -1,8 +1,9 @@
-"""The real gate against a small model of docs/grants.md that shares no code with it."""
+"""The rules, alone and through the real gate, against a small model of docs/grants.md that shares no code with them."""
 
 import uuid
 from dataclasses import dataclass, field
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -18,6 +19,7 @@ from sendlatch import Denied
 from sendlatch.errors import Conflict, Stale
 from tests.support import email
 from tests.support.clock import ClockedGate
+from tests.support.rules import Rules
 
 LIVE = ("PENDING", "APPROVED", "CONSUMED", "UNCERTAIN")
 APPROVAL = LEASE = 900
@@ -47,10 +49,45 @@ class Expected:
         return self.last.state == "EXPIRED" and set(self.last.outcomes) <= {"not_sent"}
 
 
+class ThroughGate:
+    """What the model asks of `Rules`, asked of a real gate. A task of its own keeps each run apart."""
+
+    def __init__(self, gate):
+        self.agent, self.adapter, self.reviewer = gate.agent, gate.adapter, gate.reviewer
+        self.task = uuid.uuid4().hex
+
+    def request(self, text, key, merge):
+        return self.agent.request(email(task=self.task, text=text), self.task + key if key else None, merge=merge)
+
+    def approve(self, grant):
+        return self.reviewer.approve(grant.id, grant.fingerprint)
+
+    def approve_edit(self, grant, text):
+        return self.reviewer.approve(grant.id, grant.fingerprint, edited=email(task=self.task, text=text))
+
+    def reject(self, grant):
+        return self.reviewer.reject(grant.id)
+
+    def revoke(self, grant):
+        return self.agent.revoke(grant.id)
+
+    def consume(self, grant, text):
+        return self.adapter.consume(grant.id, email(task=self.task, text=text))
+
+    def report(self, claim, outcome):
+        return self.adapter.report(claim, outcome)
+
+    def resolve(self, grant, finding, claim):
+        return self.reviewer.resolve(grant.id, finding, claim)
+
+    def states(self):
+        return {grant.id: (grant.state.name, grant.claim) for grant in self.reviewer.list(task=self.task)}
+
+
 class Life(RuleBasedStateMachine):
-    def __init__(self, gate, reached):
+    def __init__(self, system, clock, reached):
         super().__init__()
-        self.gate, self.reached, self.task = gate, reached, uuid.uuid4().hex
+        self.system, self.clock, self.reached = system, clock, reached
         self.now, self.grants, self.keys = 0, [], {}
 
     def pick(self, index, *preferred):
@@ -72,16 +109,16 @@ class Life(RuleBasedStateMachine):
 
     @initialize()
     def first(self):
-        self.request("a", None, False)
+        self.request("a", "", False)
 
-    @rule(text=st.sampled_from("ab"), key=st.sampled_from([None, "j", "k"]), merge=st.booleans())
+    @rule(text=st.sampled_from("ab"), key=st.sampled_from(["", "j", "k"]), merge=st.booleans())
     def request(self, text, key, merge):
         known = [self.keys[key]] if key in self.keys and not self.keys[key].freed else []
         if not known and (merge or not key):
             recent = [g for g in self.grants if g.last.state in LIVE or self.now - g.last.since < HOUR]
             known = [grant for grant in recent if grant.text == text and not grant.freed]
         try:
-            real = self.gate.agent.request(email(task=self.task, text=text), key and self.task + key, merge=merge)
+            real = self.system.request(text, key=key, merge=merge)
         except Conflict:
             assert known[0].text != text
             return
@@ -96,10 +133,7 @@ class Life(RuleBasedStateMachine):
     def approve(self, index):
         grant = self.pick(index, "PENDING")
         repeat = grant.state in ("APPROVED", "CONSUMED", "SENT", "UNCERTAIN")
-        self.expect(
-            grant.state == "PENDING" or repeat,
-            lambda: self.gate.reviewer.approve(grant.real.id, grant.real.fingerprint),
-        )
+        self.expect(grant.state == "PENDING" or repeat, lambda: self.system.approve(grant.real))
         if grant.state == "PENDING":
             self.become(grant, "APPROVED")
             grant.deadline = self.now + APPROVAL
@@ -107,11 +141,7 @@ class Life(RuleBasedStateMachine):
     @rule(index=st.integers(0, 9))
     def edit(self, index):
         grant, text, made = self.pick(index, "PENDING"), uuid.uuid4().hex, []
-        edited = email(task=self.task, text=text)
-        if self.expect(
-            grant.state == "PENDING",
-            lambda: made.append(self.gate.reviewer.approve(grant.real.id, grant.real.fingerprint, edited=edited)),
-        ):
+        if self.expect(grant.state == "PENDING", lambda: made.append(self.system.approve_edit(grant.real, text))):
             grant.successor = Expected(made[0], text, self.now + APPROVAL, "APPROVED")
             self.grants.append(grant.successor)
             self.become(grant, "SUPERSEDED")
@@ -120,11 +150,11 @@ class Life(RuleBasedStateMachine):
     def reject_or_revoke(self, index, reject):
         grant = self.pick(index, "CONSUMED", "UNCERTAIN", "SUPERSEDED")
         if reject:
-            self.expect(grant.state in ("PENDING", "REJECTED"), lambda: self.gate.reviewer.reject(grant.real.id))
+            self.expect(grant.state in ("PENDING", "REJECTED"), lambda: self.system.reject(grant.real))
             if grant.state == "PENDING":
                 self.become(grant, "REJECTED")
             return
-        self.gate.agent.revoke(grant.real.id)
+        self.system.revoke(grant.real)
         grant.last.revoked |= grant.last.state in LIVE
         if grant.last.state in ("PENDING", "APPROVED"):
             self.become(grant.last, "REVOKED")
@@ -140,11 +170,9 @@ class Life(RuleBasedStateMachine):
             expected = twist or (
                 grant.state if grant.state != "APPROVED" else "TOO_EARLY" if self.now < grant.not_before else None
             )
-        self.gate.clock.skew = -(10**14) * (twist == "CLOCK")
+        self.clock.skew = -(10**14) * (twist == "CLOCK")
         try:
-            claim = self.gate.adapter.consume(
-                grant.real.id, email(task=self.task, text=grant.text + "!" * (twist == "CHANGED"))
-            )
+            claim = self.system.consume(grant.real, f"{grant.text}!" if twist == "CHANGED" else grant.text)
         except Denied as denied:
             assert denied.reason.name == expected
         else:
@@ -154,7 +182,7 @@ class Life(RuleBasedStateMachine):
             grant.lease_end = self.now + LEASE
             self.become(grant, "CONSUMED")
         finally:
-            self.gate.clock.skew = 0
+            self.clock.skew = 0
 
     @precondition(lambda self: any(grant.claims for grant in self.grants))
     @rule(
@@ -166,7 +194,7 @@ class Life(RuleBasedStateMachine):
         claimed = [grant for grant in self.grants if grant.claims]
         grant = claimed[index % len(claimed)]
         number = 0 if old else len(grant.claims) - 1
-        self.gate.adapter.report(grant.claims[number], outcome)
+        self.system.report(grant.claims[number], outcome)
         if outcome == "accepted":
             if grant.outcomes[number] != outcome:
                 self.become(grant, "SENT")
@@ -183,14 +211,14 @@ class Life(RuleBasedStateMachine):
     def resolve(self, finding):
         grant = self.pick(0, "UNCERTAIN")
         allowed = not (finding == "send_again" and grant.revoked)
-        if self.expect(allowed, lambda: self.gate.reviewer.resolve(grant.real.id, finding, len(grant.claims))):
+        if self.expect(allowed, lambda: self.system.resolve(grant.real, finding, len(grant.claims))):
             self.become(grant, {"arrived": "SENT", "give_up": "FAILED", "send_again": "APPROVED"}[finding])
             grant.deadline, grant.not_before = self.now + APPROVAL, 0
 
     @rule(seconds=st.sampled_from([1, 5, 10, 899, 900, HOUR, REQUEST]))
     def wait(self, seconds):
         self.now += seconds
-        self.gate.clock.advance(seconds)
+        self.clock.advance(seconds)
 
     @invariant()
     def states_agree(self):
@@ -199,15 +227,24 @@ class Life(RuleBasedStateMachine):
                 grant.state, grant.since = "EXPIRED", grant.deadline
             if grant.state == "CONSUMED" and self.now >= grant.lease_end:
                 self.become(grant, "UNCERTAIN")
-        real = {grant.id: (grant.state.name, grant.claim) for grant in self.gate.reviewer.list(task=self.task)}
-        assert real == {grant.real.id: (grant.state, len(grant.claims)) for grant in self.grants}
+        assert self.system.states() == {grant.real.id: (grant.state, len(grant.claims)) for grant in self.grants}
         self.reached |= {grant.state for grant in self.grants}
 
 
+def test_the_rules_do_what_the_model_does():
+    reached = set()
+    run_state_machine_as_test(
+        lambda: Life(rules := Rules(), rules, reached), settings=settings(max_examples=200, stateful_step_count=40)
+    )
+    assert len(reached) == 10
+
+
+@pytest.mark.slow
 def test_the_gate_does_what_the_model_does(store_url):
     reached = set()
     with ClockedGate(store_url) as gate:
         run_state_machine_as_test(
-            lambda: Life(gate, reached), settings=settings(max_examples=80, stateful_step_count=40)
+            lambda: Life(ThroughGate(gate), gate.clock, reached),
+            settings=settings(max_examples=80, stateful_step_count=40),
         )
     assert len(reached) == 10

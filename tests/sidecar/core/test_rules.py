@@ -1,282 +1,188 @@
-"""Time, races and replays, through the real gate with a clock that the test sets."""
-
-from datetime import timedelta
+"""The rules, one case at a time. tests/sidecar/gate/test_lifecycle.py has the cases that need the gate too."""
 
 import pytest
 
-from sendlatch import Attachment, State
-from sendlatch.adapter import Idempotency
-from sendlatch.errors import BadClock, Conflict, Invalid, NotConfigured, Stale
-from sendlatch.v1 import gate_pb2 as pb
-from tests.support import approved, denial, email, events, state
+from sendlatch.errors import BadClock, LimitExceeded, NotFound, Stale, Unavailable
+from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core.spans import SECOND
+from sendlatch_sidecar.core.terms import Limits
+from sendlatch_sidecar.core.unit import Changes
+from tests.support.rules import ADAPTER, AGENT, REVIEWER, SECOND_REVIEWER, TENANT, Rules, draft
 
 MINUTE, HOUR = 60, 3600
-PROVIDER = Idempotency("provider", timedelta(hours=23))
+TWO_REVIEWERS = c.Verdict(quorum=2)
 
 
-def claimed(gate, **options):
-    grant = approved(gate)
-    return grant, gate.adapter.consume(grant.id, grant.action, **options)
+@pytest.fixture
+def rules():
+    return Rules()
 
 
-def attempt(gate, grant, attempt_id):
-    return gate.adapter.call(pb.ConsumeRequest(grant_id=grant.id, action=grant.action, attempt_id=attempt_id * 22))
+# Time
 
 
-def test_at_exactly_the_deadline_it_is_expired(clocked):
-    in_time, late = approved(clocked), approved(clocked)
-    clocked.clock.advance(15 * MINUTE - 1e-6)
-    clocked.adapter.consume(in_time.id, in_time.action)
-    clocked.clock.advance(1e-6)
-    assert denial(clocked.adapter, late) == "EXPIRED"
+def test_at_exactly_the_deadline_it_is_expired(rules):
+    in_time, late = rules.approve(rules.request()), rules.approve(rules.request())
+    rules.advance(15 * MINUTE - 1e-6)
+    rules.consume(in_time)
+    rules.advance(1e-6)
+    assert rules.denial(late) == "EXPIRED"
 
 
-def test_an_expiry_once_seen_survives_the_clock_going_back(clocked):
-    grant = approved(clocked, ttl=1)
-    clocked.clock.advance(1)
-    assert state(clocked, grant) == "EXPIRED"
-    clocked.clock.skew = -900_000
-    assert denial(clocked.adapter, grant) == "EXPIRED"
-
-
-def test_a_request_waits_72_hours(clocked):
-    grant = clocked.agent.request(email())
-    clocked.clock.advance(72 * HOUR - 1)
-    assert state(clocked, grant) == "PENDING"
-    clocked.clock.advance(1)
+def test_a_request_waits_72_hours(rules):
+    grant = rules.request()
+    rules.advance(72 * HOUR - 1)
+    assert rules.state(grant) == "PENDING"
+    rules.advance(1)
     with pytest.raises(Stale, match="EXPIRED"):
-        clocked.reviewer.approve(grant.id, grant.fingerprint)
+        rules.approve(grant)
 
 
-@pytest.mark.parametrize("skew", [-5_000_001, -(10**18), 10**18, float("nan")])
-def test_a_bad_clock_denies_but_revoke_reject_and_report_work(clocked, skew):
-    ready, pending, (_, claim) = approved(clocked), clocked.agent.request(email()), claimed(clocked)
-    clocked.clock.skew = skew
-    assert denial(clocked.adapter, ready) == "CLOCK"
-    with pytest.raises(BadClock):
-        clocked.reviewer.approve(pending.id, pending.fingerprint)
-    assert clocked.reviewer.revoke(ready.id).state is State.REVOKED
-    assert clocked.reviewer.reject(pending.id).state is State.REJECTED
-    assert clocked.adapter.report(claim, "accepted").state is State.SENT
+def test_a_clock_five_seconds_behind_is_tolerated_and_no_more(rules):
+    grant = rules.approve(rules.request())
+    rules.skew = -5 * SECOND - 1
+    assert rules.denial(grant) == "CLOCK"
+    rules.skew = -5 * SECOND
+    assert rules.consume(grant).grant_id == grant.id
 
 
-def test_a_clock_five_seconds_behind_is_tolerated(clocked):
-    grant = approved(clocked)
-    clocked.clock.skew = -5_000_000
-    assert clocked.adapter.consume(grant.id, grant.action).grant_id == grant.id
+# Order
 
 
-@pytest.mark.parametrize("ttl", [0, -1, 8 * 24 * HOUR, float("inf"), "soon"])
-def test_a_senseless_ttl_is_refused(clocked, ttl):
-    with pytest.raises(Invalid, match="ttl"):
-        approved(clocked, ttl=ttl)
+def test_three_requests_decided_out_of_order_each_get_their_own_decision(rules):
+    grants = [rules.request() for _ in range(3)]
+    rules.reject(grants[2], "Wrong list")
+    rules.approve(grants[0])
+    assert [rules.state(grant) for grant in grants] == ["APPROVED", "PENDING", "REJECTED"]
 
 
-def test_approve_must_quote_the_fingerprint_shown(clocked):
-    grant = clocked.agent.request(email())
-    with pytest.raises(Stale) as caught:
-        clocked.reviewer.approve(grant.id, "0" * 64)
-    assert caught.value.grant.state is State.PENDING
+def test_accepted_from_an_old_claim_makes_it_sent_and_other_stale_reports_do_nothing(rules):
+    grant = rules.approve(rules.request())
+    old = rules.consume(grant)
+    rules.advance(15 * MINUTE)
+    rules.resolve(grant, "send_again", claim=1)
+    new = rules.consume(grant)
+    assert rules.report(old, "not_sent").state == "CONSUMED"
+    assert rules.report(old, "accepted").state == "SENT"
+    assert rules.report(new, "not_sent").state == "SENT"
+    assert rules.denial(grant) == "USED"
 
 
-def test_three_requests_decided_out_of_order_each_get_their_own_decision(clocked):
-    grants = [clocked.agent.request(email()) for _ in range(3)]
-    clocked.reviewer.reject(grants[2].id, "Wrong list")
-    clocked.reviewer.approve(grants[0].id, grants[0].fingerprint)
-    assert [state(clocked, grant) for grant in grants] == ["APPROVED", "PENDING", "REJECTED"]
+# The three approvals
 
 
-# Races
+def test_approve_counts_each_reviewer_once_and_the_shortest_ttl_holds(rules):
+    grant = rules.request(verdict=TWO_REVIEWERS)
+    assert [rules.approve(grant, ttl=60).state for _ in range(2)] == ["PENDING", "PENDING"]
+    done = rules.approve(grant, ttl=600, by=SECOND_REVIEWER)
+    assert (done.state, done.expires_at) == ("APPROVED", rules.now + 60 * SECOND)
+    assert rules.history(grant) == ["requested", "approved", "approved"]
 
 
-def test_a_lost_consume_reply_is_recovered_by_its_attempt_id_alone(clocked):
-    grant = approved(clocked)
-    first = attempt(clocked, grant, "a")
-    assert attempt(clocked, grant, "a") == first and first.claim.token
-    assert attempt(clocked, grant, "b").denial.reason == pb.DENIAL_REASON_USED
-    assert [event["kind"] for event in events(clocked.reviewer, grant.id)].count("consumed") == 1
+def test_approve_and_an_edit_need_a_reviewer_and_the_fingerprint_shown(rules):
+    grant = rules.request()
+    for by, shown, refusal in [(REVIEWER, "0" * 64, Stale), (AGENT, grant.fingerprint, NotFound)]:
+        for command in (
+            c.Approve(by, TENANT, grant.id, shown, 0),
+            c.ApproveEdit(by, TENANT, grant.id, draft(), shown, 0),
+        ):
+            with pytest.raises(refusal):
+                rules.run(command)
+    assert rules.states() == {grant.id: ("PENDING", 0)}
 
 
-@pytest.mark.parametrize("since", ["reported", "lapsed", "revoked", "claimed again"])
-def test_an_attempt_id_does_not_replay_once_its_claim_has_moved_on(clocked, since):
-    grant = approved(clocked, ttl=HOUR)
-    token = attempt(clocked, grant, "a").claim.token
-    if since in ("reported", "claimed again"):
-        clocked.adapter.call(pb.ReportRequest(grant_id=grant.id, token=token, outcome="OUTCOME_NOT_SENT"))
-    if since == "revoked":
-        clocked.reviewer.revoke(grant.id)
-    clocked.clock.advance(15 * MINUTE if since == "lapsed" else 10)
-    if since == "claimed again":
-        assert attempt(clocked, grant, "b").claim.token not in ("", token)
-    assert attempt(clocked, grant, "a").denial.reason == pb.DENIAL_REASON_USED
+def test_an_edit_replaces_its_original_once(rules):
+    grant = rules.request()
+    edit = rules.approve_edit(grant, "Better")
+    assert (edit.state, edit.supersedes, rules.get(grant.id).superseded_by) == ("APPROVED", grant.id, edit.id)
+    again = rules.approve_edit(grant, "Better")
+    assert (again.id, again.duplicate) == (edit.id, True)
+    with pytest.raises(Stale, match="SUPERSEDED"):
+        rules.approve_edit(grant, "Better still")
+    assert (rules.history(grant), rules.history(edit)) == (["requested", "edited"], ["requested", "approved"])
 
 
-def test_a_repeated_resolve_does_nothing_more(clocked):
-    grant, claim = claimed(clocked)
-    clocked.adapter.report(claim, "uncertain")
-    assert clocked.reviewer.resolve(grant.id, "send_again", claim=1).state is State.APPROVED
-    second = clocked.adapter.consume(grant.id, grant.action)
-    assert (second.message_id, second.date, second.idempotency_key) == (
-        claim.message_id,
-        claim.date,
-        claim.idempotency_key,
-    )
-    clocked.adapter.report(second, "uncertain")
-    assert clocked.reviewer.resolve(grant.id, "send_again", claim=1).state is State.UNCERTAIN
-    with pytest.raises(Stale):
-        clocked.reviewer.resolve(grant.id, "give_up", claim=1)
+def test_an_edit_that_changes_nothing_approves_the_original(rules):
+    grant = rules.request("Same")
+    assert rules.approve_edit(grant, "Same").id == grant.id
+    assert rules.states() == {grant.id: ("APPROVED", 0)}
 
 
-def test_accepted_from_an_old_claim_makes_it_sent_and_other_stale_reports_do_nothing(clocked):
-    grant, old = claimed(clocked)
-    clocked.clock.advance(15 * MINUTE)
-    clocked.reviewer.resolve(grant.id, "send_again", claim=1)
-    new = clocked.adapter.consume(grant.id, grant.action)
-    assert clocked.adapter.report(old, "not_sent").state is State.CONSUMED
-    assert clocked.adapter.report(old, "accepted").state is State.SENT
-    assert clocked.adapter.report(new, "not_sent").state is State.SENT
-    assert denial(clocked.adapter, grant) == "USED"
+def test_an_edit_does_not_inherit_the_votes_for_its_original(rules):
+    grant = rules.approve(rules.request(verdict=TWO_REVIEWERS))
+    edit = rules.approve_edit(grant, by=SECOND_REVIEWER, verdict=TWO_REVIEWERS)
+    assert (edit.state, [vote.reviewer for vote in edit.votes]) == ("PENDING", ["second"])
 
 
-def test_retries_back_off_and_are_bounded_but_pauses_are_not_counted(clocked):
-    grant = approved(clocked, ttl=timedelta(days=7))
-    for outcome in ["paused"] * 5 + ["not_sent"] * 29:
-        after = clocked.adapter.report(clocked.adapter.consume(grant.id, grant.action), outcome)
-        assert denial(clocked.adapter, grant) == "TOO_EARLY"
-        clocked.clock.advance((after.not_before - after.update_time).total_seconds())
-    assert after.not_before - after.update_time == timedelta(hours=1)
-    last = clocked.adapter.report(clocked.adapter.consume(grant.id, grant.action), "not_sent", "451 Later")
-    assert (last.state, last.reason) == (State.FAILED, "451 Later")
+def test_an_edit_is_not_lost_to_a_grant_that_was_rejected_or_edited(rules):
+    rejected, replaced = rules.request("rejected"), rules.request("replaced")
+    rules.reject(rejected)
+    rules.approve_edit(replaced)
+    for text, earlier in [("rejected", rejected), ("replaced", replaced)]:
+        edit = rules.approve_edit(rules.request(), text)
+        assert (edit.state, edit.fingerprint, edit.duplicate) == ("APPROVED", earlier.fingerprint, False)
 
 
-def test_revoke_follows_an_edit(clocked):
-    grant = clocked.agent.request(email())
-    edit = clocked.reviewer.approve(grant.id, grant.fingerprint, edited=email(text="Better.", task=""))
-    assert (edit.task, denial(clocked.adapter, grant)) == (grant.task, "SUPERSEDED")
-    assert clocked.agent.revoke(grant.id).id == edit.id
-    assert denial(clocked.adapter, edit) == "REVOKED"
+@pytest.mark.parametrize(
+    ("verdict", "state"),
+    [(c.Verdict(), "APPROVED"), (TWO_REVIEWERS, "PENDING"), (c.Verdict(denied_by="never"), "REJECTED")],
+)
+def test_a_whole_approval_is_one_vote_under_policy(rules, verdict, state):
+    grant = rules.approve_whole("Hello", verdict=verdict)
+    again = rules.approve_whole("Hello", verdict=verdict)
+    assert (grant.state, grant.duplicate) == (state, False)
+    assert (again.record, again.duplicate) == (grant.record, True)
 
 
-def test_a_revoke_during_a_claim_may_be_too_late_and_sticks(clocked):
-    grant, claim = claimed(clocked)
-    assert clocked.reviewer.call(pb.RevokeRequest(grant_id=grant.id)).too_late == [grant.id]
-    clocked.clock.advance(15 * MINUTE)
-    with pytest.raises(Stale, match="revoked"):
-        clocked.reviewer.resolve(grant.id, "send_again", claim=1)
-    assert clocked.adapter.report(claim, "not_sent").state is State.REVOKED
+def test_a_whole_approval_keeps_its_ttl_when_a_rule_allows_the_email(rules):
+    grant = rules.approve_whole(ttl=7, verdict=c.Verdict(allowed_by=(("team", 10),)))
+    assert (grant.state, grant.expires_at) == ("APPROVED", rules.now + 7 * SECOND)
 
 
-def test_a_whole_task_is_revoked_and_nothing_else(clocked):
-    (busy, _), other = claimed(clocked), approved(clocked)
-    grants = [approved(clocked, email(task=busy.task, subject=str(n))) for n in range(3)]
-    assert clocked.reviewer.revoke_all(task=busy.task) == (4, (busy.id,))
-    assert [state(clocked, grant) for grant in (*grants, other)] == ["REVOKED"] * 3 + ["APPROVED"]
+# What a refusal keeps
 
 
-def test_an_uncertain_claim_is_replayed_only_to_its_provider_within_the_window(clocked):
-    grant, claim = claimed(clocked, idempotency=PROVIDER)
-    clocked.adapter.report(claim, "uncertain")
-    assert denial(clocked.adapter, grant) == "USED"
-    assert denial(clocked.adapter, grant, idempotency=PROVIDER._replace(scope="other")) == "USED"
-    replay = clocked.adapter.consume(grant.id, grant.action, idempotency=PROVIDER)
-    after = clocked.adapter.report(replay, "not_sent")  # That says nothing about the first try.
-    assert (after.state, after.claim) == (State.UNCERTAIN, 1)
-    clocked.clock.advance(23 * HOUR)
-    assert denial(clocked.adapter, grant, idempotency=PROVIDER) == "USED"
+def test_a_key_bound_and_charged_for_before_a_refusal_is_not_kept(rules):
+    rules.request("Hello")
+    command = c.ApproveWhole(REVIEWER, TENANT, "", draft("Hello", key="k", merge=True), 0)
+    rules.skew = -6 * SECOND  # Good enough to bind the key, and too far behind the grant to vote for it.
+    changes, answer = rules.decide(command)
+    assert isinstance(answer, BadClock) and changes == Changes()
+    rules.skew = 0
+    assert {"key:agent:k", "stored:agent"} <= rules.decide(command)[0].entries.keys()
 
 
-# Replays
+def test_a_refused_request_keeps_the_expiry_that_it_found():
+    rules = Rules(Limits(stored_bytes_per_hour=3000))
+    old = rules.request("Hello", key="k")
+    rules.advance(72 * HOUR)
+    changes, answer = rules.decide(c.Request(AGENT, TENANT, "", draft("Hello", key="k", new_bytes=3001)))
+    assert isinstance(answer, LimitExceeded)
+    assert (list(changes.grants), list(changes.entries), changes.created) == ([old.id], ["pending:agent"], None)
+    assert rules.history(old) == ["requested", "expired"]
 
 
-def test_a_key_returns_its_grant_for_good_and_refuses_other_content(clocked):
-    action = email(attachments=Attachment(filename="big", content=bytes(20_000)))
-    grant = clocked.agent.request(action, key=action.task)
-    clocked.reviewer.reject(grant.id, "Wrong list")
-    clocked.clock.advance(1000 * HOUR)
-    again = clocked.agent.request(action, key=action.task, note="Please?")
-    assert (again.id, again.duplicate, again.reason) == (grant.id, True, "Wrong list")
-    with pytest.raises(Conflict) as caught:
-        clocked.agent.request(email(), key=action.task)
-    assert caught.value.grant.id == grant.id
-    assert len(events(clocked.reviewer, grant.id)) == 2
+def test_a_denial_keeps_the_lapse_that_it_found_and_its_own_event(rules):
+    grant = rules.approve(rules.request())
+    rules.consume(grant)
+    rules.advance(15 * MINUTE)
+    assert rules.denial(grant) == "USED"
+    assert rules.history(grant)[-3:] == ["consumed", "lapsed", "denied"]
+    assert rules.states() == {grant.id: ("UNCERTAIN", 1)}
 
 
-def test_without_a_key_the_same_email_is_one_grant_until_an_hour_after_its_edits_end(clocked):
-    action = email()
-    grant = clocked.agent.request(action, note="One wording")
-    edit = clocked.reviewer.approve(grant.id, grant.fingerprint, edited=email(text="Better."))
-    claim = clocked.adapter.consume(edit.id, edit.action)
-    clocked.clock.advance(100 * HOUR)  # Uncertain by now, which is live.
-    assert clocked.agent.request(action, note="Another").superseded_by == edit.id
-    clocked.adapter.report(claim, "accepted")
-    clocked.clock.advance(HOUR - 1)
-    assert clocked.agent.request(action).id == grant.id
-    clocked.clock.advance(1)
-    assert not clocked.agent.request(action).duplicate
+def test_an_unfinished_command_changes_nothing(rules):
+    grant = rules.request()
+    edit = c.ApproveEdit(REVIEWER, TENANT, grant.id, draft(blobs_first=True), grant.fingerprint, 0)
+    assert rules.decide(edit) == (Changes(), c.Unfinished.STORE_BLOBS)
+    consume = c.Consume(ADAPTER, TENANT, grant.id, fingerprint="0" * 64, token_hash=b"token")
+    assert rules.decide(consume) == (Changes(), c.Unfinished.EXAMINE)
 
 
-def test_a_new_key_repeats_an_email_unless_it_asks_to_merge(clocked):
-    action = email()
-    grant = clocked.agent.request(action, key=f"{action.task}-1")
-    assert clocked.agent.request(action, key=f"{action.task}-2", merge=True).id == grant.id
-    assert clocked.agent.request(action, key=f"{action.task}-3").id != grant.id
-    assert clocked.agent.request(action, key=f"{action.task}-2").id == grant.id
+def test_facts_that_cannot_be_read_are_no_refusal(rules):
+    def unreadable(_):
+        raise Unavailable("The disk has gone.")
 
-
-def test_only_a_grant_that_expired_certainly_unsent_frees_its_key(clocked):
-    unsent, doubtful = approved(clocked, key="unsent"), approved(clocked, key="doubtful")
-    clocked.adapter.report(clocked.adapter.consume(doubtful.id, doubtful.action), "uncertain")
-    clocked.reviewer.resolve(doubtful.id, "send_again", claim=1)
-    clocked.clock.advance(15 * MINUTE)
-    assert clocked.agent.request(unsent.action, key="unsent").state is State.PENDING
-    again = clocked.agent.request(doubtful.action, key="doubtful")
-    assert (again.id, again.state, again.possibly_sent) == (doubtful.id, State.EXPIRED, True)
-
-
-def test_a_whole_approval_and_an_edit_go_through_the_same_rule(clocked):
-    action = email(actor="agent")
-    asked = clocked.agent.request(action)
-    whole = clocked.reviewer.approve_action(action)
-    assert (whole.id, whole.duplicate, whole.state) == (asked.id, True, State.APPROVED)
-    clocked.adapter.report(clocked.adapter.consume(whole.id, action), "accepted")
-    assert clocked.reviewer.approve_action(action).state is State.SENT
-
-    other = clocked.agent.request(email())
-    for _ in range(2):
-        edit = clocked.reviewer.approve(other.id, other.fingerprint, edited=action)
-        assert (edit.id, edit.duplicate, edit.state) == (whole.id, True, State.SENT)
-
-
-def test_an_edit_is_not_lost_to_a_grant_that_was_rejected_or_edited(clocked):
-    rejected, replaced = clocked.agent.request(email()), clocked.agent.request(email())
-    clocked.reviewer.reject(rejected.id)
-    clocked.reviewer.approve(replaced.id, replaced.fingerprint, edited=email())
-    for earlier in (rejected, replaced):
-        grant = clocked.agent.request(email())
-        edit = clocked.reviewer.approve(grant.id, grant.fingerprint, edited=earlier.action)
-        assert (edit.state, edit.fingerprint, edit.duplicate) == (State.APPROVED, earlier.fingerprint, False)
-
-
-def test_another_send_is_an_error_and_only_the_mailer_takes_its_grants(gate, clocked):
-    action = email()
-    grant = gate.agent.request(action, key=action.task)
-    for key in (action.task, None):
-        with pytest.raises(Conflict, match="send=False"):
-            gate.agent.request(action, key=key, send=True)
-    gate.reviewer.approve(grant.id, grant.fingerprint)
-    assert gate.agent.wait(approved(gate, send=True).id, 20).state is State.SENT
-    assert state(gate, grant) == "APPROVED"
-    with pytest.raises(NotConfigured, match="no mailer"):
-        clocked.agent.request(action, send=True)
-
-
-def test_a_flood_of_denials_is_coalesced_but_a_new_kind_is_still_audited(clocked):
-    clocked.clock.advance(MINUTE)
-    grant = approved(clocked)
-    for _ in range(300):
-        denial(clocked.adapter, grant, "0" * 64)
-    clocked.reviewer.revoke(grant.id)
-    denial(clocked.adapter, grant)
-    denied = [event for event in events(clocked.reviewer, grant.id) if event["kind"] == "denied"]
-    assert len(denied) < 30 and denied[-1]["reason"] == "REVOKED"
-    assert sum(1 + event.get("coalesced", 0) for event in denied) == 301
+    rules.entry = unreadable
+    with pytest.raises(Unavailable):
+        rules.decide(c.Request(AGENT, TENANT, "", draft()))

@@ -1,0 +1,123 @@
+import asyncio
+import threading
+from contextlib import closing
+
+import pytest
+
+from sendlatch.errors import Busy, LimitExceeded
+from sendlatch_sidecar.core.terms import Limits, Times
+from sendlatch_sidecar.runtime import admission as module
+from sendlatch_sidecar.runtime.admission import SMALL, Admission
+from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.plans import work
+from sendlatch_sidecar.store import open_store
+from tests.support.inprocess import asynchronous
+from tests.support.rules import ADAPTER, AGENT
+
+MIB = 2**20
+
+
+@pytest.mark.parametrize(
+    ("limit", "watch", "refusal"), [("calls_in_flight", False, Busy), ("watches", True, LimitExceeded)]
+)
+def test_each_principal_has_its_own_number_of_calls_and_of_watches(limit, watch, refusal):
+    admission = Admission(Limits(**{limit: 2}))
+    first, _ = admission.admit(AGENT, watch), admission.admit(AGENT, watch)
+    admission.admit(ADAPTER, watch)
+    admission.admit(AGENT, not watch).release()
+    for _ in range(2):
+        with pytest.raises(refusal, match=f"limits.{limit}"):
+            admission.admit(AGENT, watch)
+        first.release()
+        first = admission.admit(AGENT, watch)
+
+
+@pytest.mark.parametrize(("limit", "other"), [("bytes_in_flight", AGENT), ("total_bytes_in_flight", ADAPTER)])
+def test_bytes_fit_up_to_the_limit_and_a_refusal_holds_none(limit, other):
+    admission = Admission(Limits(**{limit: 2 * MIB}))
+    admission.admit(AGENT).hold(MIB)
+    second = admission.admit(other)
+    with pytest.raises(Busy, match=f"limits.{limit}"):
+        second.hold(MIB + 1)
+    second.hold(MIB)
+    assert admission.bytes == 2 * MIB
+
+
+def test_a_lone_call_fits_whatever_its_size_and_small_ones_fit_beside_it():
+    admission = Admission(Limits(bytes_in_flight=MIB, total_bytes_in_flight=MIB))
+    lone = admission.admit(AGENT)
+    lone.hold(5 * MIB)
+    lone.hold(5 * MIB)
+    admission.admit(AGENT).hold(SMALL)
+    assert admission.bytes == 10 * MIB
+    with pytest.raises(Busy):
+        admission.admit(AGENT).hold(SMALL + 1)
+
+
+def test_one_principal_at_its_limit_leaves_room_for_another():
+    admission = Admission(Limits(bytes_in_flight=2 * MIB))
+    for who in (AGENT, AGENT, ADAPTER, ADAPTER):
+        admission.admit(who).hold(MIB)
+    assert admission.bytes == 4 * MIB
+
+
+def test_a_call_may_load_one_email_of_any_size_or_several_within_the_limit():
+    admission = Admission(Limits(action_bytes=100))
+    admission.admit(AGENT).load(101)
+    batch = admission.admit(AGENT)
+    batch.load(50)
+    batch.load(50)
+    with pytest.raises(LimitExceeded, match="action_bytes"):
+        batch.load(1)
+
+
+def test_the_last_user_of_a_ticket_gives_it_back():
+    admission = Admission(Limits())
+    ticket = admission.admit(AGENT)
+    ticket.hold(MIB)
+    ticket.retain()
+    ticket.release()
+    assert (ticket.share.calls, ticket.share.bytes, admission.bytes) == (1, MIB, MIB)
+    ticket.release()
+    assert (ticket.share.calls, ticket.share.bytes, admission.bytes) == (0, 0, 0)
+
+
+def test_only_a_large_refusal_stops_reading_and_only_for_a_moment(monkeypatch):
+    share, now = Admission(Limits()).admit(AGENT).share, 100.0
+    monkeypatch.setattr(module, "time", type("Clock", (), {"monotonic": lambda: now}))
+    share.refused(4 * MIB)
+    share.check_cooled()
+    share.refused(4 * MIB + 1)
+    with pytest.raises(Busy, match="a moment ago"):
+        share.check_cooled()
+    now += 0.5
+    share.check_cooled()
+
+
+@asynchronous
+async def test_a_cancelled_call_keeps_its_share_until_its_thread_ends_and_its_other_work_is_skipped(tmp_path):
+    started, finish, done = threading.Event(), threading.Event(), []
+
+    def slow():
+        started.set()
+        finish.wait(30)
+        done.append("first")
+
+    admission = Admission(Limits(calls_in_flight=1))
+    with closing(open_store(f"sqlite:{tmp_path}/store.db")) as store:
+        engine, ticket = Engine(store, Times(), admission.limits), admission.admit(AGENT)
+        try:
+            ticket.hold(MIB)
+            call = asyncio.create_task(engine.run_all(ticket, [work(slow), work(done.append, "second")]))
+            await asyncio.to_thread(started.wait, 30)
+            call.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await call
+            ticket.release()
+            assert admission.bytes == MIB
+            with pytest.raises(Busy):
+                admission.admit(AGENT)
+        finally:
+            finish.set()
+            await engine.stop()
+    assert (done, admission.bytes, ticket.share.calls) == (["first"], 0, 0)

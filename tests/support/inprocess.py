@@ -1,0 +1,63 @@
+"""The sidecar's parts on the test's own event loop, over a real store that records its transactions."""
+
+import asyncio
+import threading
+from contextlib import asynccontextmanager, closing
+from functools import wraps
+from pathlib import Path
+from types import SimpleNamespace
+
+from sendlatch_sidecar.audit.signer import Signer
+from sendlatch_sidecar.cli.setup import initialise
+from sendlatch_sidecar.config import loading
+from sendlatch_sidecar.gate import Gate
+from sendlatch_sidecar.identity.credentials import Token
+from sendlatch_sidecar.identity.directory import Directory
+from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.shared import SharedState
+from sendlatch_sidecar.store import open_store
+
+
+def asynchronous(test):
+    @wraps(test)
+    def run(**fixtures):
+        asyncio.run(asyncio.wait_for(test(**fixtures), 60))
+
+    return run
+
+
+def record_transactions(store):
+    """A list that gets the thread of each transaction, including those that the store's own methods begin."""
+    threads, begin = [], store.transaction
+
+    def transaction(tenants):
+        threads.append(threading.current_thread())
+        return begin(tenants)
+
+    store.transaction = transaction
+    return threads
+
+
+@asynccontextmanager
+async def bare_gate(folder, wrap=lambda store: store):
+    """A gate with no front end and no background work, so that all that the store sees is the test's doing."""
+    made = initialise(folder)
+    path = Path(made["config"])
+    followed = loading.follow(path)
+    config = followed.current
+    with closing(open_store(config.store)) as real:
+        transactions, store = record_transactions(real), wrap(real)
+        engine = Engine(store, config.times, config.limits)
+        parts = (Directory(followed), engine, SharedState(engine), Signer(store, config.audit))
+        try:
+            yield SimpleNamespace(
+                gate=Gate(config, Policy.follow(config.policy), *parts, "https://review.example"),
+                transactions=transactions,
+                config=path,
+                first_config=await asyncio.to_thread(path.read_text),
+                reload=followed.refresh,
+                **{role: Token(secret) for role, secret in made["tokens"].items()},
+            )
+        finally:
+            await engine.stop()

@@ -1,0 +1,172 @@
+"""The rules alone: `decide` over facts in dicts, with a clock that the test sets.
+
+rules = Rules(Limits(pending=1))
+grant = rules.approve(rules.request("Hello"))
+rules.advance(15 * 60)
+assert rules.denial(grant) == "EXPIRED"
+"""
+
+import hashlib
+import itertools
+from typing import NamedTuple
+
+import pytest
+
+from sendlatch.errors import Denied, SendlatchError
+from sendlatch.v1.gate_pb2 import Resolution
+from sendlatch.v1.grant_pb2 import Outcome
+from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core.principal import SYSTEM, Principal, Role
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.rules import decide
+from sendlatch_sidecar.core.spans import SECOND
+from sendlatch_sidecar.core.states import NAMES, claim_number, duplicate_until
+from sendlatch_sidecar.core.terms import Limits, Times
+from sendlatch_sidecar.core.unit import plausible
+
+TENANT = "default"
+_numbers = itertools.count()
+
+
+def principal(name, role):
+    return Principal(name, (TENANT,), frozenset([role]), actors=("*",))
+
+
+AGENT = principal("agent", Role.AGENT)
+ADAPTER = principal("adapter", Role.ADAPTER)
+REVIEWER = principal("reviewer", Role.REVIEWER)
+SECOND_REVIEWER = principal("second", Role.REVIEWER)
+
+
+def fingerprint(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def draft(text=None, *, send=False, **fields):
+    """Of the email that `text` stands for, or else of a new one. `fields` are a Draft's."""
+    grant_id = f"g{next(_numbers):045x}"
+    text = text or grant_id
+    record = Record(id=grant_id, fingerprint=fingerprint(text), tenant=TENANT, actor=AGENT.name, send=send)
+    usual = {"verdict": c.Verdict(), "content": text.encode(), "search": text, "new_bytes": 2048}
+    return c.Draft(record=record, **usual | fields)
+
+
+class Grant:
+    """A record as a command left it, with its state as a name."""
+
+    def __init__(self, record, duplicate=False):
+        self.record, self.duplicate = record, duplicate
+        self.state, self.claim = NAMES[record.state], claim_number(record)
+
+    def __getattr__(self, name):
+        return getattr(self.record, name)
+
+
+class Claim(NamedTuple):
+    grant_id: str
+    token_hash: bytes
+
+
+class Rules:
+    """One tenant. The methods named for commands give the answer, or raise the refusal."""
+
+    def __init__(self, limits=None, times=None):
+        self.limits, self.times = limits or Limits(), times or Times()
+        self.grants, self.entries, self.events = {}, {}, []
+        self.time = 1_800_000_000 * SECOND
+        #: Microseconds by which the clock is wrong.
+        self.skew = 0
+
+    @property
+    def now(self):
+        return self.time + self.skew
+
+    def advance(self, seconds):
+        self.time += round(seconds * SECOND)
+
+    # The facts that `decide` reads
+
+    def grant(self, grant_id):
+        return self.grants.get(grant_id)
+
+    def entry(self, name):
+        return self.entries.get(name)
+
+    def duplicates(self, wanted):
+        records = map(Record.FromString, self.grants.values())
+        same = sorted(((duplicate_until(r), r.id) for r in records if r.fingerprint == wanted), reverse=True)
+        return [grant_id for until, grant_id in same if until > plausible(self.now)]
+
+    # Any command
+
+    def decide(self, command):
+        """Saves the changes, and gives them with the answer or refusal."""
+        changes, answer = decide(self, command, self.now)
+        self.grants |= {grant_id: record.SerializeToString() for grant_id, record in changes.grants.items()}
+        self.entries |= changes.entries
+        self.events += changes.events
+        return changes, answer
+
+    def run(self, command):
+        _, answer = self.decide(command)
+        if isinstance(answer, SendlatchError):
+            raise answer
+        return Grant(*answer) if isinstance(answer, c.Settled) else answer
+
+    # Each command
+
+    def request(self, text=None, **fields):
+        return self.run(c.Request(AGENT, TENANT, "", draft(text, **fields)))
+
+    def approve(self, grant, ttl=0, by=REVIEWER):
+        return self.run(c.Approve(by, TENANT, grant.id, grant.fingerprint, ttl * SECOND))
+
+    def approve_edit(self, grant, text=None, ttl=0, by=REVIEWER, **fields):
+        return self.run(c.ApproveEdit(by, TENANT, grant.id, draft(text, **fields), grant.fingerprint, ttl * SECOND))
+
+    def approve_whole(self, text=None, ttl=0, by=REVIEWER, **fields):
+        return self.run(c.ApproveWhole(by, TENANT, "", draft(text, **fields), ttl * SECOND))
+
+    def reject(self, grant, reason=""):
+        return self.run(c.Reject(REVIEWER, TENANT, grant.id, reason))
+
+    def revoke(self, grant, reason=""):
+        return self.run(c.Revoke(AGENT, TENANT, grant.id, reason))
+
+    def resolve(self, grant, finding, claim):
+        return self.run(c.Resolve(REVIEWER, TENANT, grant.id, claim, Resolution.Value(f"RESOLUTION_{finding.upper()}")))
+
+    def consume(self, grant, text=None, **fields):
+        """With `text`, the adapter means to send that email. `fields` are a Consume's."""
+        usual = {
+            "fingerprint": fingerprint(text) if text else grant.fingerprint,
+            "token_hash": b"%d" % next(_numbers),
+            "examination": c.Examination(),
+        }
+        command = c.Consume(ADAPTER, TENANT, grant.id, **usual | fields)
+        assert isinstance(self.run(command), c.Claimed)
+        return Claim(grant.id, command.token_hash)
+
+    def report(self, claim, outcome, detail=""):
+        return self.run(c.Report(ADAPTER, TENANT, *claim, Outcome.Value(f"OUTCOME_{outcome.upper()}"), detail))
+
+    # What became of it
+
+    def get(self, grant_id):
+        """As a read through the gate does, this stores what time has done."""
+        return self.run(c.Tick(SYSTEM, TENANT, grant_id))
+
+    def state(self, grant):
+        return self.get(grant.id).state
+
+    def states(self):
+        """Each grant's state and claim number, by id."""
+        return {grant.id: (grant.state, grant.claim) for grant in map(self.get, list(self.grants))}
+
+    def denial(self, grant, text=None, **fields):
+        with pytest.raises(Denied) as caught:
+            self.consume(grant, text, **fields)
+        return caught.value.reason.name
+
+    def history(self, grant):
+        return [event["kind"] for event in self.events if event.get("grant") == grant.id]
