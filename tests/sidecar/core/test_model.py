@@ -231,20 +231,20 @@ class Life(RuleBasedStateMachine):
         self.reached |= {grant.state for grant in self.grants}
 
 
-def test_the_rules_do_what_the_model_does():
+def states_reached(start):
+    """`start` gives a system and its clock. With fewer examples, whether the rarest state is reached is luck."""
     reached = set()
     run_state_machine_as_test(
-        lambda: Life(rules := Rules(), rules, reached), settings=settings(max_examples=200, stateful_step_count=40)
+        lambda: Life(*start(), reached), settings=settings(max_examples=200, stateful_step_count=40)
     )
-    assert len(reached) == 10
+    return reached
+
+
+def test_the_rules_do_what_the_model_does():
+    assert len(states_reached(lambda: (rules := Rules(), rules))) == 10
 
 
 @pytest.mark.slow
 def test_the_gate_does_what_the_model_does(store_url):
-    reached = set()
     with ClockedGate(store_url) as gate:
-        run_state_machine_as_test(
-            lambda: Life(ThroughGate(gate), gate.clock, reached),
-            settings=settings(max_examples=80, stateful_step_count=40),
-        )
-    assert len(reached) == 10
+        assert len(states_reached(lambda: (ThroughGate(gate), gate.clock))) == 10
