@@ -5,7 +5,7 @@ BIN := .venv/bin
 WEB ?= 127.0.0.1:8750
 export PATH := $(CURDIR)/.tools/programs/bin:$(PATH)
 
-.PHONY: run demo test test-slow test-all lint proto proto-check proto-breaking clients clients-check soak bench lock
+.PHONY: run demo test test-slow test-all lint proto proto-check proto-breaking clients clients-check soak bench fuzz lock
 
 run: .venv/.sidecar
 	@test -f .local/sendlatch.toml || $(BIN)/sendlatch init .local --save-tokens
@@ -34,6 +34,10 @@ lint: .venv/.dev
 
 soak: .venv/.dev
 	$(BIN)/python -m tests.faults.soak $(ARGS)
+
+fuzz: .venv/.dev
+	$(BIN)/python -m tests.fuzz html $(ARGS)
+	$(BIN)/python -m tests.fuzz eml $(ARGS)
 
 bench: .venv/.dev
 	@$(BIN)/python -m tests.bench $(ARGS)

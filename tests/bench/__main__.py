@@ -83,6 +83,9 @@ class Bench:
                     yield f"{name}_{mode}", partial(self.load, mode, of(gate), callers=64, calls=4000)
         yield "full_reads", partial(wide.reads, gates["full"])
 
+    def bodies(self, stack):
+        yield "bodies", partial(probes.bodies, stack.enter_context(sidecar()))
+
     def footprint(self, stack):
         yield "mb5", partial(probes.attachment, 5)
         yield "mb25", partial(probes.attachment, 25)
@@ -112,7 +115,7 @@ def judged(row, taken):
 
 
 def main():
-    groups = ["peers", "lives", "million", "footprint", "wake"]
+    groups = ["peers", "lives", "million", "bodies", "footprint", "wake"]
     parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)

@@ -6,8 +6,10 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -16,6 +18,7 @@ from sendlatch import Attachment, State
 from tests.bench.lives import email
 from tests.bench.servers import sidecar
 from tests.support import approved, batch, eventually, memory
+from tests.support.newsletter import newsletter
 from tests.support.smtp import ScriptedSmtp
 
 
@@ -43,6 +46,18 @@ def inbox(gate):
     with signed_in(gate) as http:
         assert http.get("/").text.count("data-row") == 50
         return {"ms": milliseconds(lambda: http.get("/").raise_for_status(), 30)}
+
+
+def bodies(gate):
+    """One caller's Request. Each email differs from the last, so that no cache of whole bodies answers."""
+    html = newsletter(75_000)
+
+    def request(**body):
+        return milliseconds(partial(gate.agent.request, email(**body)))
+
+    pairs = [(request(), request(text="", html=html.replace("Project", uuid.uuid4().hex[:7]))) for _ in range(60)]
+    text_ms, html_ms = map(statistics.median, zip(*pairs, strict=True))
+    return {"text_ms": text_ms, "html_ms": html_ms}
 
 
 def attachment(megabytes):

@@ -27,6 +27,7 @@ ROWS = [
     Row("Consume, empty / a million stored", "empty_consume.rate", "full_consume.rate", most=1.25),
     Row("Request, empty / a million stored", "empty_request.rate", "full_request.rate", most=1.25),
     Row("Inbox, a million stored / empty", "full_inbox.ms", "empty_inbox.ms", most=1.25),
+    Row("Request with 75 KB of HTML / with 2 KB of text", "bodies.html_ms", "bodies.text_ms", most=4),
     Row("25 MB / 5 MB, time per MB", "mb25.ms_per_mb", "mb5.ms_per_mb", most=1.25),
     Row("25 MB, peak above idle / size", "mb25.peak", most=5),
     Row("25 MB, slowest small Consume meanwhile, ms", "mb25.slowest_small_ms"),

@@ -1,6 +1,5 @@
 import inspect
 import re
-import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -134,20 +133,6 @@ def test_the_corpus_is_quiet():
             count += 1
     print(count, found)
     assert count > 40 and found.total() <= 0.1 * count
-
-
-@pytest.mark.parametrize(
-    "piece",
-    ["<div>", "<a ", "<a href=x>a", "<style>", "a.", "{{", "<!--", "</", "&#", "url( ", "\u200d", "<p style='/*", "a@"],
-)
-@pytest.mark.parametrize("repeat_start", [True, False])
-@pytest.mark.slow
-def test_hostile_markup_takes_no_longer_than_its_length(piece, repeat_start):
-    """Quadratic work on a megabyte would take many minutes."""
-    body = piece * (900_000 // len(piece)) if repeat_start else piece + piece[-1] * 900_000
-    started = time.process_time()
-    loud(email(text=body, html=body))
-    assert time.process_time() - started < 30
 
 
 def test_unseen_characters_are_written_out():
