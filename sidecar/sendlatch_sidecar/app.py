@@ -17,7 +17,8 @@ from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
-from sendlatch_sidecar.store.interface import RESTORED, Store
+from sendlatch_sidecar.store.interface import RESTORED, Store, word_index
+from sendlatch_sidecar.workers.indexer import Indexer
 from sendlatch_sidecar.workers.maintenance import Maintenance
 from sendlatch_sidecar.workers.recovery import recover
 from sendlatch_sidecar.workers.schedule import every
@@ -84,6 +85,8 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         for mailer in mailers:
             mailer.start()
         jobs = [*maintenance.jobs(), every(0.25, refresh), *(every(1, notifier.run) for notifier in notifiers)]
+        if index := word_index(store):
+            jobs.append(every(1, Indexer(index, engine, shared).run))
         tasks = [asyncio.ensure_future(job) for job in jobs]
         try:
             yield Serving(target, public_url)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from tests.bench.wide import SEARCHES
+
 
 class Row(NamedTuple):
     label: str
@@ -28,6 +30,10 @@ ROWS = [
     Row("Request, empty / a million stored", "empty_request.rate", "full_request.rate", most=1.25),
     Row("Inbox, a million stored / empty", "full_inbox.ms", "empty_inbox.ms", most=1.25),
     Row("Request with 75 KB of HTML / with 2 KB of text", "bodies.html_ms", "bodies.text_ms", most=4),
+    *(
+        Row(f"Search, a million stored, {name.replace('_', ' ')}, ms", f"full_reads.search_{name}_ms", most=100)
+        for name in SEARCHES
+    ),
     Row("25 MB / 5 MB, time per MB", "mb25.ms_per_mb", "mb5.ms_per_mb", most=1.25),
     Row("25 MB, peak above idle / size", "mb25.peak", most=5),
     Row("25 MB, slowest small Consume meanwhile, ms", "mb25.slowest_small_ms"),

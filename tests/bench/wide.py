@@ -84,6 +84,21 @@ def by_count(gate, http, count):
     return found
 
 
+#: For the words that seed.py plants.
+SEARCHES = {
+    "common": {"search": "all green this week"},
+    "rare": {"search": "order77x"},
+    "miss": {"search": "no such words"},
+    "short": {"search": "g"},
+    "address": {"search": "Bot <user77@customer.example>"},
+    "old": {"search": "earliest"},
+    "never_together": {"search": "odd even"},
+    "state": {"search": "green", "states": ["sent"]},
+    "rare_state": {"search": "green", "states": ["failed"]},
+    "actor": {"search": "green", "actor": "newcomer"},
+}
+
+
 def reads(gate):
     """Reads that could grow with the store."""
     grant, list_ = approved(gate, email()), gate.reviewer.list
@@ -91,7 +106,10 @@ def reads(gate):
         "list_ms": milliseconds(lambda: list_(limit=100)),
         "list_task_ms": milliseconds(lambda: list_(task="task-0", limit=100)[99]),
         "list_actor_ms": milliseconds(lambda: list_(actor="newcomer", limit=100)),
-        "search_miss_ms": milliseconds(lambda: list_(search="no such words", limit=100)),
+        **{
+            f"search_{name}_ms": milliseconds(lambda asked=asked: list_(**asked, limit=100))
+            for name, asked in SEARCHES.items()
+        },
         "history_ms": milliseconds(lambda: gate.reviewer.call(audit_pb2.ListEventsRequest(grant_id=grant.id))),
         "receipt_ms": milliseconds(lambda: gate.reviewer.call(audit_pb2.GetReceiptRequest(grant_id=grant.id))),
     }

@@ -189,6 +189,17 @@ def test_search_finds_by_subject_name_and_filename_but_not_what_was_purged(upgra
         assert {grant.id for grant in upgraded.reviewer.list(search=words)} == {upgraded.ids[name] for name in names}
 
 
+def test_the_releases_grants_come_to_be_found_by_body_and_message_id(upgraded):
+    def found(words):
+        return {grant.id for grant in upgraded.reviewer.list(search=words)}
+
+    for name, said in upgraded.said.items():
+        if not said["purged"]:
+            words = " ".join([*upgraded.email(name).text.split()[-5:], said["message_id"]])
+            assert eventually(lambda words=words: found(words)) == {said["id"]}
+    assert found(upgraded.said["purged"]["message_id"]) == set()
+
+
 def test_a_reviewer_stays_signed_in(upgraded):
     url = f"{upgraded.url}/grants/{upgraded.ids['sent']}"
     with httpx.Client(trust_env=False) as browser:

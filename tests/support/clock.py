@@ -31,6 +31,10 @@ class Clock(Wrapped):
     #: Microseconds by which the clock is wrong.
     skew = 0
 
+    @property
+    def word_index(self):
+        return self.store.word_index
+
     def now(self):
         return self.time + self.skew
 

@@ -879,7 +879,9 @@ class ListRequest(google.protobuf.message.Message):
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
     search: builtins.str
-    """Text to find in the subject, addresses, names, filenames, task, actor, id or fingerprint."""
+    """Words, or their starts, to find in the subject, bodies, addresses, names, filenames, task, actor, id,
+    fingerprint or Message-ID. All must be found. Case and accents are ignored, and nothing is syntax.
+    """
     page_size: builtins.int
     """100 by default, 1,000 at most."""
     page_token: builtins.str

@@ -65,7 +65,7 @@ def list_(
     task: Task = "",
     actor: Actor = "",
     tenant: TenantName = "",
-    search: Annotated[str, typer.Option(help="Text in the subject, addresses or filenames.")] = "",
+    search: Annotated[str, typer.Option(help="Words in the subject, bodies, addresses, filenames or ids.")] = "",
     limit: Annotated[int, typer.Option(min=0, help="At most this many; 0 for all.")] = 100,
     as_json: AsJson = False,
 ) -> None:

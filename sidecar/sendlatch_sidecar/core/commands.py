@@ -36,9 +36,11 @@ class Draft:
     #: Everything about the grant that does not depend on the store or the time.
     record: Record
     verdict: Verdict
-    #: A serialized Content, and the words that a search looks through.
+    #: A serialized Content, and its fields as text to search.
     content: bytes
     search: str
+    #: For a store that has a word index: the words of those fields and of the bodies.
+    words: str | None = None
     #: The blobs that `content` names, and that are not held for this grant yet.
     blobs: Mapping[str, memoryview] = field(default_factory=dict)
     #: Whether they are too large to be saved in the grant's own transaction.

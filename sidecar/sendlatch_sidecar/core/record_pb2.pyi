@@ -87,7 +87,7 @@ class Record(google.protobuf.message.Message):
     def attempts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Attempt]: ...
     @property
     def marks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """The entries to set once it is sent; see history.py."""
+        """The entries to set once it is sent; see screening/history.py."""
 
     @property
     def denials(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:

@@ -34,10 +34,15 @@ def split(chunks: Iterable[bytes]) -> tuple[Content, dict[str, memoryview]]:
 
 
 def load(store: Store, ticket: Ticket, record: Record) -> bytes:
-    """Blocks to read a grant's canonical bytes, and checks them against its fingerprint."""
+    """As `read`, within the caller's limits."""
     if record.purged:
         raise NotFound(f"Retention has removed the content of grant {record.id}.")
     ticket.load(record.summary.size)
+    return read(store, record)
+
+
+def read(store: Store, record: Record) -> bytes:
+    """Blocks to read a grant's canonical bytes, and checks them against its fingerprint."""
     pieces = Content.FromString(store.content(record.id) or b"").pieces
     parts = [(store.blob(record.tenant, piece.blob) or b"") if piece.blob else piece.data for piece in pieces]
     if canonical.digest(parts) != record.fingerprint:

@@ -14,15 +14,17 @@ from sendlatch.v1.grant_pb2 import Summary
 from sendlatch_sidecar.config.schema import Config, Tenant
 from sendlatch_sidecar.core.commands import Draft
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.gate import content, searching
 from sendlatch_sidecar.policy import Policy
-from sendlatch_sidecar.screening import validation
+from sendlatch_sidecar.screening import search, validation
 from sendlatch_sidecar.screening.screen import Screened, screen
-from sendlatch_sidecar.store.interface import Store, max_saved_blob_bytes
+from sendlatch_sidecar.store.interface import Store, max_saved_blob_bytes, word_index
 
 _MAX_NOTE_CHARACTERS = 4000
 # About what a grant's rows, indexes and events take besides its email.
 _OVERHEAD = 2048
+# About what a word takes with its terms and their index.
+_BYTES_AN_INDEXED_CHARACTER = 8
 
 
 def prepare(request: RequestRequest, config: Config, policy: Policy, store: Store) -> Draft:
@@ -37,16 +39,19 @@ def prepare(request: RequestRequest, config: Config, policy: Policy, store: Stor
 
     record = _record(request, screened)
     pieces, blobs = content.split(screened.chunks)
-    stored, search = pieces.SerializeToString(), _search_words(record, action)
+    stored, fields = pieces.SerializeToString(), searching.fields(record, action)
+    words = search.words(fields, screened.reading.words) if word_index(store) else None
+    searchable = len(fields) + _BYTES_AN_INDEXED_CHARACTER * len(words or "")
     missing = store.missing_blobs(action.tenant, blobs) if blobs else ()
     return Draft(
         record=record,
         verdict=policy.verdict(action, (flag.kind for flag in screened.flags), screened.reading),
         content=stored,
-        search=search,
+        search=fields,
+        words=words,
         blobs=blobs,
         blobs_first=sum(map(len, blobs.values())) > max_saved_blob_bytes(store),
-        new_bytes=_OVERHEAD + len(stored) + len(search) + record.ByteSize() + sum(len(blobs[name]) for name in missing),
+        new_bytes=_OVERHEAD + len(stored) + searchable + record.ByteSize() + sum(len(blobs[name]) for name in missing),
         key=request.key,
         merge=request.merge,
         tool=(action.tool.name, action.tool.version) if action.tool.name or action.tool.version else None,
@@ -78,13 +83,6 @@ def _record(request: RequestRequest, screened: Screened) -> Record:
             size=screened.size,
         ),
     )
-
-
-def _search_words(record: Record, action: EmailAction) -> str:
-    people = (action.sender, *action.to, *action.cc, *action.bcc)
-    words = [record.id, record.fingerprint, action.task, action.actor, action.subject]
-    words += [f"{box.name} {box.address}" for box in people] + [file.filename for file in action.attachments]
-    return "\n".join(words).casefold()
 
 
 def new_grant_id() -> str:

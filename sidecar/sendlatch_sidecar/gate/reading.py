@@ -11,7 +11,7 @@ from sendlatch_sidecar.core.commands import Tick
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.rules import key_entry, no_such_grant
-from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.gate import content, searching
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import is_grant_id, matches, queries
 from sendlatch_sidecar.gate.view import view
@@ -34,9 +34,15 @@ class Reading:
         record = yield from self.record(call, grant_id)
         response = pb.GetResponse(grant=self.view(record))
         if not (message.omit_action or record.purged):
-            yield from work(
-                lambda: response.grant.action.ParseFromString(content.load(self.store, call.ticket, record))
-            )
+            try:
+                yield from work(
+                    lambda: response.grant.action.ParseFromString(content.load(self.store, call.ticket, record))
+                )
+            except SendlatchError:
+                # Retention may have taken the email since the record was read.
+                if not (record := (yield from self.record(call, grant_id))).purged:
+                    raise
+                return pb.GetResponse(grant=self.view(record))
         return response
 
     def show(self, call: Call, grant_id: str) -> Plan[Grant]:
@@ -57,7 +63,6 @@ class Reading:
         wanted = [
             replace(
                 query,
-                search=message.search.strip().casefold(),
                 before=message.page_token,
                 except_tasks=(except_tasks or {}).get(query.tenant, ()),
             )
@@ -66,7 +71,8 @@ class Reading:
         response = pb.ListResponse()
 
         def find() -> list[GrantRow]:
-            rows = sorted((row for query in wanted for row in self.store.find(query, size + 1)), reverse=True)
+            found = (searching.find(self.store, query, message.search, size + 1) for query in wanted)
+            rows = sorted((row for some in found for row in some), reverse=True)
             if len(rows) > size:
                 response.next_page_token = rows[size - 1].id
             return rows[:size]

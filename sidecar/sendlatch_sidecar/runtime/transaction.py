@@ -103,6 +103,8 @@ class _Facts:
             self._entries[name] = writes.entries[tenant, name] = value
         if draft := changes.created:
             writes.contents.append(ContentRow(draft.record.id, draft.content, draft.search))
+            if draft.words is not None:
+                writes.words[draft.record.id] = draft.words
             writes.blobs += [BlobRow(tenant, name, bytes(data), draft.record.id) for name, data in draft.blobs.items()]
             self._duplicates.get(draft.record.fingerprint, []).insert(0, draft.record.id)
         if changes.purged:

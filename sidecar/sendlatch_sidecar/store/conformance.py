@@ -21,8 +21,10 @@ from sendlatch_sidecar.store.interface import (
     Head,
     Query,
     Store,
+    WordIndex,
     Writes,
     max_saved_blob_bytes,
+    word_index,
 )
 
 Connect = Callable[[], Store]
@@ -51,6 +53,28 @@ def _everything() -> Writes:
 
 def _contents(store: Store) -> tuple[object, ...]:
     return store.heads(), store.grants(["a"]), store.events("t", 0, 9), store.entries("t", ["key"]), store.content("a")
+
+
+def _word_index(store: Store) -> WordIndex:
+    return word_index(store) or pytest.skip("this store has no word index")
+
+
+def _save_words(store: Store, words: dict[str, str], *grants: GrantRow) -> None:
+    """A grant is made for each id that has none."""
+    rows = {grant_id: _grant(grant_id) for grant_id in words} | {grant.id: grant for grant in grants}
+    _save(store, *rows.values(), contents=[ContentRow(grant_id, b"", "fields") for grant_id in rows], words=words)
+
+
+def _while_indexing(index: WordIndex, read: Callable[[GrantRow], str] = lambda _: "") -> Iterator[None]:
+    """Stops before the first write and after the last."""
+    yield
+    while index.backlog():
+        index.prepare(read)()
+    yield
+
+
+def _found(index: WordIndex, *phrases: str, limit: int = 9, search: str = "absent", **fields: Any) -> list[str]:
+    return [row.id for row in index.find(Query("t", search=search, **fields), phrases, limit)]
 
 
 class StoreConformance:
@@ -150,6 +174,60 @@ class StoreConformance:
             assert getattr(store.oldest(query), "id", "") == ids[-1:]
         assert [row.id for row in store.find(Query("t"), 2)] == ["c", "b"]
         assert store.tasks(Query("t"), 9) == [("x", 2, "b")]
+
+    def test_every_phrase_must_start_at_a_word_whether_indexed_yet_or_not(self, store: Store) -> None:
+        index, long = _word_index(store), "0123456789" * 4
+        _save_words(store, {"a": f" zoe. acme. example or {long}", "b": " acme zoe. other. example 見. 積"})
+        expected = {
+            ("z",): "ba",
+            ("exam", "acme"): "ba",
+            ("zoe. ac",): "a",
+            ("zo. acme",): "",
+            ("zoe. acme. example", "or"): "a",
+            ("見. 積",): "b",
+            ("cme",): "",
+            ("zoe", "missing"): "",
+            (long[:7],): "a",
+            (long,): "a",
+            (long[:-1] + "x",): "",
+        }
+        for _ in _while_indexing(index):
+            assert {phrases: "".join(_found(index, *phrases)) for phrases in expected} == expected
+
+    def test_a_search_by_words_keeps_to_the_query(self, store: Store) -> None:
+        index = _word_index(store)
+        grants = [_grant("a", actor="bot_1", task="x"), _grant("b", actor="botX1", state=2), _grant("d", tenant="u")]
+        _save_words(store, dict.fromkeys("abcd", " word"), *grants)
+        expected: list[tuple[str, dict[str, Any]]] = [
+            ("cba", {}),
+            ("cb", {"limit": 2}),
+            ("ba", {"before": "c"}),
+            ("ba", {"actors": ["bot?1"]}),
+            ("ca", {"actors": ["bot_*", "*t"]}),
+            ("b", {"actor": "botX1"}),
+            ("", {"actor": "bot"}),
+            ("a", {"task": "x"}),
+            ("cb", {"except_tasks": ["x"]}),
+            ("b", {"states": [2, 3]}),
+        ]
+        for _ in _while_indexing(index):
+            assert [("".join(_found(index, "word", **fields)), fields) for _, fields in expected] == expected
+
+    def test_a_grant_saved_without_words_is_found_by_its_fields_until_it_has_been_read(self, store: Store) -> None:
+        index = _word_index(store)
+        _save_words(store, {}, _grant("a"))
+        steps = _while_indexing(index, lambda row: f" body {row.id}")
+        assert [(_found(index, "x", search="ield"), _found(index, "body")) for _ in steps] == [(["a"], []), ([], ["a"])]
+
+    def test_a_late_or_repeated_write_brings_no_purged_words_back(self, store: Store) -> None:
+        index = _word_index(store)
+        _save_words(store, dict.fromkeys("abc", " word"), _grant("d"))
+        write = index.prepare(lambda _: " word")
+        _save(store, purged=["a", "d"])
+        write()
+        write()
+        _save(store, purged=["b"])
+        assert (_found(index, "word"), index.backlog()) == (["c"], 0)
 
     def test_only_grants_whose_time_has_come_are_due(self, store: Store) -> None:
         _save(store, _grant("past", due_at=store.now()), _grant("later", due_at=store.now() + _HOUR), _grant("never"))

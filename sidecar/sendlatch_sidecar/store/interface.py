@@ -4,7 +4,7 @@ Methods block, and are called from several threads. Each raises `Unavailable` wh
 do it now, and must work again unaided once the fault has passed. Times are microseconds since the epoch.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -65,6 +65,8 @@ class Writes:
     contents: list[ContentRow] = field(default_factory=list)
     #: Empty unless the store has `max_saved_blob_bytes`.
     blobs: list[BlobRow] = field(default_factory=list)
+    #: By id, for grants in `contents`. Empty unless the store has a `word_index`.
+    words: dict[str, str] = field(default_factory=dict)
     #: Grants whose content is to be deleted.
     purged: list[str] = field(default_factory=list)
 
@@ -174,6 +176,37 @@ class Store(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+class WordIndex(Protocol):
+    """Finds grants by their words, from the commit that saves those until the one that purges the content.
+
+    Words are letters, digits and pictures, with a space before each. A full stop joins one to the next, as in
+    " ask zoe. acme. example". A grant has at most 65,536 characters of them.
+    """
+
+    def find(self, query: Query, phrases: Sequence[str], limit: int) -> list[GrantRow]:
+        """As `Store.find`, for grants whose words hold every phrase after a space. There is at least one.
+
+        `query.search` applies only to grants that have content but no words yet, in place of the phrases.
+        """
+
+    def backlog(self) -> int:
+        """About how many grants slow a search until they are indexed. Zero only when there is nothing to prepare."""
+
+    def prepare(self, read: Callable[[GrantRow], str]) -> Callable[[], None]:
+        """Works on a part of the backlog without writing, and gives the short write that finishes it.
+
+        `read` gives the words of a grant that was saved without. The write may come late, twice or never.
+        """
+
+
+def word_index(store: Store) -> WordIndex | None:
+    """A class with this property searches bodies too. Any other is searched by `Query.search`.
+
+    It is not inherited, since a subclass or wrapper may keep emails encrypted, or elsewhere.
+    """
+    return getattr(store, "word_index", None) if "word_index" in vars(type(store)) else None
 
 
 def max_saved_blob_bytes(store: Store) -> int:

@@ -1,17 +1,18 @@
 """The store for a fleet. It keeps no session state, so it works behind PgBouncer in transaction mode."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import psycopg
 from psycopg import sql as composed
 from psycopg.conninfo import conninfo_to_dict
 
 from sendlatch.errors import Invalid, NotConfigured
-from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, SqlStore
+from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, Connection, SqlStore
+from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordIndex
 
 _DEFAULTS = {
     "application_name": "sendlatch",
@@ -37,6 +38,19 @@ _CHANNEL = "sendlatch"
 _SCHEMA_LOCK = int.from_bytes(b"sendlat")
 _ARRAYS: dict[type, str] = {bytes: "bytea[]", str: "text[]"}
 _POLL = 0.025
+_WORD_INDEX = [
+    *TABLES,
+    "CREATE TABLE indexed_terms (grant_id {name} PRIMARY KEY, terms TSVECTOR NOT NULL)",
+    # Digests do not compress, and statistics would keep those of purged emails.
+    "ALTER TABLE indexed_terms ALTER terms SET STORAGE EXTERNAL, ALTER terms SET STATISTICS 0",
+    "CREATE INDEX full_text ON indexed_terms USING gin (terms)",
+    """CREATE FUNCTION on_save() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        INSERT INTO unindexed SELECT grant_id FROM saved; RETURN NULL; END $$""",
+    "CREATE TRIGGER on_save AFTER INSERT ON searches REFERENCING NEW TABLE AS saved EXECUTE FUNCTION on_save()",
+    f"CREATE FUNCTION on_purge() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {ON_PURGE} RETURN NULL; END $$",
+    "CREATE TRIGGER on_purge AFTER DELETE ON searches FOR EACH ROW EXECUTE FUNCTION on_purge()",
+    START.format("replace(gen_random_uuid()::text, '-', '')"),
+]
 
 
 @lru_cache(256)
@@ -90,9 +104,29 @@ class PostgresConnection:
         self.raw.close()
 
 
+class PostgresWordIndex(SqlWordIndex):
+    keeping = "FOR KEY SHARE SKIP LOCKED"
+
+    def insert(self, db: Connection, rows: Sequence[tuple[str, str]]) -> None:
+        # A cast takes the terms as they are, with no parser or dictionary.
+        sql = "SELECT id, terms::tsvector FROM unnest(%b::text[], %b::text[]) AS lot (id, terms)"
+        db.run(f"INSERT INTO indexed_terms {sql}", [list(column) for column in zip(*rows, strict=True)])
+        db.run("SELECT gin_clean_pending_list('full_text')")  # Or every search would read that list.
+
+    def having(self, db: Connection, needed: Sequence[Sequence[str]], limit: int) -> list[str]:
+        match = " & ".join(f"({' | '.join(terms)})" for terms in needed)
+        db.run("BEGIN")
+        # The planner does not count the cost of fetching each row's terms, and would often read them all.
+        db.run("SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)")
+        rows = db.run("SELECT grant_id FROM indexed_terms WHERE terms @@ ?::tsquery LIMIT ?", (match, limit))
+        db.run("COMMIT")
+        return [grant_id for (grant_id,) in rows]
+
+
 class PostgresStore(SqlStore):
     faults = psycopg.Error
     max_saved_blob_bytes = MAX_SAVED_BLOB_BYTES
+    own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
 
     def __init__(self, url: str) -> None:
         super().__init__()
@@ -116,6 +150,10 @@ class PostgresStore(SqlStore):
             self.migrate(db, version, name='TEXT COLLATE "C" NOT NULL', bytes="BYTEA NOT NULL", narrow="")
             db.run("UPDATE sendlatch_schema SET version = ? WHERE version < ?", (len(MIGRATIONS),) * 2)
             db.run("COMMIT")
+
+    @property
+    def word_index(self) -> PostgresWordIndex:
+        return PostgresWordIndex(self)
 
     def connect(self) -> PostgresConnection:
         return PostgresConnection(self._options)

@@ -38,6 +38,7 @@ MIGRATIONS = [
         PRIMARY KEY (tenant, name, grant_id), FOREIGN KEY (tenant, name) REFERENCES blobs) {narrow};
     CREATE TABLE notes (name {name} PRIMARY KEY, value TEXT NOT NULL, expires_at BIGINT NOT NULL) {narrow}
     """,
+    "",  # The word index, which is all in the dialects' `own_migrations`.
 ]
 
 _GRANT = ", ".join(GrantRow._fields)
@@ -71,11 +72,13 @@ class Connection(Protocol):
 
 class SqlStore(ABC):
     faults: ClassVar[type[Exception]]
+    #: Statements that only this database needs, by the version that they lead to.
+    own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {}
 
     def __init__(self) -> None:
         self._writer: queue.LifoQueue[Connection | None] = queue.LifoQueue()
         self._readers: queue.LifoQueue[Connection | None] = queue.LifoQueue()
-        self._searching = threading.Lock()
+        self.searching = threading.Lock()
         self._swept_to = _FIRST_HOLD
         self._writer.put(None)
         for _ in range(_READERS):
@@ -106,11 +109,11 @@ class SqlStore(ABC):
         finally:
             pool.put(db)
 
-    def _reading(self) -> AbstractContextManager[Connection]:
+    def reading(self) -> AbstractContextManager[Connection]:
         return self._borrow(self._readers)
 
     def _read(self, sql: str, *parameters: Any) -> list[Any]:
-        with self._reading() as db:
+        with self.reading() as db:
             return db.run(sql, parameters)
 
     @contextmanager
@@ -124,12 +127,12 @@ class SqlStore(ABC):
     def migrate(self, db: Connection, version: int, **types: str) -> None:
         """Brings the schema up to date. The caller holds a lock, and records the new version."""
         refuse_newer(version)
-        for migration in MIGRATIONS[version:]:
-            for statement in migration.format(**types).split(";"):
-                db.run(statement)
+        for reached, migration in enumerate(MIGRATIONS[version:], version + 1):
+            for statement in filter(None, [*migration.split(";"), *self.own_migrations.get(reached, ())]):
+                db.run(statement.format(**types))
 
     def now(self) -> int:
-        with self._reading() as db:
+        with self.reading() as db:
             return db.now()
 
     def heads(self) -> dict[str, Head]:
@@ -137,58 +140,58 @@ class SqlStore(ABC):
         return {tenant: Head(seq, hash) for tenant, seq, hash in rows}
 
     def grants(self, ids: Collection[str]) -> list[GrantRow]:
-        with self._reading() as db:
+        with self.reading() as db:
             return _grants(db, ids)
 
     def entries(self, tenant: str, names: Collection[str]) -> dict[str, bytes]:
-        with self._reading() as db:
+        with self.reading() as db:
             return _entries(db, tenant, names)
 
     def find(self, query: Query, limit: int) -> list[GrantRow]:
         # One ordered walk of the index for each state, merged, so the cost follows the page and not the store.
-        walks = [_where(replace(query, states=[state])) for state in query.states or _STATES]
+        walks = [where(replace(query, states=[state])) for state in query.states or _STATES]
         if query.task or (query.actor and not query.states):
-            walks = [_where(query)]
+            walks = [where(query)]
         union = " UNION ALL ".join(
-            f"SELECT id FROM (SELECT id FROM grants WHERE {where} ORDER BY id DESC LIMIT {limit:d}) AS walk"
-            for where, _ in walks
+            f"SELECT id FROM (SELECT id FROM grants WHERE {conditions} ORDER BY id DESC LIMIT {limit:d}) AS walk"
+            for conditions, _ in walks
         )
         sql = f"SELECT {_GRANT} FROM grants WHERE id IN ({union} ORDER BY id DESC LIMIT {limit:d}) ORDER BY id DESC"
         # A search may read the whole store, so they go one at a time and leave a connection for the rest.
-        with self._searching if query.search else nullcontext():
+        with self.searching if query.search else nullcontext():
             return list(map(GrantRow._make, self._read(sql, *(value for _, values in walks for value in values))))
 
     def count(self, query: Query) -> int:
-        where, values = _where(query)
-        return int(self._read(f"SELECT count(*) FROM grants WHERE {where}", *values)[0][0])
+        conditions, values = where(query)
+        return int(self._read(f"SELECT count(*) FROM grants WHERE {conditions}", *values)[0][0])
 
     def tasks(self, query: Query, limit: int) -> list[tuple[str, int, str]]:
-        where, values = _where(query)
+        conditions, values = where(query)
         # The concatenation keeps the planner on the index of states, and off that of every task there ever was.
-        named = f"SELECT task || '' AS name, count(*), max(id) FROM grants WHERE {where} AND task || '' != ''"
+        named = f"SELECT task || '' AS name, count(*), max(id) FROM grants WHERE {conditions} AND task || '' != ''"
         return self._read(f"{named} GROUP BY name HAVING count(*) > 1 ORDER BY 3 DESC LIMIT ?", *values, limit)
 
     def oldest(self, query: Query) -> GrantRow | None:
-        where, values = _where(query)
-        rows = self._read(f"SELECT {_GRANT} FROM grants WHERE {where} ORDER BY id LIMIT 1", *values)
+        conditions, values = where(query)
+        rows = self._read(f"SELECT {_GRANT} FROM grants WHERE {conditions} ORDER BY id LIMIT 1", *values)
         return GrantRow._make(rows[0]) if rows else None
 
     def due(self, limit: int) -> list[GrantRow]:
-        with self._reading() as db:
+        with self.reading() as db:
             rows = db.run(f"SELECT {_GRANT} FROM grants WHERE due_at <= ? ORDER BY due_at LIMIT ?", (db.now(), limit))
         return list(map(GrantRow._make, rows))
 
     def events(self, tenant: str, after: int, limit: int, grant_id: str = "") -> list[EventRow]:
         # The concatenation keeps the planner from walking the tenant's whole chain for one grant.
-        where = "tenant || '' = ? AND grant_id = ?" if grant_id else "tenant = ?"
-        sql = f"SELECT tenant, seq, grant_id, line FROM events WHERE {where} AND seq > ? ORDER BY seq LIMIT ?"
+        conditions = "tenant || '' = ? AND grant_id = ?" if grant_id else "tenant = ?"
+        sql = f"SELECT tenant, seq, grant_id, line FROM events WHERE {conditions} AND seq > ? ORDER BY seq LIMIT ?"
         return list(map(EventRow._make, self._read(sql, tenant, *filter(None, [grant_id]), after, limit)))
 
     def content(self, grant_id: str) -> bytes | None:
         return _first(self._read("SELECT content FROM contents WHERE grant_id = ?", grant_id))
 
     def missing_blobs(self, tenant: str, names: Collection[str]) -> set[str]:
-        with self._reading() as db:
+        with self.reading() as db:
             return _missing_blobs(db, tenant, names)
 
     def put_blob(self, tenant: str, name: str, data: memoryview, grant_id: str) -> None:
@@ -220,7 +223,7 @@ class SqlStore(ABC):
             txn.db.run(_PUT_NOTE, (name, value, txn.now + lifetime))
 
     def note(self, name: str) -> str | None:
-        with self._reading() as db:
+        with self.reading() as db:
             return _first(db.run("SELECT value FROM notes WHERE name = ? AND expires_at > ?", (name, db.now())))
 
     def take_note(self, name: str) -> str | None:
@@ -282,6 +285,7 @@ class SqlTransaction:
             ("contents", ("grant_id", "content"), [(row.grant_id, row.content) for row in writes.contents], ""),
             # Apart from the contents, so that a search reads no bodies.
             ("searches", ("grant_id", "search"), [(row.grant_id, row.search) for row in writes.contents], ""),
+            ("words", ("grant_id", "words"), list(writes.words.items()), ""),
             ("events", EventRow._fields, writes.events, ""),
             (
                 "entries",
@@ -341,7 +345,7 @@ def _missing_blobs(db: Connection, tenant: str, names: Collection[str]) -> set[s
     return set(names) - {name for (name,) in rows}
 
 
-def _where(query: Query) -> tuple[str, list[Any]]:
+def where(query: Query) -> tuple[str, list[Any]]:
     content = "EXISTS (SELECT 1 FROM searches WHERE grant_id = grants.id{})"
     patterns = [_literal(actor).replace("*", "%").replace("?", "_") for actor in query.actors]
     conditions: list[tuple[str, Sequence[Any]]] = [
@@ -353,13 +357,18 @@ def _where(query: Query) -> tuple[str, list[Any]]:
         (f"task NOT IN ({', '.join('?' * len(query.except_tasks))})", query.except_tasks),
         (f"state IN ({', '.join('?' * len(query.states))})", query.states),
         ("id < ?", query.before and [query.before]),
-        (content.format(r" AND search LIKE ? ESCAPE '\'"), query.search and [f"%{_literal(query.search)}%"]),
+        (content.format(r" AND search LIKE ? ESCAPE '\'"), query.search and [containing(query.search)]),
         (
             f"changed_at < ? AND {content.format('')}",
             [query.unpurged_before] if query.unpurged_before else [],
         ),
     ]
     return " AND ".join(sql for sql, values in conditions if values), [v for _, vs in conditions for v in vs]
+
+
+def containing(text: str) -> str:
+    """A pattern for LIKE."""
+    return f"%{_literal(text)}%"
 
 
 def _literal(text: str) -> str:

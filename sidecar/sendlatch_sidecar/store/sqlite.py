@@ -3,21 +3,35 @@
 import os
 import sqlite3
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import orjson
 
 from sendlatch.errors import Invalid, NotConfigured
 from sendlatch_sidecar.store.interface import RESTORED
-from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, SqlStore, refuse_newer
+from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, Connection, SqlStore, refuse_newer
+from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordIndex
 
 _APPLICATION_ID = int.from_bytes(b"SNDL")
 _ROWS_A_STATEMENT = 256
 _POLL = 0.025
+_WORD_INDEX = [
+    *TABLES,
+    "CREATE TABLE indexed_terms (number INTEGER PRIMARY KEY, grant_id {name} UNIQUE, terms TEXT NOT NULL)",
+    """CREATE VIRTUAL TABLE full_text USING fts5 (
+        terms, content = indexed_terms, content_rowid = number, tokenize = ascii, detail = none, columnsize = 0)""",
+    """CREATE TRIGGER on_index AFTER INSERT ON indexed_terms BEGIN
+        INSERT INTO full_text (rowid, terms) VALUES (new.number, new.terms); END""",
+    """CREATE TRIGGER on_unindex AFTER DELETE ON indexed_terms BEGIN
+        INSERT INTO full_text (full_text, rowid, terms) VALUES ('delete', old.number, old.terms); END""",
+    "CREATE TRIGGER on_save AFTER INSERT ON searches BEGIN INSERT INTO unindexed VALUES (new.grant_id); END",
+    f"CREATE TRIGGER on_purge AFTER DELETE ON searches BEGIN {ON_PURGE} END",
+    START.format("hex(randomblob(16))"),
+]
 
 
 class SqliteConnection:
@@ -62,9 +76,22 @@ class SqliteConnection:
         self.raw.close()
 
 
+class SqliteWordIndex(SqlWordIndex):
+    def insert(self, db: Connection, rows: Sequence[tuple[str, str]]) -> None:
+        db.insert("indexed_terms", ("grant_id", "terms"), rows)
+
+    def having(self, db: Connection, needed: Sequence[Sequence[str]], limit: int) -> list[str]:
+        match = " AND ".join(f"({' OR '.join(terms)})" for terms in needed)
+        numbers = "SELECT rowid FROM full_text WHERE full_text MATCH ? LIMIT ?"
+        # As one row, because each row gives up the GIL and waits to get it back.
+        sql = f"SELECT json_group_array(grant_id) FROM indexed_terms WHERE number IN ({numbers})"
+        return list(orjson.loads(db.run(sql, (match, limit))[0][0]))
+
+
 class SqliteStore(SqlStore):
     faults = sqlite3.Error
     max_saved_blob_bytes = MAX_SAVED_BLOB_BYTES
+    own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -78,6 +105,10 @@ class SqliteStore(SqlStore):
         except (OSError, sqlite3.Error) as error:
             raise NotConfigured(f"Cannot open the store {self.path}: {error}") from error
         self._version_seen = -1
+
+    @property
+    def word_index(self) -> SqliteWordIndex:
+        return SqliteWordIndex(self)
 
     def connect(self) -> SqliteConnection:
         return SqliteConnection(self.path)

@@ -1789,7 +1789,8 @@ type ListRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Which grants.
 	Filter *Filter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
-	// Text to find in the subject, addresses, names, filenames, task, actor, id or fingerprint.
+	// Words, or their starts, to find in the subject, bodies, addresses, names, filenames, task, actor, id,
+	// fingerprint or Message-ID. All must be found. Case and accents are ignored, and nothing is syntax.
 	Search string `protobuf:"bytes,2,opt,name=search,proto3" json:"search,omitempty"`
 	// 100 by default, 1,000 at most.
 	PageSize uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`

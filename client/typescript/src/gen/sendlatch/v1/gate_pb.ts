@@ -895,7 +895,8 @@ export type ListRequest = Message<"sendlatch.v1.ListRequest"> & {
   filter?: Filter | undefined;
 
   /**
-   * Text to find in the subject, addresses, names, filenames, task, actor, id or fingerprint.
+   * Words, or their starts, to find in the subject, bodies, addresses, names, filenames, task, actor, id,
+   * fingerprint or Message-ID. All must be found. Case and accents are ignored, and nothing is syntax.
    *
    * @generated from field: string search = 2;
    */

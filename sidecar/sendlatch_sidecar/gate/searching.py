@@ -1,0 +1,24 @@
+"""What a grant is found by, and finding it."""
+
+from dataclasses import replace
+
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.screening import search
+from sendlatch_sidecar.store.interface import GrantRow, Query, Store, word_index
+
+
+def fields(record: Record, action: EmailAction) -> str:
+    """All that a store without a word index searches."""
+    people = (action.sender, *action.to, *action.cc, *action.bcc, *action.reply_to)
+    lines = [record.id, record.fingerprint, record.message_id, action.task, action.actor, action.subject]
+    lines += [file.filename for file in action.attachments] + [f"{box.name} {box.address}" for box in people]
+    return "\n".join([*lines, action.in_reply_to]).casefold()
+
+
+def find(store: Store, query: Query, text: str, limit: int) -> list[GrantRow]:
+    """Blocks. Text without a letter, digit or picture has no words, so it is looked for as it is."""
+    query = replace(query, search=text.strip().casefold())
+    if (index := word_index(store)) and (phrases := search.phrases(text)):
+        return index.find(query, phrases, limit)
+    return store.find(query, limit)
