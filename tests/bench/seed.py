@@ -24,7 +24,7 @@ VOCABULARY = ["".join(_RANDOM.choices(string.ascii_lowercase, k=_RANDOM.randint(
 def _body(number):
     """Twenty words as frequent as Zipf's law has them, and some that tell old from new and odd from even."""
     usual = (VOCABULARY[int(len(VOCABULARY) ** _RANDOM.random()) - 1] for _ in range(20))
-    planted = [f"order{number}x", "odd" if number % 2 else "even", "earliest" if number < LOT else "later"]
+    planted = [f"order{number}x", f"parity{number % 2}", "earliest" if number < LOT else "later"]
     return " ".join([BODY.lower(), *usual, *planted])
 
 

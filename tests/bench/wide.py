@@ -92,7 +92,7 @@ SEARCHES = {
     "short": {"search": "g"},
     "address": {"search": "Bot <user77@customer.example>"},
     "old": {"search": "earliest"},
-    "never_together": {"search": "odd even"},
+    "never_together": {"search": "parity0 parity1"},
     "state": {"search": "green", "states": ["sent"]},
     "rare_state": {"search": "green", "states": ["failed"]},
     "actor": {"search": "green", "actor": "newcomer"},

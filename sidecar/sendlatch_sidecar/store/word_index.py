@@ -69,19 +69,20 @@ class SqlWordIndex(ABC):
         return sorted(self._store.grants(search.found), reverse=True)
 
     def _search_blocks(self, db: Connection, search: "_Search", needed: list[list[str]]) -> None:
+        """Asks about more blocks at once while matches are few, and about fewer within a crowded stretch."""
         blocks = db.run("SELECT block, lowest, highest FROM blocks ORDER BY highest DESC")
-        at_once, checked = 1, 0
+        at_once, checked, crowded = 1, 0, 0
         while blocks := [block for block in blocks if search.wants(*block[1:])]:
             ids = self.having(db, [*needed, [_block_term(block) for block, *_ in blocks[:at_once]]], BLOCK + 1)
             if len(ids) > BLOCK and at_once > 1:
-                at_once = max(1, at_once // 4)
+                crowded, at_once = at_once, max(1, at_once // 4)
                 continue
             # The index cannot hold states, which change. Where few grants are in them, it is quicker to check those.
             if checked < BLOCK <= checked + len(ids) and search.check_rare_states():
                 return
             search.check(ids)
-            blocks, checked = blocks[at_once:], checked + len(ids)
-            if len(ids) < BLOCK // 4:
+            blocks, checked, crowded = blocks[at_once:], checked + len(ids), crowded - at_once
+            if len(ids) < BLOCK // 4 and crowded <= 0:
                 at_once = min(at_once * 4, _MAX_BLOCKS_AT_ONCE)
 
     def backlog(self) -> int:
