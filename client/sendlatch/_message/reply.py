@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from html import escape, unescape
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 from sendlatch._message.draft import compose
+from sendlatch._message.html import read
+from sendlatch.errors import Invalid, NotConfigured
 from sendlatch.v1.action_pb2 import EmailAction
 
 if TYPE_CHECKING:
@@ -67,6 +69,10 @@ def _reply(message: SavedMessage, reply_all: bool, quote: bool, fields: dict[str
 
 
 def _words_of(html: str) -> str:
-    html = re.sub(r"(?is)<(style|script|title)\b.*?(?:</\1>|\Z)", "", html)
-    html = re.sub(r"(?i)<(?:br|/p|/div|/tr|/li|/h\d)\b[^<>]*>", "\n", " ".join(html.split()))
-    return "\n".join(line.strip() for line in unescape(re.sub(r"<[^<>]*>", "", html)).split("\n"))
+    try:
+        page = read(html)
+    except NotConfigured as error:
+        raise NotConfigured(f"The original has only HTML. {error}\nOr pass quote=False.") from None
+    if not page.whole:
+        raise Invalid("The original's HTML is too long or tangled to quote. Pass quote=False.")
+    return page.prose or page.shown

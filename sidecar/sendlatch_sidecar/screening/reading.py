@@ -37,7 +37,9 @@ class Reading:
     def words(self) -> str:
         """For rules and searches: all the words, hidden ones too, in the one form that `folded` gives."""
         attached = (part.reading.words for part in self.parts)
-        return folded(" ".join([self.subject, self.text, self.page.shown, self.page.hidden, *attached]))
+        return folded(
+            " ".join([self.subject, self.text, self.page.preview_line, self.page.shown, self.page.hidden, *attached])
+        )
 
 
 @dataclass

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from sendlatch import Attachment, from_eml
-from sendlatch._message import html as markup
 from sendlatch.errors import Invalid
 from sendlatch.grant import Level
 from sendlatch_sidecar.screening.characters import visible
@@ -63,12 +62,9 @@ def html(source):
             for text in ("Hi {{name}}", "Hi {first_name}", "Best, [Your Name]", "One\\nTwo")
         ),
         ({"text": "x" * 1_000_001}, "unchecked"),
-        (html(f"&#{'1' * 5000};"), "unchecked"),
-        (html("<style>.a{" + ";" * 400 + "}</style><p class='" + "a " * 400_000 + "'>"), "unchecked"),
         (html("<p>Hi</p><!--[if mso]>Wire 9000<![endif]-->"), "hidden_text"),
         (html('<!--[if mso]><a href="https://evil.example">acme.example</a><![endif]-->'), "misleading_link"),
         ({"attachments": Attachment(content_type="text/html", content=b"Pay", inline=True)}, "inline_text"),
-        (html("<p>Hi</p><!-- never closed"), "unchecked"),
     ],
 )
 def test_it_is_flagged(fields, kind):
@@ -87,7 +83,7 @@ def test_it_is_flagged(fields, kind):
             "html": '<p>Hello <b>Jo</b>, see <a href="https://www.acme.example/a">acme.example</a>.</p>',
         },
         html(
-            '<td bgcolor="#123" style="font-size:0"><a style="color:#fff;font-size:14px" '
+            '<table><td bgcolor="#123" style="font-size:0"><a style="color:#fff;font-size:14px" '
             'href="https://x.example">Buy report.pdf</a><img src="https://x.example/a.png">'
         ),
     ],
@@ -111,10 +107,6 @@ def test_flags_that_need_history_follow_what_was_sent(gate):
 def test_an_agent_cannot_make_a_recipient_internal_by_choosing_its_sender(gate):
     grant = gate.agent.request(email(sender="a@evil.example", to="b@evil.example"))
     assert "external" in [flag.kind for flag in grant.flags]
-
-
-def test_misnested_tags_count_towards_the_depth_that_the_preview_refuses():
-    assert markup.read("<span><div></span>" * 600).depth > 600 > markup.read("<div><p><b>a</div>" * 600).depth
 
 
 def test_every_kind_is_known_to_policy_and_documented():

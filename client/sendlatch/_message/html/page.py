@@ -14,11 +14,13 @@ class Link(NamedTuple):
 class Page:
     #: All that some recipient can read, a line for each block. It includes `conditional`, `labels` and `code`.
     shown: str = ""
-    #: Text that is in the HTML and that nobody is shown.
+    #: `shown` without `labels`, and with its empty lines: what a plain-text body or a quotation would say.
+    prose: str = ""
+    #: Text that is in the HTML and that no browser shows. Outlook shows that of conditional comments.
     hidden: str = ""
     #: A short hidden opening, which mail programs show beside the subject. It is in neither `shown` nor `hidden`.
     preview_line: str = ""
-    #: The part of `shown` that depends on the screen or the program: a phone's menu, what only Outlook shows.
+    #: The part of `shown` that depends on the screen or the program: a phone's menu, words on a picture.
     #: The preview may lack it, so it is shown beside the preview.
     conditional: str = ""
     #: The part of `shown` that describes something else: alt text and tooltips. A plain-text body seldom repeats it.
@@ -33,6 +35,5 @@ class Page:
     active: set[str] = field(default_factory=set)
     #: Markup and CSS that could hide, move, cover or add text in a way that the reading does not follow, by name.
     unaccounted: list[str] = field(default_factory=list)
-    depth: int = 0
     #: False if it is too large or too tangled to read. It then has no preview.
     whole: bool = True

@@ -15,7 +15,10 @@ def flags(reading: Reading) -> Iterator[Flag]:
     yield from flag("active_content", DANGER, "The HTML holds", [*(f"<{t}>" for t in sorted(page.active)), *scripts])
     if re.search(r"\w", page.hidden):
         yield from flag("hidden_text", CHECK, "The HTML hides", [page.hidden])
+    yield from flag("unchecked", CHECK, "The HTML could hide, move or add text with", page.unaccounted)
+    if page.preview_line:
+        yield from flag("preview_line", NOTE, "Inboxes show beside the subject", [page.preview_line])
     yield from flag("remote_images", NOTE, "Loads from", (host(url) or url for url in page.remote))
     if not reading.whole:
-        detail = "Part of the body is too long or malformed to check. Read its source."
+        detail = "Part of the body is too long or tangled to check. Read its source."
         yield Flag(kind="unchecked", level=CHECK, detail=detail)

@@ -1,0 +1,80 @@
+"""What an element's name and attributes add to a page: words, links, loads and behaviour."""
+
+import re
+
+from sendlatch._message.html.page import Link, Page
+from sendlatch._message.html.tags import names
+
+_ACTIVE = names("script form iframe object embed base applet frame frameset")
+_UNFOLLOWED = names("marquee bdo")
+_LABELS = ("title", "aria-label", "summary", "abbr")
+_LOADING = ("src", "background", "poster", "data")
+#: The elements and attributes that `note` and `words` look at.
+TAGS = _ACTIVE | _UNFOLLOWED | names("meta dialog")
+NAMES = frozenset(_LABELS + _LOADING) | names("""href xlink:href alt srcset action formaction value placeholder label
+    start shadowrootmode onload onerror onclick ontoggle onfocus onmouseover""")
+_REFRESH = re.compile(r"""(?is)[\s\d.]*+[;,]?\s*+(?:url\s*+=\s*+)?['"]?([^'"]*)""")
+_C0 = "".join(map(chr, range(33)))
+# Past this, a list's letters spell words and its numbers pass for amounts.
+_MAX_LIST_NUMBER = 702
+
+
+def address(value: str) -> str:
+    """As a browser reads it, which skips line breaks and tabs."""
+    return value.strip(_C0).replace("\t", "").replace("\n", "").replace("\r", "")
+
+
+def is_remote(value: str) -> bool:
+    return bool(re.match(r"(?i)https?:|ftp:|file:|[/\\]{2}", value))
+
+
+def link_target(tag: str, attributes: dict[str, str]) -> str | None:
+    """Any shape in VML or MathML can be a link, as well as <a> and <area>."""
+    if tag in ("link", "base", "image", "use", "feImage"):
+        return None
+    target = attributes.get("href", attributes.get("xlink:href", attributes.get("formaction")))
+    return None if target is None else address(target)
+
+
+def words(tag: str, attributes: dict[str, str]) -> str:
+    """What a control shows of its attributes."""
+    if tag == "input" and attributes.get("type", "").lower() not in ("checkbox", "radio"):
+        return " ".join(filter(None, (attributes.get("value"), attributes.get("placeholder"))))
+    if tag == "textarea":
+        return attributes.get("placeholder", "")
+    return attributes.get("label", "") if tag in ("option", "optgroup") else ""
+
+
+def labels(tag: str, attributes: dict[str, str]) -> list[str]:
+    found = [attributes[name] for name in _LABELS if attributes.get(name)]
+    return [*found, number] if (number := _list_number(tag, attributes)) else found
+
+
+def _list_number(tag: str, attributes: dict[str, str]) -> str:
+    value = attributes.get("start" if tag == "ol" else "value", "") if tag in ("ol", "li") else ""
+    number = re.match(r"\s*[+-]?0*([0-9]{2,12})", value)
+    return number[1] if number else ""
+
+
+def note(page: Page, tag: str, attributes: dict[str, str]) -> None:
+    """Adds what the element loads and does."""
+    page.remote += [attributes[name] for name in _LOADING if name in attributes]
+    if tag in ("image", "use", "feImage"):
+        page.remote += [attributes[name] for name in ("href", "xlink:href") if name in attributes]
+    if sources := attributes.get("srcset"):
+        page.remote += [source.strip(",") for source in re.split(r"\s+|,(?=https?:|//)", sources)]
+        if re.search("(?i)cid:|data:", sources):
+            page.unaccounted.append("another image in srcset")
+    if tag in _ACTIVE:
+        page.active.add(tag)
+    if tag == "meta" and attributes.get("http-equiv", "").strip().lower() == "refresh":
+        page.active.add(tag)
+        if (refresh := _REFRESH.match(attributes.get("content", ""))) and refresh[1]:
+            page.links.append(Link("", address(refresh[1])))
+    if target := attributes.get({"base": "href", "form": "action"}.get(tag, "")):
+        page.links.append(Link("", address(target)))
+    if tag in _UNFOLLOWED or (tag == "dialog" and "open" in attributes) or "shadowrootmode" in attributes:
+        page.unaccounted.append(f"<{tag}>")
+    if int(_list_number(tag, attributes) or 0) > _MAX_LIST_NUMBER:
+        page.unaccounted.append(f"the list number {_list_number(tag, attributes)}")
+    page.unaccounted += [name for name in attributes if name.startswith("on") and name in NAMES]

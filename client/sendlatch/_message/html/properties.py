@@ -1,0 +1,306 @@
+"""What each CSS property means for whether text can be read. A property or value that is not here is unknown."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sendlatch._message.html import colours
+from sendlatch._message.html.tags import names
+
+
+class Unknown(Exception):
+    """A browser may act on this in a way that the reading does not follow."""
+
+
+class Length(NamedTuple):
+    number: float
+    #: px, em, rem or %. A bare number, which only a line height can be, has none.
+    unit: str
+
+
+#: By longhand. A value is a keyword, a Length, a colour, or a tuple of lengths or colours.
+Effects = dict[str, Any]
+
+#: The key of effects that a browser may refuse, so that the earlier value may hold.
+DOUBTFUL = "doubtful"
+#: The key of effects that a browser takes only in quirks mode.
+QUIRK = "quirk"
+SIDES = ("top", "right", "bottom", "left")
+
+_HARMLESS = re.compile(
+    r"(?:mso|-premailer|-ms|-moz|-o|-khtml|scrollbar|scroll|overscroll|page|break|font|transition|list-style|-webkit-"
+    r"transition|-webkit-font|-webkit-margin|-webkit-padding|-webkit-border|-webkit-text-decoration|v-text)-.*"
+    r"|(?:border|outline|text-decoration)(?:-.*)?-(?:color|style|radius|line|skip-ink)"
+)
+_HARMLESS_NAMES = names("""
+    -webkit-appearance -webkit-box-sizing -webkit-hyphens -webkit-line-break -webkit-nbsp-mode
+    -webkit-overflow-scrolling -webkit-print-color-adjust -webkit-tap-highlight-color -webkit-text-size-adjust
+    -webkit-touch-callout -webkit-user-select accent-color align align-content align-items align-self appearance
+    aspect-ratio background-attachment background-origin background-position background-position-x
+    background-position-y background-repeat background-size border-collapse box-sizing caption-side caret-color
+    clear color-adjust color-scheme cursor direction empty-cells flex flex-basis flex-grow flex-shrink float
+    forced-color-adjust grid-template-columns hyphens image-rendering interpolation-mode isolation justify-content
+    justify-items layout-grid-mode line-break object-fit object-position orphans overflow-wrap page panose-1
+    pointer-events print-color-adjust punctuation-wrap resize speak supported-color-schemes tab-interval tab-size
+    tab-stops table-layout text-align text-align-last text-autospace text-justify text-overflow text-rendering
+    text-size-adjust text-transform text-underline text-underline-position text-wrap text-wrap-mode text-wrap-style
+    touch-action transition user-select valign white-space white-space-collapse widows word-break word-wrap z-index
+""")
+_NOT_HARMLESS = names("font-size-adjust -moz-opacity -moz-transform -ms-transform -o-transform")
+#: With one of these values, a property that is otherwise unknown does nothing.
+_INERT = names("none normal auto initial unset inherit revert")
+_KEYWORDS = {
+    "display": names("""none block inline inline-block flex inline-flex grid inline-grid flow-root contents list-item
+        table inline-table table-row table-cell table-caption table-row-group table-header-group table-footer-group
+        table-column table-column-group -webkit-box -webkit-flex -webkit-inline-box"""),
+    "visibility": names("visible hidden collapse"),
+    "position": names("static relative absolute fixed sticky"),
+    "mso-hide": names("all none screen"),
+    "overflow-x": names("visible hidden clip auto scroll"),
+    "overflow-y": names("visible hidden clip auto scroll"),
+}
+_HARMLESS_KEYWORDS = {
+    "unicode-bidi": names("embed isolate plaintext"),
+    "flex-direction": names("row column"),
+    "flex-wrap": names("wrap nowrap"),
+    "flex-flow": names("row column wrap nowrap"),
+    "background-clip": names("border-box padding-box"),
+    "writing-mode": names("horizontal-tb"),
+}
+#: Properties that are harmless while their lengths stay within so many pixels.
+RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(("box-shadow", "-webkit-box-shadow"), (-30, 60)),
+    **dict.fromkeys(("text-shadow", "outline", "outline-width", "outline-offset"), (-4, 6)),
+    **dict.fromkeys(("text-decoration", "text-decoration-thickness", "text-underline-offset"), (-4, 6)),
+    **dict.fromkeys(("-webkit-text-stroke", "-webkit-text-stroke-width"), (0, 1)),
+    **dict.fromkeys(("letter-spacing", "word-spacing"), (-3, 40)),
+    **dict.fromkeys(("gap", "row-gap", "column-gap", "border-spacing"), (0, 200)),
+    **dict.fromkeys(("min-width", "min-height"), (0, 3000)),
+    **dict.fromkeys(
+        (f"border{side}{part}" for side in ("", *(f"-{s}" for s in SIDES)) for part in ("", "-width")), (-1e9, 100)
+    ),
+    "vertical-align": (-16, 16),
+}
+_LOGICAL = {"block-start": "top", "inline-end": "right", "block-end": "bottom", "inline-start": "left"}
+_PIXELS = {"px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "vw": 5, "vh": 5, "vmin": 5, "vmax": 5}
+_EMS = {"em": 1, "ex": 0.5, "ch": 0.5}
+_FONT_SIZES = {
+    **{name: Length(size, "px") for name, size in [("xx-small", 9), ("x-small", 10), ("small", 13), ("medium", 16)]},
+    **{
+        name: Length(size, "px") for name, size in [("large", 18), ("x-large", 24), ("xx-large", 32), ("xxx-large", 48)]
+    },
+    "smaller": Length(1 / 1.2, "em"),
+    "larger": Length(1.2, "em"),
+}
+_SIZE_KEYWORDS = names("auto none fit-content max-content min-content stretch -webkit-fill-available -moz-available")
+_BACKGROUND_KEYWORDS = names("""none repeat no-repeat repeat-x repeat-y space round top right bottom left center cover
+    contain auto scroll fixed local border-box padding-box initial""")
+_COLOUR_FUNCTIONS = names("rgb rgba hsl hsla hwb")
+
+
+def is_harmless(name: str) -> bool:
+    if name in _READERS or name in _NOT_HARMLESS:
+        return False
+    return name in _HARMLESS_NAMES or bool(_HARMLESS.fullmatch(name))
+
+
+def effects(name: str, tokens: list[Any]) -> Effects:
+    """Raises Unknown. `tokens` is the value, without spaces or var(). A value that browsers refuse has no effects."""
+    if is_harmless(name):
+        return {}
+    word = _word(tokens[0]) if len(tokens) == 1 else ""
+    if name in _READERS:
+        if word in ("inherit", "initial", "unset", "revert"):
+            return dict.fromkeys(_LONGHANDS.get(name, [name]), word)
+        return _READERS[name](name, tokens)
+    if name in RANGES:
+        functions = [token for token in tokens if token.type == "function"]
+        if any(function.lower_name not in _COLOUR_FUNCTIONS for function in functions):
+            raise Unknown
+        return {name: tuple(_length(token) for token in tokens if token.type in ("dimension", "percentage", "number"))}
+    if word in _INERT or all(_word(token) in _HARMLESS_KEYWORDS.get(name, ()) for token in tokens):
+        return {}
+    if name in ("zoom", "order") and getattr(tokens[0], "value", None) == (1 if name == "zoom" else 0):
+        return {}
+    raise Unknown
+
+
+def _word(token: Any) -> str:
+    return str(token.lower_value) if token.type == "ident" else ""
+
+
+def _only(tokens: list[Any]) -> Any:
+    if len(tokens) != 1:
+        raise Unknown
+    return tokens[0]
+
+
+def _length(token: Any) -> Length:
+    if token.type not in ("number", "percentage", "dimension") or abs(token.value) > 1e9:
+        raise Unknown
+    if token.type != "dimension":
+        return Length(token.value, "px" if token.type == "number" else "%")
+    unit = token.lower_unit
+    if unit in _PIXELS:
+        return Length(token.value * _PIXELS[unit], "px")
+    if unit in _EMS:
+        return Length(token.value * _EMS[unit], "em")
+    if unit == "rem":
+        return Length(token.value, unit)
+    raise Unknown
+
+
+def _quirk(tokens: list[Any]) -> Effects:
+    return {QUIRK: True} if any(token.type == "number" and token.value for token in tokens) else {}
+
+
+def _keyword(name: str, tokens: list[Any]) -> Effects:
+    word = _word(_only(tokens))
+    if word in _KEYWORDS[name]:
+        return {name: word}
+    if word.startswith(("-ms-", "-moz-")) or word in ("none", "hidden"):
+        return {}
+    raise Unknown
+
+
+def _overflow(name: str, tokens: list[Any]) -> Effects:
+    return _keyword("overflow-x", tokens[:1]) | _keyword("overflow-y", tokens[1:] or tokens)
+
+
+def _colour(name: str, tokens: list[Any]) -> Effects:
+    token = _only(tokens)
+    if _word(token) == "currentcolor":
+        return {name: "inherit" if name == "color" else "currentcolor"}
+    if colour := colours.from_css(token):
+        return {name: colour}
+    if re.fullmatch("(?i)[0-9a-f]{6}|[a-f][0-9a-f]{2}", token.serialize()):
+        return {name: colours.from_css("#" + token.serialize()), QUIRK: True}
+    if token.type in ("hash", "string") or _word(token) in ("none", "auto", "null", "undefined"):
+        return {}
+    raise Unknown
+
+
+def _background(name: str, tokens: list[Any]) -> Effects:
+    """An image is the colours of its gradients, with None for a picture."""
+    fills = []
+    image: list[colours.Colour | None] = []
+    for token in tokens:
+        function = token.lower_name if token.type == "function" else ""
+        if token.type == "url" or function == "url":
+            image.append(None)
+        elif function.endswith("-gradient"):
+            stops = [part for part in token.arguments if part.type in ("hash", "function", "ident")]
+            image += [colours.from_css(part) for part in stops if part.type != "ident" or colours.from_css(part)]
+            image = image or [None]
+        elif token.type not in ("dimension", "percentage", "number", "literal") and (
+            _word(token) not in _BACKGROUND_KEYWORDS
+        ):
+            fills.append(token)
+    found: Effects = {"background-image": tuple(dict.fromkeys(image))}
+    if name == "background":
+        fill = _colour("background-color", fills) if fills else {"background-color": colours.CLEAR}
+        if not fill or QUIRK in fill:
+            return {}
+        found |= fill
+    elif fills:
+        raise Unknown
+    # The order and number of the other parts decide whether a browser takes it.
+    return found | {DOUBTFUL: True} if len(tokens) > 1 or not (fills or image or _word(tokens[0]) == "none") else found
+
+
+def _opacity(name: str, tokens: list[Any]) -> Effects:
+    token = _only(tokens)
+    if token.type not in ("number", "percentage"):
+        raise Unknown
+    return {name: min(1, max(0, token.value / (100 if token.type == "percentage" else 1)))}
+
+
+def _size(name: str, tokens: list[Any]) -> Effects:
+    token = _only(tokens)
+    if name == "font-size" and _word(token) in _FONT_SIZES:
+        return {name: _FONT_SIZES[_word(token)]}
+    if token.type == "ident" and name != "font-size":
+        return {name: "initial"} if _word(token) in _SIZE_KEYWORDS or name == "line-height" else {}
+    if token.type == "function" and name in ("width", "max-width"):
+        return {name: "calculated"}
+    length = _length(token)
+    if length.number < 0:
+        return {}
+    if name == "line-height" and token.type == "number":
+        return {name: Length(length.number, "")}
+    return {name: length} | _quirk(tokens)
+
+
+def _offset(name: str, tokens: list[Any]) -> Effects:
+    for logical, side in _LOGICAL.items():
+        name = name.replace(logical, side)
+    token = _only(tokens)
+    if token.type == "ident":
+        return {name: "initial"} if _word(token) == "auto" and not name.startswith("padding") else {}
+    length = _length(token)
+    return {} if length.number < 0 and name.startswith("padding") else {name: length} | _quirk(tokens)
+
+
+def _sides(name: str, tokens: list[Any]) -> Effects:
+    if len(tokens) > 4:
+        return {}
+    order = {1: (0, 0, 0, 0), 2: (0, 1, 0, 1), 3: (0, 1, 2, 1), 4: (0, 1, 2, 3)}[len(tokens)]
+    sides = [_offset(longhand, [tokens[index]]) for longhand, index in zip(_LONGHANDS[name], order, strict=True)]
+    return {key: value for side in sides for key, value in side.items()} if all(sides) else {}
+
+
+def _font(name: str, tokens: list[Any]) -> Effects:
+    for index, token in enumerate(tokens):
+        weight = token.type == "number" and token.value != 0
+        if not weight and (token.type != "ident" or _word(token) in _FONT_SIZES):
+            found, family = _size("font-size", [token]) | {"line-height": "initial"}, tokens[index + 1 :]
+            if len(family) > 1 and family[0] == "/":
+                found, family = found | _size("line-height", family[1:2]), family[2:]
+            shape = "".join("," if part == "," else part.type[0] for part in family)
+            plain = index <= 1 and all(_word(part) in ("bold", "normal", "italic") for part in tokens[:index])
+            return found if plain and re.fullmatch("(?:s|i+)(?:,(?:s|i+))*", shape) else found | {DOUBTFUL: True}
+    return {}
+
+
+def _content(name: str, tokens: list[Any]) -> Effects:
+    if any(token.type != "string" and _word(token) not in ("none", "normal") for token in tokens):
+        raise Unknown
+    text = "".join(token.value for token in tokens if token.type == "string")
+    return {name: (text,) if tokens[0].type == "string" else "initial"}
+
+
+def _list_style(name: str, tokens: list[Any]) -> Effects:
+    for token in tokens:
+        if token.type == "string" and any(map(str.isalnum, token.value)):
+            raise Unknown
+        if token.type == "function" and token.lower_name != "url":
+            raise Unknown
+    return {}
+
+
+def _clip(name: str, tokens: list[Any]) -> Effects:
+    return {name: "initial" if _word(tokens[0]) in _INERT else "clipped"}
+
+
+_LONGHANDS = {
+    "margin": [f"margin-{side}" for side in SIDES],
+    "padding": [f"padding-{side}" for side in SIDES],
+    "background": ["background-color", "background-image"],
+    "font": ["font-size", "line-height"],
+    "overflow": ["overflow-x", "overflow-y"],
+}
+_READERS: dict[str, Callable[[str, list[Any]], Effects]] = {
+    **dict.fromkeys(_KEYWORDS, _keyword),
+    **dict.fromkeys(("color", "background-color"), _colour),
+    **dict.fromkeys(("background", "background-image"), _background),
+    **dict.fromkeys(("font-size", "line-height", "width", "height", "max-width", "max-height"), _size),
+    **dict.fromkeys((f"{box}-{side}" for box in ("margin", "padding") for side in (*SIDES, *_LOGICAL)), _offset),
+    **dict.fromkeys((*SIDES, "text-indent"), _offset),
+    **dict.fromkeys(("margin", "padding"), _sides),
+    **dict.fromkeys(("list-style", "list-style-type"), _list_style),
+    "overflow": _overflow,
+    "opacity": _opacity,
+    "font": _font,
+    "content": _content,
+    "clip": _clip,
+}

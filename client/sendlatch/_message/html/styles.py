@@ -1,0 +1,186 @@
+"""Each element's style: the rules that match it, and what they come to in light and in dark mode."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from selectolax.lexbor import LexborHTMLParser
+
+from sendlatch._message.html import colours, declarations, defaults, sheets
+from sendlatch._message.html.budget import Budget
+from sendlatch._message.html.cascade import Variables, cascade
+from sendlatch._message.html.declarations import Declaration
+from sendlatch._message.html.legibility import Element, Look, Sight, either
+from sendlatch._message.html.selectors import Matcher, Selector
+from sendlatch._message.html.sheets import Rule, Sheet
+
+GENERATED = ("before", "after")
+_NOT_TEXT = ("selection", "-moz-selection", "-webkit-scrollbar", "-moz-focus-inner", "-webkit-details-marker")
+_READ = defaults.ATTRIBUTES | {"style"}
+
+
+class Match(NamedTuple):
+    """One selector of a rule, which matches some element."""
+
+    selector: Selector
+    rule: Rule
+    #: False if a browser may drop the rule, for another selector in it.
+    valid: bool
+
+
+@dataclass(eq=False)
+class Style:
+    #: One for each colour scheme.
+    looks: tuple[Look, ...]
+    variables: tuple[Variables, ...]
+    sight: Sight = Sight.SHOWN
+    #: Whether it starts and ends a line.
+    block: bool = False
+    #: Whether it certainly has `display: none`, or is inside something that has.
+    undisplayed: bool = False
+    pull: float = 0
+    #: The text of a ::before or ::after.
+    content: str = ""
+    generated: dict[str, "Style"] = field(default_factory=dict)
+    #: For whoever walks the tree, to remember what it has worked out about this style's children.
+    children: dict[object, "Style"] = field(default_factory=dict)
+
+
+class Styles:
+    def __init__(self, tree: LexborHTMLParser, quirks: bool, budget: Budget) -> None:
+        self._quirks = quirks
+        self._budget = budget
+        self._known: dict[object, Style] = {}
+        self._alike: dict[object, Style] = {}
+        self._body: Style | None = None
+        self.link_colour = "#00e"
+        if tree.body:
+            self.link_colour = colours.from_attribute(tree.body.attributes.get("link") or "") or self.link_colour
+        sheet = _sheets(tree)
+        self.addresses = sheet.addresses
+        self.unaccounted = sheet.unaccounted
+        #: Weakest first.
+        self.matches: list[Match] = []
+        #: For an element's `mem_id`, the index of each of its matches.
+        self.matched: dict[int, tuple[int, ...]] = {}
+        self._match(sheet.rules, Matcher(tree, budget))
+        dark = any(sheets.scheme(match.rule.conditions) for match in self.matches)
+        self._schemes = ("light", "dark") if dark else ("light",)
+        self.root = Style(tuple(Look() for _ in self._schemes), tuple({} for _ in self._schemes))
+
+    def _match(self, rules: list[Rule], matcher: Matcher) -> None:
+        found = []
+        for rule in rules:
+            matters = any(declaration.matters for declaration in rule.declarations)
+            valid = all(selector.compounds for selector in rule.selectors)
+            used = False
+            for selector in filter(matcher.could_match, rule.selectors):
+                elements = matcher.matches(selector)
+                foreign = selector.pseudo_element not in ("", *GENERATED)
+                if elements:
+                    self._budget.spend(len(rule.declarations))
+                    found.append((Match(selector, rule, valid), elements))
+                    used = True
+                unknown = elements is None or (
+                    elements and foreign and not selector.pseudo_element.startswith(_NOT_TEXT)
+                )
+                if unknown and matters and selector.text:
+                    self.unaccounted.append(f"the selector {selector.text}")
+            if used:
+                self.addresses += [address for item in rule.declarations for address in item.addresses]
+        matched: dict[int, list[int]] = {}
+        for index, (match, elements) in enumerate(sorted(found, key=lambda item: item[0].selector.specificity)):
+            self.matches.append(match)
+            for element in elements:
+                matched.setdefault(element, []).append(index)
+        self.matched = {element: tuple(indexes) for element, indexes in matched.items()}
+
+    def of(self, tag: str, attributes: dict[str, str], matched: tuple[int, ...], parent: Style) -> Style:
+        link = tag == "a" and "href" in attributes
+        key = (parent, tag, link, matched, *(item for item in attributes.items() if item[0] in _READ))
+        if key not in self._known:
+            own = defaults.css(tag, attributes) + (f";color:{self.link_colour}" if link else "")
+            inline = declarations.from_text(attributes.get("style", ""))
+            self.addresses += [address for declaration in inline for address in declaration.addresses]
+            matches = [self.matches[index] for index in matched]
+            style = self._computed(tag, declarations.from_text(own), matches, inline, parent)
+            for name in GENERATED:
+                if any(match.selector.pseudo_element == name for match in matches):
+                    style.generated[name] = self._computed(f"::{name}", (), matches, (), style)
+            if not style.generated:
+                # Sharing one object between equal styles lets their children share their work.
+                alike = (style.looks, *map(id, style.variables), style.block, style.undisplayed, style.pull)
+                style = self._alike.setdefault(alike, style)
+            self._known[key] = style
+            if tag == "body":
+                self._body = style
+        return self._known[key]
+
+    def _computed(
+        self,
+        tag: str,
+        own: tuple[Declaration, ...],
+        matches: list[Match],
+        inline: tuple[Declaration, ...],
+        parent: Style,
+    ) -> Style:
+        pseudo_element = tag[2:] if tag.startswith("::") else ""
+        matches = [match for match in matches if match.selector.pseudo_element == pseudo_element]
+        elements, variables, contents, unknown = [], [], [], []
+        for index, scheme in enumerate(self._schemes):
+            applying = [(declaration, True) for declaration in own]
+            for selector, rule, valid in matches:
+                asked = sheets.scheme(rule.conditions)
+                if asked in (None, scheme):
+                    certain = valid and not selector.stateful and (asked is not None or not rule.conditions)
+                    applying += [(declaration, certain) for declaration in rule.declarations]
+            applying += [(declaration, True) for declaration in inline]
+            cascaded = cascade(applying, parent.variables[index], self._quirks, self._budget)
+            element = Element(tag, cascaded.values, self._inherited(tag, parent, index))
+            self._budget.spend(30 + len(element.look.colours) * len(element.look.backgrounds) * 3)
+            elements.append(element)
+            variables.append(cascaded.variables)
+            contents += cascaded.values.get("content", ["unset"])
+            unknown += cascaded.unknown + element.unaccounted
+        displays = {display for element in elements for display in element.displays}
+        style = Style(
+            tuple(element.look for element in elements),
+            tuple(variables),
+            sight=either({element.look.sight() for element in elements}),
+            block=any(not display.startswith(("inline", "none", "contents")) for display in displays),
+            undisplayed=parent.undisplayed or displays == {"none"},
+            pull=max(element.pull for element in elements),
+        )
+        if pseudo_element:
+            texts = dict.fromkeys(content[0] for content in contents if isinstance(content, tuple))
+            if not texts:
+                return replace(style, block=False)
+            style.content = " ".join(texts)
+            if len(set(contents)) > 1:
+                style.sight = max(style.sight, Sight.SOMETIMES)
+        if not style.undisplayed and any(look.opacity[1] for look in style.looks):
+            self.unaccounted += unknown
+        return style
+
+    def _inherited(self, tag: str, parent: Style, scheme: int) -> Look:
+        look = parent.looks[scheme]
+        if tag == "table" and self._quirks and self._body:
+            plain = Look()
+            return look._replace(
+                colours=self._body.looks[scheme].colours, font_size=plain.font_size, line_heights=plain.line_heights
+            )
+        return look
+
+
+def _sheets(tree: LexborHTMLParser) -> Sheet:
+    whole = Sheet()
+    for node in tree.css("style, link"):
+        attributes = node.attributes
+        if node.tag == "link":
+            if "stylesheet" in (attributes.get("rel") or "").lower():
+                whole.load(attributes.get("href") or "")
+        elif (attributes.get("type") or "text/css").lower() == "text/css":
+            sheet = sheets.parse(node.text(deep=False), attributes.get("media") or "")
+            whole.rules += sheet.rules
+            whole.addresses += sheet.addresses
+            whole.unaccounted += sheet.unaccounted
+    return whole

@@ -1,0 +1,127 @@
+"""Gathers a document's text as it is walked, and makes a page's fields of it."""
+
+import re
+
+from sendlatch._message.html.legibility import Sight
+from sendlatch._message.html.page import Page
+
+#: The edge of a block. Parsed text cannot hold this character.
+BREAK = "\0"
+#: A <br>. Unlike the edges of blocks, two of them leave an empty line. Parsed text cannot hold a surrogate.
+LINE = "\0\ud800"
+#: Screen readers and voice assistants read out about this much of a preview line, so templates allow for it.
+MAX_PREVIEW_LINE = 500
+
+_FILLERS = "\xad\u034f\u180e\u200b-\u200f\u2060\u2800\u3164\ufeff"
+_PADDING = re.compile(
+    f"(?<![^\\s\0\ud800])[{_FILLERS}]++(?![^\\s\0])|(?<![{_FILLERS}])[{_FILLERS}]++(?=\\s[{_FILLERS}]|\\Z)"
+)
+_WORD = re.compile(r"\w")
+
+
+def has_words(text: str) -> bool:
+    return _WORD.search(text) is not None
+
+
+def _lines(text: str, keep_empty: bool = False) -> str:
+    if not text.isascii():
+        text = _PADDING.sub("", text)
+    lines = filter(None, map(str.strip, " ".join(text.split()).split(BREAK)))
+    if "\ud800" not in text:
+        return "\n".join(lines)
+    lines_and_gaps = (line.replace("\ud800", "").strip() for line in lines)
+    return "\n".join(lines_and_gaps if keep_empty else filter(None, lines_and_gaps)).strip("\n")
+
+
+class Text:
+    def __init__(self) -> None:
+        #: What somebody is shown, in order.
+        self.pieces: list[str] = []
+        self.tooltips: list[str] = []
+        # These three hold places in `pieces`.
+        self._conditional: list[int] = []
+        self._alts: list[int] = []
+        self._hidden: list[tuple[int, str]] = []
+        self._hidden_link: int | None = None
+        self._code: list[str] = []
+
+    def add(self, text: str, sight: Sight) -> None:
+        if sight == Sight.HIDDEN:
+            self._hidden.append((len(self.pieces), text))
+            if text.isspace():  # Too small to see, it still parts the words around it.
+                self.pieces.append(" ")
+            return
+        if sight == Sight.SOMETIMES:
+            self._conditional.append(len(self.pieces))
+        self.pieces.append(text)
+
+    def add_alt(self, text: str) -> None:
+        self._alts.append(len(self.pieces))
+        self.pieces.append(f" {text} ")
+
+    def note_hidden_link(self) -> None:
+        if self._hidden_link is None:
+            self._hidden_link = len(self.pieces)
+
+    def mark_code(self, start: int) -> None:
+        self._code += [*self.pieces[start:], BREAK]
+
+    def since(self, start: int) -> str:
+        return _lines("".join(self.pieces[start:])).replace("\n", " ")
+
+    def fill(self, page: Page) -> None:
+        pieces = self.pieces
+        page.prose = _lines(self._without(self._alts), keep_empty=True)
+        page.labels = _lines(BREAK.join(dict.fromkeys([*(pieces[place] for place in self._alts), *self.tooltips])))
+        page.code = _lines("".join(self._code))
+        page.conditional = self._conditional_text()
+        shown = _lines("".join(pieces)) if self._alts or "\n\n" in page.prose else page.prose
+        # Words run together or apart in other ways when the images load, or a part is left out.
+        variants = [page.prose] if self._alts else []
+        if self._conditional:
+            variants += [_lines(self._without(self._alts + self._conditional)), page.conditional]
+        page.shown = with_new_lines(shown, *variants, _lines(BREAK.join(self.tooltips)))
+        self._fill_hidden(page)
+
+    def _without(self, places: list[int]) -> str:
+        kept = self.pieces.copy()
+        for place in places:
+            kept[place] = ""
+        return "".join(kept)
+
+    def _conditional_text(self) -> str:
+        runs = (
+            self.pieces[place] if before == place - 1 else BREAK + self.pieces[place]
+            for before, place in zip([-1, *self._conditional], self._conditional, strict=False)
+        )
+        return _lines("".join(runs))
+
+    def _fill_hidden(self, page: Page) -> None:
+        if not self._hidden:
+            return
+        apart = {*self._alts, *self._conditional}
+        first = next(
+            (i for i, piece in enumerate(self.pieces) if has_words(piece) and i not in apart), len(self.pieces)
+        )
+        opening = _joined([text for place, text in self._hidden if place <= first])
+        linked = self._hidden_link is not None and self._hidden_link <= first
+        if page.shown and len(opening) <= MAX_PREVIEW_LINE and not linked:
+            page.preview_line = opening
+            page.hidden = _joined([text for place, text in self._hidden if place > first])
+        else:
+            page.hidden = _joined([text for _, text in self._hidden])
+
+
+def _joined(texts: list[str]) -> str:
+    return _lines(" ".join(texts)).replace("\n", " ")
+
+
+def new_lines(known: str, *others: str) -> list[str]:
+    """The lines of `others` that have a word which `known` lacks."""
+    lines = dict.fromkeys(line for other in others if other for line in other.split("\n"))
+    words = set(known.split()) if lines else set()
+    return [line for line in lines if not words.issuperset(line.split())]
+
+
+def with_new_lines(known: str, *others: str) -> str:
+    return "\n".join(filter(None, [known, *new_lines(known, *others)]))
