@@ -1,12 +1,12 @@
 """What the rules are asked, and what they answer. The gate has checked the caller's role already."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
 from sendlatch.v1.gate_pb2 import Resolution
-from sendlatch.v1.grant_pb2 import Outcome
+from sendlatch.v1.grant_pb2 import Flag, Outcome
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.core.record_pb2 import Record
 
@@ -36,6 +36,10 @@ class Draft:
     #: Everything about the grant that does not depend on the store or the time.
     record: Record
     verdict: Verdict
+    #: The same for emails that a recipient would call the same.
+    digest_as_seen: str
+    #: Its flags and verdict if such an email has been requested already, and may go out.
+    as_copy: tuple[Sequence[Flag], Verdict]
     #: A serialized Content, and its fields as text to search.
     content: bytes
     search: str

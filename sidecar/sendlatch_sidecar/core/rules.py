@@ -38,7 +38,6 @@ from sendlatch_sidecar.core.states import (
     ENDED,
     EXPIRED,
     FAILED,
-    LIVE,
     NAMES,
     PENDING,
     REJECTED,
@@ -49,6 +48,7 @@ from sendlatch_sidecar.core.states import (
     claim_number,
     due_at,
     duplicate_until,
+    may_arrive,
     possibly_sent,
 )
 from sendlatch_sidecar.core.unit import Changes, Facts, Unit
@@ -82,7 +82,7 @@ def decide(facts: Facts, command: c.Command[Answer], now: int) -> tuple[Changes,
 def entries_read_by(draft: Draft) -> list[str]:
     """Most of the entries that making a grant reads, so that they can be fetched together."""
     actor = draft.record.actor
-    return [f"pending:{actor}", f"stored:{actor}", *filter(None, [key_entry(actor, draft.key)])]
+    return [f"pending:{actor}", f"stored:{actor}", _copies_entry(draft), *filter(None, [key_entry(actor, draft.key)])]
 
 
 def no_such_grant(grant_id: str) -> NotFound:
@@ -151,8 +151,7 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
             same = _find(unit, same_id)
             last = _last_edit(unit, same)
             # An edit must not become a second copy, and must not be lost to a grant that will never send it.
-            may_send = same.state in LIVE or same.state == SENT or possibly_sent(same)
-            if unit.now < duplicate_until(last) and (not replacing or (may_send and same is last)):
+            if unit.now < duplicate_until(last) and (not replacing or (may_arrive(same) and same is last)):
                 record = same
                 break
 
@@ -177,6 +176,10 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None) -> Record:
     if not replacing and unit.counter(f"pending:{record.actor}").total >= limits.pending:
         raise LimitExceeded(f"{record.actor} has {limits.pending} requests waiting already (limits.pending).")
     _charge(unit, record.actor, draft.new_bytes)
+    if _join_copies(unit, draft, replacing):
+        flags, verdict = draft.as_copy
+        del record.flags[:]
+        record.flags.extend(flags)
 
     record.created_at = unit.now
     record.expires_at = unit.now + unit.facts.times.request
@@ -206,6 +209,26 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None) -> Record:
     elif allowed_by:
         _start_approval(unit, record)
     return record
+
+
+def _copies_entry(draft: Draft) -> str:
+    return f"copies:{draft.digest_as_seen}"
+
+
+def _join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
+    """Adds the draft to the list of grants for the same email, and says whether one of them may reach its recipients.
+
+    The list is linked from the latest back. Those that ended unsent drop out, so none is passed over twice.
+    """
+    earlier = unit.entry(_copies_entry(draft))
+    while earlier:
+        copy = _find(unit, earlier.decode())
+        if may_arrive(copy) and not (replacing and replacing.id == copy.id):
+            unit.changes.entries[f"copy-before:{draft.record.id}"] = earlier
+            break
+        earlier = unit.entry(f"copy-before:{copy.id}")
+    unit.changes.entries[_copies_entry(draft)] = draft.record.id.encode()
+    return bool(earlier)
 
 
 def _charge(unit: Unit, actor: str, size: int) -> None:

@@ -29,6 +29,11 @@ def possibly_sent(record: Record) -> bool:
     )
 
 
+def may_arrive(record: Record) -> bool:
+    """Whether its email has gone out, may have, or still may."""
+    return record.state in LIVE or record.state == SENT or possibly_sent(record)
+
+
 def due_at(record: Record) -> int | None:
     """When time alone will change the grant."""
     state = record.state

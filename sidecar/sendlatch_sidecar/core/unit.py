@@ -32,7 +32,7 @@ class Facts(Protocol):
         """The grants with this fingerprint whose `duplicate_until` is still ahead, latest first."""
 
     def entry(self, name: str) -> bytes | None:
-        """A key's grant id, a serialized Counter, or a mark."""
+        """The id of a key's grant or of a copy, a serialized Counter, or a mark."""
 
 
 @dataclass(slots=True)

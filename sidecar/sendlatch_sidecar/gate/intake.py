@@ -16,7 +16,7 @@ from sendlatch_sidecar.core.commands import Draft
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content, searching
 from sendlatch_sidecar.policy import Policy
-from sendlatch_sidecar.screening import search, validation
+from sendlatch_sidecar.screening import flags, search, validation
 from sendlatch_sidecar.screening.screen import Screened, screen
 from sendlatch_sidecar.store.interface import Store, max_saved_blob_bytes, word_index
 
@@ -43,9 +43,15 @@ def prepare(request: RequestRequest, config: Config, policy: Policy, store: Stor
     words = search.words(fields, screened.reading.words) if word_index(store) else None
     searchable = len(fields) + _BYTES_AN_INDEXED_CHARACTER * len(words or "")
     missing = store.missing_blobs(action.tenant, blobs) if blobs else ()
+    verdict = copy_verdict = policy.verdict(action, (flag.kind for flag in screened.flags), screened.reading)
+    copy_flags = flags.as_copy(screened.flags)
+    if policy.reads_flags:
+        copy_verdict = policy.verdict(action, (flag.kind for flag in copy_flags), screened.reading)
     return Draft(
         record=record,
-        verdict=policy.verdict(action, (flag.kind for flag in screened.flags), screened.reading),
+        verdict=verdict,
+        digest_as_seen=screened.digest_as_seen,
+        as_copy=(copy_flags, copy_verdict),
         content=stored,
         search=fields,
         words=words,

@@ -58,6 +58,7 @@ class Policy:
         self.rules = sorted(rules, key=lambda rule: rule.name)
         #: The digest, if this policy could stop an email that another one let through.
         self.digest_if_denying = digest if any(rule.effect == "deny" for rule in rules) else ""
+        self.reads_flags = any("flags" in rule.when for rule in rules)
         self._evaluate: Evaluate | None = None
         if rules:
             from sendlatch_sidecar.policy.expressions import compile_all  # Loads the CEL engine.

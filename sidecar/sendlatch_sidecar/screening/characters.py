@@ -16,11 +16,23 @@ DECEPTIVE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u202d\u202e\U000e000
 # Emoji are built with joiners, selectors and tags, and Persian and Indic words with joiners.
 _PICTURE = "[\xa9\xae\u203c-\u2049\u2122-\u2bff\u3030-\u3299\U0001f000-\U0001faff]"
 _SCRIPT = "[\u0620-\u0dff]"
-ORDINARY = re.compile(
+_UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"
+_ORDINARY = re.compile(
+    f"(?={INVISIBLE.pattern})(?:"
     f"(?<={_PICTURE})(?:[\ufe0e\ufe0f]?\u200d(?={_PICTURE})|[\ufe0e\ufe0f])|(?<=[0-9#*])\ufe0f(?=\u20e3)"
-    f"|(?<={_SCRIPT})[\u200c\u200d](?={_SCRIPT})"
+    f"|(?<={_SCRIPT})[\u200c\u200d](?!{INVISIBLE.pattern})"
     "|(?<=\U0001f3f4)\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007f"
+    # Where a word may break, and where one ends in Thai, Lao, Burmese and Khmer.
+    f"|(?<=[^\\W\\d])\xad(?=[^\\W\\d])|(?<={_UNSPACED})\u200b(?={_UNSPACED})"
+    # A byte order mark, and the form of a Chinese character in somebody's name.
+    "|\\A\ufeff|(?<=[\u3400-\u9fff])[\ufe00-\ufe02\U000e0100-\U000e011f])"
 )
+# Fills an empty cell, or the rest of a preview line. It stands between words, so it splits none.
+_PADDING = re.compile(r"(?<!\S)[\xad\u034f\u200b-\u200d\ufeff]{1,4}(?!\S)|[\u034f\u200c]{1,2}(?!\S)")
+_PADDING_CHARACTERS = "\xad\u034f\u200b\u200c\u200d\ufeff \xa0\u2007"
+_RIGHT_TO_LEFT = re.compile("[\u05d0-\u05f2\u0620-\u06d3\u0710-\u07b1\ufb1d-\ufdfb\ufe70-\ufefc]")
+# Marks, embeddings and isolates, but not overrides.
+_DIRECTION = re.compile("[\u061c\u200e\u200f\u202a-\u202c\u2066-\u2069]")
 _SHOWN = re.compile(f"(?<={_PICTURE})\ufe0f|([{_UNSEEN}\r])")
 
 
@@ -31,10 +43,26 @@ def has_invisible(text: str) -> bool:
     return INVISIBLE.search(text) is not None
 
 
+def without_invisible(text: str) -> str:
+    return INVISIBLE.sub("", text) if has_invisible(text) else text
+
+
+def without_padding(preview_line: str) -> str:
+    return preview_line.rstrip(_PADDING_CHARACTERS)
+
+
+def out_of_place(text: str) -> list[str]:
+    """The unseen characters of a text, once each, but for those that ordinary writing has where they stand."""
+    if not has_invisible(text):
+        return []
+    lines = (line for line in text.split("\n") if has_invisible(line))
+    text = "\n".join(_DIRECTION.sub("", line) if _RIGHT_TO_LEFT.search(line) else line for line in lines)
+    return list(dict.fromkeys(INVISIBLE.findall(_PADDING.sub("", _ORDINARY.sub("", text)))))
+
+
 def folded(text: str) -> str:
     """One form for texts that read the same: NFKC, case-folded, without unseen characters, and with single spaces."""
-    if has_invisible(text):
-        text = INVISIBLE.sub("", text)
+    text = without_invisible(text)
     return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).split())
 
 

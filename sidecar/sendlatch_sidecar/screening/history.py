@@ -4,10 +4,17 @@ Marks are digests, so they can stay when retention removes the emails.
 """
 
 import hashlib
+import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
+import orjson
+
 from sendlatch._message import addresses
-from sendlatch_sidecar.screening.domains import skeleton
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar.screening.characters import without_invisible
+from sendlatch_sidecar.screening.domains import site, skeleton
+from sendlatch_sidecar.screening.reading import Reading
 
 
 class History(NamedTuple):
@@ -18,17 +25,45 @@ class History(NamedTuple):
     def has(self, kind: str, value: str) -> bool:
         return mark(kind, value) in self.found
 
+    def has_only_similar(self, host: str) -> bool:
+        """Whether a domain that looks like this one has been mailed, and this one has not."""
+        names = {host, site(host)}
+        if not self.found or any(self.has("domain", name) for name in names):
+            return False
+        return any(self.has("skeleton", skeleton(name)) for name in names)
+
 
 def mark(kind: str, value: str) -> str:
     return "sent:" + hashlib.sha256(f"{kind} {value.lower()}".encode()).hexdigest()[:24]
 
 
 def marks(outsiders: list[str], message_digest: str) -> list[str]:
-    """`message_digest` is the email's fingerprint without its task, actor and tool."""
-    domains = sorted({addresses.domain_of(address) for address in outsiders})
     return [
         mark("email", message_digest),
         *(mark("address", address) for address in outsiders),
-        *(mark("domain", domain) for domain in domains),
-        *(mark("skeleton", skeleton(domain)) for domain in domains),
+        *domain_marks(map(addresses.domain_of, outsiders)),
     ]
+
+
+def domain_marks(hosts: Iterable[str]) -> list[str]:
+    names = sorted({name for host in hosts for name in (host, site(host))})
+    return [*(mark("domain", name) for name in names), *(mark("skeleton", skeleton(name)) for name in names)]
+
+
+def digest_as_seen(action: EmailAction, reading: Reading) -> str:
+    """The same for emails that a recipient would call the same, whatever their spacing, markup, names and order."""
+    page = reading.page
+    bodies = [reading.text, page.shown] if reading.whole else [action.text, action.html]
+    seen = [
+        [action.sender.address.lower()],
+        {address.lower() for address in addresses.recipients(action)},
+        [_as_seen(action.subject)],
+        set(map(_as_seen, bodies)) - {""},
+        {link.target for link in page.links}.union(page.remote),
+        [file.filename + hashlib.sha256(file.content).hexdigest() for file in action.attachments],
+    ]
+    return hashlib.sha256(orjson.dumps([sorted(part) for part in seen])).hexdigest()
+
+
+def _as_seen(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", without_invisible(text)).split())

@@ -34,6 +34,18 @@ class Reading:
         return list(dict.fromkeys([*self.page.links, *written, *attached]))
 
     @cached_property
+    def hosts(self) -> list[str]:
+        """Every host that a link opens or that the words name, once."""
+        targets = [link.target for link in self.links]
+        names = [*map(urls.host, targets), *(box for target in targets for box in urls.mailboxes(target))]
+        for one in self.with_parts():
+            names += urls.named_in(f"{one.subject} {one.text} {one.page.preview_line} {one.page.shown}")
+        return list(dict.fromkeys(name.rpartition("@")[2] for name in names if name))
+
+    def with_parts(self) -> list["Reading"]:
+        return [self, *(part.reading for part in self.parts)]
+
+    @cached_property
     def words(self) -> str:
         """For rules and searches: all the words, hidden ones too, in the one form that `folded` gives."""
         attached = (part.reading.words for part in self.parts)

@@ -9,6 +9,7 @@ from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Flag
 from sendlatch_sidecar.core.terms import Limits
 from sendlatch_sidecar.screening import flags, history, validation
+from sendlatch_sidecar.screening.flags import lookalikes
 from sendlatch_sidecar.screening.flags.people import outsiders
 from sendlatch_sidecar.screening.reading import Reading, read
 
@@ -21,6 +22,8 @@ class Screened(NamedTuple):
     flags: list[Flag]
     #: What it will add to the tenant's history once it has been sent.
     marks: list[str]
+    #: The same for emails that a recipient would call the same.
+    digest_as_seen: str
 
 
 def screen(
@@ -32,10 +35,15 @@ def screen(
     size = sum(map(len, chunks))
     if size > limits.action_bytes:
         raise LimitExceeded(f"The email has {size} bytes, and may have {limits.action_bytes:d} (limits.action_bytes).")
-    # Tenant, task, actor and tool come first in the encoding. What follows is what a recipient gets.
-    origin = EmailAction(tenant=action.tenant, task=action.task, actor=action.actor, tool=action.tool)
-    message_digest = canonical.digest(chunks[len(canonical.chunks(origin)) :])
-    marks = history.marks(outsiders(action, own_domains), message_digest)
-    mailed = history.History(frozenset(look_up(marks)))
     reading = read(action)
-    return Screened(chunks, size, reading, flags.flags(action, reading, own_domains, mailed, message_digest), marks)
+    digest = history.digest_as_seen(action, reading)
+    marks = history.marks(outsiders(action, own_domains), digest)
+    # Stores also hold marks of an email's exact bytes, after the tenant, task, actor and tool that come first.
+    origin = EmailAction(tenant=action.tenant, task=action.task, actor=action.actor, tool=action.tool)
+    exact = history.mark("email", canonical.digest(chunks[len(canonical.chunks(origin)) :]))
+    named = history.domain_marks(lookalikes.foreign(action, reading, own_domains))
+    found = set(look_up(list({exact, *marks, *named})))
+    if exact in found:
+        found.add(history.mark("email", digest))
+    raised = flags.flags(action, reading, own_domains, history.History(frozenset(found)), digest)
+    return Screened(chunks, size, reading, raised, marks, digest)

@@ -1,20 +1,120 @@
-"""URLs as a browser reads them."""
+"""URLs as a browser reads them, and the hosts that a person reads in a text."""
 
 import re
-from urllib.parse import urlsplit
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from urllib.parse import unquote
+
+from sendlatch_sidecar.screening import domains
+from sendlatch_sidecar.screening.characters import without_invisible
 
 URL = re.compile(r"""(?i)(?:https?://|www\.)[^\s<>"]+""")
+
+_AROUND = "".join(map(chr, range(33)))
+_AUTHORITY = re.compile(r"(?i)((?:https?|ftp|wss?):[/\\]*|(?:[a-z][a-z\d+.-]{0,30}:)?[/\\]{2,}|(?=www\.))([^/\\?#]*)")
+# No longer name can be looked up, and Punycode takes quadratic time.
+_MAX_HOST = 300
+_NAME = re.compile(
+    r"""(?ix) (?P<url> (?:https?://|(?<![\w.@-])www\.) [^\s<>"'()\[\],;*|\u3001\u300c-\u3011]++ )
+    | (?<![\w+'-]) (?P<local> [\w+'-][\w.+'-]{0,63}+ @ )? (?P<host> [\w-]++ (?:\.[\w-]++)++ ) (?P<rest> /\S*+ | \(\) )?
+    """
+)
+_WIDE_DOT = re.compile(r"(?a)(?<=\w)\u3002(?=\w)")
+# Chinese and Japanese put no space between a Latin name and the words around it.
+_BESIDE_LATIN = re.compile(r"(?<=[a-z])(?=[\u3002-\u9fff\uac00-\ud7af])|(?<=[\u3040-\u9fff])(?=[a-z]{2})")
+# Top-level domains that end the names of files more often than those of sites, and others that often do.
+_FILE = re.compile(
+    r"(?i).*\.(?:md|py|zip|mov|ps|tf|mk|pm|java|cab|pub|map)|.*_.*|(?:asp|ado|vb)\.net"
+    r"|(?:main|lib|mod|index|install|setup|build|run|start|test|script|deploy|backup|utils?|logo|makefile|configure)"
+    r"\.(?:sh|rs|pl|cc|so|ai|ml|am|ac|in)|lib\w+\.so"
+)
+_FILE_OR_SITE = (".sh", ".rs", ".pl", ".cc", ".so", ".ai", ".ml", ".app")
 
 
 def written_in(text: str) -> list[str]:
     """The URLs that a mail program would make links of."""
-    return [url.rstrip(".,;:!?)'") for url in URL.findall(text)]
+    return [url.rstrip(".,;:!?)]*'") for url in URL.findall(text)]
 
 
 def host(url: str) -> str:
-    """The host that a browser would go to."""
-    url = re.sub(r"(?i)^(https?:)/*", r"\1//", re.sub(r"[\t\r\n]", "", url).replace("\\", "/"))
+    """The host that a browser would go to, in A-labels, or that a mailto: link writes to. Empty if there is none."""
+    if found := _authority(url):
+        name = found[2].rpartition("@")[2]
+        if len(name) > _MAX_HOST:
+            name = without_invisible(unquote(name))
+        return _parsed(name) if len(name) <= _MAX_HOST else ""
+    return next((address.rpartition("@")[2] for address in mailboxes(url)), "")
+
+
+def user(url: str) -> str:
+    """What stands before the @ of a URL's host. A browser ignores it, and a person takes it for the host."""
+    found = _authority(url)
+    return unquote(found[2].rpartition("@")[0]) if found else ""
+
+
+def path(url: str) -> str:
+    found = _authority(url)
+    return unquote(re.split("[?#]", found.string[found.end() :], maxsplit=1)[0]).rstrip("/") if found else ""
+
+
+def mailboxes(url: str) -> list[str]:
+    """Everyone that a mailto: link writes to, copies included."""
+    scheme, _, rest = _cleaned(url).partition(":")
+    if scheme.lower() != "mailto":
+        return []
+    to, _, query = rest.partition("?")
+    fields = (unquote(field).partition("=") for field in query.split("&"))
+    lists = [unquote(to), *(value for name, _, value in fields if name.lower() in ("to", "cc", "bcc"))]
+    found = (word.rpartition("@") for word in re.split(r"[\s,;<>]+", " ".join(lists)) if "@" in word)
+    return [f"{local.lower()}@{host('//' + domain)}" for local, _, domain in found]
+
+
+def named_in(text: str, target: str = "") -> Iterator[str]:
+    """The hosts and email addresses that a person reads in a text. `target` is where it leads, if it is a link's."""
+    if not text.isascii():
+        text = _WIDE_DOT.sub(".", unicodedata.normalize("NFKC", without_invisible(text)))
+        text = _BESIDE_LATIN.sub(" ", text)
+    words = text.split()
+    file = path(target).rpartition("/")[2] if target and "." in text else ""
+    for word in dict.fromkeys([word for word in words if "." in word and "." in word.rstrip(".")]):
+        for found in _NAME.finditer(word):
+            if found["url"]:
+                if name := host(found["url"].rstrip(".:!?")):
+                    yield name
+            elif _is_site(found, file, alone=len(words) == 1) and (name := host("//" + found["host"])):
+                yield (found["local"] or "").lower().lstrip("'") + name
+
+
+def _is_site(found: re.Match[str], file: str, alone: bool) -> bool:
+    """Tells a name without a scheme from a file, a call, a number, and two sentences with no space between."""
+    name, ending = found["host"], found["host"].rpartition(".")[2]
+    if len(ending) < 2 or ending[0].isdigit() or found["rest"] == "()":
+        return False
+    if found["local"]:
+        return True
+    if not domains.is_top_level(ending):
+        return False
+    if found["rest"] or re.search(r"(?i)\.(?:com?|org|net|gov|edu)(?:\.\w\w)?$", name[-8:]):
+        return not name.lower().endswith(".net") or not _FILE.fullmatch(name)
+    if _FILE.fullmatch(name) or (name.endswith(_FILE_OR_SITE) and (name == file or "/" in found.string[:256])):
+        return False
+    return alone or not ending.istitle()
+
+
+def _cleaned(url: str) -> str:
+    return url.strip(_AROUND).replace("\t", "").replace("\r", "").replace("\n", "")
+
+
+def _authority(url: str) -> re.Match[str] | None:
+    return _AUTHORITY.match(_cleaned(url))
+
+
+@lru_cache(4096)
+def _parsed(authority: str) -> str:
+    import ada_url  # Mail that names no host never needs it.
+
     try:
-        return (urlsplit(url).hostname or "").rstrip(".")
+        return ada_url.parse_url(f"https://{authority}/", attributes=("hostname",))["hostname"].rstrip(".")
     except ValueError:
         return ""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Flag
-from sendlatch_sidecar.screening.flags import files, links, markup, people, wording
+from sendlatch_sidecar.screening.flags import bodies, files, links, lookalikes, markup, people, wording
 from sendlatch_sidecar.screening.flags.making import CHECK
 from sendlatch_sidecar.screening.history import History
 from sendlatch_sidecar.screening.reading import Reading
@@ -20,12 +20,22 @@ def flags(
 ) -> list[Flag]:
     """Most serious first."""
     found = [
+        *lookalikes.flags(action, reading, own_domains, history),
         *people.flags(action, own_domains, history),
         *links.flags(reading),
         *markup.flags(reading),
+        *bodies.flags(reading),
         *wording.flags(action, reading),
         *files.flags(action),
     ]
     if history.has("email", message_digest):
         found.append(Flag(kind="sent_before", level=CHECK, detail="This same email has been sent before."))
     return sorted(found, key=lambda flag: -flag.level)
+
+
+def as_copy(found: list[Flag]) -> list[Flag]:
+    """An email's flags if another like it turns out to be on its way, which only the transaction can know."""
+    if any(flag.kind == "sent_before" for flag in found):
+        return found
+    copy = Flag(kind="sent_before", level=CHECK, detail="This same email is already waiting, or on its way.")
+    return sorted([*found, copy], key=lambda flag: -flag.level)

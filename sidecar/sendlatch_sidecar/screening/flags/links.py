@@ -1,28 +1,49 @@
 """Flags on where links lead."""
 
-import re
 from collections.abc import Iterator
 
+from sendlatch._message.addresses import domain_of
 from sendlatch._message.html import Link
 from sendlatch.v1.grant_pb2 import Flag
-from sendlatch_sidecar.screening import domains
+from sendlatch_sidecar.screening import domains, urls
 from sendlatch_sidecar.screening.flags.making import DANGER, flag
 from sendlatch_sidecar.screening.reading import Reading
-from sendlatch_sidecar.screening.urls import host
-
-_HOST_IN_TEXT = re.compile(
-    r"(?i)(?<![\w@.-])(?:https?://([\w.-]+)|(www\.[\w.-]+|[\w.-]+\.(?:com|org|net|edu|gov|io|co|ai|app|dev"
-    r"|info|biz|example|uk|de|fr|eu|ca|au|jp|cn|in|ru|br|nl|ch|us)\b)(?![\w@-]))"
-)
 
 
 def flags(reading: Reading) -> Iterator[Flag]:
-    misleading = (f"{link.text[:60]} opens {host(link.target)}" for link in reading.links if misleads(link))
-    yield from flag("misleading_link", DANGER, "A link names one site and opens another", misleading)
+    misleading = (claim for link in reading.links if (claim := _false_claim(link)))
+    yield from flag("misleading_link", DANGER, "A link names one place and opens another", misleading)
 
 
 def misleads(link: Link) -> bool:
-    """Whether the link's words name one host and it goes to another."""
-    target = domains.readable(host(link.target)).removeprefix("www.")
-    named = (domains.readable((a or b).lower().rstrip(".")) for a, b in _HOST_IN_TEXT.findall(link.text[:500]))
-    return bool(target) and any(not domains.within(target, [name.removeprefix("www.")]) for name in named)
+    """Whether the link names one site or mailbox, and goes to another."""
+    return _false_claim(link) is not None
+
+
+def _false_claim(link: Link) -> str | None:
+    """A redirect is judged by its own host. Where it says that it will lead is only another claim."""
+    named = list(urls.named_in(link.text, link.target))
+    if "@" in link.target:
+        named += urls.named_in(urls.user(link.target))
+    if not named:
+        return None
+    boxes = urls.mailboxes(link.target)
+    if boxes and (addresses := {_untagged(name) for name in named if "@" in name}):
+        other = next((box for box in boxes if _untagged(box) not in addresses), None)
+        return other and f"{min(addresses)[:60]} writes to {other}"
+    hosts = [domain_of(box) for box in boxes] or [urls.host(link.target)]
+    # With several of each, one pair that differs is always among these.
+    pairs = [*((name, hosts[0]) for name in named), *((named[0], host) for host in hosts[1:])]
+    for name, host in pairs:
+        if host and not _same_site(domain_of(name), host):
+            return f"{domains.readable(name)[:60]} opens {domains.with_a_labels(host)}"
+    return None
+
+
+def _same_site(named: str, host: str) -> bool:
+    named, host = named.removeprefix("www."), host.removeprefix("www.")
+    return named == host or domains.site(named) == domains.site(host)
+
+
+def _untagged(address: str) -> str:
+    return f"{address.partition('@')[0].partition('+')[0]}@{domain_of(address)}"

@@ -9,6 +9,7 @@ NOTE, CHECK, DANGER = grant_pb2.LEVEL_NOTE, grant_pb2.LEVEL_CHECK, grant_pb2.LEV
 
 
 def flag(kind: str, level: Level.ValueType, label: str, items: Iterable[str]) -> Iterator[Flag]:
+    """Only the first three items are named, so give the worst first."""
     if distinct := list(dict.fromkeys(items)):
         shown = ", ".join(item if len(item) <= 120 else item[:117] + "..." for item in distinct[:3])
         more = f" and {len(distinct) - 3} more" if len(distinct) > 3 else ""

@@ -1,64 +1,47 @@
 """Flags on the words themselves."""
 
-import re
 from collections.abc import Iterator
 
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Flag
-from sendlatch_sidecar.screening.characters import DECEPTIVE, INVISIBLE, ORDINARY, code_point, has_invisible
+from sendlatch_sidecar.screening import leftovers
+from sendlatch_sidecar.screening.characters import DECEPTIVE, code_point, out_of_place, without_padding
 from sendlatch_sidecar.screening.flags.making import CHECK, DANGER, flag
 from sendlatch_sidecar.screening.reading import Reading
-from sendlatch_sidecar.screening.urls import URL
-
-_TEMPLATE = re.compile(
-    r"\{\{[^{}\n]{0,60}\}\}|\{%[^%\n]{0,60}%\}|\$?\{[a-z_][a-z_.]{2,40}\}|%\(\w{1,40}\)s|\*\|\w{1,40}\|\*|\\n"
-    r"|\[(?i:your|insert|recipient|first|last|company|customer|client|name|date)\b[\w ']{0,40}\](?!\()"
-)
 
 
 def flags(action: EmailAction, reading: Reading) -> Iterator[Flag]:
-    yield from _characters(action, reading)
-    yield from _bodies_differ(reading)
-    yield from flag(
-        "template", CHECK, "Looks unfinished", _template_marks(action.subject, reading.text, reading.page.shown)
-    )
+    names = "\n".join(box.name for box in (action.sender, *action.to, *action.cc, *action.bcc, *action.reply_to))
+    yield from _characters(action, reading, names)
+    yield from flag("template", CHECK, "Looks unfinished", _unfinished(reading, names))
 
 
-def _characters(action: EmailAction, reading: Reading) -> Iterator[Flag]:
-    text, page = reading.text, reading.page
-    places = {
-        "subject": action.subject,
-        "names": " ".join(box.name for box in (action.sender, *action.to, *action.cc, *action.bcc, *action.reply_to)),
-        "text": text,
-        "HTML": page.shown + page.hidden,
-        "filenames": " ".join(file.filename for file in action.attachments),
-    }
+def _characters(action: EmailAction, reading: Reading, names: str) -> Iterator[Flag]:
+    places = [("names", names), ("filenames", "\n".join(file.filename for file in action.attachments))]
+    for one in reading.with_parts():
+        page, of = one.page, "" if one is reading else " of an attachment"
+        html = f"{page.shown}\n{page.hidden}\n{without_padding(page.preview_line)}"
+        places += [(f"subject{of}", one.subject), (f"text{of}", one.text), (f"HTML{of}", html)]
     found = {
         f"{code_point(character)} in the {place}": bool(DECEPTIVE.match(character))
-        for place, content in places.items()
-        if has_invisible(content)
-        for character in dict.fromkeys(INVISIBLE.findall(ORDINARY.sub("", content)))
+        for place, content in places
+        for character in out_of_place(content)
     }
     level = DANGER if any(found.values()) else CHECK
     yield from flag("invisible_characters", level, "Invisible", sorted(found, key=lambda item: not found[item]))
 
 
-def _bodies_differ(reading: Reading) -> Iterator[Flag]:
-    text, page = reading.text, reading.page
-    if text.strip() and page.shown:
-        plain, shown = _words(text), _words(page.shown)
-        odd = sorted(plain ^ shown, key=lambda word: (not word.isdigit(), word))
-        # A figure that differs matters however alike the rest is. A list's own numbering does not.
-        figures = [{word for word in words if word.isdigit() and len(word) > 2} for words in (plain, shown)]
-        if len(odd) > 0.3 * len(plain | shown) or figures[0] != figures[1]:
-            yield from flag("bodies_differ", CHECK, "Only one of the text and the HTML has", odd)
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", URL.sub("", text).casefold()))
-
-
-def _template_marks(*texts: str) -> Iterator[str]:
-    for text in texts:
-        if "{" in text or "[" in text or "\\" in text or "%(" in text or "*|" in text:
-            yield from _TEMPLATE.findall(text)
+def _unfinished(reading: Reading, names: str) -> Iterator[str]:
+    """Blanks come before markup, since an email with one lacks something."""
+    yield from leftovers.placeholders(names)
+    for one in reading.with_parts():
+        page = one.page
+        yield from leftovers.placeholders(one.subject)
+        yield from leftovers.placeholders(one.text)
+        if found := leftovers.placeholders(f"{page.preview_line}\n{page.shown}"):
+            in_code = set(leftovers.placeholders(page.code))
+            yield from (mark for mark in found if mark not in in_code)
+        yield from leftovers.placeholders("\n".join(link.target for link in page.links if "{{" in link.target))
+    for one in reading.with_parts():
+        yield from leftovers.markup(one.subject)
+        yield from leftovers.markup(one.text)
