@@ -48,6 +48,7 @@ def draft(text=None, *, send=False, **fields):
     text = text or grant_id
     record = Record(id=grant_id, fingerprint=fingerprint(text), tenant=TENANT, actor=AGENT.name, send=send)
     usual = {"verdict": c.Verdict(), "content": text.encode(), "search": text, "new_bytes": 2048}
+    usual |= {"digest_as_seen": record.fingerprint, "as_copy": ([], (usual | fields)["verdict"])}
     return c.Draft(record=record, **usual | fields)
 
 

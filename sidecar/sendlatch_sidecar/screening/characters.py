@@ -10,7 +10,7 @@ _UNSEEN = (
     "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
 )
 INVISIBLE = re.compile(f"[{_UNSEEN}]")
-_ASCII_UNSEEN = bytes(code for code in range(128) if INVISIBLE.match(chr(code)))
+_ASCII_SEEN = bytes(code for code in range(128) if not INVISIBLE.match(chr(code)))
 #: Those that reorder text, smuggle it or drive a terminal. The rest have uses in ordinary writing.
 DECEPTIVE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u202d\u202e\U000e0000-\U000e0fff]")
 # Emoji are built with joiners, selectors and tags, and Persian and Indic words with joiners.
@@ -36,11 +36,13 @@ _DIRECTION = re.compile("[\u061c\u200e\u200f\u202a-\u202c\u2066-\u2069]")
 _SHOWN = re.compile(f"(?<={_PICTURE})\ufe0f|([{_UNSEEN}\r])")
 
 
+def unusual(text: str) -> str:
+    """All but the visible ASCII of a text, which is many times quicker to search than the whole."""
+    return text.encode(errors="surrogatepass").translate(None, _ASCII_SEEN).decode(errors="surrogatepass")
+
+
 def has_invisible(text: str) -> bool:
-    """As `INVISIBLE.search`, but many times quicker on ASCII."""
-    if text.isascii():
-        return len(text.encode().translate(None, _ASCII_UNSEEN)) < len(text)
-    return INVISIBLE.search(text) is not None
+    return INVISIBLE.search(unusual(text)) is not None
 
 
 def without_invisible(text: str) -> str:

@@ -21,9 +21,11 @@ def readable(domain: str) -> str:
         return domain
     try:
         labels = domain.split(".")
-        return ".".join(label[4:].encode().decode("punycode") if label[:4] == "xn--" else label for label in labels)
+        name = ".".join(label[4:].encode().decode("punycode") if label[:4] == "xn--" else label for label in labels)
     except UnicodeError:
         return domain
+    # Punycode can spell controls and half a surrogate pair. Joiners belong in Persian and Indic names.
+    return name if name.replace("\u200c", "").replace("\u200d", "").isprintable() else domain
 
 
 def with_a_labels(domain: str) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
+from sendlatch_sidecar.screening.characters import unusual
+
 _MONTH_NAMES = "january february march april may june july august september october november december"
 MONTHS = {name[:size]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, None)}
 _NUMBER_NAMES = "two three four five six seven eight nine ten eleven twelve"
@@ -23,7 +25,7 @@ WORDS = {*MONTHS, *NUMBERS, *_SCALES, *_MONEY, "st", "nd", "rd", "th", "am", "pm
 
 _MONTH = "|".join(MONTHS)
 _FIGURE = re.compile(
-    rf"""(?x)(?=\d)(?:
+    rf"""(?x)(?:
       (?P<iso>\d{{4}}(?P<dash>[-/.])\d\d?(?P=dash)\d\d?)(?!\d)
     | (?P<date>\d\d?(?P<slash>[-/.])\d\d?(?P=slash)(?:\d{{4}}|\d\d))(?![.]?\d)
     | (?P<hour>\d\d?)(?=[: ]|[ap]\.?m)(?::(?P<minute>\d\d)(?::00)?)?(?:\ ?(?P<half>[ap])\.?m\b|(?(minute)(?!\d)|(?!)))
@@ -34,11 +36,11 @@ _FIGURE = re.compile(
 )
 # Matched against the text before a figure, backwards: a sign and a currency in either order, then two words.
 _BEFORE = re.compile(r"(-)?(?: ?([$€£¥₹₩₽₪₿](?:su|ac|ua|zn|[car])?(?![a-z])|[$€£¥₹₩₽₪₿])(-)?)?")
+_DIGIT = re.compile("[0-9]")
 _WORD = re.compile(r"[^\W\d_]+")
-_GROUPS = re.compile(r"\d++(?:(?:[ -]|\) ?| \()\d{2,}+)++")
-_INTEGER = re.compile(r"\d++(?:[,.' ]\d{3}(?!\d))*+")
-_NUMBERING = re.compile(r"(?m)^[ \t>]*+\(?(\d{1,3})[.)](?=\s)|\[\d{1,2}\]")
-_MARKS = re.compile(r"[*_`]")
+_GROUPS = re.compile(r"[0-9][0-9]*+(?:(?:[ -]|\) ?| \()\d{2,}+)++")
+_INTEGER = re.compile(r"[0-9][0-9]*+(?:[,.' ]\d{3}(?!\d))*+")
+_NUMBERING = re.compile(r"\n[ \t>]*+\(?(\d{1,3})[.)](?=\s)|\[\d{1,2}\]")
 
 
 class Figure(NamedTuple):
@@ -60,7 +62,8 @@ def plain(text: str) -> str:
     """A text as `read` takes it: lowercase, with ASCII digits and dashes, and no emphasis or list numbers."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2013", "-")
-        text = re.sub(r"[^\D0-9]", lambda digit: str(int(digit[0])), text)
+        for digit in set(filter(str.isdecimal, unusual(text))):
+            text = text.replace(digit, str(int(digit)))
     last = 0
 
     def unnumbered(found: re.Match[str]) -> str:
@@ -68,9 +71,9 @@ def plain(text: str) -> str:
         if found[1] and int(found[1]) not in (1, last + 1):
             return found[0]
         last = int(found[1] or last)
-        return ""
+        return "\n" if found[1] else ""
 
-    return _NUMBERING.sub(unnumbered, _MARKS.sub("", text.lower()))
+    return _NUMBERING.sub(unnumbered, "\n" + text.lower().replace("*", "").replace("_", "").replace("`", ""))
 
 
 def regrouped(text: str, other: str) -> str:
@@ -89,7 +92,10 @@ def regrouped(text: str, other: str) -> str:
 
 def read(text: str, decimal_mark: str, day_first: bool) -> Iterator[Figure]:
     """The last two settle what the writing leaves open: 4.800, and 03/04/2027."""
-    for found in _FIGURE.finditer(text):
+    at = 0
+    # Looking for a digit first is several times quicker than trying the whole pattern everywhere.
+    while (digit := _DIGIT.search(text, at)) and (found := _FIGURE.match(text, digit.start())):
+        at = found.end()
         before = text[max(0, found.start() - 40) : found.start()]
         words = _WORD.findall(before)
         lead = _BEFORE.match(before[::-1])
@@ -137,9 +143,8 @@ def _number(written: str, decimal_mark: str, scale: int) -> str:
     if len(written) > 40 or not found:
         return written
     whole, fraction = found[1], found[5] or ""
-    if (found[4] and found[4] == found[3]) or (
-        not found[3] and len(fraction) == 3 and len(whole) < 4 and whole != "0" and found[4] != decimal_mark
-    ):
+    three_digits = not found[3] and len(fraction) == 3 and len(whole) < 4 and whole != "0"
+    if (found[4] and found[4] == found[3]) or (three_digits and found[4] != decimal_mark):
         whole, fraction = written, ""
     whole = whole.replace(",", "").replace(".", "")
     if scale:

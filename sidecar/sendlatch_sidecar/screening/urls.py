@@ -7,9 +7,9 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from sendlatch_sidecar.screening import domains
-from sendlatch_sidecar.screening.characters import without_invisible
+from sendlatch_sidecar.screening.characters import unusual, without_invisible
 
-URL = re.compile(r"""(?i)(?:https?://|www\.)[^\s<>"]+""")
+URL = re.compile(r"""[hHwW](?i:(?<=h)ttps?://|(?<=w)ww\.)[^\s<>"]+""")
 
 _AROUND = "".join(map(chr, range(33)))
 _AUTHORITY = re.compile(r"(?i)((?:https?|ftp|wss?):[/\\]*|(?:[a-z][a-z\d+.-]{0,30}:)?[/\\]{2,}|(?=www\.))([^/\\?#]*)")
@@ -17,9 +17,10 @@ _AUTHORITY = re.compile(r"(?i)((?:https?|ftp|wss?):[/\\]*|(?:[a-z][a-z\d+.-]{0,3
 _MAX_HOST = 300
 _NAME = re.compile(
     r"""(?ix) (?P<url> (?:https?://|(?<![\w.@-])www\.) [^\s<>"'()\[\],;*|\u3001\u300c-\u3011]++ )
-    | (?<![\w+'-]) (?P<local> [\w+'-][\w.+'-]{0,63}+ @ )? (?P<host> [\w-]++ (?:\.[\w-]++)++ ) (?P<rest> /\S*+ | \(\) )?
+    | (?<![\w-]) (?P<local> \w[\w.+'-]{0,63}+ @ )? (?P<host> [\w-]++ (?:\.[\w-]++)++ ) (?P<rest> /\S*+ | \(\) )?
     """
 )
+_INNER_DOT = re.compile(r"\.\S")
 _WIDE_DOT = re.compile(r"(?a)(?<=\w)\u3002(?=\w)")
 # Chinese and Japanese put no space between a Latin name and the words around it.
 _BESIDE_LATIN = re.compile(r"(?<=[a-z])(?=[\u3002-\u9fff\uac00-\ud7af])|(?<=[\u3040-\u9fff])(?=[a-z]{2})")
@@ -73,17 +74,20 @@ def mailboxes(url: str) -> list[str]:
 def named_in(text: str, target: str = "") -> Iterator[str]:
     """The hosts and email addresses that a person reads in a text. `target` is where it leads, if it is a link's."""
     if not text.isascii():
-        text = _WIDE_DOT.sub(".", unicodedata.normalize("NFKC", without_invisible(text)))
-        text = _BESIDE_LATIN.sub(" ", text)
+        text = unicodedata.normalize("NFKC", without_invisible(text))
+        if max(unusual(text), default="") >= "\u3002":
+            text = _BESIDE_LATIN.sub(" ", _WIDE_DOT.sub(".", text))
+    if not _INNER_DOT.search(text):
+        return
     words = text.split()
-    file = path(target).rpartition("/")[2] if target and "." in text else ""
+    file = path(target).rpartition("/")[2] if target else ""
     for word in dict.fromkeys([word for word in words if "." in word and "." in word.rstrip(".")]):
         for found in _NAME.finditer(word):
             if found["url"]:
                 if name := host(found["url"].rstrip(".:!?")):
                     yield name
             elif _is_site(found, file, alone=len(words) == 1) and (name := host("//" + found["host"])):
-                yield (found["local"] or "").lower().lstrip("'") + name
+                yield (found["local"] or "").lower() + name
 
 
 def _is_site(found: re.Match[str], file: str, alone: bool) -> bool:

@@ -88,7 +88,7 @@ def test_a_rule_allows_only_one_of_the_copies_that_arrive_together(copy):
     with LocalGate(policy=POLICY) as gate, ThreadPoolExecutor(8) as pool:
         at_once = list(pool.map(gate.agent.request, [copy() for _ in range(8)]))
         answers = batch(gate.agent, "request", [{"action": copy(text="Other")} for _ in range(8)])
-        batched = [gate.agent.get(answer.request.grant.id) for answer in answers]
+        batched = [gate.agent.get(answer.grant.id) for answer in answers]
     for grants in (at_once, batched):
         found = sorted((flagged(grant), grant.state is State.APPROVED) for grant in grants)
         assert found == [(False, True)] + [(True, False)] * 7

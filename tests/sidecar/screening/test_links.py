@@ -47,6 +47,7 @@ def test_numeric_and_international_hosts_have_one_form():
             "(acme.example/pay)",
             "billing@acme.example",
             "ACME.EXAMPLE",
+            "'acme.se'",
             "请访问acme.com了解",
         ),
         *(
