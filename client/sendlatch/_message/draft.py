@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sendlatch._message import addresses
+from sendlatch._message import addresses, invitation
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, Tool
 
@@ -161,7 +161,9 @@ def _attachment(item: object) -> Attachment:
         raise Invalid(f"attachments: expected a pathlib.Path or an Attachment, and got {type(item).__name__}.")
     file.filename = file.filename.strip()
     file.content_id = file.content_id.strip("<> ")
-    file.content_type = file.content_type.strip() or _guess_type(file.filename)
+    file.content_type = file.content_type.strip() or _guess_type(file)
+    if invitation.is_calendar(file):
+        invitation.label(file)
     if file.content_type.lower().startswith("message/"):
         content = file.content.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
         if travels_unencoded(content):
@@ -172,8 +174,11 @@ def _attachment(item: object) -> Attachment:
     return file
 
 
-def _guess_type(filename: str) -> str:
+def _guess_type(file: Attachment) -> str:
+    # Python's own table lacks this type, and a container may have no other.
+    if invitation.is_calendar(file) or (not file.filename and file.content.startswith(b"BEGIN:VCALENDAR")):
+        return "text/calendar"
     import mimetypes
 
-    kind, compression = mimetypes.guess_type("./" + filename)
+    kind, compression = mimetypes.guess_type("./" + file.filename)
     return kind if kind and not compression else "application/octet-stream"

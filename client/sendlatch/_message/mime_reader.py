@@ -1,5 +1,6 @@
 """Reads a MIME message into the fields of an action, on top of the email package."""
 
+import codecs
 import email.errors
 import email.policy
 import re
@@ -13,10 +14,14 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from sendlatch._message import invitation
 from sendlatch._message.addresses import QUOTED_STRING
 from sendlatch._message.headers import ALLOWED_HEADERS
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Attachment, Mailbox
+
+#: Text, HTML and attachments.
+Content = tuple[str, str, list[Attachment]]
 
 _PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
 _UNSUPPORTED_TYPES = {
@@ -40,7 +45,14 @@ _SUPERSETS = {
 _ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
 _UNQUOTED_NAME = rf'(?i)({QUOTED_STRING})|(\b(?:file)?name=)([^";]+)(?=;|$)'
 _TYPED_BY_HAND = ("from", "to", "cc", "bcc", "reply-to", "subject")
+# Python has these codecs, but they are no character sets, and some take quadratic time.
+_NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
+_CONTENT_HEADER = re.compile(rb"(?im)^content-(type|disposition|transfer-encoding)[ \t]*:(.*(?:\n[ \t].*)*+)")
 _MAX_DEPTH = 20
+MAX_PARTS = 1000
+# The email package takes quadratic time over one header.
+_MAX_HEAD_BYTES = 2**20
+_MAX_CONTENT_HEADER_BYTES = 8192
 
 
 class _Verbatim(BytesGenerator):
@@ -53,10 +65,10 @@ class _Verbatim(BytesGenerator):
 
 
 @contextmanager
-def reading(source: bytes | str | Path | Message) -> Iterator["SavedMessage"]:
+def reading(source: bytes | str | Path | Message, depth: int = 0) -> Iterator["SavedMessage"]:
     """Opens a message. Within the block, the assorted errors that the email package raises become `Invalid`."""
     try:
-        yield SavedMessage(source)
+        yield SavedMessage(source, depth)
     except Invalid:
         raise
     except (ValueError, LookupError, AttributeError, TypeError, RecursionError) as error:
@@ -87,9 +99,12 @@ class SavedMessage:
             if b"\n" not in source:
                 source = source.replace(b"\r", b"\n")
         self._depth = depth
-        head, *body = re.split(rb"(?:\A|\r?\n)\r?\n", source, maxsplit=1)
-        self._body = b"".join(body)
+        gap = re.search(rb"(?:\A|\r?\n)\r?\n", source[: _MAX_HEAD_BYTES + 4])
+        head, self._body = (source[: gap.start()], source[gap.end() :]) if gap else (source, b"")
+        _check_head(head)
+        self.head_size = len(head)
         self._message = BytesParser(policy=email.policy.default).parsebytes(head, headersonly=True)
+        self.kind = self._message.get_content_type()
         if stray := self._message.get_payload(decode=True):
             assert isinstance(stray, bytes)
             raise Invalid(
@@ -123,20 +138,20 @@ class SavedMessage:
 
     def header(self, name: str) -> str:
         """A header's first value, unfolded and not decoded."""
-        return next(iter(self._values(name)), "")
+        return next(iter(self.values(name)), "")
 
     def subject(self) -> str:
-        if len(set(self._values("Subject"))) > 1:
+        if len(set(self.values("Subject"))) > 1:
             raise Invalid("The message has two different Subject headers. Remove one.")
-        return _decoded("Subject", self.header("Subject"))
+        return decoded("Subject", self.header("Subject"))
 
     def message_ids(self, name: str) -> list[str]:
-        value = _decoded(name, self.header(name))
+        value = decoded(name, self.header(name))
         return re.findall(r"<[^<>\s]+>", value) or [word for word in value.split() if "@" in word]
 
     def people(self, name: str) -> list[Mailbox]:
         people = []
-        for value in self._values(name):
+        for value in self.values(name):
             # Spaces between encoded words are not text, but the parser keeps them in a name.
             joined = re.sub(rf"{_ENCODED_WORD}(?:\s+{_ENCODED_WORD})+", lambda m: _one_word(name, m[0]), value)
             if ":" not in re.sub(r'"[^"]*"', "", joined):  # Outside a group, a semicolon separates people.
@@ -157,47 +172,40 @@ class SavedMessage:
             ]
         return people
 
-    def content(self, strict: bool = True) -> tuple[str, str, list[Attachment]]:
+    def content(self, strict: bool = True) -> Content:
         """The text, the HTML and the attachments. Unless strict, a signed message gives what it signs."""
-        kind = self._message.get_content_type()
+        kind = self.kind
         if strict and kind in _UNSUPPORTED_TYPES:
             raise Invalid(f"The message {_UNSUPPORTED_TYPES[kind]} ({kind}). Attach it as a file instead.")
         if kind.startswith("multipart/"):
-            return self._combine(kind, [part.content(strict) for part in self._parts()])
-        filename = self._filename()
-        if kind in ("text/plain", "text/html") and not filename and self._disposition() != "attachment":
-            return (self._text(), "", []) if kind == "text/plain" else ("", self._text(), [])
+            parts = [SavedMessage(piece, self._depth + 1).content(strict) for piece in self.pieces()]
+            if strict and kind == "multipart/alternative":
+                _refuse_lost_alternatives(parts)
+            return _combined(kind, parts)
+        if self.is_body():
+            return (self.text(), "", []) if kind == "text/plain" else ("", self.text(), [])
+        return "", "", [self.file()]
+
+    def is_body(self) -> bool:
+        return self.kind in ("text/plain", "text/html") and not self._filename() and self._disposition() != "attachment"
+
+    def file(self) -> Attachment:
         parameters = "".join(
             f"; {key}={value}"
             for key in ("charset", "method")
             if isinstance(value := self._message.get_param(key), str) and value
         )
         content_id = self.header("Content-ID")
-        attachment = Attachment(
-            filename=filename,
-            content_type=kind + parameters,
+        return Attachment(
+            filename=self._filename(),
+            content_type=self.kind + parameters,
             content=self._bytes(),
             content_id=content_id,
             inline=self._disposition() == "inline" or (not self._disposition() and bool(content_id)),
         )
-        return "", "", [attachment]
 
-    @staticmethod
-    def _combine(kind: str, parts: list[tuple[str, str, list[Attachment]]]) -> tuple[str, str, list[Attachment]]:
-        texts = [text for text, _, _ in parts if text]
-        pages = [html for _, html, _ in parts if html]
-        files = [file for _, _, attached in parts for file in attached]
-        if kind == "multipart/alternative":
-            return "".join(texts[-1:]), "".join(pages[-1:]), files
-        if pages and any(text.strip() and not html for text, html, _ in parts):
-            raise Invalid(
-                "The message shows plain text and HTML one after the other. An action holds them only "
-                "as alternatives, so a reader would miss one."
-            )
-        # Readers show the text parts of a mixed message one after another.
-        return "\n".join(texts), "\n".join(pages), files
-
-    def _values(self, name: str) -> list[str]:
+    def values(self, name: str) -> list[str]:
+        """Each value of a header, unfolded and not decoded."""
         values = (value for key, value in self._message.raw_items() if key.lower() == name.lower())
         values = (
             re.sub(r"=\?([\w-]+)\?(?=[bBqQ]\?)", lambda m: f"=?{_SUPERSETS.get(m[1].lower(), m[1])}?", v)
@@ -222,18 +230,25 @@ class SavedMessage:
                 return _checked("attachment's name in the " + header, name)
         return ""
 
-    def _parts(self) -> list["SavedMessage"]:
+    def pieces(self) -> list[bytes]:
+        """The source of each part of a multipart."""
         boundary = self._message.get_boundary() or ""
         if unquoted := re.search(r'(?i)\bboundary=([^";\s]+)', self.header("Content-Type")):
             boundary = unquoted[1]
         delimiter = re.escape(boundary.encode("utf-8", "surrogateescape"))
-        _, *pieces = re.split(rb"(?:\A|\r?\n)--" + delimiter + rb"(--)?[ \t]*(?:\r?\n|\Z)", self._body)
-        closers, bodies = pieces[::2], pieces[1::2]
-        if not boundary or b"--" not in closers:
-            raise Invalid(
-                f"The message is cut short or damaged: its parts do not end with the boundary {quoted(boundary)}."
-            )
-        return [SavedMessage(body, self._depth + 1) for body in bodies[: closers.index(b"--")]]
+        body, start = b"\n" + self._body, None
+        pieces: list[bytes] = []
+        for line in re.finditer(rb"\n--" + delimiter + rb"(--)?[ \t]*(?=(\r?\n|\Z))", body) if boundary else ():
+            if start is not None:
+                pieces.append(body[start : line.start() - (body[line.start() - 1] == ord("\r"))])
+            if line[1]:
+                return pieces
+            if len(pieces) == MAX_PARTS:
+                raise Invalid(f"The message has more than {MAX_PARTS} parts.")
+            start = line.end(2)
+        raise Invalid(
+            f"The message is cut short or damaged: its parts do not end with the boundary {quoted(boundary)}."
+        )
 
     def _bytes(self) -> bytes:
         encoding = self.header("Content-Transfer-Encoding").lower()
@@ -241,20 +256,28 @@ class SavedMessage:
             return self._body
         if encoding not in ("base64", "quoted-printable", "uuencode", "x-uuencode"):
             raise Invalid(f"A part has the unknown Content-Transfer-Encoding {quoted(encoding)}.")
+        body = self._body.translate(None, b"\r\n") if encoding == "base64" else self._body
+        # Some programs stop at the padding, and others read on.
+        if encoding == "base64" and re.search(rb"[A-Za-z0-9+/]", body.partition(b"=")[2]):
+            raise Invalid("A part's base64 goes on after its end.")
         carrier = Message()
         carrier["Content-Transfer-Encoding"] = encoding
-        carrier.set_payload(self._body.decode("ascii", "surrogateescape"))
+        carrier.set_payload(body.decode("ascii", "surrogateescape"))
         content = carrier.get_payload(decode=True)
         if any(isinstance(d, email.errors.InvalidBase64LengthDefect) for d in carrier.defects):
             raise Invalid("A part's base64 is cut short or damaged.")
         assert isinstance(content, bytes)
         return content
 
-    def _text(self) -> str:
+    def text(self) -> str:
         charset = self._message.get_content_charset() or "utf-8"
         content = self._bytes()
         try:
-            text = content.decode(_SUPERSETS.get(charset, charset))
+            codec = codecs.lookup(_SUPERSETS.get(charset, charset)).name
+            if codec in _NOT_CHARSETS:
+                raise LookupError(codec)
+            text = content.decode(codec)
+            text.encode()  # UTF-7 can spell a lone surrogate.
         except (LookupError, UnicodeError):
             raise Invalid(
                 f"The body cannot be read in its character set, {quoted(charset)}. "
@@ -266,14 +289,76 @@ class SavedMessage:
         return text
 
 
-def _decoded(name: str, value: str) -> str:
+def _check_head(head: bytes) -> None:
+    if len(head) > _MAX_HEAD_BYTES:
+        raise Invalid(f"The message's headers do not end with an empty line within {_MAX_HEAD_BYTES} bytes.")
+    seen: dict[bytes, list[bytes]] = {}
+    for name, value in _CONTENT_HEADER.findall(re.sub(rb"\r\n?", b"\n", head)):
+        header = f"Content-{name.decode().title()}"
+        if len(value) > _MAX_CONTENT_HEADER_BYTES:
+            raise Invalid(f"A {header} header is longer than {_MAX_CONTENT_HEADER_BYTES} bytes.")
+        if seen.setdefault(name.lower(), value.split()) != value.split():
+            raise Invalid(f"A part has two different {header} headers, and mail programs differ on which counts.")
+
+
+def _refuse_lost_alternatives(parts: list[Content]) -> None:
+    for kind, bodies in (("text/plain", {part[0] for part in parts}), ("text/html", {part[1] for part in parts})):
+        if len({body.strip() for body in bodies} - {""}) > 1:
+            raise Invalid(f"The message has two different {kind} alternatives, and an action holds one. Remove one.")
+    for text, html, files in parts:
+        for file in files:
+            # Many programs put named files and inline images here, and mean them as attachments.
+            attached = file.filename or file.content_id or invitation.is_calendar(file)
+            if not attached and (file.content_type.startswith("text/") or not (text or html)):
+                raise Invalid(
+                    f"The message has a {quoted(invitation.media_type(file))} alternative, and an action holds only "
+                    "text, HTML and an invitation. Remove it, or attach it as a named file."
+                )
+
+
+def _combined(kind: str, parts: list[Content]) -> Content:
+    texts = [text for text, _, _ in parts if text]
+    pages = [html for _, html, _ in parts if html]
+    files = _without_repeated_calendars([file for _, _, attached in parts for file in attached])
+    if kind == "multipart/alternative":
+        return _preferred(texts), _preferred(pages), files
+    if pages and any(text.strip() and not html for text, html, _ in parts):
+        raise Invalid(
+            "The message shows plain text and HTML one after the other. An action holds them only "
+            "as alternatives, so a reader would miss one."
+        )
+    # Readers show the text parts of a mixed message one after another.
+    return "\n".join(texts), "\n".join(pages), files
+
+
+def _preferred(bodies: list[str]) -> str:
+    return "".join(([body for body in bodies if body.strip()] or bodies)[-1:])
+
+
+def _without_repeated_calendars(files: list[Attachment]) -> list[Attachment]:
+    """An invitation usually comes twice, as an alternative and as a named file. The renderer makes both from one."""
+
+    def lines(file: Attachment) -> bytes:
+        return invitation.unfolded(file.content).strip()
+
+    named = {lines(file): file for file in files if file.filename and invitation.is_calendar(file)}
+    kept = []
+    for file in files:
+        if not file.filename and invitation.is_calendar(file) and (copy := named.get(lines(file))):
+            copy.content_type = file.content_type
+        else:
+            kept.append(file)
+    return kept
+
+
+def decoded(name: str, value: str) -> str:
     return _checked(name, str(email.policy.default.header_factory("Subject", value)), value)
 
 
 def _one_word(name: str, words: str) -> str:
     from email.base64mime import header_encode
 
-    return header_encode(_decoded(name, words).encode(), "utf-8")
+    return header_encode(decoded(name, words).encode(), "utf-8")
 
 
 def _checked(name: str, text: str, source: str = "") -> str:

@@ -17,7 +17,7 @@ from email.utils import format_datetime
 from typing import Any
 from urllib.parse import quote as percent_encode
 
-from sendlatch._message import addresses
+from sendlatch._message import addresses, invitation
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch.v1.gate_pb2 import Rendered
@@ -131,6 +131,9 @@ def _body(action: EmailAction, boundary: str) -> Part:
     bodies = [_text("plain", action.text)] if action.text or not action.html else []
     if action.html:
         bodies.append(multipart("related", [_text("html", action.html), *related], ' type="text/html";'))
+    # Outlook looks for an invitation among the alternatives, and other programs among the attachments.
+    if invited := next(filter(invitation.is_invitation, action.attachments), None):
+        bodies.append(_part(invited, []))
     return multipart("mixed", [multipart("alternative", bodies), *attached])
 
 
@@ -143,18 +146,19 @@ def _text(subtype: str, text: str) -> Part:
 
 
 def _file(file: Attachment) -> Part:
+    lines = [";\r\n ".join([f"Content-Disposition: {'inline' if file.inline else 'attachment'}", *_name(file)])]
+    if file.content_id:
+        lines.append(f"Content-ID: <{file.content_id}>")
+    return _part(file, lines)
+
+
+def _part(file: Attachment, further: list[str]) -> Part:
     content = file.content
     if file.content_type.lower().startswith("message/"):
         encoding = "7bit" if content.isascii() else "8bit"
     else:
         encoding, content = "base64", base64.encodebytes(content).replace(b"\n", b"\r\n")
-    lines = [
-        f"Content-Type: {file.content_type}",
-        f"Content-Transfer-Encoding: {encoding}",
-        ";\r\n ".join([f"Content-Disposition: {'inline' if file.inline else 'attachment'}", *_name(file)]),
-    ]
-    if file.content_id:
-        lines.append(f"Content-ID: <{file.content_id}>")
+    lines = [f"Content-Type: {file.content_type}", f"Content-Transfer-Encoding: {encoding}", *further]
     return ["\r\n".join([*lines, "", ""]).encode(), content]
 
 
