@@ -4,8 +4,8 @@ import re
 
 from sendlatch.v1.action_pb2 import Attachment
 
-_TYPES = ("text/calendar", "application/ics", "text/x-vcalendar")
-_ENDINGS = (".ics", ".ical", ".icalendar")
+TYPES = ("text/calendar", "application/ics", "text/x-vcalendar")
+ENDINGS = (".ics", ".ical", ".icalendar")
 _PARAMETER = re.compile(r';\s*([^\s=;]+)=("[^"]*"|[^;]*)')
 
 
@@ -18,7 +18,7 @@ def parameters(file: Attachment) -> dict[str, str]:
 
 
 def is_calendar(file: Attachment) -> bool:
-    return media_type(file) in _TYPES or file.filename.lower().endswith(_ENDINGS)
+    return media_type(file) in TYPES or file.filename.lower().endswith(ENDINGS)
 
 
 def is_invitation(file: Attachment) -> bool:
@@ -36,7 +36,7 @@ def label(file: Attachment) -> None:
     file.filename = file.filename or "invite.ics"
     lines = unfolded(file.content)
     found = re.search(rb"(?i)\nMETHOD(?:;[^:\n]*)?:([a-z-]{1,40})[ \t]*\n", lines)
-    if not found or media_type(file) not in (*_TYPES, "application/octet-stream"):
+    if not found or media_type(file) not in (*TYPES, "application/octet-stream"):
         return
     given = parameters(file)
     given.setdefault("charset", "utf-8")

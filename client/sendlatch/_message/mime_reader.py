@@ -99,10 +99,9 @@ class SavedMessage:
             if b"\n" not in source:
                 source = source.replace(b"\r", b"\n")
         self._depth = depth
-        gap = re.search(rb"(?:\A|\r?\n)\r?\n", source[: _MAX_HEAD_BYTES + 4])
-        head, self._body = (source[: gap.start()], source[gap.end() :]) if gap else (source, b"")
+        head_end, body_start = gap(source)
+        head, self._body = source[:head_end], source[body_start:]
         _check_head(head)
-        self.head_size = len(head)
         self._message = BytesParser(policy=email.policy.default).parsebytes(head, headersonly=True)
         self.kind = self._message.get_content_type()
         if stray := self._message.get_payload(decode=True):
@@ -178,7 +177,8 @@ class SavedMessage:
         if strict and kind in _UNSUPPORTED_TYPES:
             raise Invalid(f"The message {_UNSUPPORTED_TYPES[kind]} ({kind}). Attach it as a file instead.")
         if kind.startswith("multipart/"):
-            parts = [SavedMessage(piece, self._depth + 1).content(strict) for piece in self.pieces()]
+            pieces = list(self.pieces())
+            parts = [SavedMessage(piece, self._depth + 1).content(strict) for piece in pieces]
             if strict and kind == "multipart/alternative":
                 _refuse_lost_alternatives(parts)
             return _combined(kind, parts)
@@ -230,22 +230,24 @@ class SavedMessage:
                 return _checked("attachment's name in the " + header, name)
         return ""
 
-    def pieces(self) -> list[bytes]:
-        """The source of each part of a multipart."""
+    def pieces(self) -> Iterator[bytes]:
+        """The source of each part of a multipart. One that is cut short gives what it has, and then raises."""
         boundary = self._message.get_boundary() or ""
         if unquoted := re.search(r'(?i)\bboundary=([^";\s]+)', self.header("Content-Type")):
             boundary = unquoted[1]
         delimiter = re.escape(boundary.encode("utf-8", "surrogateescape"))
         body, start = b"\n" + self._body, None
-        pieces: list[bytes] = []
-        for line in re.finditer(rb"\n--" + delimiter + rb"(--)?[ \t]*(?=(\r?\n|\Z))", body) if boundary else ():
+        lines = re.finditer(rb"\n--" + delimiter + rb"(--)?[ \t]*(?=(\r?\n|\Z))", body)
+        for count, line in enumerate(lines if boundary else ()):
             if start is not None:
-                pieces.append(body[start : line.start() - (body[line.start() - 1] == ord("\r"))])
+                yield body[start : line.start() - (body[line.start() - 1] == ord("\r"))]
             if line[1]:
-                return pieces
-            if len(pieces) == MAX_PARTS:
+                return
+            if count == MAX_PARTS:
                 raise Invalid(f"The message has more than {MAX_PARTS} parts.")
             start = line.end(2)
+        if start is not None:
+            yield body[start:]
         raise Invalid(
             f"The message is cut short or damaged: its parts do not end with the boundary {quoted(boundary)}."
         )
@@ -289,11 +291,22 @@ class SavedMessage:
         return text
 
 
+def gap(source: bytes) -> tuple[int, int]:
+    """Where the headers end and the body starts."""
+    found = re.search(rb"(?:\A|\r?\n)\r?\n", source[: _MAX_HEAD_BYTES + 4])
+    return found.span() if found else (len(source), len(source))
+
+
+def content_headers(head: bytes) -> list[tuple[bytes, bytes]]:
+    """Those that say how a part is read, by the end of their name."""
+    return _CONTENT_HEADER.findall(head.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+
+
 def _check_head(head: bytes) -> None:
     if len(head) > _MAX_HEAD_BYTES:
         raise Invalid(f"The message's headers do not end with an empty line within {_MAX_HEAD_BYTES} bytes.")
     seen: dict[bytes, list[bytes]] = {}
-    for name, value in _CONTENT_HEADER.findall(re.sub(rb"\r\n?", b"\n", head)):
+    for name, value in content_headers(head):
         header = f"Content-{name.decode().title()}"
         if len(value) > _MAX_CONTENT_HEADER_BYTES:
             raise Invalid(f"A {header} header is longer than {_MAX_CONTENT_HEADER_BYTES} bytes.")

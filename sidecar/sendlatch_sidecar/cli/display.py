@@ -10,11 +10,10 @@ from google.protobuf.json_format import MessageToDict
 
 from sendlatch import EmailAction, Grant, State
 from sendlatch.grant import Level
-from sendlatch_sidecar.review.edits import BODIES
 from sendlatch_sidecar.review.presentation import attachment_in_words, header_fields, state_in_words
-from sendlatch_sidecar.review.variation import Difference
+from sendlatch_sidecar.review.sections import Block, sections, target_in_words
+from sendlatch_sidecar.review.variation import IN_WORDS, Difference
 from sendlatch_sidecar.screening.characters import visible, visible_line
-from sendlatch_sidecar.screening.reading import read
 
 _COLOURS = {Level.NOTE: None, Level.CHECK: "yellow", Level.DANGER: "red"}
 _LABEL = 13
@@ -64,7 +63,7 @@ def print_variation(title: str, grant: Grant, differences: list[Difference]) -> 
     typer.secho(f"\n{title}", dim=True)
     marks = {"added": "{{+{}+}}", "removed": "[-{}-]"}
     for field, label, spans in differences:
-        words = (marks.get(kind, "{}").format(text) if field in BODIES else text for kind, text in spans)
+        words = (marks.get(kind, "{}").format(text) if field in IN_WORDS else text for kind, text in spans)
         _field(label, "".join(words).replace("\n", " "))
     if grant.possibly_sent:
         _field("State", state_in_words(grant.message), fg="red")
@@ -77,30 +76,42 @@ def _print_flags(grant: Grant) -> None:
 
 
 def print_email(action: EmailAction, source: bool = False) -> None:
-    reading = read(action)
-    page = reading.page
-    if action.text:
-        _block("Text", action.text)
-    if action.html:
-        _block("HTML source", action.html) if source or not page.whole else _block("HTML, as its words", page.shown)
-    if page.hidden:
-        _block("Hidden in the HTML", page.hidden)
-    if found := reading.links:
-        _block(
-            "Links",
-            "\n".join(f"{link.text} -> {link.target}" if link.text else link.target for link in found),
-        )
-    if page.remote:
-        _block("Loaded when opened", "\n".join(dict.fromkeys(page.remote)))
+    shown = sections(action)
+    _blocks([*shown.text, *shown.html], source)
+    for part in shown.parts:
+        typer.echo()
+        for line in _wrapped(visible_line(part.title), 3):
+            typer.secho(f"== {line}", bold=True)
+        # Behind the bar, so that an attached email's people cannot be taken for this one's.
+        width = min(20, max((len(label) for label, _ in part.fields), default=0))
+        _barred("\n".join(f"{label:{width}}  " + value.replace("\n", "\n  ") for label, value in part.fields))
+        for cause in part.unread:
+            _field("Not all read", cause, fg="yellow")
+        _blocks(part.blocks, source)
+    for title, targets in (("Links", shown.links), ("Loaded when opened", shown.remote)):
+        if targets:
+            _block(title, "\n".join(map(target_in_words, targets)))
     typer.echo()
-    for label, value in header_fields(action):
+    for label, value in (*header_fields(action), *shown.fields):
         _field(label, value, bold=label in ("To", "Cc", "Bcc", "Subject"))
     for file in action.attachments:
         _field("Attachment", attachment_in_words(file))
 
 
+def _blocks(blocks: list[Block], source: bool) -> None:
+    for block in blocks:
+        if source or block.kind != "source":
+            _block(block.title, block.text)
+
+
 def _block(title: str, text: str) -> None:
     typer.secho(f"\n{title}", dim=True)
+    _barred(text)
+
+
+def _barred(text: str) -> None:
+    if not text:
+        return
     lines = visible(text).expandtabs(4).rstrip("\n").split("\n")
     typer.echo("\n".join(f"  | {part}" for line in lines for part in _wrapped(line, 4)))
 

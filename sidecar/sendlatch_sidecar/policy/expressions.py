@@ -104,7 +104,7 @@ def _variables(action: EmailAction, flags: list[str]) -> dict[str, Any]:
 
 def _read_variables(reading: Reading) -> dict[str, Any]:
     """Left out if they would be only a part, so that a rule which depends on them errs, and so never allows."""
-    if not reading.whole:
+    if not reading.complete:
         return {}
     targets = dict.fromkeys(link.target for link in reading.links)
     return {

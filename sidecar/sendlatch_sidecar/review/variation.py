@@ -2,12 +2,16 @@
 
 import re
 from difflib import SequenceMatcher
+from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 from sendlatch.canonical import changed_fields
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, Tool
 from sendlatch_sidecar.review.presentation import attachment_in_words, label, mailbox_in_words
+from sendlatch_sidecar.review.sections import parts_in_words
 
+#: The fields that are compared a word at a time. The last is what a mail program shows of the attachments.
+IN_WORDS = ("text", "html", "parts")
 _CONTEXT = 12
 # Matching is quadratic at worst. Past this many pairs of words, the whole middle is shown as replaced.
 _MAX_PAIRS = 250_000
@@ -29,9 +33,20 @@ def differences(model: EmailAction, action: EmailAction) -> list[Difference]:
     found = []
     for field in changed_fields(model, action):
         before, after = _as_text(getattr(model, field)), _as_text(getattr(action, field))
-        spans = _spans(before, after) if field in ("text", "html") else [Span("added", after or "(none)")]
+        spans = _spans(before, after) if field in IN_WORDS else [Span("added", after or "(none)")]
         found.append(Difference(field, label(field), spans))
+        if field == "attachments":
+            found += _within_attachments(model, action)
     return found
+
+
+def _within_attachments(model: EmailAction, action: EmailAction) -> list[Difference]:
+    """Files that both have are not read again for each draft."""
+    pairs = list(zip_longest(model.attachments, action.attachments))
+    before, after = (
+        parts_in_words([pair[side] for pair in pairs if pair[side] and pair[0] != pair[1]]) for side in (0, 1)
+    )
+    return [Difference("parts", "In them", _spans(before, after))] if after and after != before else []
 
 
 def _as_text(value: Any) -> str:

@@ -11,6 +11,8 @@ from sendlatch._message.html import MAX_CHARACTERS, Link, Page
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.screening import urls
 from sendlatch_sidecar.screening.characters import folded
+from sendlatch_sidecar.screening.parts import contents
+from sendlatch_sidecar.screening.parts.content import Content
 
 
 @dataclass
@@ -24,6 +26,14 @@ class Reading:
     whole: bool
     #: What a mail program shows of the attachments, at any depth, in order. Their own readings have no parts.
     parts: list["Part"] = field(default_factory=list)
+    #: A part's links that are in neither of its bodies.
+    further_links: list[Link] = field(default_factory=list)
+
+    @property
+    def complete(self) -> bool:
+        """Whether `words` and `links` hold all that a mail program shows."""
+        shown = [part for part in self.parts if not part.content.download]
+        return self.whole and all(part.reading.whole and not part.content.unread for part in shown)
 
     @cached_property
     def links(self) -> list[Link]:
@@ -31,7 +41,7 @@ class Reading:
         targets = {link.target for link in self.page.links}
         written = (Link("", url) for url in urls.written_in(self.text) if url not in targets)
         attached = (link for part in self.parts for link in part.reading.links)
-        return list(dict.fromkeys([*self.page.links, *written, *attached]))
+        return list(dict.fromkeys([*self.page.links, *written, *self.further_links, *attached]))
 
     @cached_property
     def hosts(self) -> list[str]:
@@ -43,7 +53,8 @@ class Reading:
         return list(dict.fromkeys(name.rpartition("@")[2] for name in names if name))
 
     def with_parts(self) -> list["Reading"]:
-        return [self, *(part.reading for part in self.parts)]
+        """A text file that is only a download is left out, since it need not read as a letter does."""
+        return [self, *(part.reading for part in self.parts if not part.content.download)]
 
     @cached_property
     def words(self) -> str:
@@ -58,10 +69,27 @@ class Reading:
 class Part:
     """An attached email, an event of an invitation, or a file that a mail program shows beside the body."""
 
-    title: str
+    content: Content
+    #: Its `subject` holds the part's fields and the names of its files too.
     reading: Reading
 
 
 def read(action: EmailAction) -> Reading:
-    text, page = action.text, html.read(action.html)
-    return Reading(action.subject, text[:MAX_CHARACTERS], page, page.whole and len(text) <= MAX_CHARACTERS)
+    reading = _bodies(action.subject, action.text, action.html)
+    reading.parts = [_part(content) for content in contents(action.attachments)]
+    return reading
+
+
+def _bodies(subject: str, text: str, source: str) -> Reading:
+    page = html.read(source)
+    return Reading(subject, text[:MAX_CHARACTERS], page, page.whole and len(text) <= MAX_CHARACTERS)
+
+
+def _part(content: Content) -> Part:
+    # The brackets around an address or a link are not markup.
+    values = "\n".join(value for _, value in content.fields).replace("<", " ").replace(">", " ")
+    heading = "\n".join([content.subject, values, *(file.start.filename for file in content.files)])
+    reading = _bodies(heading, content.text, content.html)
+    named = {link.target for link in (*content.links, *reading.page.links)}
+    reading.further_links = [*content.links, *(Link("", url) for url in urls.written_in(heading) if url not in named)]
+    return Part(content, reading)

@@ -116,7 +116,7 @@ def test_an_emails_text_cannot_drive_the_terminal(gate):
     ]
     for output in (reviewed, *(cli(*command, gate=gate) for command in others)):
         assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f\u202e]", output)
-    assert "[U+001B][2J" in reviewed and "Hidden in the HTML\n  | secret" in reviewed
+    assert "[U+001B][2J" in reviewed and "Preview line secret" in reviewed
     assert not re.search(r"(?m)^To +boss", reviewed)
 
 

@@ -5,6 +5,7 @@ import pytest
 from sendlatch._message.html import Page
 from sendlatch_sidecar.screening.flags import flags
 from sendlatch_sidecar.screening.history import History
+from sendlatch_sidecar.screening.parts.content import Content
 from sendlatch_sidecar.screening.reading import Part, Reading
 from tests.support import email
 from tests.support.flags import raised
@@ -120,7 +121,7 @@ def test_a_padded_preview_line_is_quiet():
 
 def test_an_attached_email_is_screened_as_the_body_is():
     inner = Reading("Hi {name}\u202e", "Pay $45 at https://acrne.example", Page(shown="Pay $95"), True)
-    reading = Reading("", "See below.", Page(), True, [Part("a.eml", inner)])
+    reading = Reading("", "See below.", Page(), True, [Part(Content("a.eml"), inner)])
     kinds = {flag.kind for flag in flags(email(), reading, ["acme.example"], History(), "")}
     assert kinds == {"template", "invisible_characters", "lookalike_domain", "bodies_differ"}
 

@@ -11,10 +11,8 @@ from markupsafe import Markup, escape
 from sendlatch.v1.grant_pb2 import LEVEL_CHECK, LEVEL_DANGER, Grant, Level
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import presentation
+from sendlatch_sidecar.review.sections import sections
 from sendlatch_sidecar.screening.characters import visible
-from sendlatch_sidecar.screening.flags.links import misleads
-from sendlatch_sidecar.screening.reading import read
-from sendlatch_sidecar.screening.urls import host
 
 #: How much of a body is put in a page. The rest is a download.
 MAX_SHOWN = 200_000
@@ -64,9 +62,7 @@ _environment.tests |= {
 }
 _environment.globals |= {
     "words": presentation,
-    "misleads": misleads,
-    "host": host,
-    "read": read,
+    "sections": sections,
     "MAX_SHOWN": MAX_SHOWN,
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Flag
-from sendlatch_sidecar.screening.flags import bodies, files, links, lookalikes, markup, people, wording
+from sendlatch_sidecar.screening.flags import bodies, files, links, lookalikes, markup, parts, people, wording
 from sendlatch_sidecar.screening.flags.making import CHECK
 from sendlatch_sidecar.screening.history import History
 from sendlatch_sidecar.screening.reading import Reading
@@ -12,7 +12,7 @@ from sendlatch_sidecar.screening.reading import Reading
 KINDS = {"lookalike_domain", "mixed_script", "posing_name", "misleading_link", "active_content", "executable"}
 KINDS |= {"inline_text", "invisible_characters", "hidden_text", "bodies_differ", "template", "sent_before"}
 KINDS |= {"unchecked", "bcc", "reply_to", "external", "new_recipient", "remote_images", "dotless_domain"}
-KINDS |= {"preview_line"}
+KINDS |= {"preview_line", "invitee"}
 
 
 def flags(
@@ -26,7 +26,8 @@ def flags(
         *markup.flags(reading),
         *bodies.flags(reading),
         *wording.flags(action, reading),
-        *files.flags(action),
+        *files.flags(action.attachments),
+        *parts.flags(action, reading, own_domains, history),
     ]
     if history.has("email", message_digest):
         found.append(Flag(kind="sent_before", level=CHECK, detail="This same email has been sent before."))

@@ -1,9 +1,10 @@
 """Flags on attachments."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch._message.invitation import is_calendar
+from sendlatch.v1.action_pb2 import Attachment
 from sendlatch.v1.grant_pb2 import Flag
 from sendlatch_sidecar.screening.flags.making import DANGER, flag
 
@@ -14,9 +15,10 @@ _EXECUTABLE = re.compile(
 _PROGRAM = re.compile(rb"(?s)\x7fELF|\xcf\xfa\xed\xfe|MZ.{58}..\0\0")
 
 
-def flags(action: EmailAction) -> Iterator[Flag]:
-    files = [(file.filename or "(no name)", file) for file in action.attachments]
+def flags(attachments: Iterable[Attachment]) -> Iterator[Flag]:
+    files = [(file.filename or "(no name)", file) for file in attachments]
     programs = (name for name, file in files if _EXECUTABLE.search(name) or _PROGRAM.match(file.content))
     yield from flag("executable", DANGER, "Can run code", programs)
-    texts = (name for name, file in files if file.inline and file.content_type.lower().startswith("text/"))
+    inline = ((name, file) for name, file in files if file.inline and not is_calendar(file))
+    texts = (name for name, file in inline if file.content_type.lower().startswith("text/"))
     yield from flag("inline_text", DANGER, "Mail programs may show this attachment as part of the body", texts)

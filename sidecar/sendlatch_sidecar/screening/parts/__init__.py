@@ -1,0 +1,100 @@
+"""What a mail program shows of an email's attachments: attached emails, invitations, text, HTML and SVG."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from sendlatch._message import invitation
+from sendlatch._message.invitation import media_type
+from sendlatch.errors import Invalid
+from sendlatch.v1.action_pb2 import Attachment
+from sendlatch_sidecar.screening.parts.content import Budget, Content, text_of
+
+MAX_DEPTH = 10
+
+_Format = Literal["email", "calendar", "drawing", "html", "text", "closed"]
+#: The types and the endings of names by which a mail program knows each.
+_FORMATS: dict[_Format, tuple[str, str]] = {
+    "email": ("message/rfc822 message/global message/news", ".eml .mht .mhtml"),
+    "calendar": (" ".join(invitation.TYPES), " ".join([*invitation.ENDINGS, ".vcs"])),
+    "drawing": ("image/svg+xml", ".svg .svgz"),
+    "html": ("text/html text/x-amp-html text/watch-html application/xhtml+xml", ".html .htm .xhtml .shtml"),
+    "text": ("text/plain text/enriched text/richtext", ""),
+    # Mail programs unpack, join or fetch these, and show the result as a message.
+    "closed": (
+        "application/ms-tnef application/vnd.ms-tnef application/vnd.ms-outlook message/partial message/external-body "
+        "application/pkcs7-mime application/x-pkcs7-mime application/pgp-encrypted",
+        ".msg winmail.dat",
+    ),
+}
+_BY_TYPE = {kind: form for form, (kinds, _) in _FORMATS.items() for kind in kinds.split()}
+_BY_ENDING = {ending: form for form, (_, endings) in _FORMATS.items() for ending in endings.split()}
+
+
+def contents(files: Iterable[Attachment]) -> list[Content]:
+    """In order, each attached email before what is attached to it."""
+    budget = Budget()
+    found = []
+    # A stack, so that an attached email's bytes are let go before those of the one inside it are copied.
+    waiting = [(position, file, "", 1) for position, file in enumerate(files)][::-1]
+    while waiting:
+        position, file, within, depth = waiting.pop()
+        for content in (one for form in _formats(file) for one in _read(file, form, budget, depth)):
+            content.title += within
+            content.position = position
+            found.append(content)
+            waiting += [(position, inner, " in an attached email", depth + 1) for inner in reversed(content.attached)]
+            content.attached = []
+            # The rest of such a message is advice for the sender.
+            content.unread = [re.split(r"(?<=\.) (?=Save it|A message is)", cause)[0] for cause in content.unread]
+    return found
+
+
+def _formats(file: Attachment) -> list[_Format]:
+    """Some programs go by the type and others by the name or the first bytes, so a file is read in each way."""
+    kind, name = media_type(file), file.filename.lower()
+    forms = [form for ending, form in _BY_ENDING.items() if name.endswith(ending)]
+    if kind in _BY_TYPE:
+        forms.append(_BY_TYPE[kind])
+    elif kind.startswith("message/") or (kind.startswith("text/") and _is_in_body(file)):
+        forms.append("text")
+    if file.content[:100].lstrip(b"\xef\xbb\xbf \t\r\n").upper().startswith(b"BEGIN:VCALENDAR"):
+        forms.append("calendar")
+    return list(dict.fromkeys(forms))
+
+
+def _is_in_body(file: Attachment) -> bool:
+    return bool(file.inline or file.content_id or not file.filename)
+
+
+def _read(file: Attachment, form: _Format, budget: Budget, depth: int) -> Iterator[Content]:
+    noun = {"email": "Attached email", "calendar": "Invitation", "drawing": "Image"}.get(form, "Attachment")
+    content = Content(f"{noun} {file.filename or f'({media_type(file)})'}")
+    # Each reader is imported when it is needed, since most mail has none of these.
+    try:
+        if form == "email":
+            from sendlatch_sidecar.screening.parts import emails
+
+            if depth > MAX_DEPTH:
+                raise Invalid(f"Emails are attached to each other more than {MAX_DEPTH} deep.")
+            emails.read(file.content, content, budget)
+        elif form == "calendar":
+            from sendlatch_sidecar.screening.parts import calendars
+
+            yield from calendars.read(file, content.title, budget)
+        elif form == "drawing":
+            from sendlatch_sidecar.screening.parts import drawings
+
+            drawings.read(file.content, content, budget)
+        elif form == "html":
+            content.html = text_of(file.content, file.content_type, budget.text)
+        elif form == "text":
+            content.download = media_type(file) == "text/plain" and not _is_in_body(file)
+            allowance = budget.downloads if content.download else budget.text
+            content.text = text_of(file.content, file.content_type, allowance)
+        else:
+            raise Invalid("Mail programs open this as a message, in a format that is not read here.")
+    except Invalid as fault:
+        content.unread.append(str(fault))
+    if content != Content(content.title, download=content.download):
+        yield content

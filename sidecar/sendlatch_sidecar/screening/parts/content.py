@@ -1,0 +1,86 @@
+"""What is found in an attachment, and how much may be read to find it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sendlatch._message.html import Link
+from sendlatch.errors import Invalid
+from sendlatch.v1.action_pb2 import Attachment, Mailbox
+
+# Each limit is for all the attachments of one email together.
+MAX_TEXT_BYTES = 1_000_000
+#: Of plain text files that are only downloads. They are counted apart, so that a log cannot crowd out an invitation.
+MAX_DOWNLOAD_BYTES = 200_000
+MAX_PIECES = 1000
+MAX_HEADER_BYTES = 2_000_000
+#: Bytes count again at each level of nesting, where they are searched and copied again.
+MAX_OPENED_BYTES = 256 * 2**20
+
+
+class Field(NamedTuple):
+    label: str
+    value: str
+
+
+class File(NamedTuple):
+    """An attachment of an attached email."""
+
+    #: With only the first bytes of its content.
+    start: Attachment
+    size: int
+
+
+@dataclass
+class Content:
+    title: str
+    subject: str = ""
+    #: An attached email's people and date, or an event's time, place and people.
+    fields: list[Field] = field(default_factory=list)
+    text: str = ""
+    html: str = ""
+    #: Those that are in neither `text` nor `html`.
+    links: list[Link] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
+    #: Whom a calendar program may write to: those who get the answers, and the others.
+    organisers: list[Mailbox] = field(default_factory=list)
+    attendees: list[Mailbox] = field(default_factory=list)
+    #: What it holds that can run.
+    active: list[str] = field(default_factory=list)
+    #: Why some of it was not read, or could be read in another way. Each is a sentence.
+    unread: list[str] = field(default_factory=list)
+    #: True of a named plain text file, which most mail programs only offer to open.
+    download: bool = False
+    #: Which of the action's attachments holds it.
+    position: int = 0
+    #: An attached email's files, until they have been read in their turn.
+    attached: list[Attachment] = field(default_factory=list)
+
+
+class Allowance:
+    def __init__(self, limit: int, of: str) -> None:
+        self._left = limit
+        self._refusal = f"An email's attachments are read up to {limit:,} {of}."
+
+    def spend(self, amount: int) -> None:
+        """What does not fit spends nothing, so that smaller things after it are still read."""
+        if amount > self._left:
+            raise Invalid(self._refusal)
+        self._left -= amount
+
+
+class Budget:
+    def __init__(self) -> None:
+        self.text = Allowance(MAX_TEXT_BYTES, "bytes of text")
+        self.downloads = Allowance(MAX_DOWNLOAD_BYTES, "bytes of text files")
+        self.pieces = Allowance(MAX_PIECES, "parts and events")
+        self.headers = Allowance(MAX_HEADER_BYTES, "bytes of headers")
+        self.opened = Allowance(MAX_OPENED_BYTES, "bytes, counted at each level of nesting")
+
+
+def text_of(content: bytes, content_type: str, allowance: Allowance) -> str:
+    """In the character set that its type names."""
+    from sendlatch._message.mime_reader import reading  # Loads the email package, which is slow to import.
+
+    allowance.spend(len(content))
+    with reading(f"Content-Type: {content_type}\r\n\r\n".encode() + content) as message:
+        return message.text().removeprefix("\ufeff")
