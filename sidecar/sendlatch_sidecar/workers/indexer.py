@@ -16,7 +16,7 @@ from sendlatch_sidecar.store.interface import GrantRow, WordIndex
 
 # A search reads every grant that waits, so past this many they are indexed however busy the sidecar is.
 _MAX_BACKLOG = 10_000
-_BUSY_EVENTS_A_SECOND = 100
+_BUSY_EVENTS_A_SECOND = 25
 _MAX_RUN_SECONDS = 4
 
 
@@ -40,8 +40,9 @@ class Indexer:
 
     async def _is_due(self) -> bool:
         backlog, now = await self._engine.work(self._index.backlog), time.monotonic()
-        busy = self._events > _BUSY_EVENTS_A_SECOND * (now - self._since)
-        self._events, self._since = 0, now
+        busy = self._events > _BUSY_EVENTS_A_SECOND * max(now - self._since, 1)
+        if now - self._since >= 1:
+            self._events, self._since = 0, now
         return backlog > (_MAX_BACKLOG if busy else 0)
 
     def _words(self, row: GrantRow) -> str:
