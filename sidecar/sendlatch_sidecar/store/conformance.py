@@ -187,7 +187,7 @@ class StoreConformance:
             ("見. 積",): "b",
             ("cme",): "",
             ("zoe", "missing"): "",
-            (long[:7],): "a",
+            (long[:14],): "a",
             (long,): "a",
             (long[:-1] + "x",): "",
         }

@@ -13,8 +13,8 @@ from itertools import pairwise
 from sendlatch_sidecar.store.interface import Query
 
 _MAX_START = 24
-# Few grants share the start of an id or a long number, so a term for each of its lengths would only take room.
-_LENGTHS_WITH_DIGITS = frozenset({1, 2, 3, 4, 5, 6, 8, 10, 12, 16, _MAX_START})
+# Few grants share a long start of an id or a number, so a term for each of its lengths would only take room.
+_LENGTHS_WITH_DIGITS = frozenset({*range(1, 13), 16, _MAX_START})
 # PostgreSQL takes 1 MiB of terms for a row. An email has under two for each of its 65,536 characters.
 _DIGEST_CHARACTERS = 7
 
@@ -61,5 +61,5 @@ class Terms:
 
 def _starts(word: str) -> Iterator[str]:
     for length in range(1, min(len(word), _MAX_START) + 1):
-        if length in _LENGTHS_WITH_DIGITS or word[:length].isalpha():
+        if length in _LENGTHS_WITH_DIGITS or word[: length - 1].isalpha():
             yield word[:length]
