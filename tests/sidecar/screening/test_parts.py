@@ -147,6 +147,7 @@ def test_a_part_raises_the_flags_that_a_body_would(file, kind):
         forwarded(part("text/plain", "SGk=V2lyZQ==", BASE64)),
         forwarded(part("image/png", X, "Content-Type: text/html")),
         forwarded(part("text/plain", "word\r\n" * 200_000)),
+        forwarded(multipart("mixed", *[part("text/html", "<p>Hi</p>")] * 51)),
         forwarded(part("application/pkcs7-mime", "x")),
         Attachment(content_type="message/partial", content=message(PAGE)),
         Attachment(filename="winmail.dat", content=b"x"),

@@ -40,6 +40,11 @@ def contents(files: Iterable[Attachment]) -> list[Content]:
     while waiting:
         position, file, within, depth = waiting.pop()
         for content in (one for form in _formats(file) for one in _read(file, form, budget, depth)):
+            try:
+                budget.pages.spend(1 if content.html else 0)
+            except Invalid as fault:
+                content.html = ""
+                content.unread.append(str(fault))
             content.title += within
             content.position = position
             found.append(content)

@@ -12,6 +12,8 @@ MAX_TEXT_BYTES = 1_000_000
 #: Of plain text files that are only downloads. They are counted apart, so that a log cannot crowd out an invitation.
 MAX_DOWNLOAD_BYTES = 200_000
 MAX_PIECES = 1000
+#: However short it is, each may take the reader of HTML a fifth of a second.
+MAX_PAGES = 50
 MAX_HEADER_BYTES = 2_000_000
 #: Bytes count again at each level of nesting, where they are searched and copied again.
 MAX_OPENED_BYTES = 256 * 2**20
@@ -73,6 +75,7 @@ class Budget:
         self.text = Allowance(MAX_TEXT_BYTES, "bytes of text")
         self.downloads = Allowance(MAX_DOWNLOAD_BYTES, "bytes of text files")
         self.pieces = Allowance(MAX_PIECES, "parts and events")
+        self.pages = Allowance(MAX_PAGES, "HTML documents")
         self.headers = Allowance(MAX_HEADER_BYTES, "bytes of headers")
         self.opened = Allowance(MAX_OPENED_BYTES, "bytes, counted at each level of nesting")
 
