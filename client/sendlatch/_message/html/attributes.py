@@ -1,6 +1,9 @@
 """What an element's name and attributes add to a page: words, links, loads and behaviour."""
 
+import base64
 import re
+from contextlib import suppress
+from urllib.parse import unquote_to_bytes
 
 from sendlatch._message.html.page import Link, Page
 from sendlatch._message.html.tags import names
@@ -26,6 +29,18 @@ def address(value: str) -> str:
 
 def is_remote(value: str) -> bool:
     return bool(re.match(r"(?i)https?:|ftp:|file:|[/\\]{2}", value))
+
+
+def is_svg_with_text(value: str) -> bool:
+    """A data: image whose words are neither pixels nor read here."""
+    kind, _, content = value.partition(",")
+    if not re.match(r"(?i)data:\s*image/svg", kind):
+        return False
+    source = unquote_to_bytes(content)
+    with suppress(ValueError):
+        source = base64.b64decode(source + b"==") if "base64" in kind.lower() else source
+        return bool(re.search(rb"[<:](?:text|foreignObject|image)|<!ENTITY|\x00", source))
+    return True
 
 
 def link_target(tag: str, attributes: dict[str, str]) -> str | None:

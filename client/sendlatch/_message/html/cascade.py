@@ -28,14 +28,14 @@ def cascade(
 ) -> Cascaded:
     """`applying` is each declaration, weakest first, with whether it is certain to apply."""
     ordered = sorted(applying, key=lambda item: item[0].important)
-    budget.spend(len(ordered))
+    budget.spend(2 * len(ordered))
     found = Cascaded({}, _variables(ordered, inherited, budget), [])
     for declaration, certain in ordered:
         if declaration.variable and not declaration.name.startswith("--"):
             budget.spend(50 + len(declaration.value))
             declaration = _substituted(declaration, found.variables)
         if declaration.unknown:
-            found.unknown.append(str(declaration)[:200])
+            found.unknown.append(str(declaration))
         effects = declaration.effects
         if QUIRK in effects and not quirks:
             continue
@@ -48,7 +48,11 @@ def cascade(
 
 
 def _variables(ordered: list[tuple[Declaration, bool]], inherited: Variables, budget: Budget) -> Variables:
-    own = {item.name: item.value if certain else None for item, certain in ordered if item.name.startswith("--")}
+    own = {
+        item.name: item.value if certain and len(item.value) <= _MAX_VARIABLE else None
+        for item, certain in ordered
+        if item.name.startswith("--")
+    }
     if not own:
         return inherited
     budget.spend(len(inherited) + 20 * len(own))

@@ -53,6 +53,13 @@ def contrast(text: Colour, background: Colour, opacity: float) -> float:
     return (lighter + 0.05) / (darker + 0.05)
 
 
+@lru_cache(maxsize=1024)
+def brightness_gap(text: Colour, background: Colour, opacity: float) -> float:
+    """From 0 to 1. The ratio overrates dark colours on one another, such as a plain link on navy."""
+    painted = over(text, background, opacity)
+    return abs(sum(weight * (painted[i] - background[i]) for i, weight in enumerate((0.299, 0.587, 0.114))))
+
+
 def _luminance(colour: Colour) -> float:
     linear = (part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in colour[:3])
     return float(sum(weight * part for weight, part in zip((0.2126, 0.7152, 0.0722), linear, strict=True)))

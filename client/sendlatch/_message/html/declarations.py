@@ -38,7 +38,7 @@ class Declaration:
         return bool(self.effects) or self.unknown or self.variable or self.name.startswith("--")
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.value.replace(ADDRESS, 'url()')}" if self.value else self.name
+        return f"{self.name[:100]}: {self.value[:200].replace(ADDRESS, 'url()')}" if self.value else self.name
 
 
 def from_text(css: str) -> tuple[Declaration, ...]:

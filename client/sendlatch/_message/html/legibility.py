@@ -4,13 +4,13 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from sendlatch._message.html.budget import TooComplex
-from sendlatch._message.html.colours import BLACK, CLEAR, WHITE, Colour, contrast, over
-from sendlatch._message.html.properties import RANGES, SIDES, Length
+from sendlatch._message.html.colours import BLACK, CLEAR, WHITE, Colour, brightness_gap, contrast, over
+from sendlatch._message.html.properties import NARROWING, RANGES, SIDES, Length
 
 MIN_FONT_PIXELS = 6
 MIN_CONTRAST = 1.3
 #: Fainter text than this is easy to overlook.
-_CLEAR_CONTRAST = 1.6
+_CLEAR_GAP = 0.2
 _MAX_COLOURS = 24
 _MAX_FONT_PIXELS = 200
 _MAX_SPACE = 500
@@ -18,6 +18,8 @@ _MAX_SIZE = 4000
 #: What a percentage of the width is taken of.
 _WIDTH = 600
 _OFF_SCREEN = -500
+#: Whether their content shows depends on the program, or on a click.
+_OPTIONAL = ("audio", "video", "object", "meter", "progress", "select", "textarea", "details")
 _RESET = ("unset", "initial", "revert")
 
 Values = dict[str, list[Any]]
@@ -43,6 +45,11 @@ class Look(NamedTuple):
     colours: frozenset[Colour] = frozenset([BLACK])
     #: None stands for a picture.
     backgrounds: frozenset[Colour | None] = frozenset([WHITE])
+    #: What may be behind a child that is a block, which an inline parent does not paint; and behind one that floats.
+    behind_blocks: frozenset[Colour | None] = frozenset([WHITE])
+    behind_floats: frozenset[Colour | None] = frozenset([WHITE])
+    #: Whether lines may be longer than their box.
+    narrow: bool = False
     #: These three are the least and the most that it may be.
     opacity: tuple[float, float] = (1, 1)
     font_size: tuple[float, float] = (16, 16)
@@ -67,15 +74,16 @@ class Look(NamedTuple):
             return Sight.HIDDEN
         if None in self.backgrounds:
             return Sight.SOMETIMES
-        ratios = [
-            contrast(colour, background, opacity)
+        pairs = [
+            (colour, background, opacity)
             for colour in self.colours
             for background in filter(None, self.backgrounds)
             for opacity in set(self.opacity)
         ]
-        if max(ratios) < MIN_CONTRAST:
+        if max(contrast(*pair) for pair in pairs) < MIN_CONTRAST:
             return Sight.HIDDEN
-        return Sight.SOMETIMES if min(ratios) < _CLEAR_CONTRAST else Sight.SHOWN
+        faint = any(brightness_gap(*pair) < _CLEAR_GAP for pair in pairs)
+        return Sight.SOMETIMES if faint else Sight.SHOWN
 
 
 class Element:
@@ -93,12 +101,19 @@ class Element:
         left = min(self._pixels("margin-left", 0)) + min(self._pixels("padding-left", 0))
         #: How far it draws later content up over earlier content, in pixels.
         self.pull = -sum(min(0, *self._pixels(name, 0)) for name in ("margin-top", "margin-bottom"))
+        narrowed = any(True in values[name] for name in NARROWING.intersection(values))
+        self._narrow = parent.narrow or narrowed or min(self._pixels("width", 1e9)) < 20
         self._removed = self._removal()
+        backgrounds = self._backgrounds(colours)
+        holds_floats = tag in ("html", "body") or self.displays <= {"table-cell", "inline-block", "flex", "flow-root"}
         self.look = Look(
-            box=max(parent.box, self._removed, Sight("all" in values.get("mso-hide", ()))),
+            box=max(parent.box, self._removed, Sight(tag in _OPTIONAL or "all" in values.get("mso-hide", ()))),
             visibility=either({self._visibility(value) for value in values.get("visibility", ["unset"])}),
             colours=colours,
-            backgrounds=self._backgrounds(colours),
+            backgrounds=backgrounds,
+            behind_blocks=backgrounds | parent.behind_blocks if "inline" in self.displays else backgrounds,
+            behind_floats=backgrounds if holds_floats else backgrounds | parent.behind_floats,
+            narrow=self._narrow,
             opacity=(parent.opacity[0] * min(opacities), parent.opacity[1] * max(opacities)),
             font_size=self._font_size,
             indent=(min(indents), max(indents)),
@@ -107,8 +122,10 @@ class Element:
             root_font_size=self._font_size[0] if tag == "html" else parent.root_font_size,
             overlap=parent.overlap or self._overlap(),
         )
-        if max(map(len, (self.look.colours, self.look.backgrounds, self.look.line_heights))) > _MAX_COLOURS:
+        if max(map(len, (self.look.colours, self.look.behind_floats, self.look.line_heights))) > _MAX_COLOURS:
             raise TooComplex
+        if tag in ("col", "colgroup") and (backgrounds != parent.backgrounds or "visibility" in values):
+            self.unaccounted.append(f"the style of <{tag}>")
         if self._removed != Sight.HIDDEN:
             self._check_placement()
             self._check_ranges()
@@ -165,7 +182,10 @@ class Element:
         }
         if len(fills) + len(stops) > _MAX_COLOURS:
             raise TooComplex
-        filled = _painted(fills, self._parent.backgrounds)
+        below = self._parent.backgrounds if self.displays <= {"inline", "inline-block"} else self._parent.behind_blocks
+        if {"left", "right"} & set(self._values.get("float", ())):
+            below |= self._parent.behind_floats
+        filled = _painted(fills, below)
         # An image need not cover the whole box.
         return filled | _painted(stops, filled)
 
@@ -196,7 +216,7 @@ class Element:
             for value in self._values.get(name, ())
         )
         calculated = any("calculated" in self._values.get(name, ()) for name in ("width", "max-width"))
-        return Sight(fixed_height or calculated or min(map(min, widths)) < 200)
+        return Sight(fixed_height or calculated or self._narrow or min(map(min, widths)) < 200)
 
     def _overlap(self) -> str:
         boxed = any(not display.startswith("table") and display not in ("inline", "none") for display in self.displays)

@@ -24,9 +24,12 @@ _REST = rf"(?:>|(?:[\t\n\f\r /]*+{_ATTRIBUTE_NAME}{_VALUE})*+[\t\n\f\r /]*+>?)"
 _NAME_ENDS = r"(?=[\t\n\f\r />])"
 _RAW = "|".join(rf"{tag}{_NAME_ENDS}{_REST}.*?(?=</{tag}{_NAME_ENDS}|\Z)" for tag in sorted(RAW_TEXT))
 _FLAGS = re.ASCII | re.IGNORECASE | re.DOTALL
-# A cell that holds only text is one token, which halves the work on a long table.
+# A run of simple, well-formed table rows costs the parser nothing unusual, so a long table is one token.
+_USUAL = r"""(?: (?:style|class|v?align|width|bgcolor|colspan|href)=(?:"[^"]*+"|'[^']*+'|\w++)){0,8}+>"""
+_PHRASE = "|".join(f"{tag}{_USUAL}[^<]*+</{tag}>" for tag in ("a", "b", "span", "strong"))
+_ROWS = rf"(?:<tr{_USUAL}(?:[ \t\r\n]*+<td{_USUAL}[^<]*+(?:<(?:{_PHRASE})[^<]*+)*+</td>)++[ \t\r\n]*+</tr>[ \t\r\n]*+)"
 _TOKEN = re.compile(
-    rf"<(?:/{_NAME}{_REST}|td{_NAME_ENDS}{_REST}(?:[^<]*+</td>)?|{_RAW}|{_NAME}{_REST}|{COMMENT[1:]}|[!?/][^>]*+>?)",
+    rf"<(?:/{_NAME}{_REST}|{_ROWS.replace('<tr', 'tr', 1)}{_ROWS}*+|{_RAW}|{_NAME}{_REST}|{COMMENT[1:]}|[!?/][^>]*+>?)",
     _FLAGS,
 )
 _TAG = re.compile(rf"<(/?)({_NAME})({_REST})", _FLAGS)
@@ -47,8 +50,8 @@ class _Token(NamedTuple):
     ends: bool = False
     #: What a copy of the element costs, in nodes.
     weight: int = 0
-    #: A whole cell, with its end tag.
-    whole: bool = False
+    #: For a run of whole rows, how many tags it has.
+    row_tags: int = 0
     #: Whether it holds tags if it is read in the other way: raw text as markup, or CDATA as a section.
     ambiguous: bool = False
 
@@ -65,33 +68,28 @@ def check(html: str) -> None:
     elements = _OpenElements()
     stack = elements.stack
     copies_left = 50_000 + len(html) // 4
+    searches_left = 1_000_000 + 10 * len(html)
     for index, source in enumerate(sources):
-        name, ends, weight, whole, ambiguous = tokens[source]
+        name, ends, weight, row_tags, ambiguous = tokens[source]
         # In a script, a comment changes which end tag counts.
         if ambiguous and (not elements.modelled or (name == "script" and "<!--" in source)):
             _check_unread(html, index, sum(map(sum, map(_weights, elements.sections))))
             return
-        if whole and stack[-1] == "tr" and elements.modelled:
-            continue
-        if ends:
+        if row_tags:
+            elements.rows()
+        elif ends:
             elements.end(name)
         elif name:
             elements.start(name, source, weight)
-            if whole:
-                copies_left -= elements.weight
-                elements.end(name)
-        copies_left -= elements.weight
-        if copies_left < 0 or len(stack) > MAX_OPEN:
+        copies_left -= elements.weight * (row_tags or 1)
+        searches_left -= len(stack) * (row_tags or 1)
+        if copies_left < 0 or searches_left < 0 or len(stack) > MAX_OPEN:
             raise TooComplex
 
 
 def _tokens(sources: set[str]) -> Iterator[tuple[str, _Token]]:
     seen: set[str] = set()
-    known: dict[str, _Token] = {}
     for source in sources:
-        if source.endswith("</td>") and (token := known.get(source[: source.find(">") + 1])):
-            yield source, token
-            continue
         tag = _TAG.match(source)
         if not tag:
             yield source, _Token(ambiguous=source.startswith("<![CDATA[") and not source.endswith("]]>"))
@@ -100,12 +98,9 @@ def _tokens(sources: set[str]) -> Iterator[tuple[str, _Token]]:
         seen.update(attributes, [name])
         if len(attributes) > MAX_ATTRIBUTES or len(seen) > MAX_NAMES:
             raise TooComplex
-        whole = name == "td" and bool(content)
-        ambiguous = not whole and not _WITHOUT_TAGS.fullmatch(content)
-        token = _Token(name, bool(tag[1]), 1 + len(attributes) + len(tag[0]) // 200, whole, ambiguous)
-        if whole:
-            known[tag[0]] = token
-        yield source, token
+        row_tags = content.count("<") if name == "tr" else 0
+        ambiguous = not row_tags and not _WITHOUT_TAGS.fullmatch(content)
+        yield source, _Token(name, bool(tag[1]), 1 + len(attributes) + len(tag[0]) // 200, row_tags, ambiguous)
 
 
 def _check_unread(html: str, index: int, weight: int) -> None:
@@ -165,6 +160,13 @@ class _OpenElements:
         # In SVG and MathML, most of the void names are ordinary elements.
         if name not in VOID or not (self.modelled or name in ("br", "hr", "img", "meta", "embed")):
             self.stack.append(name)
+
+    def rows(self) -> None:
+        if self.modelled and self._tables:
+            self._start_table_part("tr")
+            self.end("tr")
+        else:
+            self._certain_from = len(self.stack)
 
     def end(self, name: str) -> None:
         stack = self.stack

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from sendlatch._message.html import colours
@@ -25,27 +26,34 @@ Effects = dict[str, Any]
 DOUBTFUL = "doubtful"
 #: The key of effects that a browser takes only in quirks mode.
 QUIRK = "quirk"
+_MAX_TOKENS = 60
 SIDES = ("top", "right", "bottom", "left")
 
 _HARMLESS = re.compile(
-    r"(?:mso|-premailer|-ms|-moz|-o|-khtml|scrollbar|scroll|overscroll|page|break|font|transition|list-style|-webkit-"
-    r"transition|-webkit-font|-webkit-margin|-webkit-padding|-webkit-border|-webkit-text-decoration|v-text)-.*"
-    r"|(?:border|outline|text-decoration)(?:-.*)?-(?:color|style|radius|line|skip-ink)"
+    r"(?:mso|-premailer|-?ms|-?moz|webkit|-o|-khtml|v-text|scrollbar|scroll|overscroll|page|break|list-style)-.*"
+    r"|(?:-webkit-)?(?:(?:font|transition)-.*|transition|text-decoration-skip)"
+    r"|(?:-webkit-)?(?:border|outline|text-decoration)(?:-.*)?-(?:color|style|radius|line|skip-ink)"
 )
 _HARMLESS_NAMES = names("""
-    -webkit-appearance -webkit-box-sizing -webkit-hyphens -webkit-line-break -webkit-nbsp-mode
-    -webkit-overflow-scrolling -webkit-print-color-adjust -webkit-tap-highlight-color -webkit-text-size-adjust
-    -webkit-touch-callout -webkit-user-select accent-color align align-content align-items align-self appearance
-    aspect-ratio background-attachment background-origin background-position background-position-x
-    background-position-y background-repeat background-size border-collapse box-sizing caption-side caret-color
-    clear color-adjust color-scheme cursor direction empty-cells flex flex-basis flex-grow flex-shrink float
-    forced-color-adjust grid-template-columns hyphens image-rendering interpolation-mode isolation justify-content
-    justify-items layout-grid-mode line-break object-fit object-position orphans overflow-wrap page panose-1
-    pointer-events print-color-adjust punctuation-wrap resize speak supported-color-schemes tab-interval tab-size
-    tab-stops table-layout text-align text-align-last text-autospace text-justify text-overflow text-rendering
-    text-size-adjust text-transform text-underline text-underline-position text-wrap text-wrap-mode text-wrap-style
-    touch-action transition user-select valign white-space white-space-collapse widows word-break word-wrap z-index
+    -webkit-appearance -webkit-background-size -webkit-border-horizontal-spacing -webkit-border-vertical-spacing
+    -webkit-box-align -webkit-box-pack -webkit-box-sizing -webkit-hyphens -webkit-line-break -webkit-nbsp-mode
+    -webkit-overflow-scrolling -webkit-print-color-adjust -webkit-tap-highlight-color -webkit-text-resize
+    -webkit-text-size-adjust -webkit-touch-callout -webkit-user-drag -webkit-user-modify -webkit-user-select
+    accent-color align align-content align-items align-self appearance background-attachment background-origin
+    background-position background-position-x background-position-y background-repeat background-size bgcolor
+    border-collapse box-sizing caption-side caret-color cellpadding cellspacing clear color-adjust color-scheme
+    cursor direction empty-cells fill flex-grow flex-shrink forced-color-adjust hspace hyphens image-rendering
+    interpolation-mode isolation justify-content justify-items justify-self layout-grid-mode line-break object-fit
+    object-position orphans overflow-anchor overflow-wrap page panose-1 place-content place-items pointer-events
+    print-color-adjust punctuation-wrap resize speak stroke stroke-width supported-color-schemes tab-interval
+    tab-size tab-stops text-align text-align-last text-autospace text-justify text-overflow text-rendering
+    text-size-adjust text-transform text-underline text-underline-position text-wrap-style touch-action user-select
+    valign vspace white-space-collapse widows will-change word-break word-wrap
 """)
+#: With these, a line may be longer than its box, which matters where the box clips it.
+NARROWING = names(
+    "aspect-ratio flex flex-basis grid-template-columns table-layout text-wrap text-wrap-mode white-space"
+)
 _NOT_HARMLESS = names("font-size-adjust -moz-opacity -moz-transform -ms-transform -o-transform")
 #: With one of these values, a property that is otherwise unknown does nothing.
 _INERT = names("none normal auto initial unset inherit revert")
@@ -55,6 +63,7 @@ _KEYWORDS = {
         table-column table-column-group -webkit-box -webkit-flex -webkit-inline-box"""),
     "visibility": names("visible hidden collapse"),
     "position": names("static relative absolute fixed sticky"),
+    "float": names("none left right"),
     "mso-hide": names("all none screen"),
     "overflow-x": names("visible hidden clip auto scroll"),
     "overflow-y": names("visible hidden clip auto scroll"),
@@ -69,7 +78,7 @@ _HARMLESS_KEYWORDS = {
 }
 #: Properties that are harmless while their lengths stay within so many pixels.
 RANGES: dict[str, tuple[float, float]] = {
-    **dict.fromkeys(("box-shadow", "-webkit-box-shadow"), (-30, 60)),
+    **dict.fromkeys(("box-shadow", "-webkit-box-shadow"), (-8, 8)),
     **dict.fromkeys(("text-shadow", "outline", "outline-width", "outline-offset"), (-4, 6)),
     **dict.fromkeys(("text-decoration", "text-decoration-thickness", "text-underline-offset"), (-4, 6)),
     **dict.fromkeys(("-webkit-text-stroke", "-webkit-text-stroke-width"), (0, 1)),
@@ -79,7 +88,13 @@ RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(
         (f"border{side}{part}" for side in ("", *(f"-{s}" for s in SIDES)) for part in ("", "-width")), (-1e9, 100)
     ),
+    **dict.fromkeys(
+        (f"-webkit-{box}-{side}" for box in ("margin", "padding") for side in ("before", "after", "start", "end")),
+        (0, 100),
+    ),
+    **dict.fromkeys((f"{box}-{axis}" for box in ("margin", "padding") for axis in ("block", "inline")), (0, 100)),
     "vertical-align": (-16, 16),
+    "z-index": (0, 1e12),
 }
 _LOGICAL = {"block-start": "top", "inline-end": "right", "block-end": "bottom", "inline-start": "left"}
 _PIXELS = {"px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "vw": 5, "vh": 5, "vmin": 5, "vmax": 5}
@@ -108,11 +123,19 @@ def effects(name: str, tokens: list[Any]) -> Effects:
     """Raises Unknown. `tokens` is the value, without spaces or var(). A value that browsers refuse has no effects."""
     if is_harmless(name):
         return {}
+    if len(tokens) > _MAX_TOKENS:
+        raise Unknown
     word = _word(tokens[0]) if len(tokens) == 1 else ""
+    if name in NARROWING:
+        return {name: word not in _INERT and word not in ("wrap", "pre-wrap", "pre-line")}
     if name in _READERS:
         if word in ("inherit", "initial", "unset", "revert"):
             return dict.fromkeys(_LONGHANDS.get(name, [name]), word)
+        if len(tokens) > 1 and _READERS[name] in (_colour, _size, _offset, _opacity):
+            return {}
         return _READERS[name](name, tokens)
+    if name.endswith("box-shadow"):
+        tokens = _opaque_shadows(tokens)
     if name in RANGES:
         functions = [token for token in tokens if token.type == "function"]
         if any(function.lower_name not in _COLOUR_FUNCTIONS for function in functions):
@@ -123,6 +146,17 @@ def effects(name: str, tokens: list[Any]) -> Effects:
     if name in ("zoom", "order") and getattr(tokens[0], "value", None) == (1 if name == "zoom" else 0):
         return {}
     raise Unknown
+
+
+def _opaque_shadows(tokens: list[Any]) -> list[Any]:
+    """The offsets and spread of each shadow that is dense enough to cover text."""
+    found = []
+    for is_comma, group in groupby(tokens, lambda token: token == ","):
+        parts = list(group)
+        if not is_comma and not any(colour and colour[3] <= 0.4 for colour in map(colours.from_css, parts)):
+            lengths = [part for part in parts if part.type in ("dimension", "number")]
+            found += [*lengths[:2], *lengths[3:], *(part for part in parts if part.type == "function")]
+    return found
 
 
 def _word(token: Any) -> str:
@@ -136,7 +170,7 @@ def _only(tokens: list[Any]) -> Any:
 
 
 def _length(token: Any) -> Length:
-    if token.type not in ("number", "percentage", "dimension") or abs(token.value) > 1e9:
+    if token.type not in ("number", "percentage", "dimension") or abs(token.value) > 1e12:
         raise Unknown
     if token.type != "dimension":
         return Length(token.value, "px" if token.type == "number" else "%")
@@ -158,7 +192,7 @@ def _keyword(name: str, tokens: list[Any]) -> Effects:
     word = _word(_only(tokens))
     if word in _KEYWORDS[name]:
         return {name: word}
-    if word.startswith(("-ms-", "-moz-")) or word in ("none", "hidden"):
+    if word.startswith(("-ms-", "-moz-")) or word in ("none", "hidden", "center", "middle", "top"):
         return {}
     raise Unknown
 
@@ -175,7 +209,7 @@ def _colour(name: str, tokens: list[Any]) -> Effects:
         return {name: colour}
     if re.fullmatch("(?i)[0-9a-f]{6}|[a-f][0-9a-f]{2}", token.serialize()):
         return {name: colours.from_css("#" + token.serialize()), QUIRK: True}
-    if token.type in ("hash", "string") or _word(token) in ("none", "auto", "null", "undefined"):
+    if token.type in ("hash", "string", "number", "dimension") or _word(token) in ("none", "auto", "null", "undefined"):
         return {}
     raise Unknown
 
@@ -221,6 +255,8 @@ def _size(name: str, tokens: list[Any]) -> Effects:
         return {name: _FONT_SIZES[_word(token)]}
     if token.type == "ident" and name != "font-size":
         return {name: "initial"} if _word(token) in _SIZE_KEYWORDS or name == "line-height" else {}
+    if token.type == "function" and token.lower_name == "clamp" and name == "font-size":
+        return _clamped([part for part in token.arguments if part.type != "whitespace"])
     if token.type == "function" and name in ("width", "max-width"):
         return {name: "calculated"}
     length = _length(token)
@@ -229,6 +265,16 @@ def _size(name: str, tokens: list[Any]) -> Effects:
     if name == "line-height" and token.type == "number":
         return {name: Length(length.number, "")}
     return {name: length} | _quirk(tokens)
+
+
+def _clamped(parts: list[Any]) -> Effects:
+    """A fluid font size is no smaller than its first argument."""
+    if len(parts) != 5 or parts[1::2] != [",", ","]:
+        raise Unknown
+    least, _, most = map(_length, parts[::2])
+    if most.number > (100 if most.unit == "px" else 6):
+        raise Unknown
+    return {"font-size": least, DOUBTFUL: True}
 
 
 def _offset(name: str, tokens: list[Any]) -> Effects:

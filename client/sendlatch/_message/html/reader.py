@@ -4,11 +4,11 @@ from contextlib import suppress
 from urllib.parse import urljoin
 
 from sendlatch._message.html import limits, outlook
-from sendlatch._message.html.attributes import address, is_remote
+from sendlatch._message.html.attributes import address, is_remote, is_svg_with_text
 from sendlatch._message.html.budget import TooComplex
 from sendlatch._message.html.document import Document
 from sendlatch._message.html.page import Link, Page
-from sendlatch._message.html.text import new_lines
+from sendlatch._message.html.text import with_new_lines
 from sendlatch._message.html.walk import Walk
 
 _MAX_NESTING = 2
@@ -37,15 +37,26 @@ def _page(document: Document, nesting: int) -> Page:
         start = address(base.attributes["href"] or "")[:_MAX_BASE]
         page.links = [Link(text, _resolved(start, target)) for text, target in page.links]
         page.remote = [_resolved(start, target) for target in page.remote]
-    page.remote = list(filter(is_remote, dict.fromkeys(map(address, page.remote))))
+    loaded = dict.fromkeys(map(address, dict.fromkeys(page.remote)))
+    page.remote = list(filter(is_remote, loaded))
+    if any(map(is_svg_with_text, loaded)):
+        page.unaccounted.append("text in an SVG image")
     page.unaccounted = list(dict.fromkeys(page.unaccounted))
     return page
 
 
 def _add_held(page: Page, held: Page) -> None:
     """No preview shows it, so its words count as hidden unless they repeat the page's, as a button for Outlook does."""
-    unseen = new_lines(f"{page.shown} {page.preview_line}", held.preview_line, held.shown, held.hidden)
+    known = f"{page.shown}\n{page.preview_line}".casefold()
+    words, lines = set(known.split()), set(known.split("\n"))
+    theirs = dict.fromkeys(f"{held.preview_line}\n{held.prose}\n{held.hidden}".split("\n"))
+    unseen = dict.fromkeys(line for line in theirs if not words.issuperset(line.casefold().split()))
     page.hidden = " ".join(filter(None, [page.hidden, *unseen]))
+    # The same words in another order can say something else.
+    reordered = [line for line in theirs if line and line not in unseen and line.casefold() not in lines]
+    page.conditional = "\n".join(filter(None, [page.conditional, *reordered]))
+    page.labels = with_new_lines(page.labels, held.labels)
+    page.shown = with_new_lines("\n".join(filter(None, [page.shown, *reordered])), held.labels)
     page.links += held.links
     page.remote += held.remote
     page.active |= held.active

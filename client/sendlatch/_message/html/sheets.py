@@ -72,6 +72,11 @@ def _condition(keyword: str, tokens: list[Any]) -> tuple[str, ...]:
     return () if keyword == "media" and _ALWAYS.fullmatch(text) else (f"@{keyword} {text}",)
 
 
+def _is_empty(rule: Any) -> bool:
+    """Templates end a sheet with a made-up rule that declares nothing, to make Gmail drop the sheet."""
+    return rule.content is not None and all(token.type in ("whitespace", "at-keyword") for token in rule.content)
+
+
 def _add(sheet: Sheet, rules: list[Any], conditions: tuple[str, ...], depth: int = 0) -> None:
     if depth > _MAX_NESTING:
         raise TooComplex
@@ -91,5 +96,5 @@ def _add(sheet: Sheet, rules: list[Any], conditions: tuple[str, ...], depth: int
                 sheet.addresses += fonts
                 if any(re.match(r"(?i)\s*(?:data|cid):", url) for url in fonts):
                     sheet.unaccounted.append("an embedded font")
-            elif keyword not in _HARMLESS:
+            elif keyword not in _HARMLESS and not _is_empty(rule):
                 sheet.unaccounted.append(f"@{keyword}")

@@ -1,6 +1,6 @@
 """Each element's style: the rules that match it, and what they come to in light and in dark mode."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser
@@ -38,6 +38,8 @@ class Style:
     #: Whether it certainly has `display: none`, or is inside something that has.
     undisplayed: bool = False
     pull: float = 0
+    #: Whether its text is shown to everyone, and overlaps nothing.
+    plain: bool = True
     #: The text of a ::before or ::after.
     content: str = ""
     generated: dict[str, "Style"] = field(default_factory=dict)
@@ -72,12 +74,14 @@ class Styles:
         for rule in rules:
             matters = any(declaration.matters for declaration in rule.declarations)
             valid = all(selector.compounds for selector in rule.selectors)
+            # The preview writes the rule out for each of its selectors.
+            size = sum(map(len, [*rule.conditions, *(item.name + item.value for item in rule.declarations)])) // 4
             used = False
             for selector in filter(matcher.could_match, rule.selectors):
                 elements = matcher.matches(selector)
                 foreign = selector.pseudo_element not in ("", *GENERATED)
                 if elements:
-                    self._budget.spend(len(rule.declarations))
+                    self._budget.spend(size)
                     found.append((Match(selector, rule, valid), elements))
                     used = True
                 unknown = elements is None or (
@@ -150,10 +154,11 @@ class Styles:
             undisplayed=parent.undisplayed or displays == {"none"},
             pull=max(element.pull for element in elements),
         )
+        style.plain = style.sight == Sight.SHOWN and not style.looks[0].overlap
         if pseudo_element:
             texts = dict.fromkeys(content[0] for content in contents if isinstance(content, tuple))
-            if not texts:
-                return replace(style, block=False)
+            if not texts and not any(item.startswith("content") for item in unknown):
+                return style
             style.content = " ".join(texts)
             if len(set(contents)) > 1:
                 style.sight = max(style.sight, Sight.SOMETIMES)

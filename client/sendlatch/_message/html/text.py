@@ -14,9 +14,9 @@ MAX_PREVIEW_LINE = 500
 
 _FILLERS = "\xad\u034f\u180e\u200b-\u200f\u2060\u2800\u3164\ufeff"
 _PADDING = re.compile(
-    f"(?<![^\\s\0\ud800])[{_FILLERS}]++(?![^\\s\0])|(?<![{_FILLERS}])[{_FILLERS}]++(?=\\s[{_FILLERS}]|\\Z)"
+    f"(?<![^\\s\0\ud800])[{_FILLERS}]++(?![^\\s\0])|(?<![{_FILLERS}])[{_FILLERS}]++(?=\\s++[{_FILLERS}]|\\s*+\\Z)"
 )
-_WORD = re.compile(r"\w")
+_WORD = re.compile(r"[^\W_]")
 
 
 def has_words(text: str) -> bool:
@@ -116,12 +116,8 @@ def _joined(texts: list[str]) -> str:
     return _lines(" ".join(texts)).replace("\n", " ")
 
 
-def new_lines(known: str, *others: str) -> list[str]:
-    """The lines of `others` that have a word which `known` lacks."""
+def with_new_lines(known: str, *others: str) -> str:
+    """Adds the lines of `others` that have a word which `known` lacks."""
     lines = dict.fromkeys(line for other in others if other for line in other.split("\n"))
     words = set(known.split()) if lines else set()
-    return [line for line in lines if not words.issuperset(line.split())]
-
-
-def with_new_lines(known: str, *others: str) -> str:
-    return "\n".join(filter(None, [known, *new_lines(known, *others)]))
+    return "\n".join(filter(None, [known, *(line for line in lines if not words.issuperset(line.split()))]))

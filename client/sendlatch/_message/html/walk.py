@@ -12,13 +12,14 @@ from sendlatch._message.html.styles import Style
 from sendlatch._message.html.tags import names
 from sendlatch._message.html.text import BREAK, LINE, Text, has_words
 
-#: Browsers stop nesting at 512, and each in its own way.
+#: Each level takes up to three of Python's thousand stack frames. Browsers stop nesting at 512.
 MAX_DEPTH = 250
 #: How far negative margins may draw content up over the text before it, in pixels.
 _MAX_PULL = 10
 _CODE = names("code pre kbd samp tt xmp listing plaintext")
 _DRAWN = names("svg math")
-_SPECIAL = given.TAGS | SOURCE | _CODE | _DRAWN | names("br template iframe noembed noframes")
+_FRAMES = names("iframe noembed noframes")
+_SPECIAL = given.TAGS | SOURCE | _CODE | _DRAWN | _FRAMES | {"br", "template"}
 
 
 def attributes_of(node: LexborNode) -> dict[str, str]:
@@ -46,36 +47,42 @@ class Walk:
         if depth > MAX_DEPTH:
             raise TooComplex
         add, known, matched = self.text.pieces.append, style.children, self._styles.matched
-        plain = style.sight == Sight.SHOWN and not style.looks[0].overlap
         node = parent.first_child
         while node is not None:
-            tag = node.tag
-            if tag == "-text":
-                if plain and not self._pulled:
-                    add(node.text_content or "")
+            if (text := node.text_content) is not None:
+                if style.plain and not self._pulled:
+                    add(text)
                 else:
-                    self._text(node.text_content or "", style)
-            elif tag == "-comment":
-                self.comments.append(node.comment_content or "")
-            elif tag and node.is_element_node:
+                    self._text(text, style)
+            elif node.is_element_node:
                 rules = matched.get(node.mem_id, ()) if matched else ()
-                key = (tag, rules, *node.attributes.items())
-                inner = known.get(key)
-                if inner is None:
-                    attributes = attributes_of(node)
-                    inner = self._styles.of(tag, attributes, rules, style)
-                    if tag in _SPECIAL or inner.generated or inner.pull or not given.NAMES.isdisjoint(attributes):
-                        self._element(node, tag, attributes, inner, depth)
-                        node = node.next
-                        continue
-                    known[key] = inner
-                if inner.block:
-                    add(BREAK)
-                    self._children(node, inner, depth + 1)
-                    add(BREAK)
-                else:
-                    self._children(node, inner, depth + 1)
+                raw = node.attributes
+                key = (node.tag_id, rules, *raw.items()) if raw or rules else node.tag_id
+                if inner := known.get(key) or self._ordinary(node, key, rules, style, depth):
+                    edge = BREAK if inner.block else ""
+                    child = node.first_child
+                    only = child.text_content if child is not None and child.next is None else None
+                    if only is not None and inner.plain and not self._pulled:
+                        add(f"{edge}{only}{edge}")
+                    else:
+                        add(edge)
+                        self._children(node, inner, depth + 1)
+                        add(edge)
+            elif node.is_comment_node:
+                self.comments.append(node.comment_content or "")
             node = node.next
+
+    def _ordinary(
+        self, node: LexborNode, key: object, rules: tuple[int, ...], parent: Style, depth: int
+    ) -> Style | None:
+        """The style of an element that only holds its children. Any other is read here, and gives None."""
+        tag, attributes = node.tag or "", attributes_of(node)
+        style = self._styles.of(tag, attributes, rules, parent)
+        if tag in _SPECIAL or style.generated or style.pull or not given.NAMES.isdisjoint(attributes):
+            self._element(node, tag, attributes, style, depth)
+            return None
+        parent.children[key] = style
+        return style
 
     def _text(self, text: str, style: Style) -> None:
         self.text.add(text, style.sight)
@@ -102,7 +109,8 @@ class Walk:
             self._text(f" {words} ", style)
         outermost_code = tag in _CODE and not self._in_code
         self._in_code |= outermost_code
-        self._content(node, tag, attributes, style, depth)
+        if self._holds_page_text(node, tag, attributes, style):
+            self._children(node, style, depth + 1)
         self._generated(style, "after")
         if outermost_code:
             self._in_code = False
@@ -116,25 +124,21 @@ class Walk:
         if style.block and tag != "br":
             text.pieces.append(BREAK)
 
-    def _content(self, node: LexborNode, tag: str, attributes: dict[str, str], style: Style, depth: int) -> None:
+    def _holds_page_text(self, node: LexborNode, tag: str, attributes: dict[str, str], style: Style) -> bool:
+        """Sets aside content that is source, and not text."""
         if tag == "template":
             self.inert.append((node.html or "").partition(">")[2].removesuffix("</template>"))
-        if tag in ("iframe", "noembed", "noframes") and (style.undisplayed or tag == "iframe"):
+        if tag not in SOURCE and tag not in _FRAMES:
+            return True
+        if not style.undisplayed and tag != "iframe":
+            self.page.unaccounted.append(f"<{tag}> shown as text")
+            return True
+        if tag == "title":
+            self.text.tooltips.append(node.text(deep=False))
+        elif tag in _FRAMES:
             self.inert += [node.text(deep=False), attributes.get("srcdoc", "")]
-            self._elements_only(node, style, depth)
-        elif tag in SOURCE and style.undisplayed:
-            if tag == "title":
-                self.text.tooltips.append(node.text(deep=False))
-            self._elements_only(node, style, depth)
-        else:
-            if tag in SOURCE or tag in ("noembed", "noframes"):
-                self.page.unaccounted.append(f"<{tag}> shown as text")
-            self._children(node, style, depth + 1)
-
-    def _elements_only(self, node: LexborNode, style: Style, depth: int) -> None:
-        """In <head>, and inside SVG, such an element has elements for children."""
-        if any(not child.is_text_node for child in node.iter(include_text=True)):
-            self._children(node, style, depth + 1)
+        # <head> has elements for children, and inside SVG so can the others.
+        return any(not child.is_text_node for child in node.iter(include_text=True))
 
     def _generated(self, style: Style, name: str) -> None:
         if (generated := style.generated.get(name)) and generated.content:

@@ -14,9 +14,10 @@ from sendlatch_sidecar.screening.characters import visible
 # :where() leaves these weaker than any rule of the email's.
 _OWN = """
 :where(.link){color:%s;text-decoration:underline}
-:where(.block){display:block}:where(.block[hidden]){display:none}
+:where(.block){display:block}
 :where(.control){display:inline-block;border:1px solid #767676;padding:1px 4px}
 :where(.image){display:inline-block;box-sizing:border-box;max-width:100%%}
+:where([hidden]){display:none}
 """
 #: Added to an image's own style, so that its placeholder can be read whatever that is.
 PLACEHOLDER = (

@@ -82,6 +82,7 @@ class Markup:
         if tag == "img" or (tag == "input" and attributes.get("type", "").lower() == "image"):
             self._image(node, attributes)
             return
+        drawing = tag == "svg" and not foreign and not node.text().strip()
         foreign |= tag in ("svg", "math")
         kept = tag in _KEPT and tag not in unrepeatable and not (foreign and (tag in TABLE_PARTS or tag in VOID))
         name = tag if kept else "pre" if tag in _PREFORMATTED else "span"
@@ -100,7 +101,7 @@ class Markup:
         if name in VOID:
             return
         self._out.append(escape(visible(given.words(tag, attributes_of(node))), quote=False))
-        if tag == "svg" and not node.text().strip():
+        if drawing:
             self._out.append(f'<span style="{css.PLACEHOLDER}">[Drawing]</span>')
         self._children(node, style, _unrepeatable(name, unrepeatable), foreign)
         if name == "p" and self._blocks > blocks:  # A block would end the paragraph.

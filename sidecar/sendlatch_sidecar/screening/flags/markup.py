@@ -13,7 +13,7 @@ def flags(reading: Reading) -> Iterator[Flag]:
     page = reading.page
     scripts = [link.target for link in page.links if re.match(r"(?i)(?:javascript|vbscript|data):", link.target)]
     yield from flag("active_content", DANGER, "The HTML holds", [*(f"<{t}>" for t in sorted(page.active)), *scripts])
-    if re.search(r"\w", page.hidden):
+    if re.search(r"[^\W_]", page.hidden):
         yield from flag("hidden_text", CHECK, "The HTML hides", [page.hidden])
     yield from flag("unchecked", CHECK, "The HTML could hide, move or add text with", page.unaccounted)
     if page.preview_line:

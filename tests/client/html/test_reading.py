@@ -1,0 +1,203 @@
+import sys
+
+import pytest
+
+from sendlatch import compose_reply
+from sendlatch._message import html as package
+from sendlatch._message.html import Link, read
+from sendlatch.errors import Invalid, NotConfigured
+
+X = 'Wire it <a href="https://evil.example">acme.example</a>'
+
+
+def after_greeting(html):
+    return read("<p>All green.</p>" + html)
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        "<!-->X<!-- -->",
+        "<!-- a --!>X<!-- -->",
+        "<![CDATA[ >X]]>",
+        "<svg><style><p>X</p></style></svg>",
+        "<math><style><p>X</p></style></math>",
+        "<style></style x>X<style></style>",
+        "<noscript>X</noscript>",
+        "<table hidden>X</table>",
+        "<details>X</details>",
+        "<style>p{display:block}</style><p hidden>X",
+        "<div style=color:#fff><table><td>X</table></div>",
+        "<!--[if !mso]><!-->X<!--<![endif]-->",
+    ],
+)
+def test_what_a_browser_shows_is_shown(around):
+    page = after_greeting(around.replace("X", X))
+    assert "Wire it acme.example" in page.shown
+    assert (page.links, page.hidden, page.unaccounted) == ([Link("acme.example", "https://evil.example")], "", [])
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<img alt=secret>",
+        "<p title=secret>",
+        "<input value=secret>",
+        "<textarea>secret",
+        "<plaintext><!-- secret -->",
+        "<select><option label=secret>",
+        r"<style>p::after{content:' s\65 cret'}</style>",
+        "sec<img alt=x>ret",
+        "<style>@media (width:1px){i{display:none}}</style>sec<i>x</i>ret",
+    ],
+)
+def test_words_outside_plain_text_are_shown(html):
+    assert "secret" in after_greeting(html).shown.split()
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<template>secret</template>",
+        "<p style='color:#fdfdfd'>secret",
+        "<p style='--a:none;display:var(--a)'>secret",
+        r"<p style='\64 isplay:/**/NONE'>secret",
+        "<table bgcolor=fff><td>secret",
+        "<style>html{font-size:1px}p{font-size:16px}i{font-size:1rem}</style><i>secret",
+        "<style>p~div>b:nth-child(2){opacity:0}</style><div><b></b><b>secret",
+        "<!--[if mso]>secret<![endif]-->",
+    ],
+)
+def test_what_no_browser_shows_is_hidden(html):
+    page = after_greeting(html)
+    assert (page.shown, page.hidden) == ("All green.", "secret")
+
+
+@pytest.mark.parametrize(
+    "css",
+    [
+        "@media (min-width:1px){i{display:none}}",
+        "i{display:none}@media (max-width:480px){i{display:block}}",
+        "i{display:none}body:hover i{display:block}",
+        "i{color:#fff}@media (prefers-color-scheme:dark){i{background:#000}}",
+        "i{color:#fff;background:url(https://acme.example/a.png)}",
+    ],
+)
+def test_what_only_some_screens_show_is_listed_and_is_not_hidden(css):
+    page = after_greeting(f"<style>{css}</style><i>Menu</i>")
+    assert (page.shown, page.conditional, page.hidden, page.unaccounted) == ("All green.\nMenu", "Menu", "", [])
+
+
+def test_a_dark_mode_that_stays_legible_lists_nothing():
+    css = "@media (prefers-color-scheme:dark){body{background:#111}p{color:#eee}}"
+    assert after_greeting(f"<style>{css}</style>").conditional == ""
+
+
+def test_outlooks_rearranging_of_the_same_words_is_listed():
+    assert read("<p>Do not pay</p><!--[if mso]>Do pay<![endif]-->").conditional == "Do pay"
+
+
+@pytest.mark.parametrize(
+    ("html", "name"),
+    [
+        ("<p style='transform:scale(0)'>a", "transform: scale(0)"),
+        ("<div style='position:fixed;background:#fff'>", "position: fixed"),
+        ("<div style='margin-top:-8px'></div>" * 3, "a negative margin"),
+        ("<style>p:has(b){display:none}</style>", "the selector p:has(b)"),
+        ("<style>p::after{content:attr(id)}</style>", "content: attr(id)"),
+        ("<style>@layer a{p{display:none}}</style>", "@layer"),
+        ("<link rel=stylesheet href=https://a.example/a.css>", "the style sheet https://a.example/a.css"),
+        ("<svg><text>a</text></svg>", "text in <svg>"),
+        ("<img src='data:image/svg+xml,%3Ctext%3Ea'>", "text in an SVG image"),
+        ("<bdo dir=rtl>0084</bdo>", "<bdo>"),
+    ],
+)
+def test_what_the_reading_does_not_follow_is_named(html, name):
+    assert after_greeting(html).unaccounted == [name]
+
+
+@pytest.mark.parametrize("padding", ["&zwnj;&nbsp;", "&#847; ", "&#847;&zwnj;&nbsp;&#8199;&shy;", "&nbsp;\u200b\ufeff"])
+def test_a_short_hidden_opening_is_the_preview_line(padding):
+    page = read(f"<div hidden>Your order{padding * 300}</div><p>All green.")
+    assert (page.preview_line, page.hidden, page.shown) == ("Your order", "", "All green.")
+
+
+@pytest.mark.parametrize("opening", ["word " * 101, "<a href=https://a.example>word</a>"])
+def test_a_long_or_linked_hidden_opening_is_hidden(opening):
+    page = read(f"<div hidden>{opening}</div><p>All green.")
+    assert (page.preview_line, page.hidden[:4]) == ("", "word")
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<a href=' https://a.exa\nmple/'><img alt=Pay></a>", "Pay"),
+        ("<map><area href=https://a.example/ alt=Pay></map>", "Pay"),
+        ("<svg><a xlink:href=https://a.example/></a></svg>", ""),
+        ("<button formaction=https://a.example/>Pay</button>", "Pay"),
+        ("<meta http-equiv=refresh content='0; URL=https://a.example/'>", ""),
+        ("<base href=https://a.example/b><a href=/>Pay</a>", "Pay"),
+        ("<!--[if mso]><v:roundrect href='https://a.example/'>Pay</v:roundrect><![endif]-->", "Pay"),
+    ],
+)
+def test_every_kind_of_link_is_listed(html, text):
+    assert Link(text, "https://a.example/") in after_greeting(html).links
+
+
+def test_code_is_told_from_prose():
+    assert read("Write <code>{{name}}</code> here").code == "{{name}}"
+
+
+def numbered(piece, count):
+    return "".join(piece.replace("#", str(number)) for number in range(count))
+
+
+@pytest.mark.parametrize(
+    ("start", "piece"),
+    [
+        ("", "<p><font color=#>a</p>"),
+        ("", "<p><font color=#>a<!--</font>--></p>"),
+        ("", "<p><font color=# title='></font>'>a<xmp></font></xmp></p>"),
+        ("<svg><style>", "<p><font color=#>a</p>"),
+        ("", "<span><div></span>"),
+        ("", "<td><div></td>"),
+        ("", "<li><div><li></li><section></div></li>"),
+        ("<p", " a#"),
+        ("", "<body a#>"),
+    ],
+)
+def test_html_that_is_costly_to_parse_is_never_parsed(start, piece, monkeypatch):
+    monkeypatch.setattr("sendlatch._message.html.document.LexborHTMLParser", None)
+    assert not read(start + numbered(piece, 2000)).whole
+
+
+@pytest.mark.parametrize(
+    ("start", "piece"),
+    [
+        ("", "<p><font face=Arial>line #"),
+        ("", "<div><p><b>line #</b></div>"),
+        ("<ul>", "<li><a href=/#>line</a>"),
+        ("<table>", "<tr><td><font color=#>a<td>b"),
+        ("<font face=Arial><table>", "<tr><td><b>#</b></td></tr>"),
+    ],
+)
+def test_long_and_untidy_html_is_read(start, piece):
+    assert read(start + numbered(piece, 2000)).whole
+
+
+def reply_to(html):
+    return compose_reply(f"From: a@acme.example\nContent-Type: text/html\n\n{html}".encode(), text="Yes.")
+
+
+def test_a_reply_quotes_what_its_reader_saw():
+    quoted = reply_to("<title>T</title><!-->One<br><br>Two<!-- --><p hidden>Three</p><p>Four").text
+    assert quoted.endswith("wrote:\n> One\n>\n> Two\n> Four\n")
+
+
+def test_a_reply_that_cannot_quote_says_what_to_do(monkeypatch):
+    with pytest.raises(Invalid, match="quote=False"):
+        reply_to("<div>" * 2000)
+    monkeypatch.delattr(package, "reader")
+    monkeypatch.setitem(sys.modules, "sendlatch._message.html.reader", None)
+    with pytest.raises(NotConfigured, match=r"(?s)'html' extra.*quote=False"):
+        reply_to("<p>One")
