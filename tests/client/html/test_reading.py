@@ -185,6 +185,12 @@ def test_long_and_untidy_html_is_read(start, piece):
     assert read(start + numbered(piece, 2000)).whole
 
 
+def test_a_sheet_that_a_thread_repeats_counts_once_towards_the_limit():
+    sheet = f"<style>{numbered('.a#{color:red}', 1000)}</style>"
+    assert read(sheet * 40).whole
+    assert not read(f"<style>{numbered('.a#{color:red}', 40_000)}</style>").whole
+
+
 def reply_to(html):
     return compose_reply(f"From: a@acme.example\nContent-Type: text/html\n\n{html}".encode(), text="Yes.")
 

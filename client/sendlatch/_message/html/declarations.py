@@ -13,6 +13,8 @@ from sendlatch._message.html.budget import TooComplex
 
 #: Stands in a value's text for each address. A parsed value cannot hold it.
 ADDRESS = "\0"
+#: For all of the style sheets together, and for one style attribute. Parsed, CSS takes many times its size.
+MAX_CSS = 300_000
 _MAX_NESTING = 16
 _MAX_CACHED = 500
 _BRACKETS = {"() block": ("(", ")"), "[] block": ("[", "]"), "{} block": ("{", "}")}
@@ -55,6 +57,8 @@ _cached = lru_cache(maxsize=2048)(_parsed)
 
 
 def tokenize(css: str) -> list[Any]:
+    if len(css) > MAX_CSS:
+        raise TooComplex
     try:
         return list(tinycss2.parse_component_value_list(css, skip_comments=True))
     except ValueError:  # A number with more digits than Python converts.

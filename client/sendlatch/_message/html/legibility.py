@@ -19,7 +19,7 @@ _MAX_SIZE = 4000
 _WIDTH = 600
 _OFF_SCREEN = -500
 #: Whether their content shows depends on the program, or on a click.
-_OPTIONAL = ("audio", "video", "object", "meter", "progress", "select", "textarea", "details")
+_OPTIONAL = ("audio", "video", "object", "meter", "progress", "select", "textarea", "details", "xmp", "plaintext")
 _RESET = ("unset", "initial", "revert")
 
 Values = dict[str, list[Any]]

@@ -204,6 +204,7 @@ class Matcher:
         if css not in self._found:
             self._budget.spend(self._search_cost * (1 + len(css) // 30))
             self._found[css] = self._tree.css(css)
+            self._budget.spend(3 * len(self._found[css]))
         return self._found[css]
 
     def _related(self, nodes: list[LexborNode], combinator: str, earlier: set[int]) -> Iterator[int]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborHTMLParser
 
 from sendlatch._message.html import colours, declarations, defaults, sheets
-from sendlatch._message.html.budget import Budget
+from sendlatch._message.html.budget import Budget, TooComplex
 from sendlatch._message.html.cascade import Variables, cascade
 from sendlatch._message.html.declarations import Declaration
 from sendlatch._message.html.legibility import Element, Look, Sight, either
@@ -81,7 +81,7 @@ class Styles:
                 elements = matcher.matches(selector)
                 foreign = selector.pseudo_element not in ("", *GENERATED)
                 if elements:
-                    self._budget.spend(size)
+                    self._budget.spend(size + 2 * len(elements))
                     found.append((Match(selector, rule, valid), elements))
                     used = True
                 unknown = elements is None or (
@@ -178,14 +178,21 @@ class Styles:
 
 def _sheets(tree: LexborHTMLParser) -> Sheet:
     whole = Sheet()
+    sources = []
     for node in tree.css("style, link"):
         attributes = node.attributes
         if node.tag == "link":
             if "stylesheet" in (attributes.get("rel") or "").lower():
                 whole.load(attributes.get("href") or "")
         elif (attributes.get("type") or "text/css").lower() == "text/css":
-            sheet = sheets.parse(node.text(deep=False), attributes.get("media") or "")
-            whole.rules += sheet.rules
-            whole.addresses += sheet.addresses
-            whole.unaccounted += sheet.unaccounted
+            sources.append((node.text(deep=False), attributes.get("media") or ""))
+    # A long thread repeats its sheets, and of equal ones only the last counts.
+    distinct = list(dict.fromkeys(reversed(sources)))
+    if sum(len(css) + len(media) for css, media in distinct) > declarations.MAX_CSS:
+        raise TooComplex
+    for source in reversed(distinct):
+        sheet = sheets.parse(*source)
+        whole.rules += sheet.rules
+        whole.addresses += sheet.addresses
+        whole.unaccounted += sheet.unaccounted
     return whole
