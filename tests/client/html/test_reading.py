@@ -164,6 +164,9 @@ def numbered(piece, count):
         ("", "<li><div><li></li><section></div></li>"),
         ("<p", " a#"),
         ("", "<body a#>"),
+        *(("<table>", "word " * 20 + between) for between in ("<!--#-->", "<td>#</td>")),
+        ("", "word " * 20 + "</body><!--#-->"),
+        ("", "word " * 20 + "<td id=#>"),
     ],
 )
 def test_html_that_is_costly_to_parse_is_never_parsed(start, piece, monkeypatch):
@@ -176,6 +179,7 @@ def test_html_that_is_costly_to_parse_is_never_parsed(start, piece, monkeypatch)
     [
         ("", "<p><font face=Arial>line #"),
         ("", "<div><p><b>line #</b></div>"),
+        ("<svg><path/></svg><table>", "<tr><td>Item #</td><td>sold</td></tr>"),
         ("<ul>", "<li><a href=/#>line</a>"),
         ("<table>", "<tr><td><font color=#>a<td>b"),
         ("<font face=Arial><table>", "<tr><td><b>#</b></td></tr>"),

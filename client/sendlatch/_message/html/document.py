@@ -2,10 +2,10 @@
 
 import re
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, SelectolaxError
 
 from sendlatch._message.html import limits
-from sendlatch._message.html.budget import Budget
+from sendlatch._message.html.budget import Budget, TooComplex
 from sendlatch._message.html.styles import Styles
 
 _DOCTYPE = re.compile(
@@ -21,7 +21,10 @@ class Document:
         html = html.removeprefix("\ufeff")
         limits.check(html)
         self.budget = Budget(len(html))
-        self.tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+        try:
+            self.tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+        except SelectolaxError:  # Any text is HTML, so it fails only for want of memory.
+            raise TooComplex from None
         doctype = _DOCTYPE.match(html)
         # Lexbor does not tell the mode, but only in quirks mode does a paragraph hold a table.
         self.quirks = not doctype or LexborHTMLParser(doctype[1] + "<p><table>").css_first("p table") is not None

@@ -1,8 +1,9 @@
 """Refuses, before it is parsed, HTML on which an HTML5 parser takes more than linear time or memory.
 
 The parser searches its open elements at each tag, compares each attribute with those before it, and copies every
-unclosed formatting element into each later block. This finds an upper bound on all three. Tags are cut out as the
-standard's tokenizer does it, and an element counts as open until it has certainly been closed.
+unclosed formatting element into each later block, and a text each time that it adds to it. This finds an upper bound
+on each. Tags are cut out as the standard's tokenizer does it, and an element counts as open until it has certainly
+been closed.
 """
 
 import re
@@ -27,9 +28,9 @@ _FLAGS = re.ASCII | re.IGNORECASE | re.DOTALL
 # A run of simple, well-formed table rows costs the parser nothing unusual, so a long table is one token.
 _USUAL = r"""(?: (?:style|class|v?align|width|bgcolor|colspan|href)=(?:"[^"]*+"|'[^']*+'|\w++)){0,8}+>"""
 _PHRASE = "|".join(f"{tag}{_USUAL}[^<]*+</{tag}>" for tag in ("a", "b", "span", "strong"))
-_ROWS = rf"(?:<tr{_USUAL}(?:[ \t\r\n]*+<td{_USUAL}[^<]*+(?:<(?:{_PHRASE})[^<]*+)*+</td>)++[ \t\r\n]*+</tr>[ \t\r\n]*+)"
+_ROW = rf"tr{_USUAL}(?:[ \t\r\n]*+<td{_USUAL}[^<]*+(?:<(?:{_PHRASE})[^<]*+)*+</td>)++[ \t\r\n]*+</tr>[ \t\r\n]*+"
 _TOKEN = re.compile(
-    rf"<(?:/{_NAME}{_REST}|{_ROWS.replace('<tr', 'tr', 1)}{_ROWS}*+|{_RAW}|{_NAME}{_REST}|{COMMENT[1:]}|[!?/][^>]*+>?)",
+    rf"(<(?:/{_NAME}{_REST}|{_ROW}(?:<{_ROW})*+|{_RAW}|{_NAME}{_REST}|{COMMENT[1:]}|[!?/][^>]*+>?))",
     _FLAGS,
 )
 _TAG = re.compile(rf"<(/?)({_NAME})({_REST})", _FLAGS)
@@ -41,6 +42,8 @@ _UNMODELLED = names("applet frameset marquee math object select svg template")
 #: These can also leave a formatting element open behind its end tag.
 _MARKERS = names("applet marquee object template")
 _BARRIERS = (BLOCKS | TABLE_PARTS | {"button", "noscript"}) - {"p"}
+#: The parser may skip these start tags, or close their elements at once.
+_SKIPPABLE = TABLE_PARTS | names("html head body form frame frameset select")
 _CELLS = names("td th caption")
 _CLOSING_OTHERS = names("button nobr option optgroup rb rp rt rtc")
 
@@ -63,12 +66,14 @@ def ends_in_text(html: str) -> bool:
 
 def check(html: str) -> None:
     """Raises TooComplex."""
-    sources = _TOKEN.findall(html)
+    parts = _TOKEN.split(html)
+    sources = parts[1::2]
     tokens = dict(_tokens(set(sources)))
     elements = _OpenElements()
     stack = elements.stack
     copies_left = 50_000 + len(html) // 4
     searches_left = 1_000_000 + 10 * len(html)
+    text = _GrowingText(elements, 20_000_000 + 50 * len(html))
     for index, source in enumerate(sources):
         name, ends, weight, row_tags, ambiguous = tokens[source]
         # In a script, a comment changes which end tag counts.
@@ -81,6 +86,7 @@ def check(html: str) -> None:
             elements.end(name)
         elif name:
             elements.start(name, source, weight)
+        text.add(tokens[source], source, parts[2 * index + 2])
         copies_left -= elements.weight * (row_tags or 1)
         searches_left -= len(stack) * (row_tags or 1)
         if copies_left < 0 or searches_left < 0 or len(stack) > MAX_OPEN:
@@ -161,8 +167,18 @@ class _OpenElements:
         if name not in VOID or not (self.modelled or name in ("br", "hr", "img", "meta", "embed")):
             self.stack.append(name)
 
+    def in_table(self) -> bool:
+        """Only for certain."""
+        return bool(self._tables) and self.modelled
+
+    def outside_cell(self) -> bool:
+        """Whether it may be in a table and in none of its cells."""
+        if not self.modelled:
+            return True
+        return bool(self._tables) and _CELLS.isdisjoint(self.stack[self._tables[-1] : self._tables[-1] + 4])
+
     def rows(self) -> None:
-        if self.modelled and self._tables:
+        if self.in_table():
             self._start_table_part("tr")
             self.end("tr")
         else:
@@ -224,7 +240,7 @@ class _OpenElements:
     def _start_table_part(self, name: str) -> None:
         stack, tables = self.stack, self._tables
         if name == "table":
-            if tables and _CELLS.isdisjoint(stack[tables[-1] : tables[-1] + 4]):
+            if self.outside_cell():
                 self._close_from(tables[-1])
             if "p" in stack:  # Whether a table ends a paragraph depends on the doctype.
                 self._certain_from = len(stack)
@@ -265,3 +281,41 @@ class _OpenElements:
 
     def _weigh(self) -> None:
         self.weight = sum(_weights(self.sections[-1])) if self.sections[-1] else 0
+
+
+class _GrowingText:
+    """Counts what Lexbor copies as it adds to a text across tags that it skips, or puts somewhere else."""
+
+    def __init__(self, elements: _OpenElements, allowed: int) -> None:
+        self._elements = elements
+        self._left = allowed
+        self._current = 0
+        #: Text in a table and outside its cells is gathered in front of the table.
+        self._moved = 0
+        self._after_table_start = self._after_body = self._may_skip_any = False
+
+    def add(self, token: _Token, source: str, following: str) -> None:
+        name = token.name
+        if token.ends:
+            self._after_table_start &= name != "table"
+            self._after_body |= name in ("body", "html")
+            inserts = False
+        elif name:
+            self._after_table_start |= name == "table"
+            self._may_skip_any |= name in ("frameset", "template")
+            in_table = self._after_table_start or self._elements.in_table()
+            inserts = name not in _SKIPPABLE or (in_table and name in TABLE_PARTS)
+        else:
+            inserts = source.startswith("<!--") and not self._after_body
+        if inserts and not self._may_skip_any:
+            self._current = len(following)
+        elif following or token.row_tags:
+            self._left -= self._current + token.row_tags * (self._current + len(source))
+            self._current += len(following) + (len(source) if token.row_tags else 0)
+        if following.strip("\t\n\f\r ") and self._elements.outside_cell():
+            opens = name in _CELLS or (name and name not in _SKIPPABLE and name not in VOID and name not in RAW_TEXT)
+            if not (inserts and opens):
+                self._moved += len(following)
+                self._left -= self._moved
+        if self._left < 0:
+            raise TooComplex
