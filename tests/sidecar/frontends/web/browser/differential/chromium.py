@@ -37,7 +37,7 @@ class Ink(IntEnum):
     NONE, FAINT, LEGIBLE, PLAIN = range(4)
 
 
-#: The least difference in grey, out of 255, and the least height and length in pixels.
+#: The least difference in colour, weighted as the eye does and out of 255, then height and length in pixels.
 _LEAST = {Ink.PLAIN: (48, 6, 20), Ink.LEGIBLE: (36, 5, 15), Ink.FAINT: (12, 3, 6)}
 
 
@@ -107,7 +107,7 @@ class Frames:
             given = {"sources": sources[done : done + FRAMES], "room": ROOM, "marker": MARKER, **view._asdict()}
             frames = self._page.evaluate(_SCRIPT, given)
             shot = self._devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
-            sheet = Image.open(io.BytesIO(base64.b64decode(shot["data"]))).convert("L")
+            sheet = Image.open(io.BytesIO(base64.b64decode(shot["data"]))).convert("RGB")
             for frame in frames:
                 yield frame, sheet.crop((0, frame["top"], view.width, frame["top"] + frame["height"]))
             done += len(frames)
@@ -123,7 +123,7 @@ class Frames:
         ]
         redrawn = self._draw([_swapped(documents[index][0], boxes) for index, boxes in rounds], view)
         for (index, boxes), (_, image) in zip(rounds, redrawn, strict=True):
-            difference = ImageChops.difference(drawn[index][1], image)
+            difference = ImageChops.difference(drawn[index][1], image).convert("L")
             for marker, box in boxes.items():
                 seen[index].ink[marker] = _ink(difference.crop(_within(box, difference)) if box else difference)
         return seen

@@ -128,8 +128,8 @@ def _may_vary(html):
 def verdict(documents, mail, previews):
     """Gives the unflagged cases, after printing the figures and the shortest documents that fail."""
     cases = list(unflagged(documents))
-    for start in range(0, len(cases), 300):
-        judge(cases[start : start + 300], mail, previews)
+    for start in range(0, len(cases), 200):
+        judge(cases[start : start + 200], mail, previews)
     faults = defaultdict(dict)
     for case in sorted(cases, key=lambda case: len(case.sent)):
         for fault, what in case.faults():
@@ -173,6 +173,7 @@ def test_the_judge_tells_shown_from_hidden(mail):
         "<img alt=83222 src=https://images.example/a.png>": VIEWS,
         "<style>p::after{content:'83222'}</style><p>": VIEWS,
         "<a href=https://links.example>83222</a>": VIEWS,
+        "<body bgcolor=#101820 text=white>83222": VIEWS,
         "<noscript>83222</noscript>": VIEWS,
         "<div style=color:#fff><table><td>83222</table>": VIEWS,
         "<!doctype html><div style=color:#fff><table><td>83222</table>": [],
