@@ -20,6 +20,7 @@ _VALUES = {
     "credit_card_brand": "Visa",
     "credit_card_last_four": "4242",
     "description": "Team plan, one month",
+    "email address": "ana@customer.example",
     "email_address": "ana@customer.example",
     "support_email": "help@acme.example",
     "invite_sender_organization_name": "Northwind",
@@ -41,7 +42,7 @@ def _value(found):
 
 def _filled(source):
     source = re.sub(r"\{\{[#/].*?\}\}", "", source)
-    return re.sub(r"\\?\{\{\s*(\w+)\s*\}\}|\[([A-Z][\w ]* Name(?:, LLC)?)\]", _value, source)
+    return re.sub(r"\\?\{\{\s*(\w+)\s*\}\}|\[([A-Z][\w ]* Name(?:, LLC)?|email address)\]", _value, source)
 
 
 def templates():

@@ -29,7 +29,7 @@ def _numbered(html):
 def marked(html):
     """A real document, with a marker for the first word of each run of text and each `alt`."""
     head, body = re.split("(?=<body)", html, maxsplit=1)
-    return _numbered(head + re.sub(r'(>\s*|alt=")[A-Za-z]+\b(?![^<]*</style>)', r"\1@W", body))
+    return _numbered(head + re.sub(r'(>\s*|alt=")[A-Za-z]+\b(?![.@]\w|[^<]*</style>)', r"\1@W", body))
 
 
 def _styled(chance):
