@@ -144,6 +144,11 @@ def test_every_kind_of_link_is_listed(html, text):
     assert Link(text, "https://a.example/") in after_greeting(html).links
 
 
+def test_an_opening_that_a_dark_page_would_show_is_no_preview_line():
+    page = read("<meta name=color-scheme content='light dark'><p style=color:#fff>word</p>All green.")
+    assert (page.preview_line, page.hidden) == ("", "word")
+
+
 def test_code_is_told_from_prose():
     assert read("Write <code>{{name}}</code> here").code == "{{name}}"
 

@@ -69,6 +69,10 @@ class Look(NamedTuple):
         crowded = any(number < (0.6 * small if unit else 0.6) for number, unit in self.line_heights)
         return max(self.box, self.visibility, size, place, self._contrast(), Sight(crowded))
 
+    def shows_on_dark(self) -> bool:
+        """Whether it is hidden only by the white of a page, which `color-scheme` can turn dark."""
+        return self.backgrounds == {WHITE} and self._replace(backgrounds=frozenset([BLACK])).sight() != Sight.HIDDEN
+
     def _contrast(self) -> Sight:
         if max(colour[3] for colour in self.colours) * self.opacity[1] < 0.1:
             return Sight.HIDDEN

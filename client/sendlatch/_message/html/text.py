@@ -42,7 +42,7 @@ class Text:
         self._conditional: list[int] = []
         self._alts: list[int] = []
         self._hidden: list[tuple[int, str]] = []
-        self._hidden_link: int | None = None
+        self._no_preview_from: int | None = None
         self._code: list[str] = []
 
     def add(self, text: str, sight: Sight) -> None:
@@ -59,9 +59,9 @@ class Text:
         self._alts.append(len(self.pieces))
         self.pieces.append(f" {text} ")
 
-    def note_hidden_link(self) -> None:
-        if self._hidden_link is None:
-            self._hidden_link = len(self.pieces)
+    def rule_out_preview_line(self) -> None:
+        if self._no_preview_from is None:
+            self._no_preview_from = len(self.pieces)
 
     def mark_code(self, start: int) -> None:
         self._code += [*self.pieces[start:], BREAK]
@@ -104,8 +104,8 @@ class Text:
             (i for i, piece in enumerate(self.pieces) if has_words(piece) and i not in apart), len(self.pieces)
         )
         opening = _joined([text for place, text in self._hidden if place <= first])
-        linked = self._hidden_link is not None and self._hidden_link <= first
-        if page.shown and len(opening) <= MAX_PREVIEW_LINE and not linked:
+        ruled_out = self._no_preview_from is not None and self._no_preview_from <= first
+        if page.shown and len(opening) <= MAX_PREVIEW_LINE and not ruled_out:
             page.preview_line = opening
             page.hidden = _joined([text for place, text in self._hidden if place > first])
         else:

@@ -37,6 +37,7 @@ class Walk:
         self.inert: list[str] = []
         self._pulled = 0.0
         self._in_code = False
+        self._may_be_dark = b"color-scheme" in document.tree.raw_html.lower()
         if (root := document.tree.root) and root.parent:
             self._children(root.parent, self._styles.root, 0)
         self.page.remote += self._styles.addresses
@@ -86,6 +87,8 @@ class Walk:
 
     def _text(self, text: str, style: Style) -> None:
         self.text.add(text, style.sight)
+        if style.sight == Sight.HIDDEN and self._may_be_dark and has_words(text) and style.looks[0].shows_on_dark():
+            self.text.rule_out_preview_line()
         if style.sight != Sight.HIDDEN and has_words(text):
             self._pulled = 0
             if style.looks[0].overlap:
@@ -120,7 +123,7 @@ class Walk:
         if (target := given.link_target(tag, attributes)) is not None:
             self.page.links.insert(links, Link(self._since(start), target))
             if style.sight == Sight.HIDDEN:
-                text.note_hidden_link()
+                text.rule_out_preview_line()
         if style.block and tag != "br":
             text.pieces.append(BREAK)
 
