@@ -50,12 +50,12 @@ class Gate:
         self.public_url = public_url
         self.monitor = Monitor(engine)
         self._sessions = Sessions(directory, shared)
-        self._directory, self._limits = directory, config.limits
+        self._limits = config.limits
         self._calls = calls = Calls(directory, engine, config.limits, self.monitor)
         reading = Reading(engine.store, public_url)
         deciding, sending = Deciding(config, policy, reading), Sending(policy, reading)
         auditing, inbox = Auditing(reading, signer), Inbox(reading, shared)
-        self._watching = Watching(engine, reading)
+        self._watching = Watching(engine, reading, directory)
 
         self.request = PlannedOperation(calls, "Request", deciding.request)
         self.approve = PlannedOperation(calls, "Approve", deciding.approve)
@@ -96,8 +96,7 @@ class Gate:
             message = await self._calls.receive(call, stream, pb.WatchRequest)
             async with aclosing(self._watching.responses(call, message)) as responses:
                 async for response in responses:
-                    if self._directory.identify(call.proof).principal != call.principal:
-                        raise Unavailable("This token's rights have changed. Watch again.")
+                    self._watching.check_rights(call)
                     await stream.write(response.SerializeToString())
 
     async def sign_in(self, credential: Credential | LoginLink) -> str:

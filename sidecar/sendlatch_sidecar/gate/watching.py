@@ -12,6 +12,7 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import matches, queries
 from sendlatch_sidecar.gate.reading import Reading
+from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.store.interface import GrantRow, Store
 from sendlatch_sidecar.store.paging import Pages
@@ -22,7 +23,9 @@ _PAUSE = 0.005
 
 
 class Watching:
-    def __init__(self, engine: Engine, reading: Reading) -> None:
+    def __init__(self, engine: Engine, reading: Reading, directory: Directory) -> None:
+        self._directory = directory
+        directory.listeners.append(engine.feed.wake_all)
         self._engine, self._store, self._reading = engine, engine.store, reading
 
     def responses(self, call: Call, message: WatchRequest) -> AsyncGenerator[WatchResponse, None]:
@@ -37,7 +40,7 @@ class Watching:
                 if record != last:
                     yield WatchResponse(grants=[self._reading.view(record)])
                 last = record
-                await self._wait(changed)
+                await self._wait(call, changed)
 
     async def _of_many(self, call: Call, message: WatchRequest) -> AsyncGenerator[WatchResponse, None]:
         tenants = [query.tenant for query in queries(call.principal, message.filter)]
@@ -64,18 +67,24 @@ class Watching:
                         if grants:
                             yield WatchResponse(grants=grants, cursor=urlencode(places))
                 await asyncio.sleep(_PAUSE)
-                await self._wait(changed)
+                await self._wait(call, changed)
 
     async def _matching(self, call: Call, wanted: Filter, read: Callable[[], Sequence[GrantRow]]) -> list[Grant]:
         records = await self._engine.run(call.ticket, self._reading.current(call, read))
         return [self._reading.view(record) for record in records if matches(wanted, record)]
 
-    async def _wait(self, changed: asyncio.Event) -> None:
+    async def _wait(self, call: Call, changed: asyncio.Event) -> None:
         if not self._engine.feed.stopped:
             await changed.wait()
             changed.clear()
         if self._engine.feed.stopped:
             raise Unavailable("The sidecar is stopping. Watch again from your cursor.")
+        self.check_rights(call)
+
+    def check_rights(self, call: Call) -> None:
+        """A watch lasts only as long as the rights that it began with."""
+        if self._directory.identify(call.proof).principal != call.principal:
+            raise Unavailable("This token's rights have changed. Watch again.")
 
 
 class _Changes:

@@ -23,6 +23,7 @@ from sendlatch_sidecar.store.interface import (
     Store,
     WordIndex,
     Writes,
+    drop_some_blobs,
     max_saved_blob_bytes,
     word_index,
 )
@@ -255,7 +256,7 @@ class StoreConformance:
         names = {f"blob{number}" for number in range(40)}
         for name in names:
             store.put_blob("t", name, memoryview(b"data"), "never")
-        while store.drop_blobs(store.now() + 1):
+        while drop_some_blobs(store, store.now() + 1):
             pass
         assert store.missing_blobs("t", names) == names
 

@@ -149,10 +149,10 @@ class Store(Protocol):
 
     def blob(self, tenant: str, name: str) -> bytes | None: ...
 
-    def drop_blobs(self, held_before: int) -> bool | None:
+    def drop_blobs(self, held_before: int) -> None:
         """Ends the holds made before this time for grants without content, and deletes blobs with no hold.
 
-        Other writes wait meanwhile. If there is much to do, it does a part and returns True, to be called again.
+        Other writes wait meanwhile. To let them in between, see `drop_some_blobs`.
         """
 
     def put_note(self, name: str, value: str, lifetime: int) -> None:
@@ -215,6 +215,18 @@ def max_saved_blob_bytes(store: Store) -> int:
     It is not inherited, since a subclass or wrapper may keep blobs elsewhere.
     """
     return int(vars(type(store)).get("max_saved_blob_bytes", 0))
+
+
+def drop_some_blobs(store: Store, held_before: int) -> bool:
+    """Does a part of `drop_blobs`, and says whether there is more, if the store has a method of this name for that.
+
+    It must be in the class that has `drop_blobs`, so that a subclass or wrapper with its own is not passed over.
+    """
+    methods = next((vars(kind) for kind in type(store).__mro__ if "drop_blobs" in vars(kind)), vars(object))
+    if "drop_some_blobs" in methods:
+        return bool(methods["drop_some_blobs"](store, held_before))
+    store.drop_blobs(held_before)
+    return False
 
 
 #: The note whose presence means that the store is a restored copy, and must be recovered before use.

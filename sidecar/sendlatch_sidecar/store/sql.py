@@ -201,7 +201,12 @@ class SqlStore(ABC):
     def blob(self, tenant: str, name: str) -> bytes | None:
         return _first(self._read("SELECT data FROM blobs WHERE tenant = ? AND name = ?", tenant, name))
 
-    def drop_blobs(self, held_before: int) -> bool:
+    def drop_blobs(self, held_before: int) -> None:
+        self._swept_to = _FIRST_HOLD
+        while self.drop_some_blobs(held_before):
+            pass
+
+    def drop_some_blobs(self, held_before: int) -> bool:
         is_over = "held_at < ? AND NOT EXISTS (SELECT 1 FROM contents WHERE contents.grant_id = holds.grant_id)"
         sql = f"SELECT tenant, name, grant_id, {is_over} FROM holds WHERE (tenant, name, grant_id) > (?, ?, ?)"
         with self._borrow(self._writer) as db:  # Not a reader, since writes wait for this and readers may be busy.

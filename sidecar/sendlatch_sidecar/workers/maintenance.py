@@ -14,7 +14,7 @@ from sendlatch_sidecar.core.states import ENDED
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
-from sendlatch_sidecar.store.interface import ContentRow, EventRow, GrantRow, Query, Writes
+from sendlatch_sidecar.store.interface import ContentRow, EventRow, GrantRow, Query, Writes, drop_some_blobs
 from sendlatch_sidecar.store.paging import Pages
 from sendlatch_sidecar.workers.schedule import every
 
@@ -78,7 +78,7 @@ class Maintenance:
                 while rows := await self._engine.work(pages.next):
                     await self._engine.committer.submit([c.Purge(SYSTEM, tenant, row.id, age) for row in rows])
         # A younger hold may belong to a request that is still being stored.
-        while await self._engine.committer.write(self._store.drop_blobs, now - HOUR):
+        while await self._engine.committer.write(drop_some_blobs, self._store, now - HOUR):
             pass
         await self._shared.drop()
 

@@ -9,21 +9,13 @@ import pytest
 from sendlatch.errors import Conflict
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch_sidecar.store import open_store
+from sendlatch_sidecar.store.interface import drop_some_blobs
 from tests.support import email
 from tests.support.clock import Wrapped
 from tests.support.inprocess import asynchronous, bare_gate
 
 NINE_KB = "All green.\n" * 820
 LARGE = "All green.\n" * 30_000
-
-
-class WithoutSavedBlobs(Wrapped):
-    """As a store from another package may be."""
-
-    def __getattr__(self, name):
-        if name == "max_saved_blob_bytes":
-            raise AttributeError(name)
-        return super().__getattr__(name)
 
 
 def blobs_and_holds(folder):
@@ -43,7 +35,7 @@ async def approve(bare, grant):
 
 @pytest.mark.parametrize(
     ("text", "wrap", "transactions"),
-    [(NINE_KB, Wrapped, 1), (LARGE, Wrapped, 3), (NINE_KB, WithoutSavedBlobs, 3)],
+    [(NINE_KB, lambda store: store, 1), (LARGE, lambda store: store, 3), (NINE_KB, Wrapped, 3)],
     ids=["9 KB", "large", "store without saved blobs"],
 )
 @asynchronous
@@ -92,6 +84,19 @@ def test_dropping_blobs_finishes_with_more_holds_than_it_reads_at_once(tmp_path)
             db.executemany("INSERT INTO blobs VALUES (?, ?, x'00')", [hold[:2] for hold in kept + over])
             db.executemany("INSERT INTO holds VALUES (?, ?, 'grant', ?)", kept + over)
         for _ in range(2):  # The second time, no hold is over.
-            assert not all(store.drop_blobs(store.now()) for _ in range(20))
+            assert not all(drop_some_blobs(store, store.now()) for _ in range(20))
             assert store.missing_blobs("default", [name for _, name, _ in over]) == {name for _, name, _ in over}
             assert blobs_and_holds(tmp_path) == (len(kept), len(kept))
+
+
+def test_a_wrapper_written_to_the_released_interface_drops_every_ended_blob(tmp_path):
+    class Released(Wrapped):
+        def drop_blobs(self, held_before):
+            self.store.drop_blobs(held_before)
+
+    names = {str(number) for number in range(40)}
+    with closing(open_store(f"sqlite:{tmp_path}/sendlatch.db")) as store:
+        for name in names:
+            store.put_blob("default", name, memoryview(b"data"), "never")
+        assert not drop_some_blobs(Released(store), 2**62)
+        assert store.missing_blobs("default", names) == names

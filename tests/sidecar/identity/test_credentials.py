@@ -37,16 +37,16 @@ async def link_for(bare, token):
 @asynchronous
 async def test_sessions_and_links_end_with_their_own_token(tmp_path):
     async with bare_gate(tmp_path) as bare:
-        sessions, old, new = bare.gate.sessions, bare.reviewer, Token(new_token())
+        gate, old, new = bare.gate, bare.reviewer, Token(new_token())
         give_reviewer(bare, old, new)
-        ending = [await sessions.start(old), await sessions.start(await link_for(bare, old))]
-        unused, staying = await link_for(bare, old), await sessions.start(new)
-        proof = (await sessions.resume(ending[1])).proof
+        ending = [await gate.sign_in(old), await gate.sign_in(await link_for(bare, old))]
+        unused, staying = await link_for(bare, old), await gate.sign_in(new)
+        proof = (await gate.signed_in(ending[1])).proof
         give_reviewer(bare, new)
-        for step in (*map(sessions.resume, ending), sessions.start(unused), bare.gate.list(proof, pb.ListRequest())):
+        for step in (*map(gate.signed_in, ending), gate.sign_in(unused), bare.gate.list(proof, pb.ListRequest())):
             with pytest.raises(Unauthenticated):
                 await step
-        assert (await sessions.resume(staying)).principal.name == "reviewer"
+        assert (await gate.signed_in(staying)).principal.name == "reviewer"
 
 
 @asynchronous
@@ -69,17 +69,17 @@ async def test_a_watch_ends_with_its_own_token_and_is_told_nothing_more(tmp_path
 @asynchronous
 async def test_a_link_starts_one_session_and_only_a_reviewer_has_one(tmp_path):
     async with bare_gate(tmp_path) as bare:
-        sessions, link = bare.gate.sessions, await link_for(bare, bare.reviewer)
-        raced = await asyncio.gather(sessions.start(link), sessions.start(link), return_exceptions=True)
+        gate, link = bare.gate, await link_for(bare, bare.reviewer)
+        raced = await asyncio.gather(gate.sign_in(link), gate.sign_in(link), return_exceptions=True)
         assert {type(result) for result in raced} == {str, Unauthenticated}
         with pytest.raises(Forbidden):
-            await sessions.start(bare.agent)
+            await gate.sign_in(bare.agent)
 
 
 @asynchronous
 async def test_a_proof_is_no_token(tmp_path):
     async with bare_gate(tmp_path) as bare:
-        sessions = bare.gate.sessions
-        proof = (await sessions.resume(await sessions.start(bare.reviewer))).proof
+        gate = bare.gate
+        proof = (await gate.signed_in(await gate.sign_in(bare.reviewer))).proof
         with pytest.raises(Unauthenticated):
             await bare.gate.list(Token(proof.reference), pb.ListRequest())
