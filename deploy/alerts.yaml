@@ -7,6 +7,11 @@ groups:
         for: 1m
         annotations:
           summary: The store is failing, so nothing is approved or sent.
+      - alert: SendlatchFault
+        expr: sendlatch_fault{part!="store"} == 1
+        for: 5m
+        annotations:
+          summary: A file cannot be loaded, policies differ, or background work fails. Run `sendlatch health`.
       - alert: SendlatchUncertainSends
         expr: max by (tenant) (sendlatch_grants{state="UNCERTAIN"}) > 0
         for: 15m

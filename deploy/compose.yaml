@@ -34,7 +34,7 @@ services:
     tmpfs: [/tmp]
     networks: [mail]
     ports: ["127.0.0.1:8750:8750", "127.0.0.1:8025:8025"]
-    healthcheck: { test: [CMD, sendlatch, health], interval: 5s }
+    healthcheck: { test: [CMD, sendlatch, health, --ready], interval: 5s }
     stop_grace_period: 30s
     restart: unless-stopped
 

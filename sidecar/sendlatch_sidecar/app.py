@@ -12,15 +12,18 @@ from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.frontends.rpc.server import RpcServer
 from sendlatch_sidecar.gate import Gate
+from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.identity.directory import Directory
-from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
-from sendlatch_sidecar.store.interface import RESTORED, Store, word_index
+from sendlatch_sidecar.store.interface import Store, word_index
 from sendlatch_sidecar.workers.indexer import Indexer
 from sendlatch_sidecar.workers.maintenance import Maintenance
-from sendlatch_sidecar.workers.recovery import recover
+from sendlatch_sidecar.workers.reassessment import Reassessment
+from sendlatch_sidecar.workers.recovery import recover_if_restored
+from sendlatch_sidecar.workers.roster import Roster
 from sendlatch_sidecar.workers.schedule import every
 
 if TYPE_CHECKING:
@@ -46,8 +49,9 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         engine = Engine(store, config.times, config.limits)
         stack.push_async_callback(engine.stop)
         directory, shared, signer = Directory(followed), SharedState(engine), Signer(store, config.audit)
-        if await shared.get(RESTORED):
-            log.warning("restored store recovered", grants=await recover(engine, shared))
+        authority = Authority(policy, directory, engine.committer.clock.estimate)
+        roster = Roster(authority, engine, shared, followed.path)
+        await recover_if_restored(engine, shared, config.times, directory.tenants())
 
         server = RpcServer(config)
         stack.push_async_callback(server.stop, 0)
@@ -60,7 +64,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
             stack.push_async_callback(page.stop)
             public_url = public_url or page.url
 
-        gate = Gate(config, policy, directory, engine, shared, signer, public_url)
+        gate = Gate(config, authority, engine, shared, signer, public_url)
         maintenance = Maintenance(config, engine, shared, signer)
         mailers = _mailers(config, directory, shared, server, stack)
         notifiers = await _notifiers(config, engine, shared, public_url)
@@ -78,13 +82,22 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         async def refresh() -> None:
             followed.refresh()
             policy.refresh()
+            engine.health.report(Fault.CONFIGURATION, followed.problem is not None)
+            engine.health.report(Fault.POLICY, policy.problem is not None)
 
+        await roster.join()
         if page:
             page.start(gate)
         await server.start(gate)
         for mailer in mailers:
             mailer.start()
-        jobs = [*maintenance.jobs(), every(0.25, refresh), *(every(1, notifier.run) for notifier in notifiers)]
+        jobs = [
+            *maintenance.jobs(),
+            every(0.25, refresh),
+            every(0.01, roster.run),
+            every(0.25, Reassessment(authority, engine).run),
+            *(every(1, notifier.run) for notifier in notifiers),
+        ]
         if index := word_index(store):
             jobs.append(every(1, Indexer(index, engine, shared).run))
         tasks = [asyncio.ensure_future(job) for job in jobs]
@@ -99,19 +112,22 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
             await engine.feed.stop()
             await server.stop(_CALL_GRACE)
             last: list[Awaitable[None]] = [notifier.release() for notifier in notifiers]
-            if config.audit.key and engine.health.store_works:
-                last.append(maintenance.checkpoint())
+            if engine.health.store_works:
+                last.append(roster.leave())
+                if config.audit.key:
+                    last.append(maintenance.checkpoint())
             for step in last:
                 with suppress(SendlatchError):
                     await step
 
 
-async def recover_store(config: Config, store: Store) -> int:
-    """Recovers a restored store without serving it, and gives how many grants were live."""
+@asynccontextmanager
+async def operating(config: Config, store: Store) -> AsyncIterator[tuple[Engine, SharedState]]:
+    """For a command that works on the store without serving it."""
     engine = Engine(store, config.times, config.limits)
     engine.on_events.clear()  # The command's own output says what happened.
     try:
-        return await recover(engine, SharedState(engine))
+        yield engine, SharedState(engine)
     finally:
         await engine.stop()
 

@@ -81,8 +81,8 @@ def log_events(events: list[dict[str, Any]]) -> None:
 
 def internal_error(error: Exception) -> SendlatchError:
     """Logs where a bug struck. The exception's own text is left out, since it could quote an email."""
-    stack = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
-    log.error("internal error", error=type(error).__name__, stack=stack)
+    frames = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+    log.error("internal error", error=type(error).__name__, frames=frames)
     return SendlatchError(f"The sidecar met an internal error ({type(error).__name__}). Its log has more.")
 
 

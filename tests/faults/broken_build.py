@@ -4,20 +4,22 @@ import inspect
 import sys
 
 from sendlatch_sidecar import __main__
-from sendlatch_sidecar.core import rules
+from sendlatch_sidecar.core import circumstances, rules
 
 FAULTS = {
-    "second claim": ("unit.move(record, CONSUMED,", "unit.move(record, APPROVED,"),
-    "claim after revoke": ("record.revoked = True", "pass"),
-    "claim past the deadline": ("unit.now >= due:", "unit.now >= due + 2_000_000:"),
+    "second claim": (rules, "unit.move(record, CONSUMED,", "unit.move(record, APPROVED,"),
+    "claim after revoke": (rules, "record.revoked = True", "pass"),
+    "claim past the deadline": (circumstances, "unit.now < due:", "unit.now < due + 2_000_000:"),
     "acknowledged change lost": (
+        rules,
         "return unit.changes, answer",
         "return unit.changes if now % 50 else Changes(), answer",
     ),
 }
 
 if __name__ == "__main__":
-    (right, wrong), source = FAULTS[sys.argv.pop(1)], inspect.getsource(rules)
+    module, right, wrong = FAULTS[sys.argv.pop(1)]
+    source = inspect.getsource(module)
     assert source.count(right) == 1
-    exec(source.replace(right, wrong), vars(rules))
+    exec(source.replace(right, wrong), vars(module))
     __main__.main()

@@ -11,6 +11,7 @@ from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.cli.setup import initialise
 from sendlatch_sidecar.config import loading
 from sendlatch_sidecar.gate import Gate
+from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.identity.credentials import Token
 from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.policy import Policy
@@ -49,10 +50,12 @@ async def bare_gate(folder, wrap=lambda store: store):
     with closing(open_store(config.store)) as real:
         transactions, store = record_transactions(real), wrap(real)
         engine = Engine(store, config.times, config.limits)
-        parts = (Directory(followed), engine, SharedState(engine), Signer(store, config.audit))
+        authority = Authority(Policy.follow(config.policy), Directory(followed), store.now)
+        parts = (authority, engine, SharedState(engine), Signer(store, config.audit))
         try:
             yield SimpleNamespace(
-                gate=Gate(config, Policy.follow(config.policy), *parts, "https://review.example"),
+                gate=Gate(config, *parts, "https://review.example"),
+                engine=engine,
                 transactions=transactions,
                 config=path,
                 first_config=await asyncio.to_thread(path.read_text),

@@ -22,7 +22,7 @@ from sendlatch_sidecar.core.rules import decide
 from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.core.states import NAMES, claim_number, duplicate_until
 from sendlatch_sidecar.core.terms import Limits, Times
-from sendlatch_sidecar.core.unit import plausible
+from sendlatch_sidecar.core.unit import Clock, plausible
 
 TENANT = "default"
 _numbers = itertools.count()
@@ -77,6 +77,8 @@ class Rules:
         self.time = 1_800_000_000 * SECOND
         #: Microseconds by which the clock is wrong.
         self.skew = 0
+        #: What the sidecar makes of the clock.
+        self.clock = Clock(suspect=True)
 
     @property
     def now(self):

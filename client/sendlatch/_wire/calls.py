@@ -68,7 +68,7 @@ def get(session: Session, grant_id: str) -> Steps[Grant]:
     grant = (yield from session.call(_build(pb.GetRequest, grant_id=grant_id), pb.GetResponse)).grant
     if grant.purged:
         return Grant(grant, partial(_purged, grant.id))
-    return Grant(grant, canonical.verified(grant.action, grant.fingerprint))
+    return session.grant(grant, action=canonical.verified(grant.action, grant.fingerprint))
 
 
 def wait(session: Session, grant_id: str, timeout: Span | None = None) -> Steps[Grant]:
@@ -118,13 +118,19 @@ def approve(
     fingerprint: str,
     ttl: Span | None = None,
     edited: EmailAction | None = None,
+    possibly_sent: bool | None = None,
 ) -> Steps[Grant]:
     """Approves a grant. `fingerprint` is that of the email that the reviewer was shown.
 
     With `edited`, it approves that email in place of the one shown, and returns a new grant for it.
     `ttl` is how long the approval lasts, in seconds or as a timedelta.
+
+    A grant that may have been sent already is approved only by someone who was shown that. `possibly_sent` says
+    whether they were. By default they were if this client has returned the grant with that warning.
     """
-    shown = {"grant_id": grant_id, "fingerprint": fingerprint}
+    if possibly_sent is None:
+        possibly_sent = isinstance(grant_id, str) and grant_id in session.warned_of
+    shown = {"grant_id": grant_id, "fingerprint": fingerprint, "possibly_sent": possibly_sent}
     form = {"shown": shown} if edited is None else {"edit": shown | {"action": canonical.require_action(edited)}}
     response = yield from session.call(_build(pb.ApproveRequest, ttl=_duration(ttl), **form), pb.ApproveResponse)
     return session.grant(response.grant, response.duplicate)

@@ -6,7 +6,7 @@ step and sends back its result, or throws in its `grpc.RpcError`. So the two cli
 
 import time
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -74,9 +74,20 @@ class Session:
     timeout: float
     #: Gets a grant's email with a blocking call, when `Grant.action` is first read.
     fetch_action: Callable[[str], EmailAction]
+    #: The waiting grants that this client has returned with the warning that they may have been sent.
+    warned_of: set[str] = field(default_factory=set)
 
-    def grant(self, message: grant_pb2.Grant, duplicate: bool = False) -> Grant:
-        return Grant(message, partial(self.fetch_action, message.id), duplicate)
+    def grant(
+        self,
+        message: grant_pb2.Grant,
+        duplicate: bool = False,
+        action: EmailAction | Callable[[], EmailAction] | None = None,
+    ) -> Grant:
+        if message.possibly_sent and message.state == grant_pb2.STATE_PENDING:
+            self.warned_of.add(message.id)
+        else:
+            self.warned_of.discard(message.id)
+        return Grant(message, partial(self.fetch_action, message.id) if action is None else action, duplicate)
 
     def explain(self, failure: Any) -> SendlatchError:
         """The error for a failed gRPC call."""

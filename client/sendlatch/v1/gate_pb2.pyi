@@ -120,7 +120,7 @@ class _DenialReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._E
     DENIAL_REASON_SUPERSEDED: _DenialReason.ValueType  # 10
     """Replaced by an edit."""
     DENIAL_REASON_POLICY: _DenialReason.ValueType  # 11
-    """A rule now denies it, or it is the mailer's to send."""
+    """A rule that came after the request denies it, or it is the mailer's to send."""
     DENIAL_REASON_TOO_EARLY: _DenialReason.ValueType  # 12
     """Within an undo window or a retry's backoff."""
 
@@ -150,7 +150,7 @@ DENIAL_REASON_REVOKED: DenialReason.ValueType  # 9
 DENIAL_REASON_SUPERSEDED: DenialReason.ValueType  # 10
 """Replaced by an edit."""
 DENIAL_REASON_POLICY: DenialReason.ValueType  # 11
-"""A rule now denies it, or it is the mailer's to send."""
+"""A rule that came after the request denies it, or it is the mailer's to send."""
 DENIAL_REASON_TOO_EARLY: DenialReason.ValueType  # 12
 """Within an undo window or a retry's backoff."""
 global___DenialReason = DenialReason
@@ -262,17 +262,21 @@ class ApproveRequest(google.protobuf.message.Message):
 
         GRANT_ID_FIELD_NUMBER: builtins.int
         FINGERPRINT_FIELD_NUMBER: builtins.int
+        POSSIBLY_SENT_FIELD_NUMBER: builtins.int
         grant_id: builtins.str
         """The grant."""
         fingerprint: builtins.str
         """The fingerprint of the email that was shown."""
+        possibly_sent: builtins.bool
+        """Grant.possibly_sent as it was shown. If it has become true since, the approval is STALE."""
         def __init__(
             self,
             *,
             grant_id: builtins.str = ...,
             fingerprint: builtins.str = ...,
+            possibly_sent: builtins.bool = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["fingerprint", b"fingerprint", "grant_id", b"grant_id"]) -> None: ...
+        def ClearField(self, field_name: typing.Literal["fingerprint", b"fingerprint", "grant_id", b"grant_id", "possibly_sent", b"possibly_sent"]) -> None: ...
 
     @typing.final
     class Edit(google.protobuf.message.Message):
@@ -283,10 +287,13 @@ class ApproveRequest(google.protobuf.message.Message):
         GRANT_ID_FIELD_NUMBER: builtins.int
         FINGERPRINT_FIELD_NUMBER: builtins.int
         ACTION_FIELD_NUMBER: builtins.int
+        POSSIBLY_SENT_FIELD_NUMBER: builtins.int
         grant_id: builtins.str
         """The grant to replace."""
         fingerprint: builtins.str
         """The fingerprint of the original."""
+        possibly_sent: builtins.bool
+        """As in Shown, for the original."""
         @property
         def action(self) -> sendlatch.v1.action_pb2.EmailAction:
             """The whole new email. A blank tenant, actor, task or tool is the original's."""
@@ -297,9 +304,10 @@ class ApproveRequest(google.protobuf.message.Message):
             grant_id: builtins.str = ...,
             fingerprint: builtins.str = ...,
             action: sendlatch.v1.action_pb2.EmailAction | None = ...,
+            possibly_sent: builtins.bool = ...,
         ) -> None: ...
         def HasField(self, field_name: typing.Literal["action", b"action"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["action", b"action", "fingerprint", b"fingerprint", "grant_id", b"grant_id"]) -> None: ...
+        def ClearField(self, field_name: typing.Literal["action", b"action", "fingerprint", b"fingerprint", "grant_id", b"grant_id", "possibly_sent", b"possibly_sent"]) -> None: ...
 
     SHOWN_FIELD_NUMBER: builtins.int
     EDIT_FIELD_NUMBER: builtins.int

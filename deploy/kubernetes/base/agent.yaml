@@ -28,13 +28,13 @@ spec:
             - { name: SENDLATCH_WEB, value: "127.0.0.1:8750" }
           # Kubernetes' own gRPC probe dials the pod's IP, and cannot reach a socket.
           startupProbe:
-            exec: { command: [sendlatch, health] }
+            exec: { command: [sendlatch, health, --ready] }
             periodSeconds: 1
             timeoutSeconds: 3
             failureThreshold: 60
           # No liveness probe: a restart does not mend a store, and the sidecar recovers unaided.
           readinessProbe:
-            exec: { command: [sendlatch, health] }
+            exec: { command: [sendlatch, health, --ready] }
             timeoutSeconds: 3
           resources:
             requests: { cpu: 50m, memory: 128Mi }

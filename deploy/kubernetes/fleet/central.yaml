@@ -44,7 +44,7 @@ spec:
             - { name: page, containerPort: 8750 }
             - { name: metrics, containerPort: 9464 }
           readinessProbe:
-            exec: { command: [sendlatch, health] }
+            exec: { command: [sendlatch, health, --ready] }
             timeoutSeconds: 3
           resources:
             requests: { cpu: 100m, memory: 256Mi }

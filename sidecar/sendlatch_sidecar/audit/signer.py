@@ -67,7 +67,7 @@ class Signer:
                 **{name: asked.get(name, "") for name in ("tenant", "grant", "actor", "task", "tool", "fingerprint")},
                 "state": decisions[-1]["state"],
                 "requested": {"by": asked["by"], "time": asked["time"]},
-                "approvals": [{"by": e["by"], "time": e["time"]} for e in events if e["kind"] == "approved"],
+                "approvals": _approvals(events),
                 "rule": asked.get("rule", ""),
                 "policy": asked.get("policy", ""),
                 "mail_server": reports[-1].get("detail", "") if reports else "",
@@ -121,3 +121,13 @@ class Signer:
                         claims = orjson.loads(base64.urlsafe_b64decode(line.split(b".")[1] + b"=="))
                         self._signed[claims["tenant"]] = Head(claims["seq"], claims["hash"])
         return self._signed
+
+
+def _approvals(events: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """Without those that stopped counting when their reviewer was removed."""
+    approvals: list[dict[str, str]] = []
+    for event in events:
+        if event["kind"] == "approved":
+            approvals.append({"by": event["by"], "time": event["time"]})
+        approvals = [approval for approval in approvals if approval["by"] not in event.get("former", ())]
+    return approvals

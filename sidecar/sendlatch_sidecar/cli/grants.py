@@ -110,6 +110,9 @@ def approve(
         str, typer.Option(help="As `show` printed it. Without it, the email is shown and you are asked.")
     ] = "",
     ttl: Annotated[str, typer.Option(help="How long the approval lasts, such as 10m.")] = "",
+    possibly_sent: Annotated[
+        bool, typer.Option("--possibly-sent", help="With --fingerprint: `show` said that it may have been sent.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Approve one exact email."""
@@ -123,8 +126,13 @@ def approve(
                 raise Invalid("Read the email with `sendlatch show`, and quote its --fingerprint.")
             display.print_grant(grant)
             typer.confirm("\nApprove this email?", abort=True)
-            fingerprint = grant.fingerprint
-        _tell(client.approve(grant_id, fingerprint.strip().lower(), seconds), as_json)
+            fingerprint, possibly_sent = grant.fingerprint, grant.possibly_sent
+        try:
+            _tell(client.approve(grant_id, fingerprint.strip().lower(), seconds, possibly_sent=possibly_sent), as_json)
+        except Stale as error:
+            if error.grant and error.grant.state is State.PENDING and error.grant.possibly_sent and not possibly_sent:
+                raise Stale(f"{error} To risk a second copy, add --possibly-sent.") from None
+            raise
 
 
 def reject(grant_id: GrantId, reason: Reason = "", as_json: AsJson = False) -> None:

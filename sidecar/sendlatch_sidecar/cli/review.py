@@ -64,7 +64,7 @@ def _decide(client: Client, grant: Grant) -> Grant | None:
     while True:
         choice = _ask(a="approve", r="reject", e="edit", **{"h": "HTML source"} if grant.action.html else {})
         if choice == "a":
-            return client.approve(grant.id, grant.fingerprint)
+            return client.approve(grant.id, grant.fingerprint, possibly_sent=grant.possibly_sent)
         if choice == "r":
             return client.reject(grant.id, _reason())
         if choice == "h":
@@ -76,7 +76,7 @@ def _decide(client: Client, grant: Grant) -> Grant | None:
             if body := body_left_behind(grant.action, edit):
                 typer.secho(f"\nSome readers will see the {body}, which you have not changed.", fg="yellow")
             if _ask(a="approve this edit", d="discard it") == "a":
-                return client.approve(grant.id, grant.fingerprint, edited=edit)
+                return client.approve(grant.id, grant.fingerprint, edited=edit, possibly_sent=grant.possibly_sent)
         else:
             return None
 
@@ -90,17 +90,19 @@ def _review_together(client: Client, drafts: list[Grant]) -> bool:
     say(f"{len(drafts)} drafts of the task {drafts[0].task}. The first:")
     model = client.get(drafts[0].id)
     display.print_grant(model)
-    shown = {model.id: model.fingerprint}
+    shown = {model.id: (model.fingerprint, model.possibly_sent)}
     for number, draft in enumerate(drafts[1:], 2):
         grant = client.get(draft.id)
         display.print_variation(f"Draft {number} differs in", grant, differences(model.action, grant.action))
-        shown[grant.id] = grant.fingerprint
+        shown[grant.id] = (grant.fingerprint, grant.possibly_sent)
     choice = _ask(a=f"approve these {len(shown)}", r=f"reject these {len(shown)}", o="one by one")
     reason = _reason() if choice == "r" else ""
-    for grant_id, fingerprint in shown.items() if choice in ("a", "r") else ():
+    for grant_id, (fingerprint, warned) in shown.items() if choice in ("a", "r") else ():
         try:
             display.print_outcome(
-                client.approve(grant_id, fingerprint) if choice == "a" else client.reject(grant_id, reason)
+                client.approve(grant_id, fingerprint, possibly_sent=warned)
+                if choice == "a"
+                else client.reject(grant_id, reason)
             )
         except Unavailable:
             raise

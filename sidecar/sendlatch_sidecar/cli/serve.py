@@ -103,20 +103,32 @@ def _say_what_next(config: Path, loaded: "Config", serving: "Serving") -> None:
 def health(
     target: Annotated[str | None, typer.Option(help="Default: SENDLATCH_TARGET.")] = None,
     timeout: Annotated[float, typer.Option(help="Seconds.")] = 2.0,
+    ready: Annotated[
+        bool, typer.Option("--ready", help="Ask only whether it can take calls, as a probe does.")
+    ] = False,
 ) -> None:
-    """Exit 0 if the sidecar is serving and its store works. It needs no token."""
+    """Exit 0 if the sidecar is serving and nothing is wrong with it, and else say what is. It needs no token."""
     import grpc
     from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
     from grpc_health.v1.health_pb2_grpc import HealthStub
 
     from sendlatch._wire.connection import Connection
+    from sendlatch_sidecar.review.faults import Fault
 
     connection = Connection.configured(target)
     with connection.open(grpc) as channel:
-        try:
-            status = HealthStub(channel).Check(HealthCheckRequest(), timeout=timeout).status
-        except grpc.RpcError:
-            raise Unavailable(f"No answer from a sidecar at {connection.target}.") from None
-    if status != HealthCheckResponse.SERVING:
-        raise Unavailable("NOT_SERVING: the sidecar is stopping, or its store is failing. Its log says which.")
+
+        def fails(check: str) -> bool:
+            try:
+                status = HealthStub(channel).Check(HealthCheckRequest(service=check), timeout=timeout).status
+            except grpc.RpcError as error:
+                if error.code() == grpc.StatusCode.NOT_FOUND:  # A sidecar of another release has other checks.
+                    return False
+                raise Unavailable(f"No answer from a sidecar at {connection.target}.") from None
+            return bool(status != HealthCheckResponse.SERVING)
+
+        if fails(""):
+            raise Unavailable("NOT_SERVING: the sidecar is stopping, or its store is failing. Its log says which.")
+        if faults := [] if ready else [fault.words for fault in Fault if fails(fault.check)]:
+            raise Unavailable("\n".join(["DEGRADED: the sidecar takes calls, and its log has more on this.", *faults]))
     say("SERVING")

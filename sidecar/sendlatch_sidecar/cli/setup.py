@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from sendlatch.errors import Invalid
-from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, load_config, say, say_json
+from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, say, say_json
 from sendlatch_sidecar.config.files import write_whole
 from sendlatch_sidecar.identity.tokens import new_token, token_hash
 
@@ -97,7 +97,12 @@ def add(
 
 def list_(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """List the principals, with the start of each token's hash, oldest first."""
-    principals = [one.model_dump(mode="json") for one in load_config(config).principals]
+    from sendlatch_sidecar.config import tomlfile
+    from sendlatch_sidecar.config.loading import principals_in
+
+    principals = [
+        one.model_dump(mode="json") for one in principals_in(tomlfile.parse(config, tomlfile.read_text(config)), config)
+    ]
     if as_json:
         return say_json(principals)
     for one in principals:
@@ -164,10 +169,10 @@ def _editing(path: Path) -> Iterator[Any]:
     import tomlkit
 
     from sendlatch_sidecar.config import tomlfile
-    from sendlatch_sidecar.config.schema import Principals
+    from sendlatch_sidecar.config.loading import principals_in
 
     def check(text: str) -> None:
-        tomlfile.validated(Principals, {"principals": tomlfile.parse(path, text).get("principals", [])}, path)
+        principals_in(tomlfile.parse(path, text), path)
 
     tomlfile.read_text(path)
     folder = os.open(path.resolve().parent, os.O_RDONLY)

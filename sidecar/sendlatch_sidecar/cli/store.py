@@ -1,8 +1,9 @@
-"""`store backup` and `store recover`. They open the store itself, so they run where the sidecar does."""
+"""`store`. These commands open the store itself, so they run where the sidecar does."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -18,7 +19,12 @@ from sendlatch_sidecar.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from sendlatch_sidecar.config.schema import Config
+    from sendlatch_sidecar.runtime.engine import Engine
+    from sendlatch_sidecar.runtime.shared import SharedState
     from sendlatch_sidecar.store.interface import Store
+
+T = TypeVar("T")
 
 
 def _existing(url: str) -> "Store":
@@ -46,14 +52,38 @@ def backup(
 
 
 def recover(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json: AsJson = False) -> None:
-    """Send live grants back to a reviewer. Run it after a restore or failover, before any sidecar starts."""
-    import asyncio
-
-    from sendlatch_sidecar.app import recover_store
+    """Send live grants back to a reviewer. Run it after a restore, before any sidecar starts."""
+    from sendlatch_sidecar.workers import recovery
 
     loaded = load_config(config, store=store)
-    with closing(_existing(loaded.store)) as opened:
-        count = asyncio.run(recover_store(loaded, opened))
-    say_json({"recovered": count}) if as_json else say(
-        f"{count} live grants are marked as possibly sent, and need a reviewer."
+    tenants = {*loaded.tenants, *(tenant for one in loaded.principals for tenant in one.tenants)}
+    count = _operate(loaded, lambda engine, shared: recovery.recover(engine, shared, loaded.times, tenants))
+    if as_json:
+        return say_json({"recovered": count})
+    return say(
+        f"{count} live grants are marked as possibly sent, and need a reviewer. So will new requests, "
+        "for times.after_restore or until you run `sendlatch store end-recovery`."
     )
+
+
+def end_recovery(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json: AsJson = False) -> None:
+    """Say that no agent will repeat a request that a restore has lost, so that allow rules apply again."""
+    from sendlatch_sidecar.workers import recovery
+
+    ended = _operate(load_config(config, store=store), recovery.end_recovery)
+    if as_json:
+        return say_json({"ended": ended})
+    return say("New requests are taken as new again." if ended else "No recovery was under way, so nothing changed.")
+
+
+def _operate(config: "Config", job: "Callable[[Engine, SharedState], Awaitable[T]]") -> T:
+    import asyncio
+
+    from sendlatch_sidecar.app import operating
+
+    async def run() -> T:
+        with closing(_existing(config.store)) as opened:
+            async with operating(config, opened) as (engine, shared):
+                return await job(engine, shared)
+
+    return asyncio.run(run())

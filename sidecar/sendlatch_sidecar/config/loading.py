@@ -8,7 +8,7 @@ from sendlatch.errors import Invalid
 from sendlatch_sidecar.config import tomlfile
 from sendlatch_sidecar.config.fields import anchored
 from sendlatch_sidecar.config.reloading import Reloading
-from sendlatch_sidecar.config.schema import Config, Principals
+from sendlatch_sidecar.config.schema import Config, PrincipalConfig, Principals
 from sendlatch_sidecar.logs import log
 
 
@@ -26,10 +26,14 @@ def load(path: Path, mail: str | None = None, **flags: str | None) -> Config:
         if flag:
             data[name] = str(Path(flag).absolute()) if name == "policy" else _from_here(flag)
     if mail:
-        principals = tomlfile.validated(Principals, {"principals": data.get("principals", [])}, path).principals
-        for tenant in {tenant for one in principals for tenant in one.tenants}:
+        for tenant in {tenant for one in principals_in(data, path) for tenant in one.tenants}:
             _set(data, ["tenants", tenant, "mail", "url"], _from_here(mail))
     return tomlfile.validated(Config, data, path)
+
+
+def principals_in(data: dict[str, Any], path: Path) -> list[PrincipalConfig]:
+    """The principals of a parsed file, whatever is wrong with the rest of it."""
+    return tomlfile.validated(Principals, {"principals": data.get("principals", [])}, path).principals
 
 
 def follow(path: Path, **flags: str | None) -> Reloading[Config]:
@@ -41,8 +45,9 @@ def follow(path: Path, **flags: str | None) -> Reloading[Config]:
             raise Invalid(f"{path} has no principals, so nobody could call. Add one with `sendlatch token add`.")
         return config
 
-    def say_what_waits(config: Config) -> None:
-        if waiting := [key for key, value in config if key != "principals" and value != getattr(first, key)]:
+    def say_what_waits() -> None:
+        waiting = [key for key, value in followed.current if key != "principals" and value != getattr(first, key)]
+        if waiting and followed.problem is None:
             log.warning("restart to apply", keys=waiting)
 
     followed = Reloading("configuration", path, load_with_principals)

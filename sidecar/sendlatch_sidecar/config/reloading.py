@@ -1,7 +1,7 @@
 """A value that follows the file that it was loaded from."""
 
+import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -10,33 +10,43 @@ from sendlatch_sidecar.logs import log
 
 T = TypeVar("T")
 
+# The cause may not be in the file, and an editor may be between removing it and renaming another.
+_RETRY_SECONDS = 1.0
+
 
 class Reloading(Generic[T]):
     def __init__(self, what: str, path: Path | None, load: Callable[[], T]) -> None:
         """Raises what `load` does. With no path, the value never changes."""
-        self._what, self._path, self._load = what, path, load
-        self._version: tuple[int, ...] = ()
-        self._changed()  # Before loading, so that a change in between is not missed.
+        self._what, self.path, self._load = what, path, load
+        self._version = self._version_now()  # Before loading, so that a change in between is not missed.
+        self._retry_at: float | None = None
+        #: The last value that could be loaded.
         self.current = load()
-        #: Told each new value.
-        self.listeners: list[Callable[[T], None]] = []
+        #: Why the file, as it is now, cannot be.
+        self.problem: str | None = None
+        #: Called after each try at loading it.
+        self.listeners: list[Callable[[], None]] = []
 
     def refresh(self) -> None:
-        """Loads the file again if it has changed. A bad file leaves what was in force."""
-        if not self._changed():
+        """Loads the file again if it has changed, or could not be loaded a while ago."""
+        before, self._version = self._version, self._version_now()
+        if before and self._version is None:
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            return
+        if self._version == before and (self._retry_at is None or time.monotonic() < self._retry_at):
             return
         try:
-            self.current = self._load()
+            self.current, self.problem, self._retry_at = self._load(), None, None
         except Invalid as error:
-            log.error(f"{self._what} not reloaded", problem=str(error))
-        else:
-            for listener in self.listeners:
-                listener(self.current)
+            if str(error) != self.problem:
+                log.error(f"{self._what} not reloaded", problem=str(error))
+            self.problem, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
+        for listener in self.listeners:
+            listener()
 
-    def _changed(self) -> bool:
-        before = self._version
-        if self._path:
-            with suppress(OSError):  # An editor may be between removing and renaming.
-                status = self._path.stat()
-                self._version = (status.st_ino, status.st_mtime_ns, status.st_size)
-        return self._version != before
+    def _version_now(self) -> tuple[int, ...] | None:
+        try:
+            status = self.path.stat() if self.path else None
+        except OSError:
+            return None
+        return status and (status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size)

@@ -3,14 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from types import MappingProxyType
 from typing import Generic, NamedTuple, TypeVar
 
 from sendlatch.v1.gate_pb2 import Resolution
 from sendlatch.v1.grant_pb2 import Flag, Outcome
 from sendlatch_sidecar.core.principal import Principal
-from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.record_pb2 import Record, Vote
 
 Answer = TypeVar("Answer", covariant=True)
+NO_POLICY = "none"
 
 
 class Verdict(NamedTuple):
@@ -27,6 +29,25 @@ class Verdict(NamedTuple):
     quorum: int = 1
     lifetime: int = 0
     undo: int = 0
+    #: Names all the policies that had a say: this sidecar's, and any others in its fleet.
+    judged_by: str = NO_POLICY
+
+
+class InForce(NamedTuple):
+    """A tenant's policies and reviewers as they stand now, which may not be as they stood at the request."""
+
+    policy: str = NO_POLICY
+    #: None if no sidecar's configuration says who they are.
+    reviewers: frozenset[str] | None = None
+    #: When `reviewers` was known to be complete. Someone may have been added since, at another sidecar.
+    complete_at: int = 0
+    #: When each former reviewer was removed.
+    removed_at: Mapping[str, int] = MappingProxyType({})
+
+    def counts(self, vote: Vote) -> bool:
+        if vote.at <= self.removed_at.get(vote.reviewer, 0):
+            return False
+        return self.reviewers is None or vote.reviewer in self.reviewers or vote.at >= self.complete_at
 
 
 @dataclass(slots=True, kw_only=True)
@@ -62,7 +83,6 @@ class Examination(NamedTuple):
 
     unknown_field: str = ""
     changed_fields: tuple[str, ...] = ()
-    denied_by: str = ""
 
 
 class Settled(NamedTuple):
@@ -81,6 +101,8 @@ class Unfinished(Enum):
 
     #: Read the grant's email, and give the Consume an Examination.
     EXAMINE = auto()
+    #: Policy has changed. Give the command its verdict on the grant's email.
+    JUDGE = auto()
     #: The draft would make a grant. A refused or repeated one never gets this far, so it costs no disk.
     STORE_BLOBS = auto()
 
@@ -94,6 +116,10 @@ class Command(Generic[Answer]):
     #: Empty for a command that is about no existing grant.
     grant_id: str
     trace: str = field(default="", kw_only=True)
+    #: Given with a command that can bring an email nearer to being sent.
+    in_force: InForce | None = field(default=None, kw_only=True)
+    #: What the policies in force say of the grant's email, once they have been asked.
+    verdict: Verdict | None = field(default=None, kw_only=True)
 
 
 @dataclass(slots=True)
@@ -109,11 +135,13 @@ class Request(WithDraft):
 
 
 @dataclass(slots=True)
-class Approve(Command[Settled]):
+class Approve(Command[Settled | Unfinished]):
     """A reviewer approves the grant that they were shown."""
 
     fingerprint: str
     ttl: int
+    #: Whether they were shown that it may have been sent.
+    warned: bool = False
 
 
 @dataclass(slots=True)
@@ -122,6 +150,8 @@ class ApproveEdit(WithDraft):
 
     fingerprint: str
     ttl: int
+    #: Whether they were shown that it may have been sent.
+    warned: bool = False
 
 
 @dataclass(slots=True)
@@ -152,8 +182,6 @@ class Consume(Command[Claimed | Unfinished]):
     #: Of the email that the caller means to send.
     fingerprint: str
     token_hash: bytes
-    #: The policy in force, if it has a deny rule.
-    policy: str = ""
     #: The idempotent provider that it will go to, if any, and how long that remembers a request.
     scope: str = ""
     window: int = 0
@@ -169,12 +197,22 @@ class Report(Command[Settled]):
 
 @dataclass(slots=True)
 class Tick(Command[Settled]):
-    """Stores what the passing of time has done to a grant."""
+    """Stores what time has done to a grant, and with `in_force`, what a change of policy or reviewers has."""
+
+
+@dataclass(slots=True)
+class AuditDenials(Command[Settled]):
+    """Writes the denials that a flood has kept out of a grant's audit trail, so that a receipt can count them."""
 
 
 @dataclass(slots=True)
 class MarkRestored(Command[None]):
-    """Records in a tenant's audit chain that the store is a restored copy."""
+    """Records that the store is a restored copy, so that for a while a new request may be one that it has lost."""
+
+
+@dataclass(slots=True)
+class EndRecovery(Command[bool]):
+    """An operator says that no agent will repeat a lost request. The answer is whether they were still expected."""
 
 
 @dataclass(slots=True)

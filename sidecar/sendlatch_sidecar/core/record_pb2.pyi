@@ -51,6 +51,11 @@ class Record(google.protobuf.message.Message):
     UNDO_FIELD_NUMBER: builtins.int
     MARKS_FIELD_NUMBER: builtins.int
     DENIALS_FIELD_NUMBER: builtins.int
+    UNAUDITED_DENIALS_FIELD_NUMBER: builtins.int
+    LAST_DENIAL_FIELD_NUMBER: builtins.int
+    JUDGED_BY_FIELD_NUMBER: builtins.int
+    DENIED_LATER_FIELD_NUMBER: builtins.int
+    APPROVED_AT_FIELD_NUMBER: builtins.int
     id: builtins.str
     state: sendlatch.v1.grant_pb2.State.ValueType
     fingerprint: builtins.str
@@ -68,7 +73,7 @@ class Record(google.protobuf.message.Message):
     supersedes: builtins.str
     reason: builtins.str
     recovered: builtins.bool
-    """It was live in a restored store, so part of its history may be missing."""
+    """It was live in a restored store, or was requested soon after, so part of its history may be missing."""
     revoked: builtins.bool
     rule: builtins.str
     policy: builtins.str
@@ -77,6 +82,15 @@ class Record(google.protobuf.message.Message):
     lifetime: builtins.int
     """The longest approval that policy allows, or 0."""
     undo: builtins.int
+    unaudited_denials: builtins.int
+    """Denials that a flood has kept out of the audit trail so far, and the reason of the last."""
+    last_denial: builtins.int
+    judged_by: builtins.str
+    """Names the policies that it was last held to, if they are not just `policy`."""
+    denied_later: builtins.bool
+    """A rule that came after the request has rejected it."""
+    approved_at: builtins.int
+    """When its latest approval began. Zero in records of schema 1."""
     @property
     def summary(self) -> sendlatch.v1.grant_pb2.Summary: ...
     @property
@@ -126,9 +140,14 @@ class Record(google.protobuf.message.Message):
         undo: builtins.int = ...,
         marks: collections.abc.Iterable[builtins.str] | None = ...,
         denials: collections.abc.Iterable[builtins.int] | None = ...,
+        unaudited_denials: builtins.int = ...,
+        last_denial: builtins.int = ...,
+        judged_by: builtins.str = ...,
+        denied_later: builtins.bool = ...,
+        approved_at: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "attempts", b"attempts", "changed_at", b"changed_at", "created_at", b"created_at", "denials", b"denials", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "lifetime", b"lifetime", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "undo", b"undo", "votes", b"votes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "created_at", b"created_at", "denials", b"denials", "denied_later", b"denied_later", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "lifetime", b"lifetime", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
 
 global___Record = Record
 

@@ -1,13 +1,16 @@
 """The whole life of a grant. docs/grants.md has the same rules as a table.
 
+What happens to a grant unasked is in circumstances.py.
+
 `decide` is a pure function of the stored facts, one command and the time. Its invariants:
 
 1. Only `_claim` hands out the right to send, and only for the approved fingerprint.
 2. A grant becomes APPROVED a second time only when its last claim is known not to have sent, or when a
    reviewer resolves "send again". A Revoke or an "accepted" bars that for good.
 3. Every change of state comes with its audit event (`Unit.move`).
-4. A refused command changes nothing. `decide` keeps only what time has done, and the event of a denial.
+4. A refused command changes nothing. `decide` keeps only what happened unasked, and the event of a denial.
 5. Every command is safe to repeat.
+6. A vote or a claim needs the policies in force to have judged the email, and counts only today's reviewers.
 """
 
 from collections.abc import Callable
@@ -28,10 +31,12 @@ from sendlatch.errors import (
 )
 from sendlatch.v1 import gate_pb2, grant_pb2
 from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core import denials
+from sendlatch_sidecar.core.circumstances import current, needs_verdict, reassess, reopen
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
-from sendlatch_sidecar.core.principal import SYSTEM, Role
+from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.spans import HOUR, MINUTE
+from sendlatch_sidecar.core.spans import HOUR
 from sendlatch_sidecar.core.states import (
     APPROVED,
     CONSUMED,
@@ -46,7 +51,6 @@ from sendlatch_sidecar.core.states import (
     SUPERSEDED,
     UNCERTAIN,
     claim_number,
-    due_at,
     duplicate_until,
     may_arrive,
     possibly_sent,
@@ -55,7 +59,7 @@ from sendlatch_sidecar.core.unit import Changes, Facts, Unit
 
 # Pauses and replays are not counted as tries, so this bounds the size of a record.
 _MAX_ATTEMPTS = 500
-_DENIALS_A_MINUTE = 20
+_RESTORED_AT = "restored-at"
 
 Answer = TypeVar("Answer")
 
@@ -69,10 +73,12 @@ def decide(facts: Facts, command: c.Command[Answer], now: int) -> tuple[Changes,
     except SendlatchError as refusal:
         # Whatever the rule did before it refused is dropped with its unit.
         kept = Unit(facts, command, now)
-        for grant_id in unit.overdue:
-            _current(kept, grant_id)
+        for grant_id in unit.updated_grants:
+            current(kept, grant_id)
+        for name in unit.updated_counters:
+            kept.last_hour(name)
         if isinstance(refusal, Denied) and isinstance(command, c.Consume):
-            _audit_denial(kept, command, refusal)
+            denials.audit(kept, command, current(kept, command.grant_id, Role.ADAPTER), refusal)
         return kept.changes, refusal.with_traceback(None)
     if unit.changes.created and unit.changes.created.blobs_first:
         return Changes(), Unfinished.STORE_BLOBS
@@ -82,34 +88,24 @@ def decide(facts: Facts, command: c.Command[Answer], now: int) -> tuple[Changes,
 def entries_read_by(draft: Draft) -> list[str]:
     """Most of the entries that making a grant reads, so that they can be fetched together."""
     actor = draft.record.actor
-    return [f"pending:{actor}", f"stored:{actor}", _copies_entry(draft), *filter(None, [key_entry(actor, draft.key)])]
+    return [
+        _RESTORED_AT,
+        f"pending:{actor}",
+        f"stored:{actor}",
+        _copies_entry(draft),
+        *filter(None, [key_entry(actor, draft.key)]),
+    ]
 
 
 def no_such_grant(grant_id: str) -> NotFound:
     return NotFound(f"There is no grant {quoted(grant_id)} that this token may see.")
 
 
-# Time
-
-
-def _current(unit: Unit, grant_id: str, *roles: Role) -> Record | None:
-    """The grant as of now. What time has done is stored, so that a clock going back cannot undo it."""
-    record = unit.load(grant_id)
-    if record is None or (roles and not unit.by.reaches(record, *roles)):
-        return None
-    due = due_at(record)
-    if due is not None and unit.now >= due:
-        unit.overdue.append(grant_id)
-        if record.state == CONSUMED:
-            record.reason = "The sender did not report before its lease ended."
-            unit.move(record, UNCERTAIN, "lapsed", by=SYSTEM.name, claim=claim_number(record))
-        else:
-            unit.move(record, EXPIRED, "expired", by=SYSTEM.name, possibly_sent=possibly_sent(record))
-    return record
+# Finding a grant
 
 
 def _find(unit: Unit, grant_id: str, *roles: Role) -> Record:
-    record = _current(unit, grant_id, *roles)
+    record = current(unit, grant_id, *roles)
     if record is None:
         raise no_such_grant(grant_id)
     return record
@@ -127,7 +123,8 @@ def _need_clock(unit: Unit, record: Record | None = None) -> None:
 
 
 def _stale(record: Record, wanted: str) -> Stale:
-    return Stale(f"Grant {record.id} is {NAMES[record.state]}, so it cannot be {wanted}.", record.id)
+    why = f" {record.reason}" if record.denied_later else ""
+    return Stale(f"Grant {record.id} is {NAMES[record.state]}, so it cannot be {wanted}.{why}", record.id)
 
 
 # Making a grant
@@ -158,7 +155,10 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
     if record and record.send != new.send:
         raise Conflict(f"This email is already grant {record.id}, with send={record.send}.", record.id)
     duplicate = record is not None
-    record = record or _create(unit, draft, replacing)
+    if record is None:
+        record = _create(unit, draft, replacing)
+    else:
+        reassess(unit, record, draft.verdict)
     if key and keyed != record.id.encode():
         if duplicate:
             _charge(unit, new.actor, 1024)
@@ -185,7 +185,14 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None) -> Record:
     record.expires_at = unit.now + unit.facts.times.request
     if replacing:
         record.supersedes, record.recovered = replacing.id, replacing.recovered
+    elif _expects_repeats(unit):
+        record.recovered = True
+        record.reason = "The store was restored from a copy, which may have lost an earlier request for this email."
+    if record.recovered:
+        verdict = verdict._replace(allowed_by=())
     record.policy = verdict.policy
+    if verdict.judged_by != (verdict.policy or c.NO_POLICY):
+        record.judged_by = verdict.judged_by
     record.quorum, record.lifetime, record.undo = verdict.quorum, verdict.lifetime, verdict.undo
     allowed_by = next((rule for rule, budget in verdict.allowed_by if unit.spend(f"budget:{rule}", 1, budget)), "")
     record.rule = verdict.denied_by or allowed_by or verdict.reviewed_by
@@ -231,6 +238,12 @@ def _join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
     return bool(earlier)
 
 
+def _expects_repeats(unit: Unit) -> bool:
+    """Whether a request may be an agent's repeat of one that was made, and sent, after the restored copy was."""
+    restored_at = int(unit.entry(_RESTORED_AT) or 0)
+    return restored_at > 0 and unit.now < restored_at + unit.facts.times.after_restore
+
+
 def _charge(unit: Unit, actor: str, size: int) -> None:
     hourly = unit.facts.limits.stored_bytes_per_hour
     if not unit.spend(f"stored:{actor}", size, hourly):
@@ -244,17 +257,23 @@ def _request(unit: Unit, command: c.Request) -> Settled:
 # Review
 
 
-def _approve(unit: Unit, command: c.Approve) -> Settled:
-    return _approve_as_it_is(unit, _as_shown(unit, command), command.ttl)
+def _approve(unit: Unit, command: c.Approve) -> Settled | Unfinished:
+    record = _as_shown(unit, command)
+    if record.state in (PENDING, APPROVED) and command.verdict is None and needs_verdict(record, command.in_force):
+        return Unfinished.JUDGE
+    return _approve_as_it_is(unit, record, command.ttl)
 
 
 def _approve_whole(unit: Unit, command: c.ApproveWhole) -> Settled:
-    return _vote_for(unit, _open(unit, command.draft), command.ttl)
+    opened = _open(unit, command.draft)
+    # Only a reviewer who has been shown the warning can risk a second copy.
+    return opened if possibly_sent(opened.record) else _vote_for(unit, opened, command.ttl)
 
 
 def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
     original, edited = _as_shown(unit, command), command.draft.record.fingerprint
     if edited == original.fingerprint:
+        reassess(unit, original, command.draft.verdict)
         return _approve_as_it_is(unit, original, command.ttl)
     if original.superseded_by:
         successor = _find(unit, original.superseded_by)
@@ -263,7 +282,9 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
     if original.state != PENDING:
         raise _stale(original, "edited")
     _need_clock(unit, original)
-    opened = _vote_for(unit, _open(unit, command.draft, replacing=original), command.ttl)
+    opened = _open(unit, command.draft, replacing=original)
+    if not (opened.duplicate and possibly_sent(opened.record)):  # They have not been shown that grant's warning.
+        _vote_for(unit, opened, command.ttl)
     original.superseded_by = opened.record.id
     unit.move(original, SUPERSEDED, "edited", superseded_by=opened.record.id)
     return opened
@@ -273,6 +294,8 @@ def _as_shown(unit: Unit, command: c.Approve | c.ApproveEdit) -> Record:
     record = _find(unit, command.grant_id, Role.REVIEWER)
     if record.fingerprint != command.fingerprint:
         raise Stale(f"That is not the fingerprint of grant {record.id}. Read the grant again.", record.id)
+    if record.state == PENDING and possibly_sent(record) and not command.warned:
+        raise Stale(f"Grant {record.id} may have been sent already. Read it again before you approve it.", record.id)
     return record
 
 
@@ -285,8 +308,6 @@ def _approve_as_it_is(unit: Unit, record: Record, ttl: int) -> Settled:
 
 def _vote_for(unit: Unit, settled: Settled, ttl: int) -> Settled:
     record = settled.record
-    if settled.duplicate and possibly_sent(record):
-        return settled  # Only a reviewer who has been shown that grant can risk a second copy.
     # A reviewer's own ttl also holds for a draft of theirs that a rule has just allowed.
     just_allowed = record.state == APPROVED and unit.changes.created is not None
     if (record.state == PENDING or just_allowed) and all(v.reviewer != unit.by.name for v in record.votes):
@@ -303,6 +324,7 @@ def _start_approval(unit: Unit, record: Record) -> None:
     times = unit.facts.times
     usual = record.lifetime or (times.mailer_approval if record.send else times.approval)
     lifetime = min((vote.ttl for vote in record.votes if vote.ttl), default=usual)
+    record.approved_at = unit.now
     record.not_before = unit.now + record.undo if record.undo else 0
     record.expires_at = unit.now + record.undo + min(lifetime, record.lifetime or lifetime)
     record.reason = ""
@@ -368,7 +390,7 @@ _NOT_APPROVED = {
 
 
 def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
-    record = _current(unit, command.grant_id, Role.ADAPTER)
+    record = current(unit, command.grant_id, Role.ADAPTER)
     if record is None:
         raise Denied(DenialReason.UNKNOWN, "There is no such grant for this token.")
 
@@ -393,7 +415,7 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
         raise Denied(DenialReason.EXPIRED, "This grant has expired. Request the email again.")
 
     same = command.fingerprint == record.fingerprint
-    if found is None and (not same or command.policy not in ("", record.policy)):
+    if found is None and not same:
         return Unfinished.EXAMINE
     if found and found.unknown_field:
         raise Denied(DenialReason.SCHEMA, found.unknown_field)
@@ -403,13 +425,18 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
         raise Denied(DenialReason.CHANGED, f"This is not the approved email. Changed: {changed}.", fields)
     if not unit.clock_is_good(record):
         raise Denied(DenialReason.CLOCK, "The store's clock is invalid or has gone back.")
+    if record.denied_later:
+        raise Denied(DenialReason.POLICY, record.reason)
     if state in _NOT_APPROVED:
         reason, message = _NOT_APPROVED[state]
         raise Denied(reason, f"{message} {record.reason or record.superseded_by}".strip())
     if record.send != unit.by.mailer:
         raise Denied(DenialReason.POLICY, "This email was requested with send=True, so the mailer sends it.")
-    if found and found.denied_by:
-        raise Denied(DenialReason.POLICY, f"The rule {found.denied_by} denies this email.")
+    if needs_verdict(record, command.in_force):
+        if command.verdict is None:
+            return Unfinished.JUDGE
+        if command.verdict.denied_by:  # A claim is out, so the grant could not be ended.
+            raise Denied(DenialReason.POLICY, command.verdict.reason)
     if unit.now < record.not_before:
         raise Denied(DenialReason.TOO_EARLY, f"Try again in {(record.not_before - unit.now) / 1e6:.1f} s.")
 
@@ -437,33 +464,6 @@ def _claim(unit: Unit, record: Record, command: c.Consume, replay: bool) -> None
 
 def _worn_out(record: Record) -> bool:
     return len(record.attempts) >= _MAX_ATTEMPTS
-
-
-def _audit_denial(unit: Unit, command: c.Consume, denied: Denied) -> None:
-    """In a flood, only each grant's first of a kind and every doubling are written."""
-    record, reason = _current(unit, command.grant_id, Role.ADAPTER), denied.reason
-    name, minute = f"denials:{unit.by.name}", unit.now // MINUTE
-    counter = unit.counter(name)
-    count = counter.minutes.get(minute, 0) + 1
-    counter.minutes.clear()
-    counter.minutes[minute] = count
-
-    details: dict[str, Any] = {
-        "reason": reason.name,
-        "changed": list(denied.changed_fields),
-        "coalesced": counter.total,
-    }
-    if reason is DenialReason.CHANGED:
-        details["candidate"] = command.fingerprint
-    counter.total = 0
-    if record is not None and reason.value not in record.denials:
-        record.denials.append(reason.value)
-        unit.save(record, "denied", **details)
-    elif count <= _DENIALS_A_MINUTE or count.bit_count() == 1:
-        unit.audit("denied", record, **details)
-    else:
-        counter.total = details["coalesced"] + 1
-    unit.save_counter(name, counter)
 
 
 def _report(unit: Unit, command: c.Report) -> Settled:
@@ -517,7 +517,22 @@ def _tick(unit: Unit, command: c.Tick) -> Settled:
 
 
 def _mark_restored(unit: Unit, _: c.MarkRestored) -> None:
+    _need_clock(unit)
+    unit.changes.entries[_RESTORED_AT] = b"%d" % unit.now
     unit.audit("restored", None)
+
+
+def _end_recovery(unit: Unit, _: c.EndRecovery) -> bool:
+    if expected := _expects_repeats(unit):
+        unit.changes.entries[_RESTORED_AT] = b"0"
+        unit.audit("trusted", None)
+    return expected
+
+
+def _audit_denials(unit: Unit, command: c.AuditDenials) -> Settled:
+    record = _find(unit, command.grant_id, Role.REVIEWER)
+    denials.audit_the_rest(unit, record)
+    return Settled(record)
 
 
 def _recover(unit: Unit, command: c.Recover) -> Settled:
@@ -529,7 +544,7 @@ def _recover(unit: Unit, command: c.Recover) -> Settled:
     record.reason = "The store was restored from a copy."
     if record.state in (PENDING, APPROVED):
         del record.votes[:]
-        record.not_before, record.expires_at = 0, unit.now + unit.facts.times.request
+        reopen(unit, record, record.reason)
         unit.move(record, PENDING, "recovered")
     else:
         record.attempts[-1].in_doubt = True
@@ -563,6 +578,8 @@ _RULES: dict[type, Callable[[Unit, Any], Any]] = {
     c.Report: _report,
     c.Tick: _tick,
     c.MarkRestored: _mark_restored,
+    c.EndRecovery: _end_recovery,
+    c.AuditDenials: _audit_denials,
     c.Recover: _recover,
     c.Purge: _purge,
 }

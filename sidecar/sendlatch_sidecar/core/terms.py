@@ -24,6 +24,8 @@ class Times(Section):
     lease: Span = 15 * MINUTE
     #: The wait after the first failed try. It doubles with each, up to an hour.
     retry: Span = 5 * SECOND
+    #: How long after a restore agents may still be repeating requests that the store has lost.
+    after_restore: Span = 72 * HOUR
 
 
 class Limits(Section):

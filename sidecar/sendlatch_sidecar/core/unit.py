@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sendlatch_sidecar.core.commands import Command, Draft
 from sendlatch_sidecar.core.record_pb2 import Counter, Record
@@ -11,7 +11,7 @@ from sendlatch_sidecar.core.states import NAMES, PENDING, State
 from sendlatch_sidecar.core.terms import Limits, Times
 
 _PLAUSIBLE = range(1_577_836_800 * SECOND, 7_258_118_400 * SECOND)  # The years 2020 to 2199.
-_CLOCK_SLACK = 5 * SECOND
+CLOCK_SLACK = 5 * SECOND
 
 
 def plausible(now: int) -> int:
@@ -19,11 +19,23 @@ def plausible(now: int) -> int:
     return now if type(now) is int and now in _PLAUSIBLE else 0
 
 
+class Clock(NamedTuple):
+    """What the sidecar has seen the store's clock do. It decides whether a later time on a grant was the error."""
+
+    #: It has just gone back, and not to where it was before a jump.
+    suspect: bool = False
+    #: It has run evenly for long enough to be taken as right.
+    steady: bool = False
+    #: How far it had jumped ahead, if it has been seen to come back.
+    jump: int = 0
+
+
 class Facts(Protocol):
     """A tenant's stored state, which nobody else can change during the command."""
 
     times: Times
     limits: Limits
+    clock: Clock
 
     def grant(self, grant_id: str) -> bytes | None:
         """A serialized Record."""
@@ -49,19 +61,19 @@ class Changes:
 class Unit:
     """A unit of work. It changes nothing itself: dropping it undoes all that it did."""
 
-    __slots__ = ("by", "changes", "facts", "now", "overdue", "trace")
+    __slots__ = ("by", "changes", "command", "facts", "now", "updated_counters", "updated_grants")
 
     def __init__(self, facts: Facts, command: Command[object], now: int) -> None:
         self.facts = facts
-        self.by = command.by
-        self.trace = command.trace
+        self.command, self.by = command, command.by
         self.now = plausible(now)
         self.changes = Changes()
-        #: The grants that time alone has changed.
-        self.overdue: list[str] = []
+        #: The grants and counters that were brought up to date, which holds whether or not the command does.
+        self.updated_grants: list[str] = []
+        self.updated_counters: list[str] = []
 
     def clock_is_good(self, record: Record | None = None) -> bool:
-        return bool(self.now) and (record is None or self.now >= record.changed_at - _CLOCK_SLACK)
+        return bool(self.now) and (record is None or self.now >= record.changed_at - CLOCK_SLACK)
 
     def load(self, grant_id: str) -> Record | None:
         if grant_id in self.changes.grants:
@@ -95,8 +107,8 @@ class Unit:
         for name, value in details.items():
             if value:
                 event[name] = value
-        if self.trace:
-            event["traceparent"] = self.trace
+        if self.command.trace:
+            event["traceparent"] = self.command.trace
         self.changes.events.append(event)
 
     def entry(self, name: str) -> bytes | None:
@@ -111,13 +123,22 @@ class Unit:
 
     def spend(self, name: str, amount: int, hourly: int) -> bool:
         """Counts `amount` against an allowance that holds for every stretch of an hour, if it fits."""
-        counter, minute = self.counter(name), self.now // MINUTE
-        if minute not in counter.minutes:
-            for old in [old for old in counter.minutes if old < minute - 60]:
-                counter.total -= counter.minutes.pop(old)
+        counter = self.last_hour(name)
         if counter.total + amount > hourly:
             return False
         counter.total += amount
-        counter.minutes[minute] += amount
+        counter.minutes[self.now // MINUTE] += amount
         self.save_counter(name, counter)
         return True
+
+    def last_hour(self, name: str) -> Counter:
+        counter, minute = self.counter(name), self.now // MINUTE
+        minutes = list(counter.minutes)
+        for old in (old for old in minutes if old < minute - 60):
+            counter.total -= counter.minutes.pop(old)
+        # What was spent while the clock was ahead counts from now, and so for one more hour and no longer.
+        if ahead := [later for later in minutes if later > minute + 1]:
+            counter.minutes[minute] += sum([counter.minutes.pop(later) for later in ahead])
+            self.save_counter(name, counter)
+            self.updated_counters.append(name)
+        return counter

@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from sendlatch.errors import NotConfigured, Unavailable
 from sendlatch_sidecar.gate import Events, Monitor
+from sendlatch_sidecar.review.faults import Fault
 
 #: Gives a yes or no for some tenants.
 Condition = Callable[[], Mapping[str, bool]]
@@ -61,6 +62,10 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("sendlatch_store_up", "1 if the store works.", self._monitor.store_works)
+        faults = GaugeMetricFamily("sendlatch_fault", "1 while this part of the sidecar is at fault.", labels=["part"])
+        for fault in Fault:
+            faults.add_metric([fault], fault in self._monitor.faults)
+        yield faults
         for name, about, read in self._conditions:
             gauge = GaugeMetricFamily(name, about, labels=["tenant"])
             for tenant, holds in read().items():

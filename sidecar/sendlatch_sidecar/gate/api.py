@@ -10,14 +10,14 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
-from sendlatch.errors import Invalid, LimitExceeded, NotConfigured, SendlatchError, Unavailable
+from sendlatch.errors import Invalid, LimitExceeded, NotConfigured, SendlatchError
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest, CreateLoginLinkResponse
 from sendlatch_sidecar.audit.signer import Signer
-from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.gate.auditing import Auditing
+from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.gate.calls import Call, Calls, Operation, PlannedOperation, Stream
 from sendlatch_sidecar.gate.deciding import Deciding
 from sendlatch_sidecar.gate.inbox import Inbox
@@ -26,10 +26,8 @@ from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.sending import Sending
 from sendlatch_sidecar.gate.watching import Watching
 from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink
-from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.identity.sessions import Sessions
 from sendlatch_sidecar.logs import failure_of
-from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.plans import Plan
 from sendlatch_sidecar.runtime.shared import SharedState
@@ -39,8 +37,7 @@ class Gate:
     def __init__(
         self,
         config: Config,
-        policy: Reloading[Policy],
-        directory: Directory,
+        authority: Authority,
         engine: Engine,
         shared: SharedState,
         signer: Signer,
@@ -49,11 +46,12 @@ class Gate:
         #: Where reviewers reach the page. Empty if that is not known.
         self.public_url = public_url
         self.monitor = Monitor(engine)
+        directory = authority.directory
         self._sessions = Sessions(directory, shared)
         self._limits = config.limits
         self._calls = calls = Calls(directory, engine, config.limits, self.monitor)
         reading = Reading(engine.store, public_url)
-        deciding, sending = Deciding(config, policy, reading), Sending(policy, reading)
+        deciding, sending = Deciding(config, authority, reading), Sending(authority, reading)
         auditing, inbox = Auditing(reading, signer), Inbox(reading, shared)
         self._watching = Watching(engine, reading, directory)
 

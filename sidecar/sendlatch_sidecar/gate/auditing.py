@@ -2,11 +2,12 @@
 
 from sendlatch.v1 import audit_pb2 as pb
 from sendlatch_sidecar.audit.signer import Signer
+from sendlatch_sidecar.core.commands import AuditDenials
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import tenant_for
 from sendlatch_sidecar.gate.reading import Reading
-from sendlatch_sidecar.runtime.plans import Plan, work
+from sendlatch_sidecar.runtime.plans import Plan, commit, work
 
 
 class Auditing:
@@ -34,4 +35,6 @@ class Auditing:
     def receipt(self, call: Call, message: pb.GetReceiptRequest) -> Plan[pb.GetReceiptResponse]:
         call.principal.require(Role.REVIEWER)
         record = yield from self._reading.record(call, message.grant_id)
+        if record.unaudited_denials:
+            yield from commit(AuditDenials(call.principal, record.tenant, record.id))
         return pb.GetReceiptResponse(receipt=(yield from work(self._signer.receipt, record.tenant, record.id)))

@@ -33,16 +33,20 @@ def split(chunks: Iterable[bytes]) -> tuple[Content, dict[str, memoryview]]:
     return content, blobs
 
 
-def load(store: Store, ticket: Ticket, record: Record) -> bytes:
+def load(store: Store, record: Record, ticket: Ticket | None = None) -> bytes:
     """As `read`, within the caller's limits."""
     if record.purged:
         raise NotFound(f"Retention has removed the content of grant {record.id}.")
-    ticket.load(record.summary.size)
+    if ticket:
+        ticket.load(record.summary.size)
     return read(store, record)
 
 
 def read(store: Store, record: Record) -> bytes:
-    """Blocks to read a grant's canonical bytes, and checks them against its fingerprint."""
+    """Blocks to read a grant's canonical bytes, and checks them against its fingerprint.
+
+    Give the ticket of a call that will keep them.
+    """
     pieces = Content.FromString(store.content(record.id) or b"").pieces
     parts = [(store.blob(record.tenant, piece.blob) or b"") if piece.blob else piece.data for piece in pieces]
     if canonical.digest(parts) != record.fingerprint:

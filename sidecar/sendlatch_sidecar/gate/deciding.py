@@ -4,18 +4,17 @@ from sendlatch import canonical
 from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotFound, quoted
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.action_pb2 import EmailAction
-from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content, intake
+from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import queries, tenant_for
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.view import span_of
-from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.runtime.plans import Plan, commit, commit_each, work, write
 from sendlatch_sidecar.store.paging import Pages
 
@@ -24,8 +23,8 @@ _RESOLUTIONS = set(pb.Resolution.values()) - {pb.RESOLUTION_UNSPECIFIED}
 
 
 class Deciding:
-    def __init__(self, config: Config, policy: Reloading[Policy], reading: Reading) -> None:
-        self._config, self._policy, self._reading, self._store = config, policy, reading, reading.store
+    def __init__(self, config: Config, authority: Authority, reading: Reading) -> None:
+        self._config, self._authority, self._reading, self._store = config, authority, reading, reading.store
 
     def request(self, call: Call, message: pb.RequestRequest) -> Plan[pb.RequestResponse]:
         who, action = call.principal, message.action
@@ -33,8 +32,11 @@ class Deciding:
         action.tenant, action.actor = tenant_for(who, action.tenant), action.actor or who.name
         if action.actor != who.name:
             raise Forbidden(f"actor: this token is for {who.name}, and not {quoted(action.actor)}.")
-        draft = yield from work(self._prepare, message)
-        settled = yield from self._commit_draft(c.Request(who, action.tenant, "", draft, trace=call.trace))
+        terms = self._authority.over(action.tenant)
+        draft = yield from work(self._prepare, message, terms)
+        settled = yield from self._commit_draft(
+            c.Request(who, action.tenant, "", draft, trace=call.trace, in_force=terms.in_force)
+        )
         return pb.RequestResponse(grant=self._reading.view(settled.record), duplicate=settled.duplicate)
 
     def approve(self, call: Call, message: pb.ApproveRequest) -> Plan[pb.ApproveResponse]:
@@ -55,24 +57,38 @@ class Deciding:
 
     def _approve_shown(self, call: Call, shown: pb.ApproveRequest.Shown, ttl: int) -> Plan[c.Settled]:
         tenant = yield from self._reading.tenant_of(call.principal, shown.grant_id)
-        fingerprint = _quoted_fingerprint(shown.fingerprint)
-        return (
-            yield from commit(c.Approve(call.principal, tenant, shown.grant_id, fingerprint, ttl, trace=call.trace))
-        )
+        terms, seen = self._authority.over(tenant), (_quoted_fingerprint(shown.fingerprint), ttl, shown.possibly_sent)
+        command = c.Approve(call.principal, tenant, shown.grant_id, *seen, trace=call.trace, in_force=terms.in_force)
+        answer = yield from commit(command)
+        if answer is c.Unfinished.JUDGE:
+            record = yield from self._reading.record(call, shown.grant_id)
+            command.verdict = yield from work(terms.judge, self._store, record)
+            answer = yield from commit(command)
+        assert isinstance(answer, c.Settled)
+        return answer
 
     def _approve_edit(self, call: Call, edit: pb.ApproveRequest.Edit, ttl: int) -> Plan[c.Settled]:
         original = yield from self._reading.record(call, edit.grant_id)
-        draft = yield from work(
-            lambda: self._prepare(_edited(original, content.load(self._store, call.ticket, original), edit.action))
+        terms, seen = (
+            self._authority.over(original.tenant),
+            (_quoted_fingerprint(edit.fingerprint), ttl, edit.possibly_sent),
         )
-        fingerprint = _quoted_fingerprint(edit.fingerprint)
-        command = c.ApproveEdit(call.principal, original.tenant, original.id, draft, fingerprint, ttl, trace=call.trace)
+        draft = yield from work(
+            lambda: self._prepare(
+                _edited(original, content.load(self._store, original, call.ticket), edit.action), terms
+            )
+        )
+        command = c.ApproveEdit(
+            call.principal, original.tenant, original.id, draft, *seen, trace=call.trace, in_force=terms.in_force
+        )
         return (yield from self._commit_draft(command))
 
     def _approve_whole(self, call: Call, whole: pb.RequestRequest, ttl: int) -> Plan[c.Settled]:
         tenant = whole.action.tenant = tenant_for(call.principal, whole.action.tenant)
-        draft = yield from work(self._prepare, whole)
-        return (yield from self._commit_draft(c.ApproveWhole(call.principal, tenant, "", draft, ttl, trace=call.trace)))
+        terms = self._authority.over(tenant)
+        draft = yield from work(self._prepare, whole, terms)
+        command = c.ApproveWhole(call.principal, tenant, "", draft, ttl, trace=call.trace, in_force=terms.in_force)
+        return (yield from self._commit_draft(command))
 
     def reject(self, call: Call, message: pb.RejectRequest) -> Plan[pb.RejectResponse]:
         who = call.principal
@@ -116,8 +132,8 @@ class Deciding:
         command = c.Resolve(who, tenant, message.grant_id, message.claim, message.resolution, trace=call.trace)
         return pb.ResolveResponse(grant=self._reading.view((yield from commit(command)).record))
 
-    def _prepare(self, message: pb.RequestRequest) -> c.Draft:
-        return intake.prepare(message, self._config, self._policy.current, self._store)
+    def _prepare(self, message: pb.RequestRequest, terms: Terms) -> c.Draft:
+        return intake.prepare(message, self._config, terms.policies, self._store)
 
     def _commit_draft(self, command: c.WithDraft) -> Plan[c.Settled]:
         answer, draft = (yield from commit(command)), command.draft

@@ -15,7 +15,7 @@ from sendlatch_sidecar.config.schema import Config, Tenant
 from sendlatch_sidecar.core.commands import Draft
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content, searching
-from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.policy.strictest import Policies
 from sendlatch_sidecar.screening import flags, search, validation
 from sendlatch_sidecar.screening.screen import Screened, screen
 from sendlatch_sidecar.store.interface import Store, max_saved_blob_bytes, word_index
@@ -27,7 +27,7 @@ _OVERHEAD = 2048
 _BYTES_AN_INDEXED_CHARACTER = 8
 
 
-def prepare(request: RequestRequest, config: Config, policy: Policy, store: Store) -> Draft:
+def prepare(request: RequestRequest, config: Config, policy: Policies, store: Store) -> Draft:
     """Blocks, to screen the email and to read the tenant's history."""
     action, tenant = request.action, config.tenant(request.action.tenant)
     validation.one_line("key", request.key, 512)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import SECOND
+from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.transaction import Events as Events
 from sendlatch_sidecar.store.interface import Query
@@ -28,6 +29,10 @@ class Monitor:
     @property
     def store_works(self) -> bool:
         return self._engine.health.store_works
+
+    @property
+    def faults(self) -> list[Fault]:
+        return self._engine.health.faults
 
     def on_health(self, listener: Callable[[], None]) -> None:
         self._engine.health.listeners.append(listener)

@@ -36,7 +36,7 @@ class Reading:
         if not (message.omit_action or record.purged):
             try:
                 yield from work(
-                    lambda: response.grant.action.ParseFromString(content.load(self.store, call.ticket, record))
+                    lambda: response.grant.action.ParseFromString(content.load(self.store, record, call.ticket))
                 )
             except SendlatchError:
                 # Retention may have taken the email since the record was read.

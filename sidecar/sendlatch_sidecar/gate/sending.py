@@ -10,18 +10,18 @@ from sendlatch.errors import Denied, Invalid, SendlatchError, UnknownField
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1 import grant_pb2
 from sendlatch.v1.action_pb2 import EmailAction
-from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core.circumstances import needs_verdict
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import DAY, SECOND
 from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.deciding import MAX_REASON_CHARACTERS
 from sendlatch_sidecar.gate.reach import is_grant_id
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.view import set_time, span_of
-from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.runtime.plans import Plan, commit, work
 
 _FINGERPRINT = re.compile(r"[0-9a-f]{64}")
@@ -29,8 +29,8 @@ _OUTCOMES = set(grant_pb2.Outcome.values()) - {grant_pb2.OUTCOME_UNSPECIFIED}
 
 
 class Sending:
-    def __init__(self, policy: Reloading[Policy], reading: Reading) -> None:
-        self._policy, self._reading, self._store = policy, reading, reading.store
+    def __init__(self, authority: Authority, reading: Reading) -> None:
+        self._authority, self._reading, self._store = authority, reading, reading.store
 
     def consume(self, call: Call, message: pb.ConsumeRequest) -> Plan[pb.ConsumeResponse]:
         call.principal.require(Role.ADAPTER)
@@ -70,7 +70,6 @@ class Sending:
             message.grant_id if is_grant_id(message.grant_id) else "",
             fingerprint=message.fingerprint,
             token_hash=_hashed(token),
-            policy=self._policy.current.digest_if_denying,
             trace=call.trace,
         )
         if message.HasField("idempotency"):
@@ -83,44 +82,43 @@ class Sending:
 
     def _claim(self, call: Call, message: pb.ConsumeRequest, command: c.Consume) -> Plan[tuple[c.Claimed, bytes]]:
         """The claim and the approved email's bytes. Raises Denied."""
-        candidate = message.action if message.HasField("action") else None
-        if candidate is not None:
-            # Bytes that hash to the approved fingerprint are its canonical bytes, whoever wrote them. So the
-            # quick serializer is tried first, and the canonical encoder only if that does not match.
-            if call.ticket.heavy:
-                email, command.fingerprint = yield from work(_serialized, candidate, call.principal)
+        terms = self._authority.over(command.tenant)
+        command.in_force, candidate = terms.in_force, message.action if message.HasField("action") else None
+        if candidate is None:
+            # The email is read before the claim, so a store that cannot give it spends nothing.
+            email = yield from work(self._examine, call, None, command, terms)
+        elif call.ticket.heavy:
+            email, command.fingerprint = yield from work(_serialized, candidate, call.principal)
+        else:
+            email, command.fingerprint = _serialized(candidate, call.principal)
+        while not isinstance(answer := (yield from commit(command)), c.Claimed):
+            if answer is c.Unfinished.EXAMINE:
+                del email
+                email = yield from work(self._examine, call, candidate, command, terms)
             else:
-                email, command.fingerprint = _serialized(candidate, call.principal)
-            if isinstance(answer := (yield from commit(command)), c.Claimed):
-                return answer, email
-            del email
-        # The email is read before the claim, so a store that cannot give it spends nothing.
-        email = yield from work(self._examine, call, candidate, command)
-        answer = yield from commit(command)
-        assert isinstance(answer, c.Claimed)
+                record = yield from self._reading.record(call, command.grant_id)
+                command.verdict = yield from work(terms.judge, self._store, record, email)
         return answer, email
 
-    def _examine(self, call: Call, candidate: EmailAction | None, command: c.Consume) -> bytes:
+    def _examine(self, call: Call, candidate: EmailAction | None, command: c.Consume, terms: Terms) -> bytes:
         """Reads the approved email, and tells the command how the candidate differs and what policy says now."""
         command.examination = c.Examination()
         rows = self._store.grants([command.grant_id])
         record = Record.FromString(rows[0].record) if rows else None
         if record is None or not call.principal.reaches(record, Role.ADAPTER):
             return b""
-        email = b"" if record.purged else content.load(self._store, call.ticket, record)
+        email = b"" if record.purged else content.load(self._store, record, call.ticket)
         if candidate is not None:
             try:
                 command.fingerprint = canonical.fingerprint(candidate)
             except UnknownField as error:
                 command.examination = c.Examination(unknown_field=str(error))
                 return email
-        policy = self._policy.current
-        if email and candidate is not None and command.fingerprint != record.fingerprint:
-            changed = canonical.changed_fields(EmailAction.FromString(email), candidate)
-            command.examination = c.Examination(changed_fields=tuple(changed))
-        elif email and policy.digest_if_denying not in ("", record.policy):
-            verdict = policy.verdict(EmailAction.FromString(email), (flag.kind for flag in record.flags))
-            command.examination = c.Examination(denied_by=verdict.denied_by)
+            if email and command.fingerprint != record.fingerprint:
+                changed = canonical.changed_fields(EmailAction.FromString(email), candidate)
+                command.examination = c.Examination(changed_fields=tuple(changed))
+        if needs_verdict(record, terms.in_force):
+            command.verdict = terms.judge(self._store, record, email)
         return email
 
 
@@ -137,6 +135,8 @@ def _hashed(token: str) -> bytes:
 
 
 def _serialized(action: EmailAction, who: Principal) -> tuple[bytes, str]:
+    """Bytes that hash to the approved fingerprint are its canonical bytes, whoever wrote them. So the quick
+    serializer is tried first, and the canonical encoder only if that does not match."""
     action.tenant, action.actor = action.tenant or who.only_tenant, action.actor or who.only_actor
     email = action.SerializeToString()
     return email, canonical.digest([email])

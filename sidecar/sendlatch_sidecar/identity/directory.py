@@ -1,12 +1,19 @@
 """The principals in force. They follow the configuration file, without a restart."""
 
+import time
+from collections.abc import Callable
+
 from sendlatch.errors import Unauthenticated
 from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
-from sendlatch_sidecar.core.principal import Principal
+from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.identity.credentials import Credential, Identity, Proof
+from sendlatch_sidecar.identity.rights import Holders, holders_despite_faults, holders_of
 from sendlatch_sidecar.identity.tokens import new_token, token_hash
 from sendlatch_sidecar.logs import log
+
+# How long a file may say nothing, as while an editor saves it, before that is taken to mean that nobody may call.
+_BLANK_SECONDS = 5
 
 
 class Directory:
@@ -15,7 +22,11 @@ class Directory:
     def __init__(self, config: Reloading[Config]) -> None:
         self._config = config
         self._issued: dict[str, Identity] = {}
-        self._configured = _identities(config.current)
+        self._holders = holders_of(config.current.principals)
+        self._configured = _identities(self._holders)
+        self._blank_since: float | None = None
+        #: Called when the principals have changed.
+        self.listeners: list[Callable[[], None]] = []
         config.listeners.append(self._reloaded)
 
     def identify(self, credential: Credential) -> Identity:
@@ -40,10 +51,37 @@ class Directory:
         self._issued[reference] = Identity(principal, Proof(reference))
         return token
 
-    def _reloaded(self, config: Config) -> None:
-        self._configured = _identities(config)
-        log.info("principals reloaded", count=len(config.principals))
+    def tenants(self) -> set[str]:
+        named = {tenant for who in self._holders.values() for tenant in who.tenants}
+        return named | self._config.current.tenants.keys()
+
+    def reviewers(self) -> dict[str, set[str]]:
+        """Those who can call, for each tenant whose reviewers this configuration names."""
+        named = (one for one in self._config.current.principals if Role.REVIEWER in one.roles)
+        found: dict[str, set[str]] = {tenant: set() for one in named for tenant in one.tenants}
+        for who in self._holders.values():
+            for tenant in who.tenants if Role.REVIEWER in who.roles else ():
+                found.setdefault(tenant, set()).add(who.name)
+        return found
+
+    def _reloaded(self) -> None:
+        config = self._config
+        if config.path and config.problem:
+            holders = holders_despite_faults(config.path, self._holders)
+        else:
+            holders = holders_of(config.current.principals)
+        if holders is None:
+            self._blank_since = self._blank_since or time.monotonic()
+            if self._configured and time.monotonic() - self._blank_since >= _BLANK_SECONDS:
+                log.error("no token works until the configuration can be read")
+                self._configured = {}
+            return
+        if config.problem is None or holders != self._holders:
+            log.info("principals reloaded", count=len({(who.name, who.tenants) for who in holders.values()}))
+        self._holders, self._configured, self._blank_since = holders, _identities(holders), None
+        for listener in self.listeners:
+            listener()
 
 
-def _identities(config: Config) -> dict[str, Identity]:
-    return {hashed: Identity(one.principal(), Proof(hashed)) for one in config.principals for hashed in one.tokens}
+def _identities(holders: Holders) -> dict[str, Identity]:
+    return {hashed: Identity(who, Proof(hashed)) for hashed, who in holders.items()}

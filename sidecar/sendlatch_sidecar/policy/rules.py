@@ -53,11 +53,11 @@ class Finding(NamedTuple):
 
 
 class Policy:
-    def __init__(self, rules: Sequence[Rule] = (), digest: str = "") -> None:
-        self.digest = digest
+    def __init__(self, rules: Sequence[Rule] = (), text: str = "") -> None:
+        """`text` is the file that the rules are from, if any."""
+        self.text = text
+        self.digest = text and hashlib.sha256(text.encode()).hexdigest()
         self.rules = sorted(rules, key=lambda rule: rule.name)
-        #: The digest, if this policy could stop an email that another one let through.
-        self.digest_if_denying = digest if any(rule.effect == "deny" for rule in rules) else ""
         self.reads_flags = any("flags" in rule.when for rule in rules)
         self._evaluate: Evaluate | None = None
         if rules:
@@ -67,9 +67,10 @@ class Policy:
 
     @classmethod
     def load(cls, path: Path | None) -> "Policy":
-        if path is None:
-            return cls()
-        text = tomlfile.read_text(path)
+        return cls() if path is None else cls.parse(tomlfile.read_text(path), path)
+
+    @classmethod
+    def parse(cls, text: str, path: Path) -> "Policy":
         if not text.strip():
             # A file caught between being emptied and written must not lift every deny.
             raise Invalid(f"{path} is empty. For a policy with no rules, write: rules = []")
@@ -78,14 +79,18 @@ class Policy:
             if count > 1:
                 raise Invalid(f"{path}: two rules are named {name}.")
         try:
-            return cls(rules, hashlib.sha256(text.encode()).hexdigest())
+            return cls(rules, text)
         except Invalid as error:
             raise Invalid(f"{path}: {error}") from None
 
     @classmethod
     def follow(cls, path: Path | None) -> "Reloading[Policy]":
+        def say_so() -> None:
+            if followed.problem is None:
+                log.info("policy reloaded", policy=followed.current.digest)
+
         followed = Reloading("policy", path, lambda: cls.load(path))
-        followed.listeners.append(lambda policy: log.info("policy reloaded", policy=policy.digest))
+        followed.listeners.append(say_so)
         return followed
 
     def findings(self, action: EmailAction, flags: Iterable[str], reading: Reading | None = None) -> list[Finding]:

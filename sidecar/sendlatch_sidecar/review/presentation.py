@@ -104,6 +104,11 @@ def event_in_words(event: dict[str, Any]) -> str:
         return f"{by} tried to send it{changed}. Denied: {reason}{more}"
     if kind == "reported":
         return f"{by} reported {event['outcome'].lower().replace('_', ' ')}: {event.get('detail', 'no detail')}"
+    if kind == "reassessed":
+        former = f" The approval of {', '.join(event['former'])} no longer counts." if "former" in event else ""
+        return f"It was held to the policy and reviewers of the moment, and needs {event['quorum']} to approve.{former}"
+    if kind == "rejected" and "rule" in event:
+        return f"A new rule rejected it. {reason}"
     if kind == "resolved":
         return f"{by} resolved it: {event['resolution'].lower().replace('_', ' ')}"
     return {
@@ -113,5 +118,7 @@ def event_in_words(event: dict[str, Any]) -> str:
         "lapsed": "The sender did not report in time",
         "recovered": "It was found in a restored store",
         "restored": "The store was restored from a copy",
+        "trusted": "An operator ended the recovery from a restore",
+        "retimed": "Its times were corrected, after the store's clock had been ahead",
         "purged": "Retention removed its content",
     }.get(kind, f"{by} {kind} it{reason and ': '}{reason}")

@@ -11,6 +11,7 @@ from sendlatch.errors import SendlatchError, Unavailable
 from sendlatch_sidecar.core.commands import Command
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.logs import attempt
+from sendlatch_sidecar.runtime.clock import ClockWatch
 from sendlatch_sidecar.runtime.transaction import Events, transact
 from sendlatch_sidecar.store.interface import Store
 
@@ -41,6 +42,7 @@ class Committer:
         """The callbacks run on the event loop."""
         self._store, self._times, self._limits = store, times, limits
         self._on_commit, self._on_fault = on_commit, on_fault
+        self.clock = ClockWatch()
         self._loop = asyncio.get_running_loop()
         # Its length is bounded by what the gate lets each principal have in flight.
         self._queue: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
@@ -132,7 +134,7 @@ class Committer:
         return answers, events
 
     def _transact(self, commands: list[Command[object]]) -> tuple[list[object], Events] | SendlatchError:
-        return attempt(partial(transact, self._store, commands, self._times, self._limits))
+        return attempt(partial(transact, self._store, commands, self._times, self._limits, self.clock))
 
     def _answer(self, jobs: list[_Job], results: Sequence[object], events: Events) -> None:
         for job, result in zip(jobs, results, strict=True):

@@ -1,28 +1,41 @@
-"""Whether the store is working."""
+"""What is wrong with the sidecar at the moment."""
 
 from collections.abc import Callable
 
 from sendlatch_sidecar.logs import log
+from sendlatch_sidecar.review.faults import Fault
 
 
 class Health:
     """Used on the event loop only."""
 
     def __init__(self) -> None:
-        self.store_works = True
+        self._present: set[tuple[Fault, str]] = set()
         self.listeners: list[Callable[[], None]] = []
+
+    @property
+    def faults(self) -> list[Fault]:
+        """Safe to read from any thread."""
+        present = {fault for fault, _ in self._present.copy()}
+        return [fault for fault in Fault if fault in present]
+
+    @property
+    def store_works(self) -> bool:
+        return (Fault.STORE, "") not in self._present
+
+    def report(self, fault: Fault, present: bool, source: str = "") -> None:
+        """A fault lasts until each source that has reported it says that it is over."""
+        if present != ((fault, source) in self._present):
+            self._present ^= {(fault, source)}
+            for listener in self.listeners:
+                listener()
 
     def fail(self, error: Exception) -> None:
         if self.store_works:
             log.error("store unavailable", problem=str(error))
-            self._set(False)
+            self.report(Fault.STORE, True)
 
     def recover(self) -> None:
         if not self.store_works:
             log.info("store available again")
-            self._set(True)
-
-    def _set(self, store_works: bool) -> None:
-        self.store_works = store_works
-        for listener in self.listeners:
-            listener()
+            self.report(Fault.STORE, False)

@@ -8,14 +8,15 @@ from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.core import rules, states
 from sendlatch_sidecar.core.commands import Command, WithDraft
 from sendlatch_sidecar.core.terms import Limits, Times
-from sendlatch_sidecar.core.unit import Changes, plausible
+from sendlatch_sidecar.core.unit import Changes, Clock, plausible
+from sendlatch_sidecar.runtime.clock import ClockWatch
 from sendlatch_sidecar.store.interface import BlobRow, ContentRow, EventRow, GrantRow, Store, Transaction, Writes
 
 Events = list[dict[str, Any]]
 
 
 def transact(
-    store: Store, commands: Sequence[Command[object]], times: Times, limits: Limits
+    store: Store, commands: Sequence[Command[object]], times: Times, limits: Limits, watch: ClockWatch
 ) -> tuple[list[object], Events]:
     """Decides commands in order, and gives an answer or a refusal for each. If it raises, nothing was decided."""
     by_tenant = defaultdict(list)
@@ -25,7 +26,8 @@ def transact(
     events: Events = []
     writes = Writes()
     with store.transaction(by_tenant) as txn:
-        facts = {tenant: _Facts(txn, tenant, times, limits, writes) for tenant in by_tenant}
+        clock = watch.observe(txn.now)
+        facts = {tenant: _Facts(txn, tenant, times, limits, clock, writes) for tenant in by_tenant}
         for tenant, own in by_tenant.items():
             facts[tenant].prefetch(own)
         now = plausible(txn.now)
@@ -41,8 +43,10 @@ def transact(
 class _Facts:
     """One tenant's facts within a transaction, with the earlier commands of the group applied."""
 
-    def __init__(self, txn: Transaction, tenant: str, times: Times, limits: Limits, writes: Writes) -> None:
-        self.times, self.limits = times, limits
+    def __init__(
+        self, txn: Transaction, tenant: str, times: Times, limits: Limits, clock: Clock, writes: Writes
+    ) -> None:
+        self.times, self.limits, self.clock = times, limits, clock
         self._txn, self._tenant, self._writes = txn, tenant, writes
         self._time = ""
         self._grants: dict[str, bytes | None] = {}

@@ -164,7 +164,10 @@ class Store(Protocol):
         """Deletes a note. Of callers that race, one gets its value."""
 
     def lease(self, name: str, holder: str, lifetime: int) -> bool:
-        """Sets the note to `holder` for `lifetime`, unless it is someone else's and has not expired."""
+        """Sets the note to `holder` for `lifetime`, unless it is someone else's and has not expired.
+
+        It should also take over one that ends more than twice `lifetime` from now, which a wrong clock has left.
+        """
 
     def drop_notes(self, prefix: str | None = None) -> None:
         """Deletes the expired notes, and those whose names have this prefix."""

@@ -46,6 +46,7 @@ _GRANT_CHANGES = ", ".join(f"{name} = excluded.{name}" for name in GrantRow._fie
 _STATES = range(1, 11)
 _READERS = 2
 _WAIT = 10.0
+_LEASE_SLACK = 5_000_000
 MAX_SAVED_BLOB_BYTES = 256 * 1024
 _FIRST_HOLD = ("", "", "")
 _HOLDS_READ_AT_ONCE = 1000
@@ -238,8 +239,11 @@ class SqlStore(ABC):
 
     def lease(self, name: str, holder: str, lifetime: int) -> bool:
         with self.transaction(()) as txn:
-            sql = f"{_PUT_NOTE} WHERE notes.value = excluded.value OR notes.expires_at <= ? RETURNING 1"
-            return bool(txn.db.run(sql, (name, holder, txn.now + lifetime, txn.now)))
+            # One that ends much later than anyone asks for was taken while the clock was ahead.
+            latest = txn.now + 2 * lifetime + _LEASE_SLACK if lifetime else 2**62
+            free = "notes.value = excluded.value OR notes.expires_at <= ? OR notes.expires_at > ?"
+            sql = f"{_PUT_NOTE} WHERE {free} RETURNING 1"
+            return bool(txn.db.run(sql, (name, holder, txn.now + lifetime, txn.now, latest)))
 
     def drop_notes(self, prefix: str | None = None) -> None:
         with self.transaction(()) as txn:

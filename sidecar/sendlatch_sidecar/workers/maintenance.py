@@ -1,6 +1,7 @@
 """Expiry, retention, checkpoints, and finding that a failed store works again. One sidecar of a fleet does each."""
 
 import os
+import time
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 
@@ -30,6 +31,7 @@ class Maintenance:
         self._config, self._engine, self._shared, self._signer = config, engine, shared, signer
         self._store = engine.store
         self._purge_period = min(max(config.retention or HOUR, SECOND), HOUR)
+        self._clock_offset: int | None = None
         #: Tenants whose audit chain does not extend its last checkpoint.
         self.broken_chains: set[str] = set()
 
@@ -69,9 +71,9 @@ class Maintenance:
             raise _Undo
 
     async def _purge(self) -> None:
+        now = await self._cautious_time()
         if not await self._shared.lock("purge", self._purge_period):
             return
-        now = await self._engine.work(self._store.now)
         if age := self._config.retention:
             for tenant in await self._engine.work(self._store.heads):
                 pages = Pages(self._store, Query(tenant, states=ENDED, unpurged_before=now - age), _PAGE)
@@ -81,6 +83,12 @@ class Maintenance:
         while await self._engine.committer.write(drop_some_blobs, self._store, now - HOUR):
             pass
         await self._shared.drop()
+
+    async def _cautious_time(self) -> int:
+        """The store's time, without a jump that it has made since the last pass. What is purged cannot come back."""
+        now, ticks = await self._engine.work(self._store.now), time.monotonic_ns() // 1000
+        offset, self._clock_offset = self._clock_offset, now - ticks
+        return now if offset is None else min(now, ticks + offset)
 
     async def _checkpoint_once(self) -> None:
         if self._config.audit.key and await self._shared.lock("checkpoint", self._config.audit.every * 2):

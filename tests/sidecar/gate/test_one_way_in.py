@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sendlatch.testing import LocalGate, free_port
 from sendlatch_sidecar.core.commands import Request
 from sendlatch_sidecar.core.terms import Limits, Times
+from sendlatch_sidecar.runtime.clock import ClockWatch
 from sendlatch_sidecar.runtime.transaction import transact
 from sendlatch_sidecar.store import open_store
 from sendlatch_sidecar.store.interface import RESTORED
@@ -36,7 +37,7 @@ def test_every_write_comes_from_the_committers_thread(tmp_path, smtp, monkeypatc
     url, page, text = f"sqlite:{tmp_path}/store.db", f"127.0.0.1:{free_port()}", "All green.\n" * 30_000
     restored = draft()
     with closing(open_store(url)) as copy:
-        transact(copy, [Request(AGENT, TENANT, "", restored)], Times(), Limits())
+        transact(copy, [Request(AGENT, TENANT, "", restored)], Times(), Limits(), ClockWatch())
         copy.put_note(RESTORED, "a copy", 10**12)
     monkeypatch.setenv("SENDLATCH_RETENTION", "1s")
     monkeypatch.setenv("SENDLATCH_WEB", page)

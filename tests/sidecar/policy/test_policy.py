@@ -12,16 +12,11 @@ from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.policy.cases import effect
 from tests.support import ROOT, approved, cli, denial, email, events, eventually
 from tests.support.clock import ClockedGate
+from tests.support.policy import rule
 
 EXAMPLES = ROOT / "docs/examples"
 DOMAINS = '[tenants.default]\ndomains = ["acme.example"]'
 ERRS = "attachments[3].size > 0"
-
-
-def rule(name, when, outcome, **more):
-    return f"[[rules]]\nname = '{name}'\nwhen = '{when}'\neffect = '{outcome}'\n" + "".join(
-        f"{k} = {v!r}\n" for k, v in more.items()
-    )
 
 
 @pytest.fixture

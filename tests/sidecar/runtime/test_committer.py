@@ -4,7 +4,6 @@ import threading
 from contextlib import asynccontextmanager, closing, contextmanager
 
 import pytest
-from structlog.testing import capture_logs
 
 from sendlatch.errors import NotFound, SendlatchError, Unavailable
 from sendlatch_sidecar.core import commands as c
@@ -106,8 +105,7 @@ async def test_a_command_that_meets_a_bug_fails_alone(store):
     buggy = c.Request(AGENT, TENANT, "", draft(verdict=None))
     async with started(store) as engine:
         engine.on_events.append(told.extend)
-        with capture_logs():
-            (first,), (failure,), (last,) = await as_one_group(engine.committer, [good[0], buggy, good[1]])
+        (first,), (failure,), (last,) = await as_one_group(engine.committer, [good[0], buggy, good[1]])
     assert type(failure) is SendlatchError and "internal error (AttributeError)" in str(failure)
     assert [first.record.id, last.record.id] == ids(good) == audited(store) == [event["grant"] for event in told]
     assert not first.duplicate and engine.health.store_works

@@ -17,6 +17,7 @@ from sendlatch.errors import NotConfigured
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.frontends.rpc.handlers import SERVICES, handlers
 from sendlatch_sidecar.gate import UNREAD_BYTES, Gate, Monitor
+from sendlatch_sidecar.review.faults import Fault
 
 
 class RpcServer:
@@ -99,3 +100,5 @@ class RpcServer:
         statuses = health_pb2.HealthCheckResponse
         for name in ("", *(service.full_name for service in SERVICES)):
             await self._health.set(name, statuses.SERVING if monitor.store_works else statuses.NOT_SERVING)
+        for fault in Fault:
+            await self._health.set(fault.check, statuses.NOT_SERVING if fault in monitor.faults else statuses.SERVING)

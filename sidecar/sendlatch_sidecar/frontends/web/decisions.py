@@ -20,28 +20,16 @@ _FINDINGS = {
 }
 
 
-async def as_shown(exchange: Exchange, quoted: Sequence[str]) -> list[pb.ApproveRequest.Shown | SendlatchError]:
-    """Each grant and fingerprint that a form quotes, unless a warning has come since it was shown."""
-    fields = [[*one.split(":"), "", ""][:3] for one in quoted]
-    requests = [pb.GetRequest(grant_id=grant_id, omit_action=True) for grant_id, _, _ in fields]
-    found: list[pb.ApproveRequest.Shown | SendlatchError] = []
-    for (grant_id, fingerprint, warned), now in zip(
-        fields, await exchange.gate.get.each(exchange.credential, requests), strict=True
-    ):
-        if isinstance(now, SendlatchError):
-            found.append(now)
-        elif now.grant.state == states.PENDING and now.grant.possibly_sent and warned != "1":
-            found.append(Stale("This email may have been sent since you opened it. Read it again.", grant_id))
-        else:
-            found.append(pb.ApproveRequest.Shown(grant_id=grant_id, fingerprint=fingerprint))
-    return found
+def as_shown(quoted: str) -> pb.ApproveRequest.Shown:
+    """What a form says was on the page."""
+    grant_id, fingerprint, warned, *_ = [*quoted.split(":"), "", ""]
+    return pb.ApproveRequest.Shown(grant_id=grant_id, fingerprint=fingerprint, possibly_sent=warned == "1")
 
 
 async def approve_or_reject(exchange: Exchange, quoted: Sequence[str]) -> list[SendlatchError]:
     """Does what the form says to each grant that it quotes, and gives the failures."""
     gate, decision, reason = exchange.gate, exchange.field("decision"), exchange.field("reason").strip()
-    found = await as_shown(exchange, quoted)
-    shown = [one for one in found if not isinstance(one, SendlatchError)]
+    shown = map(as_shown, quoted)
     answers: Sequence[object]
     if decision == "approve":
         answers = await gate.approve.each(exchange.credential, [pb.ApproveRequest(shown=one) for one in shown])
@@ -50,7 +38,7 @@ async def approve_or_reject(exchange: Exchange, quoted: Sequence[str]) -> list[S
         answers = await gate.reject.each(exchange.credential, requests)
     else:
         raise Invalid("The form holds no decision.")
-    return [one for one in (*found, *answers) if isinstance(one, SendlatchError)]
+    return [answer for answer in answers if isinstance(answer, SendlatchError)]
 
 
 async def decide(exchange: Exchange) -> Response:
@@ -90,10 +78,10 @@ async def edit(exchange: Exchange) -> Response:
                 raise Invalid(
                     f"You changed one body and not the other. Some readers will see the unchanged {one_body}."
                 )
-            (shown,) = await as_shown(exchange, [exchange.field("shown")])
-            if isinstance(shown, SendlatchError):
-                raise shown
-            change = pb.ApproveRequest.Edit(grant_id=grant.id, fingerprint=shown.fingerprint, action=action)
+            shown = as_shown(exchange.field("shown"))
+            change = pb.ApproveRequest.Edit(
+                grant_id=grant.id, fingerprint=shown.fingerprint, action=action, possibly_sent=shown.possibly_sent
+            )
             approved = await exchange.gate.approve(exchange.credential, pb.ApproveRequest(edit=change))
             return redirect(f"/grants/{approved.grant.id}")
         except Stale as error:

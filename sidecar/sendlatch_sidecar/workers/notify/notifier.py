@@ -30,6 +30,8 @@ from sendlatch_sidecar.workers.notify import slack
 _NEWS = {
     ("requested", "PENDING"),
     ("recovered", "PENDING"),
+    ("reassessed", "PENDING"),
+    ("retimed", "PENDING"),
     ("recovered", "UNCERTAIN"),
     ("reported", "UNCERTAIN"),
     ("lapsed", "UNCERTAIN"),

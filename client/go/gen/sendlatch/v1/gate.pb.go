@@ -146,7 +146,7 @@ const (
 	DenialReason_DENIAL_REASON_REVOKED DenialReason = 9
 	// Replaced by an edit.
 	DenialReason_DENIAL_REASON_SUPERSEDED DenialReason = 10
-	// A rule now denies it, or it is the mailer's to send.
+	// A rule that came after the request denies it, or it is the mailer's to send.
 	DenialReason_DENIAL_REASON_POLICY DenialReason = 11
 	// Within an undo window or a retry's backoff.
 	DenialReason_DENIAL_REASON_TOO_EARLY DenialReason = 12
@@ -2194,7 +2194,9 @@ type ApproveRequest_Shown struct {
 	// The grant.
 	GrantId string `protobuf:"bytes,1,opt,name=grant_id,json=grantId,proto3" json:"grant_id,omitempty"`
 	// The fingerprint of the email that was shown.
-	Fingerprint   string `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Fingerprint string `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// Grant.possibly_sent as it was shown. If it has become true since, the approval is STALE.
+	PossiblySent  bool `protobuf:"varint,3,opt,name=possibly_sent,json=possiblySent,proto3" json:"possibly_sent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2243,6 +2245,13 @@ func (x *ApproveRequest_Shown) GetFingerprint() string {
 	return ""
 }
 
+func (x *ApproveRequest_Shown) GetPossiblySent() bool {
+	if x != nil {
+		return x.PossiblySent
+	}
+	return false
+}
+
 // Another email in place of a pending one.
 type ApproveRequest_Edit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2251,7 +2260,9 @@ type ApproveRequest_Edit struct {
 	// The fingerprint of the original.
 	Fingerprint string `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// The whole new email. A blank tenant, actor, task or tool is the original's.
-	Action        *EmailAction `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	Action *EmailAction `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	// As in Shown, for the original.
+	PossiblySent  bool `protobuf:"varint,4,opt,name=possibly_sent,json=possiblySent,proto3" json:"possibly_sent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2305,6 +2316,13 @@ func (x *ApproveRequest_Edit) GetAction() *EmailAction {
 		return x.Action
 	}
 	return nil
+}
+
+func (x *ApproveRequest_Edit) GetPossiblySent() bool {
+	if x != nil {
+		return x.PossiblySent
+	}
+	return false
 }
 
 // One call.
@@ -2681,19 +2699,21 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\x05merge\x18\x05 \x01(\bR\x05merge\"Z\n" +
 	"\x0fRequestResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\x12\x1c\n" +
-	"\tduplicate\x18\x02 \x01(\bR\tduplicate\"\xae\x03\n" +
+	"\tduplicate\x18\x02 \x01(\bR\tduplicate\"\xf9\x03\n" +
 	"\x0eApproveRequest\x12:\n" +
 	"\x05shown\x18\x01 \x01(\v2\".sendlatch.v1.ApproveRequest.ShownH\x00R\x05shown\x127\n" +
 	"\x04edit\x18\x02 \x01(\v2!.sendlatch.v1.ApproveRequest.EditH\x00R\x04edit\x124\n" +
 	"\x05whole\x18\x03 \x01(\v2\x1c.sendlatch.v1.RequestRequestH\x00R\x05whole\x12+\n" +
-	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x1aD\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x1ai\n" +
 	"\x05Shown\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12 \n" +
-	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x1av\n" +
+	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12#\n" +
+	"\rpossibly_sent\x18\x03 \x01(\bR\fpossiblySent\x1a\x9b\x01\n" +
 	"\x04Edit\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x121\n" +
-	"\x06action\x18\x03 \x01(\v2\x19.sendlatch.v1.EmailActionR\x06actionB\x06\n" +
+	"\x06action\x18\x03 \x01(\v2\x19.sendlatch.v1.EmailActionR\x06action\x12#\n" +
+	"\rpossibly_sent\x18\x04 \x01(\bR\fpossiblySentB\x06\n" +
 	"\x04form\"Z\n" +
 	"\x0fApproveResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\x12\x1c\n" +

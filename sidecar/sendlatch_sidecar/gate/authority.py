@@ -1,0 +1,83 @@
+"""Who and what has a say over a tenant's grants now: this sidecar's policy and reviewers, and its fleet's."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar.config.reloading import Reloading
+from sendlatch_sidecar.core.commands import InForce, Verdict
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.identity.directory import Directory
+from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.policy.strictest import Policies
+from sendlatch_sidecar.store.interface import Store
+
+
+class Fleet(NamedTuple):
+    """What the other sidecars on the store have in force, by tenant."""
+
+    policies: Mapping[str, Sequence[Policy]]
+    reviewers: Mapping[str, set[str]]
+    #: When each former reviewer was removed, at any sidecar.
+    removed_at: Mapping[str, Mapping[str, int]]
+    #: A reviewer who voted before this time had been made known by then.
+    complete_at: int
+
+
+class Terms(NamedTuple):
+    """What holds for one tenant at one moment."""
+
+    policies: Policies
+    in_force: InForce
+
+    def judge(self, store: Store, record: Record, email: bytes = b"") -> Verdict:
+        """Blocks to ask the policies about a grant's email, which it reads unless it is given."""
+        action = EmailAction.FromString(email or content.load(store, record))
+        return self.policies.verdict(action, (flag.kind for flag in record.flags))
+
+
+class Authority:
+    """Used on the event loop only."""
+
+    def __init__(self, policy: Reloading[Policy], directory: Directory, now: Callable[[], int]) -> None:
+        self.policy, self.directory, self._now = policy, directory, now
+        self.reviewers = directory.reviewers()
+        #: Those whom this sidecar has seen removed, and when, by tenant.
+        self.removed_at: dict[str, dict[str, int]] = {}
+        self._fleet = Fleet({}, {}, {}, 0)
+        self._terms: dict[str, Terms] = {}
+        #: Called when this sidecar's own policy or principals have changed.
+        self.listeners: list[Callable[[], None]] = []
+        policy.listeners.append(self._changed)
+        directory.listeners.append(self._changed)
+
+    def over(self, tenant: str) -> Terms:
+        if tenant not in self._terms:
+            self._terms[tenant] = self._work_out(tenant)
+        return self._terms[tenant]
+
+    def learn(self, fleet: Fleet) -> None:
+        self._fleet, self._terms = fleet, {}
+
+    def note_removals(self, before: Mapping[str, set[str]]) -> None:
+        """Takes whoever was a reviewer here, and is one no longer, as removed now."""
+        for tenant, names in before.items():
+            for name in names - self.reviewers.get(tenant, set()):
+                self.removed_at.setdefault(tenant, {})[name] = self._now()
+        self._terms = {}
+
+    def _changed(self) -> None:
+        before, self.reviewers = self.reviewers, self.directory.reviewers()
+        self.note_removals(before)
+        for listener in self.listeners:
+            listener()
+
+    def _work_out(self, tenant: str) -> Terms:
+        fleet = self._fleet
+        # A file that cannot be loaded may have been meant to take an allow rule away.
+        policies = Policies(self.policy.current, fleet.policies.get(tenant, ()), may_allow=self.policy.problem is None)
+        named = [source[tenant] for source in (self.reviewers, fleet.reviewers) if tenant in source]
+        removed_at = {**fleet.removed_at.get(tenant, {}), **self.removed_at.get(tenant, {})}
+        reviewers = frozenset[str]().union(*named) if named else None
+        return Terms(policies, InForce(policies.name, reviewers, fleet.complete_at, removed_at))

@@ -1,0 +1,40 @@
+"""The policies that the sidecars on one store have for a tenant, taken together. The strictest holds."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar.core.commands import NO_POLICY, Verdict
+from sendlatch_sidecar.policy.rules import Policy
+from sendlatch_sidecar.screening.reading import Reading
+
+
+class Policies:
+    def __init__(self, own: Policy, others: Sequence[Policy] = (), may_allow: bool = True) -> None:
+        self._all, self._may_allow = [own, *others], may_allow
+        digests = sorted({policy.digest or NO_POLICY for policy in self._all})
+        #: The same at every sidecar that has these policies in force.
+        self.name = digests[0] if len(digests) == 1 else hashlib.sha256(" ".join(digests).encode()).hexdigest()
+        self.reads_flags = any(policy.reads_flags for policy in self._all)
+
+    def verdict(self, action: EmailAction, flags: Iterable[str], reading: Reading | None = None) -> Verdict:
+        kinds = list(flags)
+        verdicts = [policy.verdict(action, kinds, reading) for policy in self._all]
+        for verdict in verdicts:
+            if verdict.denied_by:
+                return verdict._replace(judged_by=self.name)
+        own = verdicts[0]
+        allowed_by: tuple[tuple[str, int], ...] = ()
+        if self._may_allow and all(verdict.allowed_by for verdict in verdicts):
+            cap = min(sum(budget for _, budget in verdict.allowed_by) for verdict in verdicts)
+            allowed_by = tuple((rule, min(budget, cap)) for rule, budget in own.allowed_by)
+        strictest = max(verdicts, key=lambda verdict: (verdict.quorum, bool(verdict.reviewed_by)))
+        return Verdict(
+            own.policy,
+            allowed_by=allowed_by,
+            reviewed_by=strictest.reviewed_by,
+            quorum=strictest.quorum,
+            lifetime=min((verdict.lifetime for verdict in verdicts if verdict.lifetime), default=0),
+            undo=max(verdict.undo for verdict in verdicts),
+            judged_by=self.name,
+        )

@@ -1,0 +1,29 @@
+"""What can be wrong with a sidecar, as its health check, metrics and page name it. Its log has the details."""
+
+from enum import StrEnum
+
+
+class Fault(StrEnum):
+    STORE = "store"
+    CONFIGURATION = "configuration"
+    POLICY = "policy"
+    FLEET = "fleet"
+    WORKER = "worker"
+
+    @property
+    def check(self) -> str:
+        """Its service name in gRPC's standard health check."""
+        return f"sendlatch.{self}"
+
+    @property
+    def words(self) -> str:
+        return _WORDS[self]
+
+
+_WORDS = {
+    Fault.STORE: "The store is failing, so nothing can be decided or sent.",
+    Fault.CONFIGURATION: "The configuration file cannot be loaded. Tokens that were taken out of it have stopped.",
+    Fault.POLICY: "The policy file cannot be loaded. The last good one holds, but no rule allows an email unreviewed.",
+    Fault.FLEET: "Sidecars on this store have different policies for one tenant. The strictest of them holds.",
+    Fault.WORKER: "Background work, such as sending mail, keeps failing.",
+}

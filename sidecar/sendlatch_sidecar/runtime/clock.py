@@ -1,0 +1,56 @@
+"""Watches the store's clock against this machine's monotonic one, to tell a jump from the end of one."""
+
+import threading
+import time
+
+from sendlatch_sidecar.core.spans import MINUTE, SECOND
+from sendlatch_sidecar.core.unit import Clock, plausible
+
+# A reading may be this late, and a clock that is put right may land this far from where it was.
+_TOLERANCE = 4 * SECOND
+_STEADY_AFTER = 30 * SECOND
+_MAX_JUMPS = 8
+
+
+class ClockWatch:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        #: The store's time less the monotonic time, which a clock that runs evenly keeps the same.
+        self._offset: int | None = None
+        self._since = 0
+        self._before_jumps: list[int] = []
+        self.state = Clock()
+
+    def observe(self, now: int) -> Clock:
+        """Takes a reading of the store's clock that has just been made."""
+        with self._lock:
+            if plausible(now):
+                ticks = _ticks()
+                if self._offset is None or abs(now - ticks - self._offset) > _TOLERANCE:
+                    self._since, self.state = ticks, self._after_step(now - ticks)
+                elif ticks - self._since >= _STEADY_AFTER and not self.state.steady:
+                    self.state = self.state._replace(suspect=False, steady=True)
+                self._offset = now - ticks
+            return self.state
+
+    def estimate(self) -> int:
+        """The store's time, without asking it."""
+        return _ticks() + (self._offset or 0)
+
+    def _after_step(self, offset: int) -> Clock:
+        if self._offset is None:
+            return Clock()
+        if offset > self._offset:
+            if offset - self._offset >= MINUTE and not self.state.suspect:
+                self._before_jumps = [*self._before_jumps, self._offset][-_MAX_JUMPS:]
+            return Clock()
+        for index, before in enumerate(self._before_jumps):
+            if abs(offset - before) <= _TOLERANCE:
+                furthest = max([self._offset, *self._before_jumps[index:]])
+                del self._before_jumps[index:]
+                return Clock(jump=furthest - offset)
+        return Clock(suspect=True)
+
+
+def _ticks() -> int:
+    return time.monotonic_ns() // 1000

@@ -1,0 +1,107 @@
+"""Nothing stays stuck after the store's clock has been ahead, and no approval is lengthened by it."""
+
+import time
+from contextlib import closing
+
+import pytest
+
+from sendlatch import State
+from sendlatch.errors import LimitExceeded
+from sendlatch.v1 import gate_pb2 as pb
+from sendlatch_sidecar.config.schema import Config
+from sendlatch_sidecar.core.spans import DAY, HOUR, SECOND
+from sendlatch_sidecar.core.terms import Limits
+from sendlatch_sidecar.core.unit import Clock
+from sendlatch_sidecar.runtime import clock
+from sendlatch_sidecar.runtime.shared import SharedState
+from sendlatch_sidecar.store import open_store, sqlite
+from sendlatch_sidecar.workers.maintenance import Maintenance
+from tests.support import approved, denial, email, events, eventually, state
+from tests.support import clock as clocks
+from tests.support.clock import ClockedGate
+from tests.support.inprocess import asynchronous, bare_gate
+from tests.support.policy import rule
+from tests.support.rules import Rules
+
+JUMP = 30 * DAY
+
+
+def test_all_that_was_done_during_a_jump_carries_on_after_it():
+    with ClockedGate(policy=rule("quick", 'subject == "Quick"', "allow", budget=1, undo="10s")) as gate:
+        gate.clock.skew = JUMP
+        waiting, ready, late, out, rejected = (gate.agent.request(email()) for _ in range(5))
+        for grant in (ready, late, out):
+            gate.reviewer.approve(grant.id, grant.fingerprint)
+        gate.adapter.consume(out.id, out.action)
+        gate.reviewer.reject(rejected.id)
+        allowed = gate.agent.request(email(subject="Quick"))
+        gate.clock.skew = 0
+
+        assert gate.reviewer.approve(waiting.id, waiting.fingerprint).state is State.APPROVED
+        for grant in (waiting, ready):
+            gate.adapter.consume(grant.id, grant.action)
+        assert denial(gate.adapter, allowed) == "TOO_EARLY"
+        assert gate.agent.request(rejected.action).duplicate
+        assert gate.agent.request(email(subject="Quick")).state is State.PENDING  # It was spent within the hour.
+        eventually(lambda: all(events(gate.reviewer, grant.id)[-1]["kind"] == "retimed" for grant in (late, out)))
+
+        gate.clock.advance(3700)
+        assert (state(gate, late), state(gate, out)) == ("EXPIRED", "UNCERTAIN")
+        assert not gate.agent.request(rejected.action).duplicate
+        assert gate.agent.request(email(subject="Quick")).state is State.APPROVED
+
+
+def test_a_clock_that_goes_back_is_not_believed_at_once_and_then_approvals_are_asked_for_again(monkeypatch):
+    with ClockedGate() as gate:
+        grant = approved(gate)
+        gate.clock.skew = -HOUR
+        assert denial(gate.adapter, grant) == "CLOCK"
+        monkeypatch.setattr(clock, "_STEADY_AFTER", 0)
+        eventually(lambda: state(gate, grant) == "PENDING")
+        gate.reviewer.approve(grant.id, grant.fingerprint)
+        gate.adapter.consume(grant.id, grant.action)
+
+
+def test_after_a_restart_a_draft_from_the_jump_can_be_approved_at_once():
+    rules = Rules()
+    rules.skew = JUMP
+    waiting, ready = rules.request(), rules.approve(rules.request())
+    rules.skew, rules.clock = 0, Clock()
+    assert rules.approve(waiting).expires_at == rules.now + rules.times.approval
+    assert rules.denial(ready) == "CLOCK"
+    rules.clock = Clock(steady=True)
+    assert rules.denial(ready) == "PENDING"
+
+
+def test_bytes_stored_during_a_jump_count_for_one_hour():
+    rules = Rules(Limits(stored_bytes_per_hour=3000))
+    rules.skew = JUMP
+    rules.request()
+    rules.skew = 0
+    with pytest.raises(LimitExceeded, match="stored_bytes_per_hour"):
+        rules.request()
+    rules.advance(3700)
+    assert rules.request().state == "PENDING"
+
+
+def test_a_lock_taken_during_a_jump_is_taken_over(tmp_path, monkeypatch):
+    with closing(open_store(f"sqlite:{tmp_path}/store.db")) as store:
+        with monkeypatch.context() as ahead:
+            ahead.setattr(sqlite.SqliteConnection, "now", lambda _: time.time_ns() // 1000 + JUMP)
+            assert store.lease("expiry", "one", 3 * SECOND)
+        assert store.lease("expiry", "other", 3 * SECOND)
+        assert not store.lease("expiry", "one", 3 * SECOND)
+
+
+@asynchronous
+async def test_retention_believes_a_jump_only_at_its_second_pass(tmp_path):
+    async with bare_gate(tmp_path, clocks.Clock) as bare:
+        grant = (await bare.gate.request(bare.agent, pb.RequestRequest(action=email()))).grant
+        await bare.gate.reject(bare.reviewer, pb.RejectRequest(grant_id=grant.id))
+        maintenance = Maintenance(Config(retention="7d"), bare.engine, SharedState(bare.engine), None)
+        purged = []
+        for skew in (0, JUMP, JUMP):
+            bare.engine.store.skew = skew
+            await maintenance._purge()
+            purged.append((await bare.gate.get(bare.agent, pb.GetRequest(grant_id=grant.id))).grant.purged)
+        assert purged == [False, False, True]

@@ -1,0 +1,167 @@
+"""A tighter policy, or a reviewer's removal, reaches the grants that are already waiting or approved."""
+
+import base64
+import json
+import signal
+from datetime import timedelta
+
+import pytest
+
+from sendlatch import Denied, State
+from sendlatch.errors import Stale
+from sendlatch.testing import LocalGate
+from sendlatch.v1 import gate_pb2 as pb
+from sendlatch.v1.audit_pb2 import GetReceiptRequest
+from sendlatch_sidecar.workers.reassessment import Reassessment
+from tests.support import approved, cli, denial, email, events, eventually, state
+from tests.support.clock import ClockedGate
+from tests.support.policy import rule, set_policy
+
+TWO = rule("two", "true", "review", quorum=2)
+ALLOW = rule("all", "true", "allow")
+DENY = rule("late", 'subject == "Secret"', "deny", reason="Not this week.")
+
+
+@pytest.fixture
+def unswept(monkeypatch):
+    """A gate whose background sweep does nothing, so that Approve and Consume must find out for themselves."""
+
+    async def idle(_):
+        pass
+
+    monkeypatch.setattr(Reassessment, "run", idle)
+    with ClockedGate(policy=ALLOW.replace("true", 'subject == "Allowed"')) as gate:
+        gate.second = gate.client(cli("token", "add", "second", "--role", "reviewer", "--config", gate.config).strip())
+        yield gate
+
+
+def test_approve_and_consume_apply_a_raised_quorum(unswept):
+    gate = unswept
+    waiting, ready, by_fingerprint = gate.agent.request(email()), approved(gate), approved(gate)
+    allowed, whole = gate.agent.request(email(subject="Allowed")), gate.agent.request(email())
+    set_policy(gate, TWO)
+    once = gate.reviewer.approve(waiting.id, waiting.fingerprint)
+    assert (once.state, once.quorum) == (State.PENDING, 2)
+    assert gate.reviewer.approve_action(whole.action).state is State.PENDING
+    assert denial(gate.adapter, ready, ready.action) == denial(gate.adapter, by_fingerprint) == "PENDING"
+    assert denial(gate.adapter, allowed) == "PENDING"
+    set_policy(gate, "rules = []")  # A laxer policy gives nothing back.
+    assert denial(gate.adapter, ready) == "PENDING"
+    assert gate.second.approve(ready.id, ready.fingerprint).state is State.APPROVED
+    assert gate.adapter.consume(ready.id, ready.action).grant_id == ready.id
+
+
+def test_consume_applies_a_longer_undo_and_a_shorter_lifetime(unswept):
+    grant, late = approved(unswept), approved(unswept)
+    set_policy(unswept, rule("slow", "true", "review", undo="30s", lifetime="1m"))
+    assert denial(unswept.adapter, grant) == "TOO_EARLY"
+    now = unswept.reviewer.get(grant.id)
+    assert now.expire_time - now.not_before == timedelta(minutes=1)
+    unswept.clock.advance(30)
+    unswept.adapter.consume(grant.id, grant.action)
+    unswept.clock.advance(60)
+    assert denial(unswept.adapter, late) == "EXPIRED"
+
+
+def test_a_later_deny_ends_the_grant_at_approve_or_consume_for_good(unswept):
+    gate = unswept
+    ready, waiting, other = (
+        approved(gate, email(subject="Secret")),
+        gate.agent.request(email(subject="Secret")),
+        approved(gate),
+    )
+    set_policy(gate, DENY)
+    with pytest.raises(Denied, match=r"POLICY.*Not this week"):
+        gate.adapter.consume(ready.id, ready.action)
+    with pytest.raises(Stale, match=r"REJECTED.*Not this week"):
+        gate.reviewer.approve(waiting.id, waiting.fingerprint)
+    gate.adapter.consume(other.id, other.action)
+    set_policy(gate, "rules = []")
+    assert (denial(gate.adapter, ready), state(gate, ready), state(gate, waiting)) == ("POLICY", "REJECTED", "REJECTED")
+
+
+def test_a_removed_reviewers_vote_is_not_counted(unswept):
+    gate = unswept
+    set_policy(gate, TWO)
+    waiting, ready = approved(gate), approved(gate)
+    gate.second.approve(ready.id, ready.fingerprint)
+    cli("token", "remove", "reviewer", "--config", gate.config)
+    gate.clock.advance(1)
+    third = gate.client(cli("token", "add", "third", "--role", "reviewer", "--config", gate.config).strip())
+    after = third.approve(waiting.id, waiting.fingerprint)
+    assert (after.state, after.approvals) == (State.PENDING, ("third",))
+    assert denial(gate.adapter, ready) == "PENDING"
+    third.approve(ready.id, ready.fingerprint)
+    receipt = third.call(GetReceiptRequest(grant_id=ready.id)).receipt.split(".")[1]
+    assert [one["by"] for one in json.loads(base64.urlsafe_b64decode(receipt + "=="))["approvals"]] == [
+        "second",
+        "third",
+    ]
+
+
+def test_what_people_see_follows_with_nobody_asking():
+    with LocalGate() as gate:
+        stopped, ready, waiting = approved(gate, email(subject="Secret")), approved(gate), gate.agent.request(email())
+        (gate.folder / "policy.toml").write_text(DENY + TWO)
+        eventually(lambda: gate.reviewer.get(waiting.id).quorum == 2)
+        assert state(gate, ready) == "PENDING"
+        ended = gate.agent.get(stopped.id)
+        assert (ended.state, ended.rule) == (State.REJECTED, "late") and "Not this week." in ended.reason
+        assert events(gate.reviewer, stopped.id)[-1]["rule"] == "late"
+        assert "A new rule rejected it" in cli("audit", "list", "--grant", stopped.id, gate=gate)
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_reviewer_deleted_while_the_sidecar_is_down_no_longer_counts(how):
+    with LocalGate() as gate:
+        grant = approved(gate)
+        gate.stop(how)
+        gate.config.write_text(gate.config.read_text().rpartition("[[principals]]")[0])
+        gate.start()
+        assert denial(gate.adapter, grant) == "PENDING"
+
+
+def test_a_policy_that_cannot_be_loaded_allows_nothing_and_says_so():
+    with LocalGate(policy=ALLOW) as gate:
+        (gate.folder / "policy.toml").write_text("[[rules]]\nnmae = 1")
+        eventually(lambda: "policy not reloaded" in gate.log)
+        assert gate.agent.request(email()).state is State.PENDING
+        assert "policy file cannot be loaded" in cli("health", gate=gate, status=1)
+        assert "SERVING" in cli("health", "--ready", gate=gate)
+        (gate.folder / "policy.toml").write_text(ALLOW)
+        eventually(lambda: "policy reloaded" in gate.log)
+        assert gate.agent.request(email()).state is State.APPROVED
+        assert cli("health", gate=gate) == "SERVING\n"
+
+
+def test_of_two_sidecars_the_stricter_policy_holds_at_both_while_it_runs(store_url):
+    with LocalGate(store=store_url, policy=ALLOW) as lax:
+        early = lax.agent.request(email(subject="Secret"))
+        with LocalGate(store=store_url, policy=DENY + TWO):
+            assert denial(lax.adapter, early) == "POLICY"
+            assert lax.agent.request(email(subject="Secret")).state is State.REJECTED
+            assert (approved(lax).quorum, denial(lax.adapter, approved(lax))) == (2, "PENDING")
+            assert "different policies" in cli("health", gate=lax, status=1)
+        eventually(lambda: lax.agent.request(email()).state is State.APPROVED)
+
+
+def test_a_sidecar_that_crashed_does_not_meet_its_own_old_policy():
+    with LocalGate(policy=DENY) as gate:
+        gate.stop(signal.SIGKILL)
+        (gate.folder / "policy.toml").write_text(ALLOW)
+        gate.start()
+        assert gate.agent.request(email(subject="Secret")).state is State.APPROVED
+
+
+def test_a_reviewer_of_another_sidecar_counts_and_another_tenants_policy_does_not(tmp_path):
+    store = f"sqlite:{tmp_path}/store.db"
+    far = LocalGate(store=store, policy=DENY)
+    far.config.write_text(far.config.read_text().replace('tenants = ["default"]', 'tenants = ["far"]'))
+    with far, LocalGate(store=store) as one, LocalGate(store=store) as central:
+        grant = one.agent.request(email(subject="Secret"))
+        shown = {"grant_id": grant.id, "fingerprint": grant.fingerprint}
+        central.client(central.add_token("elsewhere", "reviewer")).call(pb.ApproveRequest(shown=shown))
+        assert (
+            one.agent.wait(one.agent.request(email()).id, 1.5).state is State.PENDING
+        )  # Past the time to learn of it.
+        assert one.adapter.consume(grant.id, grant.action).grant_id == grant.id

@@ -1,0 +1,79 @@
+"""A restore loses requests, which agents then repeat. None may be sent again unless a person takes that risk."""
+
+import shutil
+
+import pytest
+
+from sendlatch import State
+from sendlatch.errors import Stale
+from sendlatch.testing import LocalGate
+from sendlatch.v1 import gate_pb2 as pb
+from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core.principal import SYSTEM
+from tests.support import approved, cli, email, events
+from tests.support.policy import rule
+from tests.support.rules import TENANT, Rules
+
+
+def restore(gate, copy):
+    gate.stop()
+    for file in gate.folder.glob("sendlatch.db*"):
+        file.unlink()
+    shutil.copy(copy, gate.folder / "sendlatch.db")
+    gate.start()
+
+
+def test_a_repeated_request_is_not_allowed_again_until_the_operator_says_so(smtp, tmp_path):
+    with LocalGate(mail=smtp.url, policy=rule("all", "true", "allow")) as gate:
+        cli("store", "backup", tmp_path / "copy.db", "--config", gate.config)  # Of a store that has no tenant yet.
+        action = email()
+        assert gate.agent.wait(gate.agent.request(action, key="k", send=True).id, 20).state is State.SENT
+        restore(gate, tmp_path / "copy.db")
+
+        again = gate.agent.request(action, key="k", send=True)
+        whole = gate.reviewer.approve_action(email(actor="agent"), send=True)
+        assert [(grant.state, grant.possibly_sent) for grant in (again, whole)] == [(State.PENDING, True)] * 2
+        assert "restored" in again.reason and len(smtp.received) == 1
+
+        assert "new again" in cli("store", "end-recovery", "--config", gate.config)
+        assert "nothing changed" in cli("store", "end-recovery", "--config", gate.config)
+        assert [event["kind"] for event in events(gate.reviewer)].count("trusted") == 1
+        gate.stop()
+        gate.start()
+        fresh = gate.agent.request(email())
+        assert (fresh.state, fresh.possibly_sent) == (State.APPROVED, False)
+        assert gate.agent.request(action, key="k", send=True).possibly_sent
+
+
+def test_repeats_are_expected_for_as_long_as_a_request_waits():
+    rules, allowed = Rules(), c.Verdict(allowed_by=(("all", 9),))
+    rules.run(c.MarkRestored(SYSTEM, TENANT, ""))
+    rules.advance(72 * 3600 - 1)
+    assert rules.request(verdict=allowed).state == "PENDING"
+    rules.advance(1)
+    assert rules.request(verdict=allowed).state == "APPROVED"
+
+
+def test_an_approval_from_before_the_warning_is_stale_by_every_way_in(tmp_path):
+    with LocalGate() as gate:
+        grants = [approved(gate) for _ in range(3)]
+        cli("store", "backup", tmp_path / "copy.db", "--config", gate.config)
+        restore(gate, tmp_path / "copy.db")
+        by_wire, by_client, by_command = grants
+
+        shown = {"grant_id": by_wire.id, "fingerprint": by_wire.fingerprint}
+        for form in ({"shown": shown}, {"edit": shown | {"action": email()}}):
+            with pytest.raises(Stale, match="may have been sent"):
+                gate.reviewer.call(pb.ApproveRequest(**form))
+        assert gate.reviewer.call(pb.ApproveRequest(shown=shown | {"possibly_sent": True})).grant.approvals
+
+        with pytest.raises(Stale, match="may have been sent"):
+            gate.reviewer.approve(by_client.id, by_client.fingerprint)
+        assert gate.reviewer.get(by_client.id).possibly_sent
+        with pytest.raises(Stale):
+            gate.reviewer.approve(by_client.id, by_client.fingerprint, possibly_sent=False)
+        assert gate.reviewer.approve(by_client.id, by_client.fingerprint).state is State.APPROVED
+
+        command = ("approve", by_command.id, "--fingerprint", by_command.fingerprint)
+        assert "add --possibly-sent" in cli(*command, gate=gate, status=1)
+        assert "APPROVED" in cli(*command, "--possibly-sent", gate=gate)
