@@ -10,7 +10,7 @@ from sendlatch_sidecar.core.principal import SYSTEM
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import APPROVED, CONSUMED, PENDING
 from sendlatch_sidecar.gate.authority import Authority, Terms
-from sendlatch_sidecar.logs import log
+from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.store.interface import Query
 from sendlatch_sidecar.store.paging import Pages
@@ -50,8 +50,8 @@ class Reassessment:
                     tick.verdict = terms.judge(self._store, record)
                 except Unavailable:
                     raise
-                except SendlatchError as error:  # Its email is damaged, so it cannot be sent either.
-                    log.error("grant not reassessed", grant=record.id, problem=str(error))
+                except Exception as error:  # Its email is damaged, so it cannot be sent either.
+                    log.error("grant not reassessed", grant=record.id, problem=str(failure_of(error)))
             # A waiting draft is left for its reviewer to touch. If the clock is the one that is behind, it is right.
             mistimed = record.state != PENDING and is_from_the_future(record, now)
             if tick.verdict or mistimed or not all(map(terms.in_force.counts, record.votes)):

@@ -55,7 +55,8 @@ def test_every_write_comes_from_the_committers_thread(tmp_path, smtp, monkeypatc
             assert signed_in.cookies
 
             smtp.replies["DATA"] = ["550 5.4.5 Daily user sending limit exceeded"]
-            paused = approved(gate, send=True)
+            paused = gate.agent.request(email(), send=True)
+        gate.reviewer.approve(paused.id, paused.fingerprint, possibly_sent=True)
             eventually(lambda: store.note("paused:default"))
             gate.reviewer.revoke(paused.id)
 
