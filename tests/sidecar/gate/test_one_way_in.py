@@ -14,7 +14,7 @@ from sendlatch_sidecar.runtime.clock import ClockWatch
 from sendlatch_sidecar.runtime.transaction import transact
 from sendlatch_sidecar.store import open_store
 from sendlatch_sidecar.store.interface import RESTORED
-from tests.support import approved, email, events, eventually, state
+from tests.support import email, events, eventually, state
 from tests.support.clock import ClockedGate
 from tests.support.inprocess import record_transactions
 from tests.support.rules import AGENT, TENANT, draft
@@ -56,7 +56,7 @@ def test_every_write_comes_from_the_committers_thread(tmp_path, smtp, monkeypatc
 
             smtp.replies["DATA"] = ["550 5.4.5 Daily user sending limit exceeded"]
             paused = gate.agent.request(email(), send=True)
-        gate.reviewer.approve(paused.id, paused.fingerprint, possibly_sent=True)
+            gate.reviewer.approve(paused.id, paused.fingerprint, possibly_sent=True)
             eventually(lambda: store.note("paused:default"))
             gate.reviewer.revoke(paused.id)
 
