@@ -50,16 +50,20 @@ def request(
     note: str = "",
     send: bool = False,
     merge: bool = False,
+    review: bool = False,
+    retry: bool = False,
 ) -> Steps[Grant]:
     """Asks for an email to be approved. With `send`, the sidecar's mailer sends it on approval.
 
     Asking again returns the same grant, marked `duplicate`. With a `key`, any later request with that key
     is a duplicate. Without one, a request for the same email is, while its grant is live and for an hour
     after. `merge` also looks for the same email when the key is new. `note` is shown to the reviewer.
+
+    `review` asks again: a new grant goes to a person whatever the allow rules say, and a key with `merge` finds
+    only a live one. With `retry`, a key with `merge` passes over a grant that failed or was revoked certainly unsent.
     """
-    message = _build(
-        pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, send=send, merge=merge
-    )
+    options = {"send": send, "merge": merge, "review": review, "retry": retry}
+    message = _build(pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, **options)
     return _with_action((yield from session.call(message, pb.RequestResponse)), message.action)
 
 

@@ -194,6 +194,8 @@ class RequestRequest(google.protobuf.message.Message):
     NOTE_FIELD_NUMBER: builtins.int
     SEND_FIELD_NUMBER: builtins.int
     MERGE_FIELD_NUMBER: builtins.int
+    REVIEW_FIELD_NUMBER: builtins.int
+    RETRY_FIELD_NUMBER: builtins.int
     key: builtins.str
     """The same key from the same actor returns the same grant for good. Without a
     key, the same email returns the grant that is live or ended within the hour.
@@ -205,6 +207,12 @@ class RequestRequest(google.protobuf.message.Message):
     """Have the sidecar's mailer send it on approval."""
     merge: builtins.bool
     """With a new key, still return the grant that a request without a key would."""
+    review: builtins.bool
+    """Ask again: a new grant goes to a person whatever the allow rules say, with the
+    flag "asked_again". With a key, `merge` then returns only a live grant.
+    """
+    retry: builtins.bool
+    """With a key, `merge` passes over a grant that failed or was revoked certainly unsent."""
     @property
     def action(self) -> sendlatch.v1.action_pb2.EmailAction:
         """The email."""
@@ -217,9 +225,11 @@ class RequestRequest(google.protobuf.message.Message):
         note: builtins.str = ...,
         send: builtins.bool = ...,
         merge: builtins.bool = ...,
+        review: builtins.bool = ...,
+        retry: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["action", b"action"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "key", b"key", "merge", b"merge", "note", b"note", "send", b"send"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "key", b"key", "merge", b"merge", "note", b"note", "retry", b"retry", "review", b"review", "send", b"send"]) -> None: ...
 
 global___RequestRequest = RequestRequest
 

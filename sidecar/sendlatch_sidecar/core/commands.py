@@ -74,6 +74,9 @@ class Draft:
     new_bytes: int
     key: str = ""
     merge: bool = False
+    #: With a key, `merge` passes over every grant that has ended; or over those that failed or were revoked unsent.
+    review: bool = False
+    retry: bool = False
     #: For the audit event: the tool's name and version, if it has either.
     tool: tuple[str, str] | None = None
 

@@ -147,6 +147,8 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
         for same_id in unit.facts.duplicates(new.fingerprint):
             same = _find(unit, same_id)
             last = _last_edit(unit, same)
+            if key and _passes_over(draft, last):
+                continue
             # An edit must not become a second copy, and must not be lost to a grant that will never send it.
             if unit.now < duplicate_until(last) and (not replacing or (may_arrive(same) and same is last)):
                 record = same
@@ -164,6 +166,13 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
             _charge(unit, new.actor, 1024)
         unit.changes.entries[key] = record.id.encode()
     return Settled(record, duplicate)
+
+
+def _passes_over(draft: Draft, earlier: Record) -> bool:
+    """Only for a draft with a key, which is what makes a repeat of this request find the grant that it makes."""
+    if draft.review:
+        return earlier.state in ENDED
+    return draft.retry and earlier.state in (FAILED, REVOKED) and not possibly_sent(earlier)
 
 
 def key_entry(actor: str, key: str) -> str:

@@ -36,6 +36,8 @@ def prepare(request: RequestRequest, config: Config, policy: Policies, store: St
     screened = screen(action, config.limits, tenant.own_domains, partial(store.entries, action.tenant))
     if request.send:
         _need_mailer(tenant, action)
+    if request.review:
+        screened = screened._replace(flags=flags.as_asked_again(screened.flags))
 
     record = _record(request, screened)
     pieces, blobs = content.split(screened.chunks)
@@ -47,6 +49,8 @@ def prepare(request: RequestRequest, config: Config, policy: Policies, store: St
     copy_flags = flags.as_copy(screened.flags)
     if policy.reads_flags:
         copy_verdict = policy.verdict(action, (flag.kind for flag in copy_flags), screened.reading)
+    if request.review:
+        verdict, copy_verdict = verdict._replace(allowed_by=()), copy_verdict._replace(allowed_by=())
     return Draft(
         record=record,
         verdict=verdict,
@@ -60,6 +64,8 @@ def prepare(request: RequestRequest, config: Config, policy: Policies, store: St
         new_bytes=_OVERHEAD + len(stored) + searchable + record.ByteSize() + sum(len(blobs[name]) for name in missing),
         key=request.key,
         merge=request.merge,
+        review=request.review,
+        retry=request.retry,
         tool=(action.tool.name, action.tool.version) if action.tool.name or action.tool.version else None,
     )
 

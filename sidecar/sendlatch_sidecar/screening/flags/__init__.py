@@ -12,7 +12,7 @@ from sendlatch_sidecar.screening.reading import Reading
 KINDS = {"lookalike_domain", "mixed_script", "posing_name", "misleading_link", "active_content", "executable"}
 KINDS |= {"inline_text", "invisible_characters", "hidden_text", "bodies_differ", "template", "sent_before"}
 KINDS |= {"unchecked", "bcc", "reply_to", "external", "new_recipient", "remote_images", "dotless_domain"}
-KINDS |= {"preview_line", "invitee"}
+KINDS |= {"preview_line", "invitee", "asked_again"}
 
 
 def flags(
@@ -32,6 +32,11 @@ def flags(
     if history.has("email", message_digest):
         found.append(Flag(kind="sent_before", level=CHECK, detail="This same email has been sent before."))
     return sorted(found, key=lambda flag: -flag.level)
+
+
+def as_asked_again(found: list[Flag]) -> list[Flag]:
+    detail = "The agent is asking again for an email that it says was sent or rejected. No rule may allow it."
+    return sorted([Flag(kind="asked_again", level=CHECK, detail=detail), *found], key=lambda flag: -flag.level)
 
 
 def as_copy(found: list[Flag]) -> list[Flag]:

@@ -284,7 +284,12 @@ type RequestRequest struct {
 	// Have the sidecar's mailer send it on approval.
 	Send bool `protobuf:"varint,4,opt,name=send,proto3" json:"send,omitempty"`
 	// With a new key, still return the grant that a request without a key would.
-	Merge         bool `protobuf:"varint,5,opt,name=merge,proto3" json:"merge,omitempty"`
+	Merge bool `protobuf:"varint,5,opt,name=merge,proto3" json:"merge,omitempty"`
+	// Ask again: a new grant goes to a person whatever the allow rules say, with the
+	// flag "asked_again". With a key, `merge` then returns only a live grant.
+	Review bool `protobuf:"varint,6,opt,name=review,proto3" json:"review,omitempty"`
+	// With a key, `merge` passes over a grant that failed or was revoked certainly unsent.
+	Retry         bool `protobuf:"varint,7,opt,name=retry,proto3" json:"retry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -350,6 +355,20 @@ func (x *RequestRequest) GetSend() bool {
 func (x *RequestRequest) GetMerge() bool {
 	if x != nil {
 		return x.Merge
+	}
+	return false
+}
+
+func (x *RequestRequest) GetReview() bool {
+	if x != nil {
+		return x.Review
+	}
+	return false
+}
+
+func (x *RequestRequest) GetRetry() bool {
+	if x != nil {
+		return x.Retry
 	}
 	return false
 }
@@ -2690,13 +2709,15 @@ var File_sendlatch_v1_gate_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\n" +
-	"\x17sendlatch/v1/gate.proto\x12\fsendlatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19sendlatch/v1/action.proto\x1a\x18sendlatch/v1/grant.proto\"\x93\x01\n" +
+	"\x17sendlatch/v1/gate.proto\x12\fsendlatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19sendlatch/v1/action.proto\x1a\x18sendlatch/v1/grant.proto\"\xc1\x01\n" +
 	"\x0eRequestRequest\x121\n" +
 	"\x06action\x18\x01 \x01(\v2\x19.sendlatch.v1.EmailActionR\x06action\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x12\n" +
 	"\x04note\x18\x03 \x01(\tR\x04note\x12\x12\n" +
 	"\x04send\x18\x04 \x01(\bR\x04send\x12\x14\n" +
-	"\x05merge\x18\x05 \x01(\bR\x05merge\"Z\n" +
+	"\x05merge\x18\x05 \x01(\bR\x05merge\x12\x16\n" +
+	"\x06review\x18\x06 \x01(\bR\x06review\x12\x14\n" +
+	"\x05retry\x18\a \x01(\bR\x05retry\"Z\n" +
 	"\x0fRequestResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\x12\x1c\n" +
 	"\tduplicate\x18\x02 \x01(\bR\tduplicate\"\xf9\x03\n" +
