@@ -1,7 +1,6 @@
 """The tool as an MCP server. It can ask, check and withdraw. It cannot approve, and it elicits nothing."""
 
 import asyncio
-import os
 from typing import Any
 
 from sendlatch.errors import missing_extra
@@ -23,7 +22,6 @@ _BY_ID = {
 
 def email_server(email: EmailTool, wait: float) -> Server[Any]:
     """`wait` is how many seconds a call waits for a reviewer before it answers "waiting"."""
-    run = os.urandom(16).hex()  # Request ids start again with each connection.
     tools = [
         types.Tool(name=NAME, description=email.description, input_schema=email.schema),
         types.Tool(
@@ -37,9 +35,10 @@ def email_server(email: EmailTool, wait: float) -> Server[Any]:
         ),
     ]
 
-    def answer(name: str, call_id: str, arguments: dict[str, Any]) -> Answer:
+    def answer(name: str, arguments: dict[str, Any]) -> Answer:
         if name == NAME:
-            return email.send(call_id, arguments, wait)
+            # MCP has no reruns, and a request's id may be used again as soon as it is answered.
+            return email.send("", arguments, wait)
         if name == "check_email":
             return email.check(str(arguments.get("id", "")), wait)
         if name == "withdraw_email":
@@ -49,8 +48,8 @@ def email_server(email: EmailTool, wait: float) -> Server[Any]:
     async def list_tools(*_: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=tools)
 
-    async def call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
-        said = await asyncio.to_thread(answer, call.name, f"{run} {context.request_id}", call.arguments or {})
+    async def call_tool(_: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
+        said = await asyncio.to_thread(answer, call.name, call.arguments or {})
         return types.CallToolResult(content=[types.TextContent(type="text", text=said.text)], is_error=not said.grant)
 
     return Server("sendlatch", on_list_tools=list_tools, on_call_tool=call_tool)

@@ -1,8 +1,11 @@
 """What the send_email tool does, and what it tells the model, in every framework."""
 
 import hashlib
+import json
 import os
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,19 +23,42 @@ NAME = "send_email"
 _VERSION = "1"
 _MAX_FILE_BYTES = 40 * 2**20
 _MAX_QUOTED_CHARACTERS = 2000
+_MAX_CLOCK_SKEW = timedelta(minutes=5)
+_ENDED_UNSENT = (State.FAILED, State.REVOKED, State.EXPIRED)
+# Letters and symbols that are drawn as nothing.
+_BLANKS = "\u115f\u1160\u2800\u3164\uffa0\ufffc\U0001d159"
+# Where Unicode adds emoji and ideographs, which this Python may not know yet.
+_PICTURES = range(0x1F000, 0x40000)
 
 _STRINGS = {"type": "array", "items": {"type": "string"}}
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "to": _STRINGS | {"description": "Recipients, each as name@example.com or Name <name@example.com>."},
     "subject": {"type": "string", "description": "One line."},
-    "body": {"type": "string", "description": "The finished email in plain text, with no placeholders."},
+    "body": {"type": "string", "description": "The finished email in plain text, with no placeholders. Never blank."},
     "cc": _STRINGS | {"description": "Who gets a copy."},
     "bcc": _STRINGS | {"description": "Who gets a hidden copy."},
     "in_reply_to": {"type": "string", "description": "For a reply: the Message-ID of the email that it answers."},
     "references": _STRINGS | {"description": "For a reply: the References of the email that it answers."},
     "attachments": _STRINGS | {"description": "Names of files to attach."},
     "note": {"type": "string", "description": "Why you are sending it. Only the reviewer reads this."},
+    "ask_again": {
+        "type": "boolean",
+        "description": "Only to repeat on purpose an email that was SENT or REJECTED. A person always reviews it, "
+        "and is told that you asked again. Say why in note.",
+    },
 }
+
+
+class _NoSuchFile(Invalid):
+    pass
+
+
+class OldCall(NamedTuple):
+    """How to find a request that 0.1.0 filed, whose key held only a call id that others may have used."""
+
+    id: str
+    #: When this step began. A request made since is the step's own.
+    since: datetime | None = None
 
 
 class Answer(NamedTuple):
@@ -86,24 +112,41 @@ class EmailTool:
             "additionalProperties": False,
         }
 
-    def send(self, call_id: str, arguments: Mapping[str, Any], wait: float = 0) -> Answer:
-        """Safe to repeat, with the same call id or a new one. `wait` is how long to wait for a reviewer."""
+    def send(
+        self, call_id: str, arguments: Mapping[str, Any], wait: float = 0, *, step: str = "", old: OldCall | None = None
+    ) -> Answer:
+        """Safe to repeat. `wait` is how long to wait for a reviewer.
+
+        Call ids get reused, so an id alone does not show a rerun. `step` names this step of this run, and stays
+        the same only when it is rerun. Without one, a rerun has the same id and the same arguments.
+        """
 
         def ask() -> Answer:
-            key = self._key(call_id) if call_id else None
-            earlier = self._grant_with_key(key) if key else None
-            if earlier and earlier.state is State.EXPIRED:
-                return self._follow(earlier, 0)  # A rerun of the step is not the model asking again.
+            if not isinstance(arguments, Mapping):
+                raise Invalid("Give the arguments as one JSON object.")
+            given = {name: value for name, value in arguments.items() if value not in (None, "", [])}
+            note, again = given.pop("note", ""), given.pop("ask_again", False)
+            if not isinstance(again, bool):
+                raise Invalid("ask_again: give true or false.")
+            if not (step or call_id):
+                key = self._key(os.urandom(16).hex())
+            else:
+                key = self._key(json.dumps([step or [given, again], call_id], sort_keys=True, default=str))
+            earlier = self._grant_with_key(key) if step or call_id else None
+            if not earlier and not again and (call := old if step else old or OldCall(call_id)):
+                earlier = self._old_grant(call, given)
+            if earlier:
+                answer = self._rerun(earlier, given, wait)
+                if not step and not again and earlier.state in _ENDED_UNSENT and not earlier.possibly_sent:
+                    return answer._replace(text=f"{answer.text} This call repeats that one. To retry, set ask_again.")
+                return answer
+            action = self._action(given)
             try:
-                action = self._action(arguments)
-            except Invalid:
-                if earlier:  # Its attachment has gone since, which does not undo the request.
-                    return self._follow(earlier, wait)
-                raise
-            try:
-                grant = self.client.request(action, key, arguments.get("note") or "", send=True, merge=True)
+                grant = self.client.request(action, key, note, send=True, merge=True, review=again, retry=True)
             except Conflict as conflict:
-                return self._conflict(action, conflict)
+                if not self._differences(earlier := self.client.get(conflict.grant_id), given):
+                    raise
+                return self._rerun(earlier, given, wait)
             return self._follow(grant, wait)
 
         return _answer_errors(ask)
@@ -111,24 +154,67 @@ class EmailTool:
     def check(self, grant_id: str, wait: float = 0) -> Answer:
         return _answer_errors(lambda: self._follow(self.client.get(grant_id), wait))
 
-    def withdraw(self, grant_id: str) -> Answer:
+    def withdraw(self, grant_id: str, reason: str = "The agent withdrew it.") -> Answer:
         def revoke() -> Answer:
-            grant = self.client.revoke(grant_id, "The agent withdrew it.")
-            if grant.state is State.CONSUMED:
-                return Answer("TOO LATE, perhaps: it is being sent now. Check it shortly, and do not resend.", grant)
+            grant = self.client.revoke(grant_id, " ".join(reason.split())[:500])
             return Answer(_describe(grant), grant)
 
         return _answer_errors(revoke)
 
+    def check_old(self, call_id: str, wait: float = 0) -> Answer:
+        """`check`, for the request that 0.1.0 filed for a call."""
+        return _answer_errors(lambda: self._follow(self._get_by_key(self._key(call_id)), wait))
+
     def _key(self, call_id: str) -> str:
         return "call:" + hashlib.sha256(f"{self._base.task} {call_id}".encode()).hexdigest()
 
+    def _get_by_key(self, key: str) -> Grant:
+        return self.client.get(self.client.call(GetRequest(key=key, omit_action=True)).grant.id)
+
     def _grant_with_key(self, key: str) -> Grant | None:
-        """The grant that this tool call asked for on an earlier run, or the edit that replaced it."""
         try:
-            return self.client.wait(self.client.call(GetRequest(key=key, omit_action=True)).grant.id, 0)
+            grant = self._get_by_key(key)
         except NotFound:
             return None
+        grant.duplicate = True
+        return grant
+
+    def _old_grant(self, call: OldCall, given: Mapping[str, Any]) -> Grant | None:
+        grant = self._grant_with_key(self._key(call.id)) if call.id else None
+        if grant is None or (call.since and grant.create_time >= call.since):
+            return grant
+        if call.since and grant.create_time < call.since - _MAX_CLOCK_SKEW:
+            return None
+        return None if self._differences(grant, given) else grant
+
+    def _rerun(self, earlier: Grant, given: Mapping[str, Any], wait: float) -> Answer:
+        """A rerun is not the model asking again, so it files nothing, whatever became of the first."""
+        if difference := self._differences(earlier, given):
+            return Answer(
+                f"CHANGED: this version was not sent. {difference} "
+                f"As for the email that this call first asked for: {self._follow(earlier, 0).text}"
+            )
+        return self._follow(earlier, wait)
+
+    def _differences(self, earlier: Grant, given: Mapping[str, Any]) -> str | None:
+        """How these arguments differ from the email that a grant is for, in words for the model."""
+        try:
+            try:
+                action = self._action(given)
+            except _NoSuchFile:
+                # A file that has gone since does not undo the request.
+                action = self._action({name: value for name, value in given.items() if name != "attachments"})
+                names = [Path(str(name)).name for name in _listed(given["attachments"])]
+                if earlier.purged or names != [file.filename for file in earlier.action.attachments]:
+                    raise
+                action.attachments.extend(earlier.action.attachments)
+        except (Invalid, LimitExceeded) as error:
+            return f"It is invalid. {_problem(error)}"
+        action.tenant, action.actor = earlier.tenant, earlier.actor
+        if canonical.fingerprint(action) == earlier.fingerprint:
+            return None
+        fields = ["content"] if earlier.purged else canonical.changed_fields(earlier.action, action)
+        return f"It differs in {', '.join(map(_argument, fields))}."
 
     def _follow(self, asked: Grant, wait: float) -> Answer:
         grant = asked
@@ -138,32 +224,23 @@ class EmailTool:
             grant = self.client.wait(grant.id, self._delivery_wait)
         text = _describe(grant)
         if asked.duplicate and grant.state is State.SENT:
-            text += " It went once, and this call made no second copy."
+            text += " It went once, and this call made no second copy. To send another on purpose, set ask_again."
         if grant.id != asked.id:
             text += " A reviewer edited it, and their version replaced yours. Do not send your original."
             if not grant.purged and not asked.purged:
                 text += _edits(asked.action, grant.action)
         return Answer(text, grant)
 
-    def _conflict(self, action: EmailAction, conflict: Conflict) -> Answer:
-        earlier = self.client.get(conflict.grant_id)
-        action.tenant, action.actor = earlier.tenant, earlier.actor
-        fields = [] if earlier.purged else canonical.changed_fields(earlier.action, action)
-        if not fields:
-            raise conflict
-        return Answer(
-            f"CHANGED: this version was not sent. It differs in {', '.join(map(_argument, fields))} from the "
-            f"email that this call first asked for. As for that one: {self._follow(earlier, 0).text}"
-        )
-
     def _action(self, arguments: Mapping[str, Any]) -> EmailAction:
-        given = {name: value for name, value in arguments.items() if value not in (None, "", [])}
+        given = dict(arguments)
         if unknown := given.keys() - self.schema["properties"].keys():
             raise Invalid(f"{quoted(min(unknown))} is not an argument. Use {', '.join(self.schema['properties'])}.")
-        given.pop("note", None)
-        files = given.pop("attachments", [])
-        files = map(self._file, files if isinstance(files, list) else [files])
-        action = compose(text=given.pop("body", ""), attachments=list(files), **given)
+        if not _has_words(given.get("body")):
+            raise Invalid("body: give the email's text. It may not be blank, even with attachments: say what they are.")
+        if not _has_words(given.get("subject")):
+            raise Invalid("subject: give one line of text. It may not be blank.")
+        files = [self._file(name) for name in _listed(given.pop("attachments", []))]
+        action = compose(text=given.pop("body"), attachments=files, **given)
         if action.in_reply_to and action.in_reply_to not in action.references:
             action.references.extend(action.in_reply_to.split(" "))
         action.MergeFrom(self._base)
@@ -179,7 +256,23 @@ class EmailTool:
                     return path
             except (OSError, ValueError, RuntimeError):
                 continue
-        raise Invalid(f"attachments: there is no file {quoted(str(name))} in the folders that you may attach from.")
+        raise _NoSuchFile(f"attachments: there is no file {quoted(str(name))} in the folders that you may attach from.")
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _has_words(text: object) -> bool:
+    """Whether a reader would see anything but spaces, controls and marks that have no letter to sit on."""
+    return isinstance(text, str) and any(
+        (unicodedata.category(character)[0] in "LNPS" or ord(character) in _PICTURES) and character not in _BLANKS
+        for character in text
+    )
+
+
+def _problem(error: SendlatchError) -> str:
+    return str(error).replace("text:", "body:", 1) if str(error).startswith("text:") else str(error)
 
 
 def _answer_errors(call: Callable[[], Answer]) -> Answer:
@@ -187,8 +280,7 @@ def _answer_errors(call: Callable[[], Answer]) -> Answer:
     try:
         return call()
     except (Invalid, LimitExceeded, NotFound) as error:
-        problem = str(error).replace("text:", "body:", 1) if str(error).startswith("text:") else error
-        return Answer(f"INVALID: this call did nothing. Fix this and call again. {problem}")
+        return Answer(f"INVALID: this call did nothing. Fix this and call again. {_problem(error)}")
     except TRANSIENT:
         return Answer(
             "UNAVAILABLE: the email gate did not answer, and may or may not have this request. Call again later "
@@ -202,20 +294,34 @@ def _describe(grant: Grant) -> str:
     reason = grant.reason or "none was given"
     link = f" The reviewer can open it at {grant.review_url}" if grant.review_url else ""
     unknown = "UNKNOWN: it may or may not have been sent. Do not send it again; a person will find out."
-    if grant.possibly_sent and grant.state not in (State.PENDING, State.APPROVED, State.CONSUMED):
-        return f"{unknown} (Email {grant.id})"
-    on_its_way = "APPROVED: it will be sent with nothing more from you. Do not send it again."
+    on_its_way = (
+        "APPROVED: it is on its way with nothing more from you, though a reviewer or a new rule can still stop it. "
+        "Do not send it again."
+    )
     words = {
         State.PENDING: "WAITING for a person to review it. It has not been sent or rejected, and will be sent once "
         f"approved, with nothing more from you. Do not ask again or reword it.{link}",
         State.APPROVED: on_its_way,
-        State.CONSUMED: on_its_way,
+        State.CONSUMED: "APPROVED: it is being sent now. Do not send it again.",
         State.SENT: "SENT: the mail server accepted it. Do not send it again.",
-        State.FAILED: f"FAILED: nobody got it. Send a new one only if you can fix the cause: {reason}",
-        State.REJECTED: f"REJECTED: it was not sent. Do not send it again unchanged. Reason: {reason}",
-        State.REVOKED: f"WITHDRAWN: it was not sent, and will not be. Reason: {reason}",
+        State.FAILED: f"FAILED: nobody got it. You may ask again, once the cause is fixed or has passed: {reason}",
+        State.REJECTED: "REJECTED: it was not sent. Do not send it again unchanged, unless you have new grounds: "
+        f"then set ask_again. Reason: {reason}",
+        State.REVOKED: f"WITHDRAWN: it was not sent, and will not be unless you ask again. Reason: {reason}",
         State.EXPIRED: "EXPIRED: its time ran out, and it was not sent. If it is still needed, you may ask again.",
     }
+    if grant.revoked:
+        words[State.CONSUMED] = "TOO LATE, perhaps: it was withdrawn while being sent. Do not resend."
+    if grant.possibly_sent:
+        stopped = (
+            f"UNKNOWN: it may already have been sent, and will not be tried again. Do not resend. Reason: {reason}"
+        )
+        words |= dict.fromkeys((State.FAILED, State.REJECTED, State.REVOKED, State.EXPIRED), stopped)
+        words[State.APPROVED] = f"{on_its_way} An earlier copy may already have been sent."
+        words[State.PENDING] = (
+            "WAITING for a person to review it. It may already have been sent, and they will decide whether to send "
+            f"it now. Do not ask again or reword it.{link}"
+        )
     return f"{words.get(grant.state, unknown)} (Email {grant.id})"
 
 

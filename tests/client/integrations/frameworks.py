@@ -1,6 +1,7 @@
 """Each framework behind one small face, so that every scenario runs on all three. Models are scripts."""
 
 import asyncio
+import hashlib
 import json
 import re
 import sqlite3
@@ -16,13 +17,48 @@ from langgraph.prebuilt import ToolNode
 from mcp import Client as McpClient
 from mcp import StdioServerParameters
 
-from sendlatch import Client
+from sendlatch import Client, compose
 from sendlatch.integrations import langgraph, openai_agents
 from sendlatch.integrations.mcp import email_server
 from sendlatch.integrations.tool import EmailTool
 
 SENDER = "Bot <bot@acme.example>"
 set_tracing_disabled(True)
+
+
+def draft(subject="Week 1", **more):
+    return {"to": ["team@acme.example"], "subject": subject, "body": "All green."} | more
+
+
+def asked(gate, agent):
+    return sorted(gate.reviewer.list(task=agent.task), key=lambda grant: grant.summary.subject)
+
+
+def approve_all(gate, agent):
+    for grant in gate.reviewer.list(task=agent.task, states=["pending"]):
+        gate.reviewer.approve(grant.id, grant.fingerprint)
+
+
+def statuses(answers):
+    return [answer.split()[0].strip(":") for answer in answers]
+
+
+def subjects(smtp):
+    return sorted(mail.message["Subject"] for mail in smtp.received)
+
+
+def file_as_first_release(agent, call_id, arguments):
+    """The request, and the key, that 0.1.0's tool made of a call."""
+    action = compose(
+        sender=SENDER,
+        task=agent.task,
+        tool=("send_email", "1"),
+        to=arguments["to"],
+        subject=arguments["subject"],
+        text=arguments["body"],
+    )
+    key = "call:" + hashlib.sha256(f"{agent.task} {call_id}".encode()).hexdigest()
+    return agent.client.request(action, key, send=True, merge=True)
 
 
 class Framework:
@@ -68,10 +104,7 @@ class OpenAiAgents(Framework):
         return Agent("Tester", model=model, tools=[openai_agents.send_email_tool(**self.settings)])
 
     def start(self, run, *calls):
-        made = [
-            function_call("send_email", arguments, call_id=f"{self.task}-{run}-{n}")
-            for n, arguments in enumerate(calls)
-        ]
+        made = [function_call("send_email", arguments, call_id=f"call_{n}") for n, arguments in enumerate(calls)]
         return self.answers(run, asyncio.run(Runner.run(self.agent(made), "Write.")))
 
     def resume(self, run, approve=openai_agents.wait_for_review):
@@ -128,7 +161,18 @@ class McpCommand(Mcp):
         return StdioServerParameters(command=str(command), args=arguments, env=env)
 
 
-FRAMEWORKS = {kind.__name__: kind for kind in (LangGraph, OpenAiAgents, Mcp, McpCommand)}
+class Bare(Mcp):
+    """`EmailTool` alone, in a framework that numbers its calls and tells it nothing of runs."""
+
+    def call(self, *calls):
+        tool = EmailTool(**self.settings)
+        return [
+            (tool.send(f"call_{n}", arguments) if name == "send_email" else tool.check(arguments["id"])).text
+            for n, (name, arguments) in enumerate(calls)
+        ]
+
+
+FRAMEWORKS = {kind.__name__: kind for kind in (LangGraph, OpenAiAgents, Mcp, McpCommand, Bare)}
 
 if __name__ == "__main__":
     # Resumes a run, and is killed once the tool knows that the email has gone, before the framework can save that.

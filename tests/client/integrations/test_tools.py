@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import sys
-import uuid
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -15,47 +14,16 @@ from sendlatch.integrations.langgraph import resume_forever, send_email_tool
 from sendlatch.integrations.tool import EmailTool
 from sendlatch.testing import LocalGate
 from tests.client.integrations import frameworks
-from tests.client.integrations.frameworks import FRAMEWORKS, SENDER
+from tests.client.integrations.frameworks import SENDER, approve_all, asked, draft, statuses, subjects
 from tests.support import ROOT, environment, eventually
 from tests.support.clock import ClockedGate
 from tests.support.resend import API_KEY, FakeResend
 from tests.support.smtp import BreakingRelay
 
 
-def draft(subject="Week 1", **more):
-    return {"to": ["team@acme.example"], "subject": subject, "body": "All green."} | more
-
-
-@pytest.fixture
-def make(tmp_path):
-    return lambda name, gate: FRAMEWORKS[name](gate.target, gate.tokens["agent"], uuid.uuid4().hex, tmp_path)
-
-
 @pytest.fixture(params=["LangGraph", "OpenAiAgents", "Mcp", pytest.param("McpCommand", marks=pytest.mark.slow)])
 def name(request):
     return request.param
-
-
-@pytest.fixture
-def agent(make, name, gate):
-    return make(name, gate)
-
-
-def asked(gate, agent):
-    return sorted(gate.reviewer.list(task=agent.task), key=lambda grant: grant.summary.subject)
-
-
-def approve_all(gate, agent):
-    for grant in asked(gate, agent):
-        gate.reviewer.approve(grant.id, grant.fingerprint)
-
-
-def statuses(answers):
-    return [answer.split()[0].strip(":") for answer in answers]
-
-
-def subjects(smtp):
-    return sorted(mail.message["Subject"] for mail in smtp.received)
 
 
 def test_three_emails_decided_out_of_order_get_three_reviews_and_their_own_answers(gate, smtp, agent):
