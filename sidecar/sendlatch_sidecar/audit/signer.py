@@ -1,11 +1,9 @@
 """Signs checkpoints and receipts, outside any transaction, and only for a chain that it has checked."""
 
-import base64
 import hashlib
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -13,6 +11,7 @@ import orjson
 from sendlatch.errors import NotConfigured
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.audit.chain import Broken
+from sendlatch_sidecar.audit.checkpoints import CheckpointFile
 from sendlatch_sidecar.config.schema import Audit
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.store.interface import Head, Store
@@ -29,24 +28,32 @@ class Signer:
                 'or set audit.key = "off".'
             )
         self._lock = threading.Lock()
-        # The last head signed for each tenant, from the checkpoints file and not from the store.
-        self._signed: dict[str, Head] | None = None
+        self._file = CheckpointFile(audit.checkpoints)
 
     def unsigned(self) -> list[str]:
-        """The tenants whose chains have moved since their last checkpoint."""
+        """The tenants whose chains do not end at their last checkpoint. If that cannot be read, all of them."""
+        heads = self._store.heads()
         with self._lock:
-            return [tenant for tenant, head in self._store.heads().items() if self._anchors().get(tenant) != head]
+            try:
+                signed = self._file.heads()
+                return [
+                    tenant
+                    for tenant in heads | signed
+                    if (head := heads.get(tenant, Head())) != signed.get(tenant, Head())
+                    or not self._file.holds(tenant, head)
+                ]
+            except NotConfigured:
+                return list(heads)
 
     def checkpoint(self, tenant: str) -> tuple[str, Head]:
         with self._lock:
-            anchor = self._anchors().get(tenant, Head())
-            head = anchor
-            for head, _ in self._walk(tenant, anchor, anchor):  # noqa: B007
+            anchors = self._file.anchors(tenant)
+            head = anchors[0]
+            for head, _ in self._walk(tenant, anchors[0], anchors):  # noqa: B007
                 pass
             token = self._sign("sendlatch-checkpoint", {"tenant": tenant, "seq": head.seq, "hash": head.hash})
-            if head != anchor:
-                self._keep(token)
-                self._anchors()[tenant] = head
+            if not self._file.holds(tenant, head):
+                self._file.append(tenant, head, token)
                 log.info("checkpoint", tenant=tenant, seq=head.seq, checkpoint=token)
             return token, head
 
@@ -55,7 +62,7 @@ class Signer:
         _, anchor = self.checkpoint(tenant)
         first = self._store.events(tenant, 0, 1, grant_id)
         start = Head(first[0].seq - 1, orjson.loads(first[0].line)["prev"]) if first else anchor
-        lines = (line for _, line in self._walk(tenant, start, anchor) if grant_id.encode() in line)
+        lines = (line for _, line in self._walk(tenant, start, [anchor]) if grant_id.encode() in line)
         events = [event for event in map(orjson.loads, lines) if event.get("grant") == grant_id]
         if not events or events[0]["kind"] != "requested":
             raise Broken(start.seq + 1, f"The audit trail does not hold the request for grant {grant_id}.")
@@ -77,20 +84,22 @@ class Signer:
             },
         )
 
-    def _walk(self, tenant: str, head: Head, anchor: Head) -> Iterator[tuple[Head, bytes]]:
-        """Each event after `head`, up to the store's own head. The chain must pass through `anchor`."""
+    def _walk(self, tenant: str, head: Head, anchors: list[Head]) -> Iterator[tuple[Head, bytes]]:
+        """Each event after `head`, up to the store's own head. The chain must pass through `anchors`."""
         end = self._store.heads().get(tenant, Head())
-        at_anchor = self._store.events(tenant, anchor.seq - 1, 1) if anchor.seq else []
-        if anchor.seq and not (at_anchor and hashlib.sha256(at_anchor[0].line).hexdigest() == anchor.hash):
-            raise Broken(
-                anchor.seq,
-                f"The chain of {tenant} no longer holds event {anchor.seq} as it was signed. If the store was "
-                f"restored, keep {self._audit.checkpoints} under another name and restart.",
-            )
+        for anchor in anchors:
+            at_anchor = self._store.events(tenant, anchor.seq - 1, 1) if anchor.seq else []
+            if anchor.seq and not (at_anchor and hashlib.sha256(at_anchor[0].line).hexdigest() == anchor.hash):
+                raise Broken(
+                    anchor.seq,
+                    f"The chain of {tenant} no longer holds event {anchor.seq} as it was signed. If the store was "
+                    f"restored, keep {self._audit.checkpoints} under another name and restart.",
+                )
+        signed = dict(anchors)
         while head.seq < end.seq and (rows := self._store.events(tenant, head.seq, min(_PAGE, end.seq - head.seq))):
             for row in rows:
                 head = chain.follow(head, row.line)
-                if head.seq == anchor.seq and head != anchor:
+                if signed.get(head.seq, head.hash) != head.hash:
                     raise Broken(head.seq, f"Event {head.seq} of {tenant} is not the one that was signed.")
                 yield head, row.line
         if head != end:
@@ -102,25 +111,6 @@ class Signer:
         from sendlatch_sidecar.audit import keys  # Loads the cryptography library.
 
         return keys.sign(self._audit.key, kind, claims | {"time": chain.timestamp(self._store.now())})
-
-    def _keep(self, token: str) -> None:
-        try:
-            with self._audit.checkpoints.open("a") as file:
-                file.write(token + "\n")
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise NotConfigured(f"Cannot write {self._audit.checkpoints}: {error.strerror}.") from error
-
-    def _anchors(self) -> dict[str, Head]:
-        if self._signed is None:
-            self._signed = {}
-            with suppress(FileNotFoundError), self._audit.checkpoints.open("rb") as file:
-                for line in file:
-                    with suppress(ValueError, IndexError, KeyError):  # A crash can leave half a line.
-                        claims = orjson.loads(base64.urlsafe_b64decode(line.split(b".")[1] + b"=="))
-                        self._signed[claims["tenant"]] = Head(claims["seq"], claims["hash"])
-        return self._signed
 
 
 def _approvals(events: list[dict[str, Any]]) -> list[dict[str, str]]:

@@ -11,7 +11,7 @@ import orjson
 from joserfc.jwk import KeySet
 
 from sendlatch.errors import Invalid
-from sendlatch_sidecar.audit import chain, keys
+from sendlatch_sidecar.audit import chain, checkpoints, keys
 from sendlatch_sidecar.audit.chain import Broken
 from sendlatch_sidecar.store.interface import Head
 
@@ -21,6 +21,8 @@ class Verified(NamedTuple):
     events: int
     #: How many of the kept checkpoints the chain passes through.
     checkpoints: int
+    #: How many were left out, because their writing was cut short.
+    torn: int
 
 
 def verify_export(lines: Iterable[bytes], public: KeySet, kept: Iterable[str] = ()) -> Verified:
@@ -34,7 +36,11 @@ def verify_export(lines: Iterable[bytes], public: KeySet, kept: Iterable[str] = 
         raise Broken(1, "The file does not start with an event. An export is JSON lines in UTF-8.") from None
 
     signed: dict[int, set[str]] = {}
-    for token in filter(str.strip, kept):
+    torn = 0
+    for token in checkpoints.tokens(kept):
+        if checkpoints.is_torn(token):
+            torn += 1
+            continue
         claims = keys.verify(token, public, keys.CHECKPOINT)
         if claims["tenant"] == tenant:
             signed.setdefault(claims["seq"], set()).add(claims["hash"])
@@ -69,7 +75,7 @@ def verify_export(lines: Iterable[bytes], public: KeySet, kept: Iterable[str] = 
             head.seq,
             f"The export does not end with a signed checkpoint: it was cut or added to after event {agreed}.",
         )
-    return Verified(tenant, head.seq, len(signed))
+    return Verified(tenant, head.seq, len(signed), torn)
 
 
 def _cut_off(head: Head, signed: int) -> Broken:
