@@ -112,7 +112,7 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None) -> None:
             )
             return
         allowed &= bool(verdict.allowed_by)
-        tightened = _tighten(record, verdict)
+        tightened = _tighten(record, verdict, allowed)
 
     former = [vote.reviewer for vote in record.votes if not in_force.counts(vote)]
     for index in reversed(range(len(record.votes))):
@@ -131,10 +131,10 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None) -> None:
         _pass_time(unit, record)
 
 
-def _tighten(record: Record, verdict: Verdict) -> bool:
+def _tighten(record: Record, verdict: Verdict, allowed: bool) -> bool:
     before = (record.quorum, record.lifetime, record.undo)
-    if not verdict.allowed_by and verdict.quorum > record.quorum:
-        record.quorum, record.rule = verdict.quorum, verdict.reviewed_by
+    if not allowed and verdict.quorum > record.quorum:
+        record.quorum, record.rule = verdict.quorum, verdict.reviewed_by or record.rule
     record.lifetime = min(filter(None, [record.lifetime, verdict.lifetime]), default=0)
     longer_undo = max(verdict.undo - record.undo, 0)
     record.undo += longer_undo
