@@ -66,6 +66,8 @@ def test_words_outside_plain_text_are_shown(html):
         "<style>html{font-size:1px}p{font-size:16px}i{font-size:1rem}</style><i>secret",
         "<style>p~div>b:nth-child(2){opacity:0}</style><div><b></b><b>secret",
         "<!--[if mso]>secret<![endif]-->",
+        "<!--[if mso]><v:shape><v:textpath on=t string=secret /></v:shape><![endif]-->",
+        "<!--[if mso]><xml></xml >secret<![endif]-->",
     ],
 )
 def test_what_no_browser_shows_is_hidden(html):
@@ -93,6 +95,36 @@ def test_a_dark_mode_that_stays_legible_lists_nothing():
     assert after_greeting(f"<style>{css}</style>").conditional == ""
 
 
+@pytest.mark.parametrize(
+    "html",
+    [
+        '<b title="<xml>">secret<b title="</xml>">',
+        '<b title="<xml>">secret</xml>">',
+        "<style>/*<xml>*/</style>secret<style>/*</xml>*/</style>",
+    ],
+)
+def test_text_that_only_seems_to_be_in_offices_settings_is_read(html):
+    assert "secret" in after_greeting(f"<!--[if mso]>{html}<![endif]-->").hidden
+
+
+def test_offices_settings_are_not_text():
+    styles = '<w:LsdException Locked="false" Name="Normal"/>' * 400
+    settings = f"<noscript><xml>\n<o:PixelsPerInch>96</o:PixelsPerInch>{styles}</xml></noscript>"
+    assert after_greeting(f"<!--[if mso]>{settings}<![endif]-->") == after_greeting("")
+
+
+@pytest.mark.parametrize(
+    "css",
+    [
+        "p{-qt-block-indent:0;-en-clipboard:true;-yandex-p:calc(2px - 3%)}",
+        r"v\:*{behavior:url(#default#VML)}",
+        "p{border-inline-start:1px solid #ccc;grid-gap:8px;text-overflow:ellipsis}",
+    ],
+)
+def test_css_that_cannot_disturb_text_is_not_named(css):
+    assert after_greeting(f"<style>{css}</style>").unaccounted == []
+
+
 def test_outlooks_rearranging_of_the_same_words_is_listed():
     assert read("<p>Do not pay</p><!--[if mso]>Do pay<![endif]-->").conditional == "Do pay"
 
@@ -110,6 +142,10 @@ def test_outlooks_rearranging_of_the_same_words_is_listed():
         ("<svg><text>a</text></svg>", "text in <svg>"),
         ("<img src='data:image/svg+xml,%3Ctext%3Ea'>", "text in an SVG image"),
         ("<bdo dir=rtl>0084</bdo>", "<bdo>"),
+        ("<v:textpath string=a>", "<v:textpath>"),
+        ("<p style='text-overflow:\"a\"'>", 'text-overflow: "a"'),
+        ("<p style='-epub-writing-mode:vertical-rl'>", "-epub-writing-mode: vertical-rl"),
+        ("<p style='behavior:url(a.htc)'>", "behavior: url()"),
     ],
 )
 def test_what_the_reading_does_not_follow_is_named(html, name):
@@ -207,6 +243,12 @@ def reply_to(html):
 def test_a_reply_quotes_what_its_reader_saw():
     quoted = reply_to("<title>T</title><!-->One<br><br>Two<!-- --><p hidden>Three</p><p>Four").text
     assert quoted.endswith("wrote:\n> One\n>\n> Two\n> Four\n")
+
+
+def test_a_reply_keeps_the_lines_of_preformatted_text():
+    assert reply_to("One\nline<pre>Two\n<b>Three</b>\n\nFour</pre>").text.endswith(
+        "> One line\n> Two\n> Three\n>\n> Four\n"
+    )
 
 
 def test_a_reply_that_cannot_quote_says_what_to_do(monkeypatch):

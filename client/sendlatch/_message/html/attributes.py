@@ -9,8 +9,9 @@ from sendlatch._message.html.page import Link, Page
 from sendlatch._message.html.tags import names
 
 _ACTIVE = names("script form iframe object embed base applet frame frameset")
-_UNFOLLOWED = names("marquee bdo")
+_UNFOLLOWED = names("marquee bdo v:textpath")
 _LABELS = ("title", "aria-label", "summary", "abbr")
+_WORDED = {"textarea": "placeholder", "option": "label", "optgroup": "label", "v:textpath": "string"}
 _LOADING = ("src", "background", "poster", "data")
 #: The elements and attributes that `note` and `words` look at.
 TAGS = _ACTIVE | _UNFOLLOWED | names("meta dialog")
@@ -52,12 +53,10 @@ def link_target(tag: str, attributes: dict[str, str]) -> str | None:
 
 
 def words(tag: str, attributes: dict[str, str]) -> str:
-    """What a control shows of its attributes."""
+    """What a control, or a drawing for Outlook, shows of its attributes."""
     if tag == "input" and attributes.get("type", "").lower() not in ("checkbox", "radio"):
         return " ".join(filter(None, (attributes.get("value"), attributes.get("placeholder"))))
-    if tag == "textarea":
-        return attributes.get("placeholder", "")
-    return attributes.get("label", "") if tag in ("option", "optgroup") else ""
+    return attributes.get(_WORDED[tag], "") if tag in _WORDED else ""
 
 
 def labels(tag: str, attributes: dict[str, str]) -> list[str]:

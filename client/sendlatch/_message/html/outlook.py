@@ -3,12 +3,20 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from sendlatch._message.html.limits import ends_in_text
+
 _CONDITIONAL = re.compile(r"(?is)\s*\[\s*if\b[^\]]*\]\s*>?(.*)")
-# Office's own settings, which are never shown.
-_SETTINGS = re.compile(r"(?is)<xml>.*?(?:</xml>|\Z)")
+# Office's own settings, which are never shown. All of their tags have a prefix, as <o:AllowPNG> has.
+_SETTINGS = re.compile(r"(?i)<xml>(?:[^<]++|</?\w++:[^<>]*+>)*+</xml>")
 
 
 def sections(comments: Iterable[str]) -> Iterator[str]:
     for comment in comments:
         if conditional := _CONDITIONAL.match(comment):
-            yield _SETTINGS.sub("", re.sub(r"(?i)<!(?:\[endif\]|--)?\Z", "", conditional[1].rstrip()))
+            yield _without_settings(re.sub(r"(?i)<!(?:\[endif\]|--)?\Z", "", conditional[1].rstrip()))
+
+
+def _without_settings(html: str) -> str:
+    parts = _SETTINGS.split(html)
+    # Inside an attribute or a style sheet, "<xml>" starts nothing. The space keeps the parts from forming a new tag.
+    return " ".join(parts) if all(map(ends_in_text, set(parts[:-1]))) else html

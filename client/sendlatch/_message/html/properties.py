@@ -28,11 +28,14 @@ DOUBTFUL = "doubtful"
 QUIRK = "quirk"
 _MAX_TOKENS = 60
 SIDES = ("top", "right", "bottom", "left")
+_LOGICAL = {"block-start": "top", "inline-end": "right", "block-end": "bottom", "inline-start": "left"}
 
 _HARMLESS = re.compile(
     r"(?:mso|-premailer|-?ms|-?moz|webkit|-o|-khtml|v-text|scrollbar|scroll|overscroll|page|break|list-style)-.*"
     r"|(?:-webkit-)?(?:(?:font|transition)-.*|transition|text-decoration-skip)"
     r"|(?:-webkit-)?(?:border|outline|text-decoration)(?:-.*)?-(?:color|style|radius|line|skip-ink)"
+    # Editors and webmail leave notes under prefixes of their own, which no browser reads.
+    r"|-(?!(?:webkit|moz|ms|o|apple|epub|internal)-)[a-z]+-.*"
 )
 _HARMLESS_NAMES = names("""
     -webkit-appearance -webkit-background-size -webkit-border-horizontal-spacing -webkit-border-vertical-spacing
@@ -46,7 +49,7 @@ _HARMLESS_NAMES = names("""
     interpolation-mode isolation justify-content justify-items justify-self layout-grid-mode line-break object-fit
     object-position orphans overflow-anchor overflow-wrap page panose-1 place-content place-items pointer-events
     print-color-adjust punctuation-wrap resize speak stroke stroke-width supported-color-schemes tab-interval
-    tab-size tab-stops text-align text-align-last text-autospace text-justify text-overflow text-rendering
+    tab-size tab-stops text-align text-align-last text-autospace text-justify text-rendering
     text-size-adjust text-transform text-underline text-underline-position text-wrap-style touch-action user-select
     valign vspace white-space-collapse widows will-change word-break word-wrap
 """)
@@ -74,6 +77,7 @@ _HARMLESS_KEYWORDS = {
     "flex-wrap": names("wrap nowrap"),
     "flex-flow": names("row column wrap nowrap"),
     "background-clip": names("border-box padding-box"),
+    "text-overflow": names("clip ellipsis"),
     "writing-mode": names("horizontal-tb"),
 }
 #: Properties that are harmless while their lengths stay within so many pixels.
@@ -83,10 +87,11 @@ RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("text-decoration", "text-decoration-thickness", "text-underline-offset"), (-4, 6)),
     **dict.fromkeys(("-webkit-text-stroke", "-webkit-text-stroke-width"), (0, 1)),
     **dict.fromkeys(("letter-spacing", "word-spacing"), (-3, 40)),
-    **dict.fromkeys(("gap", "row-gap", "column-gap", "border-spacing"), (0, 200)),
+    **dict.fromkeys(("gap", "grid-gap", "row-gap", "column-gap", "border-spacing"), (0, 200)),
     **dict.fromkeys(("min-width", "min-height"), (0, 3000)),
     **dict.fromkeys(
-        (f"border{side}{part}" for side in ("", *(f"-{s}" for s in SIDES)) for part in ("", "-width")), (-1e9, 100)
+        (f"border{side}{part}" for side in ("", *(f"-{s}" for s in (*SIDES, *_LOGICAL))) for part in ("", "-width")),
+        (-1e9, 100),
     ),
     **dict.fromkeys(
         (f"-webkit-{box}-{side}" for box in ("margin", "padding") for side in ("before", "after", "start", "end")),
@@ -96,7 +101,6 @@ RANGES: dict[str, tuple[float, float]] = {
     "vertical-align": (-16, 16),
     "z-index": (0, 1e12),
 }
-_LOGICAL = {"block-start": "top", "inline-end": "right", "block-end": "bottom", "inline-start": "left"}
 _PIXELS = {"px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "vw": 5, "vh": 5, "vmin": 5, "vmax": 5}
 _EMS = {"em": 1, "ex": 0.5, "ch": 0.5}
 _FONT_SIZES = {
@@ -142,6 +146,8 @@ def effects(name: str, tokens: list[Any]) -> Effects:
             raise Unknown
         return {name: tuple(_length(token) for token in tokens if token.type in ("dimension", "percentage", "number"))}
     if word in _INERT or all(_word(token) in _HARMLESS_KEYWORDS.get(name, ()) for token in tokens):
+        return {}
+    if name == "behavior" and [token.serialize().lower() for token in tokens] == ["url(#default#vml)"]:
         return {}
     if name in ("zoom", "order") and getattr(tokens[0], "value", None) == (1 if name == "zoom" else 0):
         return {}

@@ -63,6 +63,9 @@ class Text:
         if self._no_preview_from is None:
             self._no_preview_from = len(self.pieces)
 
+    def keep_line_ends(self, start: int) -> None:
+        self.pieces[start:] = [piece.replace("\n", LINE) for piece in self.pieces[start:]]
+
     def mark_code(self, start: int) -> None:
         self._code += [*self.pieces[start:], BREAK]
 

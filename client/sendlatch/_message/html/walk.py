@@ -16,7 +16,8 @@ from sendlatch._message.html.text import BREAK, LINE, Text, has_words
 MAX_DEPTH = 250
 #: How far negative margins may draw content up over the text before it, in pixels.
 _MAX_PULL = 10
-_CODE = names("code pre kbd samp tt xmp listing plaintext")
+_PREFORMATTED = names("pre xmp listing plaintext")
+_CODE = _PREFORMATTED | names("code kbd samp tt")
 _DRAWN = names("svg math")
 _FRAMES = names("iframe noembed noframes")
 _SPECIAL = given.TAGS | SOURCE | _CODE | _DRAWN | _FRAMES | {"br", "template"}
@@ -117,6 +118,8 @@ class Walk:
         self._generated(style, "after")
         if outermost_code:
             self._in_code = False
+            if tag in _PREFORMATTED:
+                text.keep_line_ends(start)
             text.mark_code(start)
         if tag in _DRAWN and has_words(self._since(start)):
             self.page.unaccounted.append(f"text in <{tag}>")
