@@ -125,6 +125,19 @@ def test_css_that_cannot_disturb_text_is_not_named(css):
     assert after_greeting(f"<style>{css}</style>").unaccounted == []
 
 
+@pytest.mark.parametrize(
+    "skipped",
+    [
+        "<!--[if !mso]><!-->not<!--<![endif]-->",
+        "<!--[if !mso]><!-- --><b>not</b><!--<![endif]-->",
+        "<![if !mso]><![if !vml]><![endif]>not<![endif]>",
+    ],
+)
+def test_what_outlook_skips_is_listed(skipped):
+    page = read(f"<!--[if mso]><br><![endif]-->Do {skipped} pay")
+    assert (page.prose, page.conditional, page.hidden) == ("Do not pay", "not", "")
+
+
 def test_outlooks_rearranging_of_the_same_words_is_listed():
     assert read("<p>Do not pay</p><!--[if mso]>Do pay<![endif]-->").conditional == "Do pay"
 

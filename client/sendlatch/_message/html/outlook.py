@@ -1,4 +1,4 @@
-"""Conditional comments: HTML that Outlook for Windows shows, and that a browser skips."""
+"""Conditional comments: HTML that Outlook for Windows shows and a browser skips, or the other way round."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from sendlatch._message.html.limits import ends_in_text
 
 _CONDITIONAL = re.compile(r"(?is)\s*\[\s*if\b[^\]]*\]\s*>?(.*)")
+_IF = re.compile(r"(?i)(?:\A|<!)\s*+\[\s*+if\b")
+_ENDIF = re.compile(r"(?i)(?:\A|<!)\s*+\[\s*+endif\b")
 # Office's own settings, which are never shown. All of their tags have a prefix, as <o:AllowPNG> has.
 _SETTINGS = re.compile(r"(?i)<xml>(?:[^<]++|</?\w++:[^<>]*+>)*+</xml>")
 
@@ -14,6 +16,11 @@ def sections(comments: Iterable[str]) -> Iterator[str]:
     for comment in comments:
         if conditional := _CONDITIONAL.match(comment):
             yield _without_settings(re.sub(r"(?i)<!(?:\[endif\]|--)?\Z", "", conditional[1].rstrip()))
+
+
+def open_conditions(before: int, comment: str) -> int:
+    """How many conditions hold after this comment, over HTML that a browser shows and Outlook may skip."""
+    return max(0, before + len(_IF.findall(comment)) - len(_ENDIF.findall(comment)))
 
 
 def _without_settings(html: str) -> str:

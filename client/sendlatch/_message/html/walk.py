@@ -3,6 +3,7 @@
 from selectolax.lexbor import LexborNode
 
 from sendlatch._message.html import attributes as given
+from sendlatch._message.html import outlook
 from sendlatch._message.html.budget import TooComplex
 from sendlatch._message.html.defaults import SOURCE
 from sendlatch._message.html.document import Document
@@ -37,6 +38,7 @@ class Walk:
         #: HTML that is held as text or out of the tree, and that a browser does not show as part of the page.
         self.inert: list[str] = []
         self._pulled = 0.0
+        self._conditions = 0
         self._in_code = False
         self._may_be_dark = b"color-scheme" in document.tree.raw_html.lower()
         if (root := document.tree.root) and root.parent:
@@ -52,7 +54,7 @@ class Walk:
         node = parent.first_child
         while node is not None:
             if (text := node.text_content) is not None:
-                if style.plain and not self._pulled:
+                if style.plain and not self._pulled and not self._conditions:
                     add(text)
                 else:
                     self._text(text, style)
@@ -64,7 +66,7 @@ class Walk:
                     edge = BREAK if inner.block else ""
                     child = node.first_child
                     only = child.text_content if child is not None and child.next is None else None
-                    if only is not None and inner.plain and not self._pulled:
+                    if only is not None and inner.plain and not self._pulled and not self._conditions:
                         add(f"{edge}{only}{edge}")
                     else:
                         add(edge)
@@ -72,6 +74,7 @@ class Walk:
                         add(edge)
             elif node.is_comment_node:
                 self.comments.append(node.comment_content or "")
+                self._conditions = outlook.open_conditions(self._conditions, self.comments[-1])
             node = node.next
 
     def _ordinary(
@@ -87,7 +90,7 @@ class Walk:
         return style
 
     def _text(self, text: str, style: Style) -> None:
-        self.text.add(text, style.sight)
+        self.text.add(text, max(style.sight, Sight.SOMETIMES) if self._conditions else style.sight)
         if style.sight == Sight.HIDDEN and self._may_be_dark and has_words(text) and style.looks[0].shows_on_dark():
             self.text.rule_out_preview_line()
         if style.sight != Sight.HIDDEN and has_words(text):
