@@ -3,13 +3,13 @@
 import hashlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import orjson
 
 from sendlatch.errors import NotConfigured
-from sendlatch_sidecar.audit import chain
+from sendlatch_sidecar.audit import chain, delivered
 from sendlatch_sidecar.audit.chain import Broken
 from sendlatch_sidecar.audit.checkpoints import CheckpointFile
 from sendlatch_sidecar.config.schema import Audit
@@ -57,8 +57,11 @@ class Signer:
                 log.info("checkpoint", tenant=tenant, seq=head.seq, checkpoint=token)
             return token, head
 
-    def receipt(self, tenant: str, grant_id: str) -> str:
-        """Follows the chain from the grant's first event to a checkpoint, so that no edited event is signed."""
+    def receipt(self, tenant: str, grant_id: str, stored: Mapping[str, str]) -> str:
+        """Follows the chain from the grant's first event to a checkpoint, so that no edited event is signed.
+
+        `stored` has the fingerprint and digests of the stored email. Once that is purged, an event has them.
+        """
         _, anchor = self.checkpoint(tenant)
         first = self._store.events(tenant, 0, 1, grant_id)
         start = Head(first[0].seq - 1, orjson.loads(first[0].line)["prev"]) if first else anchor
@@ -68,10 +71,12 @@ class Signer:
             raise Broken(start.seq + 1, f"The audit trail does not hold the request for grant {grant_id}.")
         asked, decisions = events[0], [event for event in events if event["kind"] != "denied"]
         reports = [event for event in events if event["kind"] == "reported"]
+        about_this_email = [one for one in (stored, *events) if one["fingerprint"] == asked["fingerprint"]]
         return self._sign(
             "sendlatch-receipt",
             {
                 **{name: asked.get(name, "") for name in ("tenant", "grant", "actor", "task", "tool", "fingerprint")},
+                **{name: one[name] for one in about_this_email for name in delivered.CLAIMS if name in one},
                 "state": decisions[-1]["state"],
                 "requested": {"by": asked["by"], "time": asked["time"]},
                 "approvals": _approvals(events),

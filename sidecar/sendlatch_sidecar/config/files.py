@@ -2,16 +2,24 @@
 
 import os
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 
 def write_whole(path: Path, text: str, mode: int) -> None:
-    """A file that exists keeps its owner and mode."""
+    with writing_whole(path, mode) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def writing_whole(path: Path, mode: int) -> Iterator[IO[bytes]]:
+    """A file that exists keeps its owner and mode. If the block raises, it keeps its content too."""
     path = path.resolve()
     with tempfile.NamedTemporaryFile("wb", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
         try:
-            file.write(text.encode())
+            yield file
             file.flush()
             with suppress(FileNotFoundError, PermissionError):
                 status = path.stat()

@@ -228,3 +228,5 @@ class Purge(Command[Settled]):
     """Removes the content of a grant that ended at least `age` ago."""
 
     age: int
+    #: Of the email as it arrives, for receipts that are made once it is gone.
+    digests: Mapping[str, str] = field(default_factory=dict)

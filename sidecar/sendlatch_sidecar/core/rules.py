@@ -31,7 +31,7 @@ from sendlatch.errors import (
 )
 from sendlatch.v1 import gate_pb2, grant_pb2
 from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core import denials
+from sendlatch_sidecar.core import denials, replies
 from sendlatch_sidecar.core.circumstances import current, needs_verdict, reassess, reopen
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.principal import Role
@@ -509,7 +509,8 @@ def _report(unit: Unit, command: c.Report) -> Settled:
     attempt.outcome = outcome
     record.reason = command.detail
     said = grant_pb2.Outcome.Name(command.outcome).removeprefix("OUTCOME_")
-    unit.move(record, state, "reported", claim=attempt.claim, outcome=said, detail=command.detail)
+    detail = replies.lasting(command.detail, record)
+    unit.move(record, state, "reported", claim=attempt.claim, outcome=said, detail=detail)
     return Settled(_find(unit, record.id))  # A retry may already be past the deadline.
 
 
@@ -566,12 +567,12 @@ def _purge(unit: Unit, command: c.Purge) -> Settled:
     record = _find(unit, command.grant_id)
     if record.state in ENDED and not record.purged and unit.now - record.changed_at >= command.age:
         record.purged = True
-        record.note = ""
+        record.note, record.reason = "", replies.lasting(record.reason, record)
         record.ClearField("summary")
         for flag in record.flags:
             flag.detail = ""
         unit.changes.purged = record.id
-        unit.save(record, "purged")
+        unit.save(record, "purged", **command.digests)
     return Settled(record)
 
 

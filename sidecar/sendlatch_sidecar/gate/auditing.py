@@ -4,6 +4,7 @@ from sendlatch.v1 import audit_pb2 as pb
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.core.commands import AuditDenials
 from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import tenant_for
 from sendlatch_sidecar.gate.reading import Reading
@@ -37,4 +38,8 @@ class Auditing:
         record = yield from self._reading.record(call, message.grant_id)
         if record.unaudited_denials:
             yield from commit(AuditDenials(call.principal, record.tenant, record.id))
-        return pb.GetReceiptResponse(receipt=(yield from work(self._signer.receipt, record.tenant, record.id)))
+        call.ticket.load(record.summary.size)
+        digests = yield from work(content.delivered_digests, self._reading.store, record.SerializeToString())
+        stored = {"fingerprint": record.fingerprint, **digests}
+        receipt = yield from work(self._signer.receipt, record.tenant, record.id, stored)
+        return pb.GetReceiptResponse(receipt=receipt)

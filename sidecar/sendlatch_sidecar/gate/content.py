@@ -3,8 +3,12 @@
 import hashlib
 from collections.abc import Iterable
 
+from google.protobuf.message import DecodeError
+
 from sendlatch import canonical
-from sendlatch.errors import NotFound, SendlatchError
+from sendlatch.errors import NotFound, SendlatchError, Unavailable
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar.audit import delivered
 from sendlatch_sidecar.core.record_pb2 import Content, Record
 from sendlatch_sidecar.runtime.admission import Ticket
 from sendlatch_sidecar.store.interface import Store
@@ -52,3 +56,13 @@ def read(store: Store, record: Record) -> bytes:
     if canonical.digest(parts) != record.fingerprint:
         raise SendlatchError(f"The stored email of grant {record.id} is gone or does not match its fingerprint.")
     return b"".join(parts)
+
+
+def delivered_digests(store: Store, stored_record: bytes) -> dict[str, str]:
+    """Blocks. There are none for an email that is gone or damaged, which must stop neither a receipt nor a purge."""
+    try:
+        return delivered.digests(EmailAction.FromString(read(store, Record.FromString(stored_record))))
+    except Unavailable:
+        raise
+    except (SendlatchError, DecodeError):
+        return {}

@@ -152,6 +152,7 @@ class Store(Protocol):
     def drop_blobs(self, held_before: int) -> None:
         """Ends the holds made before this time for grants without content, and deletes blobs with no hold.
 
+        It should also end the later holds of grants that exist and have been purged.
         Other writes wait meanwhile. To let them in between, see `drop_some_blobs`.
         """
 
@@ -230,6 +231,15 @@ def drop_some_blobs(store: Store, held_before: int) -> bool:
         return bool(methods["drop_some_blobs"](store, held_before))
     store.drop_blobs(held_before)
     return False
+
+
+def erase_deleted(store: Store) -> bool:
+    """Clears what has been deleted out of the store's files, if the store has a method of this name for that.
+
+    Other writes wait meanwhile, so it gives up quickly and returns False, to be called again.
+    """
+    erase = getattr(store, "erase_deleted", None)
+    return erase is None or bool(erase())
 
 
 #: The note whose presence means that the store is a restored copy, and must be recovered before use.

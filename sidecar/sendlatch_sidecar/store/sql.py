@@ -208,7 +208,11 @@ class SqlStore(ABC):
             pass
 
     def drop_some_blobs(self, held_before: int) -> bool:
-        is_over = "held_at < ? AND NOT EXISTS (SELECT 1 FROM contents WHERE contents.grant_id = holds.grant_id)"
+        # A grant is saved with its content, so one that has none was purged, however young its holds are.
+        is_over = (
+            "NOT EXISTS (SELECT 1 FROM contents WHERE contents.grant_id = holds.grant_id) "
+            "AND (held_at < ? OR EXISTS (SELECT 1 FROM grants WHERE grants.id = holds.grant_id))"
+        )
         sql = f"SELECT tenant, name, grant_id, {is_over} FROM holds WHERE (tenant, name, grant_id) > (?, ?, ?)"
         with self._borrow(self._writer) as db:  # Not a reader, since writes wait for this and readers may be busy.
             holds = db.run(f"{sql} ORDER BY 1, 2, 3 LIMIT ?", (held_before, *self._swept_to, _HOLDS_READ_AT_ONCE))

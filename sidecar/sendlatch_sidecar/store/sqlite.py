@@ -19,6 +19,9 @@ from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordI
 _APPLICATION_ID = int.from_bytes(b"SNDL")
 _ROWS_A_STATEMENT = 256
 _POLL = 0.025
+_ERASE_WAIT_MILLISECONDS = 25
+# Writes wait while the file is rebuilt, which at this size takes about a tenth of a second.
+_MAX_REBUILT_BYTES = 16 * 2**20
 _WORD_INDEX = [
     *TABLES,
     "CREATE TABLE indexed_terms (number INTEGER PRIMARY KEY, grant_id {name} UNIQUE, terms TEXT NOT NULL)",
@@ -151,6 +154,25 @@ class SqliteStore(SqlStore):
                 return True
         return False
 
+    def erase_deleted(self) -> bool:
+        """`secure_delete` zeroes a row, but not the log's earlier pages, nor the place that a row was moved from."""
+        with self._borrow(self._writer) as db:
+            ((usual_wait,),) = db.run("PRAGMA busy_timeout")
+            db.run(f"PRAGMA busy_timeout = {_ERASE_WAIT_MILLISECONDS}")
+            try:
+                if not _empty_log(db):
+                    return False
+                ((size,),) = db.run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+                if size <= _MAX_REBUILT_BYTES:
+                    db.run("VACUUM")
+                return _empty_log(db)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL):
+                    raise
+                return False
+            finally:
+                db.run(f"PRAGMA busy_timeout = {usual_wait}")
+
     def backup(self, target: Path) -> None:
         """Copies the store while it is in use. The copy is marked, so that it is recovered when first opened."""
         if target.exists():
@@ -172,3 +194,8 @@ class SqliteStore(SqlStore):
     def close(self) -> None:
         self._watcher.close()
         super().close()
+
+
+def _empty_log(db: Connection) -> bool:
+    ((busy, _, _),) = db.run("PRAGMA wal_checkpoint(TRUNCATE)")
+    return not busy

@@ -12,10 +12,19 @@ from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.principal import SYSTEM
 from sendlatch_sidecar.core.spans import HOUR, SECOND
 from sendlatch_sidecar.core.states import ENDED
+from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
-from sendlatch_sidecar.store.interface import ContentRow, EventRow, GrantRow, Query, Writes, drop_some_blobs
+from sendlatch_sidecar.store.interface import (
+    ContentRow,
+    EventRow,
+    GrantRow,
+    Query,
+    Writes,
+    drop_some_blobs,
+    erase_deleted,
+)
 from sendlatch_sidecar.store.paging import Pages
 from sendlatch_sidecar.workers.schedule import every
 
@@ -32,6 +41,8 @@ class Maintenance:
         self._store = engine.store
         self._purge_period = min(max(config.retention or HOUR, SECOND), HOUR)
         self._clock_offset: int | None = None
+        # The last sidecar may have stopped between purging and erasing.
+        self._has_purged, self._must_erase = bool(config.retention), False
         #: Tenants whose audit chain does not extend its last checkpoint.
         self.broken_chains: set[str] = set()
 
@@ -40,6 +51,7 @@ class Maintenance:
             every(1, self._expire),
             every(0.5, self._probe),
             every(self._purge_period / SECOND, self._purge),
+            every(0.5, self._erase),
             every(self._config.audit.every / SECOND, self._checkpoint_once, at_once=False),
         ]
 
@@ -78,11 +90,29 @@ class Maintenance:
             for tenant in await self._engine.work(self._store.heads):
                 pages = Pages(self._store, Query(tenant, states=ENDED, unpurged_before=now - age), _PAGE)
                 while rows := await self._engine.work(pages.next):
-                    await self._engine.committer.submit([c.Purge(SYSTEM, tenant, row.id, age) for row in rows])
+                    self._has_purged = True
+                    await self._engine.committer.submit(await self._engine.work(self._purges, rows, age))
         # A younger hold may belong to a request that is still being stored.
         while await self._engine.committer.write(drop_some_blobs, self._store, now - HOUR):
             pass
         await self._shared.drop()
+        if self._has_purged:
+            self._has_purged, self._must_erase = False, True
+            await self._erase()
+
+    def _purges(self, rows: Sequence[GrantRow], age: int) -> list[c.Purge]:
+        return [
+            c.Purge(SYSTEM, row.tenant, row.id, age, content.delivered_digests(self._store, row.record)) for row in rows
+        ]
+
+    async def _erase(self) -> None:
+        """A reader can hold this up, so it is tried until it works and not only at the next pass."""
+        if self._must_erase:
+            self._must_erase = erased = False
+            try:
+                erased = await self._engine.committer.write(erase_deleted, self._store)
+            finally:
+                self._must_erase |= not erased
 
     async def _cautious_time(self) -> int:
         """The store's time, without a jump that it has made since the last pass. What is purged cannot come back."""
