@@ -20,7 +20,7 @@ _APPLICATION_ID = int.from_bytes(b"SNDL")
 _ROWS_A_STATEMENT = 256
 _POLL = 0.025
 _ERASE_WAIT_MILLISECONDS = 25
-# Writes wait while the file is rebuilt, which at this size takes about a tenth of a second.
+# Writes wait while the file is rebuilt, which at this size takes about a tenth of a second of CPU.
 _MAX_REBUILT_BYTES = 16 * 2**20
 _WORD_INDEX = [
     *TABLES,
