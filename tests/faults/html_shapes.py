@@ -6,7 +6,8 @@ import resource
 import sys
 import time
 
-from sendlatch_sidecar.review.preview import preview
+from sendlatch_sidecar.review.preview import rewritten
+from sendlatch_sidecar.screening import search
 from tests.support import email, memory
 from tests.support.newsletter import newsletter
 from tests.support.screening import screened
@@ -85,6 +86,7 @@ HOSTILE = {
     "nested selectors": shape("<style>", [":not("], "a", [")"], "{color:red}</style><p>a"),
     "nested brackets": shape('<p style="color:', ["calc("], '">a'),
     "unfinished declarations": shape("<style>p{", ["a:b{}"], "</style><p>a"),
+    "selectors by address": shape("<style>", ["p,"], "p{background-image:url(cid:", ["%41"], ")}</style><p>a"),
     "long number": shape('<p style="font-size:', ["9"], 'px">&#', ["1"], ";"),
 }
 #: These go in the text body too.
@@ -95,6 +97,9 @@ RUNS = dict(
         ((f"{piece!a} drawn out", shape(piece, [piece[-1]])) for piece in PIECES if len(piece) > 1),
     )
 )
+RUNS["marks out of order"] = shape("a", ["\u0301"], ["\u0316"])
+RUNS["letters that decompose to marks"] = shape("a", ["\u0f73\uff9e"])
+RUNS["digits"] = shape("<p>", ["1"])
 SHAPES = ORDINARY | HOSTILE | RUNS
 
 
@@ -103,16 +108,17 @@ def _peak_bytes():
 
 
 def measure(name):
-    preview(warm := email(html=newsletter(2000)))
+    rewritten(warm := email(html=newsletter(2000)))
     screened(warm)
     idle = _peak_bytes()
     for size in SIZES:
         html = SHAPES[name](size)
         action = email(text=html if name in RUNS else "", html=html)
         started = time.process_time()
-        whole = screened(action).reading.whole
-        preview(action)
-        yield {"seconds": time.process_time() - started, "bytes": _peak_bytes() - idle, "whole": whole}
+        reading = screened(action).reading
+        search.words("", reading.words)
+        rewritten(action)
+        yield {"seconds": time.process_time() - started, "bytes": _peak_bytes() - idle, "whole": reading.whole}
 
 
 if __name__ == "__main__":

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sendlatch import Attachment, SendlatchError, from_eml
+from sendlatch._message.html import read
 from sendlatch.adapter.mime import render
-from sendlatch_sidecar.review.preview import preview
+from sendlatch_sidecar.review.preview import rewritten
+from sendlatch_sidecar.screening.parts import READER_FAILED
 from tests.sidecar.frontends.web.browser.differential import constructs
 from tests.sidecar.frontends.web.browser.differential.documents import generated
 from tests.support import email
@@ -32,8 +34,13 @@ END:VCALENDAR
 
 
 def _examine(action):
-    assert isinstance(screened(action).reading.words, str)
-    preview(action).encode()
+    """The sidecar turns a reader's exception into a flag, so this looks behind that."""
+    reading = screened(action).reading
+    reading.words.encode()
+    rewritten(action).encode()
+    for part in reading.parts:
+        assert READER_FAILED not in part.content.unread
+        read(part.content.html)
 
 
 def html(data):

@@ -11,6 +11,8 @@ _ITEM = re.compile(rf'(?:{QUOTED_STRING}|\([^()]*+\)|<[^<>]*+>|[^,;\r\n"()<>])*+
 _BARE = r'[^\s"(),;<>\[\]\\]++'
 _NAME_FIRST = re.compile(rf'((?:{QUOTED_STRING}|[^"<>])*+)<\s*+({_BARE})\s*+>')
 _ADDRESS_FIRST = re.compile(rf"({_BARE})(?:\s*+\(([^()]*+)\))?")
+# No longer name can be looked up, and normalising one can take quadratic time.
+_MAX_DOMAIN = 1000
 
 
 def parse(text: str, field: str) -> list[Mailbox]:
@@ -28,6 +30,8 @@ def tidy(address: str, field: str) -> str:
         )
     if domain.isascii():
         return f"{local}@{domain.lower()}"
+    if len(domain) > _MAX_DOMAIN:
+        raise Invalid(f"{field}: {quoted(domain)} is not a valid domain: it is too long.")
     import idna
 
     try:

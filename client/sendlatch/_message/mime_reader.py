@@ -286,7 +286,7 @@ class SavedMessage:
                 "Save it as UTF-8, with `charset=utf-8` in its Content-Type."
             ) from None
         text = text.replace("\r\n", "\n")
-        if str(self._message.get_param("format")).lower() == "flowed":
+        if self.kind == "text/plain" and str(self._message.get_param("format")).lower() == "flowed":
             return _unflowed(text, str(self._message.get_param("delsp")).lower() == "yes")
         return text
 

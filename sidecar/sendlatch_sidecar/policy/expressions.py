@@ -106,7 +106,7 @@ def _read_variables(reading: Reading) -> dict[str, Any]:
     """Left out if they would be only a part, so that a rule which depends on them errs, and so never allows."""
     if not reading.complete:
         return {}
-    targets = dict.fromkeys(link.target for link in reading.links)
+    targets = reading.targets
     return {
         "words": StringValue(value=reading.words),
         "links": [StringValue(value=target) for target in targets],

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 from sendlatch._message.html import Link
 from sendlatch.v1.action_pb2 import Attachment, EmailAction
 from sendlatch_sidecar.review.presentation import size_in_words
-from sendlatch_sidecar.screening import domains, urls
+from sendlatch_sidecar.screening import urls
 from sendlatch_sidecar.screening.characters import without_padding
-from sendlatch_sidecar.screening.flags.links import misleads
+from sendlatch_sidecar.screening.flags.links import host_in_words, misleads
 from sendlatch_sidecar.screening.parts.content import Field
 from sendlatch_sidecar.screening.reading import Part, Reading, read
 
@@ -112,6 +112,4 @@ def _section(part: Part) -> Section:
 
 def _target(link: Link) -> Target:
     host, misleading = urls.host(link.target), misleads(link)
-    return Target(
-        link.text, link.target, domains.with_a_labels(host) if misleading or "xn--" in host else "", misleading
-    )
+    return Target(link.text, link.target, host_in_words(host) if misleading or "xn--" in host else "", misleading)

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from itertools import pairwise
+from typing import Literal
 
 # Controls but for tab and line ends, and Unicode's default-ignorable code points.
 _UNSEEN = (
@@ -34,6 +36,8 @@ _RIGHT_TO_LEFT = re.compile("[\u05d0-\u05f2\u0620-\u06d3\u0710-\u07b1\ufb1d-\ufd
 # Marks, embeddings and isolates, but not overrides.
 _DIRECTION = re.compile("[\u061c\u200e\u200f\u202a-\u202c\u2066-\u2069]")
 _SHOWN = re.compile(f"(?<={_PICTURE})\ufe0f|([{_UNSEEN}\r])")
+# Among these is every character that is a combining mark, or that decomposes to one.
+_MANY_MARKS = re.compile(r"(?:[^\w\0-\u02ff]|[\uff9e\uff9f]){30}")
 
 
 def unusual(text: str) -> str:
@@ -62,10 +66,18 @@ def out_of_place(text: str) -> list[str]:
     return list(dict.fromkeys(INVISIBLE.findall(_PADDING.sub("", _ORDINARY.sub("", text)))))
 
 
+def normalised(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
+    """Sorting a run of marks takes quadratic time, so a run ends after 30, as in Unicode's stream-safe format."""
+    if text.isascii() or not _MANY_MARKS.search(unusual(text)):
+        return unicodedata.normalize(form, text)
+    cuts = [0, *(run.end() for run in _MANY_MARKS.finditer(text)), len(text)]
+    return "".join(unicodedata.normalize(form, text[start:end]) for start, end in pairwise(cuts))
+
+
 def folded(text: str) -> str:
     """One form for texts that read the same: NFKC, case-folded, without unseen characters, and with single spaces."""
     text = without_invisible(text)
-    return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).split())
+    return " ".join(normalised("NFKC", normalised("NFKC", text).casefold()).split())
 
 
 def code_point(character: str) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
+from sendlatch_sidecar.screening.characters import normalised
+
 _ASCII_DOUBLES = (("rn", "m"), ("vv", "w"), ("0", "o"), ("1", "l"), ("i", "l"), ("-", ""))
 # Scripts that one language writes together.
 _EAST_ASIAN = {"CJK", "HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "HANGUL", "BOPOMOFO", "IDEOGRAPHIC"}
@@ -72,7 +74,7 @@ def mixes_scripts(domain: str) -> bool:
 @lru_cache(4096)
 def skeleton(domain: str) -> str:
     """The same for domains that look the same. Stored marks are made from it, so it must not change."""
-    letters = unicodedata.normalize("NFKD", readable(domain))
+    letters = normalised("NFKD", readable(domain))
     text = "".join(_latin(letter) for letter in letters if not unicodedata.combining(letter))
     for double, single in _ASCII_DOUBLES:
         text = text.replace(double, single)

@@ -1,12 +1,11 @@
 """The amounts, dates, times and other figures of a text, each in one form however it is written."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from sendlatch_sidecar.screening.characters import unusual
+from sendlatch_sidecar.screening.characters import normalised, unusual
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 MONTHS = {name[:size]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, None)}
@@ -38,7 +37,7 @@ _FIGURE = re.compile(
 _BEFORE = re.compile(r"(-)?(?: ?([$€£¥₹₩₽₪₿](?:su|ac|ua|zn|[car])?(?![a-z])|[$€£¥₹₩₽₪₿])(-)?)?")
 _DIGIT = re.compile("[0-9]")
 _WORD = re.compile(r"[^\W\d_]+")
-_GROUPS = re.compile(r"[0-9][0-9]*+(?:(?:[ -]|\) ?| \()\d{2,}+)++")
+_GROUPS = re.compile(r"[0-9](?<![0-9]{2})[0-9]*+(?:(?:[ -]|\) ?| \()\d{2,}+)++")
 _INTEGER = re.compile(r"[0-9][0-9]*+(?:[,.' ]\d{3}(?!\d))*+")
 _NUMBERING = re.compile(r"\n[ \t>]*+\(?(\d{1,3})[.)](?=\s)|\[\d{1,2}\]")
 
@@ -61,7 +60,7 @@ class Figure(NamedTuple):
 def plain(text: str) -> str:
     """A text as `read` takes it: lowercase, with ASCII digits and dashes, and no emphasis or list numbers."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2013", "-")
+        text = normalised("NFKC", text).replace("\u2212", "-").replace("\u2013", "-")
         for digit in set(filter(str.isdecimal, unusual(text))):
             text = text.replace(digit, str(int(digit)))
     last = 0

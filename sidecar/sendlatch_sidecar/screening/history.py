@@ -4,7 +4,6 @@ Marks are digests, so they can stay when retention removes the emails.
 """
 
 import hashlib
-import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import orjson
 
 from sendlatch._message import addresses
 from sendlatch.v1.action_pb2 import EmailAction
-from sendlatch_sidecar.screening.characters import without_invisible
+from sendlatch_sidecar.screening.characters import normalised, without_invisible
 from sendlatch_sidecar.screening.domains import site, skeleton
 from sendlatch_sidecar.screening.reading import Reading
 
@@ -66,4 +65,4 @@ def digest_as_seen(action: EmailAction, reading: Reading) -> str:
 
 
 def _as_seen(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", without_invisible(text)).split())
+    return " ".join(normalised("NFC", without_invisible(text)).split())

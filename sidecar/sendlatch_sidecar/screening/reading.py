@@ -3,16 +3,20 @@
 Flags, policy, search, the page and the terminal take an email's words and links from here, and from nowhere else.
 """
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from sendlatch._message import html
 from sendlatch._message.html import MAX_CHARACTERS, Link, Page
+from sendlatch.errors import NotConfigured
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.screening import urls
 from sendlatch_sidecar.screening.characters import folded
 from sendlatch_sidecar.screening.parts import contents
 from sendlatch_sidecar.screening.parts.content import Content
+
+_BRACKETED = re.compile("<([^<>]*)>")
 
 
 @dataclass
@@ -26,43 +30,64 @@ class Reading:
     whole: bool
     #: What a mail program shows of the attachments, at any depth, in order. Their own readings have no parts.
     parts: list["Part"] = field(default_factory=list)
-    #: A part's links that are in neither of its bodies.
+    #: Links that are in neither body: a header's, an event's or a drawing's.
     further_links: list[Link] = field(default_factory=list)
+    #: Its people's display names, and the names of its files.
+    names: str = ""
 
     @property
     def complete(self) -> bool:
-        """Whether `words` and `links` hold all that a mail program shows."""
+        """Whether `words` and `targets` hold all that a mail program shows."""
         shown = [part for part in self.parts if not part.content.download]
         return self.whole and all(part.reading.whole and not part.content.unread for part in shown)
 
     @cached_property
     def links(self) -> list[Link]:
         """Every link, once."""
-        targets = {link.target for link in self.page.links}
-        written = (Link("", url) for url in urls.written_in(self.text) if url not in targets)
-        attached = (link for part in self.parts for link in part.reading.links)
-        return list(dict.fromkeys([*self.page.links, *written, *self.further_links, *attached]))
+        readings = [self, *(part.reading for part in self.parts)]
+        return list(dict.fromkeys(link for one in readings for link in one._own_links))
+
+    @property
+    def targets(self) -> list[str]:
+        """For rules: where each link leads, once."""
+        return list(dict.fromkeys(link.target for one in self.with_parts() for link in one._own_links))
 
     @cached_property
     def hosts(self) -> list[str]:
         """Every host that a link opens or that the words name, once."""
         targets = [link.target for link in self.links]
         names = [*map(urls.host, targets), *(box for target in targets for box in urls.mailboxes(target))]
-        for one in self.with_parts():
-            names += urls.named_in(f"{one.subject} {one.text} {one.page.preview_line} {one.page.shown}")
+        names += (mention.name for one in self.with_parts() for mention in one._mentions)
         return list(dict.fromkeys(name.rpartition("@")[2] for name in names if name))
 
     def with_parts(self) -> list["Reading"]:
-        """A text file that is only a download is left out, since it need not read as a letter does."""
+        """Leaves out a text file that is only a download: it need not read as a letter does, or be short."""
         return [self, *(part.reading for part in self.parts if not part.content.download)]
 
     @cached_property
     def words(self) -> str:
         """For rules and searches: all the words, hidden ones too, in the one form that `folded` gives."""
-        attached = (part.reading.words for part in self.parts)
-        return folded(
-            " ".join([self.subject, self.text, self.page.preview_line, self.page.shown, self.page.hidden, *attached])
-        )
+        # `shown` has each word of a label or a conditional line, but not always in their order.
+        texts = ((one._written, one.page.conditional, one.page.labels, one.names) for one in self.with_parts())
+        return folded(" ".join(map(" ".join, texts)))
+
+    @property
+    def _written(self) -> str:
+        return " ".join([self.subject, self.text, self.page.preview_line, self.page.shown, self.page.hidden])
+
+    @cached_property
+    def _mentions(self) -> list[urls.Mention]:
+        return list(urls.mentions(self._written))
+
+    @cached_property
+    def _own_links(self) -> list[Link]:
+        marked = [*self.page.links, *self.further_links]
+        written = urls.written_in(self._written)
+        known = {*written, *(link.target for link in marked)}
+        known |= {url.partition("://")[2].removesuffix("/") for url in known}
+        written += (mention.bare for mention in self._mentions if mention.bare and mention.bare not in known)
+        targets = {link.target for link in marked}
+        return [*marked, *(Link("", url) for url in written if url not in targets)]
 
 
 @dataclass
@@ -77,11 +102,27 @@ class Part:
 def read(action: EmailAction) -> Reading:
     reading = _bodies(action.subject, action.text, action.html)
     reading.parts = [_part(content) for content in contents(action.attachments)]
+    people = (action.sender, *action.to, *action.cc, *action.bcc, *action.reply_to)
+    reading.names = " ".join([*(box.name for box in people), *(file.filename for file in action.attachments)])
+    for header in action.headers:
+        if header.name.lower() == "list-unsubscribe":
+            reading.further_links += _unsubscribe_links(header.value)
     return reading
 
 
+def _unsubscribe_links(header: str) -> list[Link]:
+    """Programs ignore spaces between the brackets, and some do without the brackets."""
+    targets = ["".join(target.split()) for target in _BRACKETED.findall(header)]
+    return [Link("", target) for target in (*targets, *urls.written_in(_BRACKETED.sub(" ", header))) if target]
+
+
 def _bodies(subject: str, text: str, source: str) -> Reading:
-    page = html.read(source)
+    try:
+        page = html.read(source)
+    except NotConfigured:
+        raise
+    except Exception:  # A stored grant may hold any HTML, and must still be shown.
+        page = Page(whole=False)
     return Reading(subject, text[:MAX_CHARACTERS], page, page.whole and len(text) <= MAX_CHARACTERS)
 
 
@@ -90,6 +131,5 @@ def _part(content: Content) -> Part:
     values = "\n".join(value for _, value in content.fields).replace("<", " ").replace(">", " ")
     heading = "\n".join([content.subject, values, *(file.start.filename for file in content.files)])
     reading = _bodies(heading, content.text, content.html)
-    named = {link.target for link in (*content.links, *reading.page.links)}
-    reading.further_links = [*content.links, *(Link("", url) for url in urls.written_in(heading) if url not in named)]
+    reading.further_links = content.links
     return Part(content, reading)

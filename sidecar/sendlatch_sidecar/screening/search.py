@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from sendlatch_sidecar.screening.characters import folded
+from sendlatch_sidecar.screening.characters import folded, normalised
 
 #: Of an email's phrases, each counted once.
 MAX_CHARACTERS = 2**16
@@ -33,7 +33,7 @@ def _plain(text: str) -> str:
     """Phrases between spaces, with a full stop between the words of each."""
     text = " ".join(dict.fromkeys(text.split()))[: 2 * MAX_CHARACTERS]
     if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", text)))
+        text = normalised("NFC", _ACCENTS.sub("", normalised("NFD", text)))
         text = text.translate({ord(character): _plain_character(character) for character in set(text)})
     plain = _JOINS.sub(b".", text.encode().translate(_ASCII))
     return plain.replace(b". ", b" ").replace(b" .", b" ").strip(b". ").decode()

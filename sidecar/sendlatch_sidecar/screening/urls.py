@@ -1,18 +1,29 @@
 """URLs as a browser reads them, and the hosts that a person reads in a text."""
 
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import unquote
 
+from sendlatch._message.html import Link
+from sendlatch._message.html.attributes import address
 from sendlatch_sidecar.screening import domains
-from sendlatch_sidecar.screening.characters import unusual, without_invisible
+from sendlatch_sidecar.screening.characters import normalised, unusual, without_invisible
 
 URL = re.compile(r"""[hHwW](?i:(?<=h)ttps?://|(?<=w)ww\.)[^\s<>"]+""")
 
-_AROUND = "".join(map(chr, range(33)))
-_AUTHORITY = re.compile(r"(?i)((?:https?|ftp|wss?):[/\\]*|(?:[a-z][a-z\d+.-]{0,30}:)?[/\\]{2,}|(?=www\.))([^/\\?#]*)")
+_AFTER_URL = ".,;:!?)]*'"
+_SCHEME = r"[a-z][a-z\d+.-]{0,30}:"
+_WEB = "(?:https?|ftp|wss?):"
+# A scheme that hands a web address to a program, as microsoft-edge: and ms-word: do.
+_HANDOVER = rf"(?!{_WEB}|mailto:){_SCHEME}(?://|\?url=|of[ev]\|u\|)?(?=https?:)"
+_AUTHORITY = re.compile(rf"(?i)(?:(?:{_HANDOVER})?{_WEB}[/\\]*|(?:{_SCHEME})?[/\\]{{2,}}|(?=www\.))([^/\\?#]*)")
+# An email has no address of its own to be relative to, so mail programs put http:// before this.
+_NO_SCHEME = re.compile(r"([^/\\?#:]++)(?::\d*+)?(?![^/\\?#])")
+_SCRIPT = re.compile("(?i)(?:javascript|vbscript|data):")
+# Too long for a label, so they lead a port or a number, and add nothing to it.
+_ZEROS = re.compile("0{64,}")
 # No longer name can be looked up, and Punycode takes quadratic time.
 _MAX_HOST = 300
 _NAME = re.compile(
@@ -33,25 +44,37 @@ _FILE = re.compile(
 _FILE_OR_SITE = (".sh", ".rs", ".pl", ".cc", ".so", ".ai", ".ml", ".app")
 
 
+class Mention(NamedTuple):
+    #: A host or an email address.
+    name: str
+    #: As it is written, if it is a site with no scheme, such as bit.ly/x. Mail programs make links of these too.
+    bare: str = ""
+
+
 def written_in(text: str) -> list[str]:
-    """The URLs that a mail program would make links of."""
-    return [url.rstrip(".,;:!?)]*'") for url in URL.findall(text)]
+    """The URLs that start with a scheme or with www."""
+    return [url.rstrip(_AFTER_URL) for url in URL.findall(text)]
+
+
+def scripts(links: Iterable[Link]) -> list[str]:
+    """The targets that run something, or that hold a document of their own."""
+    return [link.target for link in links if _SCRIPT.match(address(link.target))]
 
 
 def host(url: str) -> str:
     """The host that a browser would go to, in A-labels, or that a mailto: link writes to. Empty if there is none."""
     if found := _authority(url):
-        name = found[2].rpartition("@")[2]
+        name = found[1].rpartition("@")[2]
         if len(name) > _MAX_HOST:
-            name = without_invisible(unquote(name))
+            name = _ZEROS.sub("00", normalised("NFKC", without_invisible(unquote(name))))
         return _parsed(name) if len(name) <= _MAX_HOST else ""
-    return next((address.rpartition("@")[2] for address in mailboxes(url)), "")
+    return next((box.rpartition("@")[2] for box in mailboxes(url)), "")
 
 
 def user(url: str) -> str:
     """What stands before the @ of a URL's host. A browser ignores it, and a person takes it for the host."""
     found = _authority(url)
-    return unquote(found[2].rpartition("@")[0]) if found else ""
+    return unquote(found[1].rpartition("@")[0]) if found else ""
 
 
 def path(url: str) -> str:
@@ -61,7 +84,7 @@ def path(url: str) -> str:
 
 def mailboxes(url: str) -> list[str]:
     """Everyone that a mailto: link writes to, copies included."""
-    scheme, _, rest = _cleaned(url).partition(":")
+    scheme, _, rest = address(url).partition(":")
     if scheme.lower() != "mailto":
         return []
     to, _, query = rest.partition("?")
@@ -73,8 +96,12 @@ def mailboxes(url: str) -> list[str]:
 
 def named_in(text: str, target: str = "") -> Iterator[str]:
     """The hosts and email addresses that a person reads in a text. `target` is where it leads, if it is a link's."""
+    return (mention.name for mention in mentions(text, target))
+
+
+def mentions(text: str, target: str = "") -> Iterator[Mention]:
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", without_invisible(text))
+        text = normalised("NFKC", without_invisible(text))
         if max(unusual(text), default="") >= "\u3002":
             text = _BESIDE_LATIN.sub(" ", _WIDE_DOT.sub(".", text))
     if not _INNER_DOT.search(text):
@@ -85,9 +112,10 @@ def named_in(text: str, target: str = "") -> Iterator[str]:
         for found in _NAME.finditer(word):
             if found["url"]:
                 if name := host(found["url"].rstrip(".:!?")):
-                    yield name
+                    yield Mention(name)
             elif _is_site(found, file, alone=len(words) == 1) and (name := host("//" + found["host"])):
-                yield (found["local"] or "").lower() + name
+                local = found["local"]
+                yield Mention(local.lower() + name) if local else Mention(name, found[0].rstrip(_AFTER_URL + '>"'))
 
 
 def _is_site(found: re.Match[str], file: str, alone: bool) -> bool:
@@ -106,12 +134,15 @@ def _is_site(found: re.Match[str], file: str, alone: bool) -> bool:
     return alone or not ending.istitle()
 
 
-def _cleaned(url: str) -> str:
-    return url.strip(_AROUND).replace("\t", "").replace("\r", "").replace("\n", "")
-
-
 def _authority(url: str) -> re.Match[str] | None:
-    return _AUTHORITY.match(_cleaned(url))
+    url = address(url)
+    if found := _AUTHORITY.match(url):
+        return found
+    if found := _NO_SCHEME.match(url):
+        name, _, ending = unquote(found[1]).replace("\u3002", ".").rstrip(".").rpartition(".")
+        if name and len(ending) < 64 and (ending.isdigit() or domains.is_top_level(ending)):
+            return found
+    return None
 
 
 @lru_cache(4096)

@@ -176,3 +176,27 @@ def test_mail_that_names_no_host_loads_neither_library():
     code = "import sys; from tests.support.flags import raised; raised(to='a@b.example'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "sendlatch_sidecar.screening.urls" in loaded and not {"ada_url", "publicsuffixlist"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://evil.example:" + "0" * 300 + "443/",
+        *("microsoft-edge:https://evil.example/", "ms-word:ofe|u|https://evil.example/a.docx"),
+        *("evil.example/x", "evil.example:8443", "evil%2Eexample?a", "acme.example@evil.example"),
+    ],
+    ids=lambda url: url[:40],
+)
+def test_no_way_of_writing_a_link_erases_its_host(url):
+    assert host(url) == "evil.example"
+    assert "opens evil.example" in link("https://acme.example", url)["misleading_link"]
+
+
+def test_zeros_do_not_erase_a_numeric_host():
+    assert host(f"http://0x{'0' * 400}c0.0.2.1") == host(f"http://{'0' * 400}300.0.2.1") == "192.0.2.1"
+
+
+@pytest.mark.parametrize("target", ["/pay", "pay.html", "search-ms:query=a", "https://a b/", "mailto:"])
+def test_a_named_site_misleads_where_the_host_is_unknown(target):
+    assert "opens an unknown host" in link("acme.example", target)["misleading_link"]
+    assert link("Pay", target) == link("acme.example", "#top") == {}

@@ -264,3 +264,57 @@ def test_nesting_does_not_multiply_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6 * action.ByteSize()
+
+
+def test_a_zone_named_like_a_package_is_unknown():
+    (found,) = screened(invite(DTSTART=";TZID=__init__/x:20270101T000000"))[0].parts
+    assert "is not known" in found.content.unread[0]
+
+
+def page(parameters, content):
+    return Attachment(filename="a.html", content_type=f"text/html; {parameters}", content=content)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        page("charset=utf-7", f"<p>ok</p>+ADwAIQAtAC0-{X}".encode()),
+        page("charset=utf-16be", X.ljust(100).encode()),
+        page("charset=cp037", X.encode()),
+        page("charset=iso-8859-1", X.encode("utf-16")),
+        forwarded(part("text/html; charset=utf-7", f"<p>ok</p>+ADwAIQAtAC0-{X}")),
+    ],
+)
+def test_a_character_set_hides_nothing_unflagged(file):
+    reading, loud = screened(file)
+    assert "unchecked" in loud and not reading.complete
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        page("format=flowed; delsp=yes", f"<p>ok</p><! \n--x>{X}".encode()),
+        *(page(f"charset={name}", X.encode(name)) for name in ("utf-16", "shift_jis", "gb2312", "iso-8859-1")),
+        page("charset=utf-8", X.encode("utf-8-sig")),
+    ],
+)
+def test_an_html_file_is_read_as_it_would_be_once_saved(file):
+    assert screened(file)[1] == {"misleading_link"}
+
+
+@pytest.mark.parametrize("target", ["java&#9;script:alert(1)", " VBScript:a", "da&#10;ta:text/html,a"])
+def test_a_script_link_in_a_drawing_is_active_content(target):
+    assert "active_content" in screened(svg(f'<a href="{target}"><text>x</text></a>'))[1]
+
+
+@pytest.mark.parametrize("inside", ['<tspan display="none">x</tspan>', '<tspan fill="#fff">x</tspan>', "<g>x</g>"])
+def test_a_drawing_cannot_split_a_word_unseen(inside):
+    reading, loud = screened(svg(f"<text>se{inside}cret</text>"))
+    assert "secret" in reading.words and "unchecked" in loud
+
+
+def test_an_attendee_made_of_marks_is_read_quickly():
+    file = invite("ATTENDEE:mailto:a@a" + "\u0301" * 60_000 + "\u0316" * 60_000)
+    started = time.process_time()
+    assert "invitee" in screened(file)[1]
+    assert time.process_time() - started < 3

@@ -75,7 +75,8 @@ class Styles:
             matters = any(declaration.matters for declaration in rule.declarations)
             valid = all(selector.compounds for selector in rule.selectors)
             # The preview writes the rule out for each of its selectors.
-            size = sum(map(len, [*rule.conditions, *(item.name + item.value for item in rule.declarations)])) // 4
+            written = (text for item in rule.declarations for text in (item.name, item.value, *item.addresses))
+            size = sum(map(len, [*rule.conditions, *written])) // 4
             used = False
             for selector in filter(matcher.could_match, rule.selectors):
                 elements = matcher.matches(selector)

@@ -7,6 +7,13 @@ _UNREAD = "<!DOCTYPE html><html lang=en><title>HTML body</title><p>{}</p></html>
 
 
 def preview(action: EmailAction) -> str:
+    try:
+        return rewritten(action)
+    except Exception:  # A stored grant may hold any HTML, and must still be shown.
+        return _UNREAD.format("This HTML could not be previewed. Read its source.")
+
+
+def rewritten(action: EmailAction) -> str:
     _, document = html.read_document(action.html)
     if document is None:
         return _UNREAD.format("This HTML is too long or tangled to preview. Read its source." if action.html else "")

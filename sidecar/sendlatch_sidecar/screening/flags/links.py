@@ -25,7 +25,8 @@ def _false_claim(link: Link) -> str | None:
     named = list(urls.named_in(link.text, link.target))
     if "@" in link.target:
         named += urls.named_in(urls.user(link.target))
-    if not named:
+    # An empty target, or a place in the email, opens nothing.
+    if not named or link.target[:1] in ("", "#"):
         return None
     boxes = urls.mailboxes(link.target)
     if boxes and (addresses := {_untagged(name) for name in named if "@" in name}):
@@ -35,9 +36,13 @@ def _false_claim(link: Link) -> str | None:
     # With several of each, one pair that differs is always among these.
     pairs = [*((name, hosts[0]) for name in named), *((named[0], host) for host in hosts[1:])]
     for name, host in pairs:
-        if host and not _same_site(domain_of(name), host):
-            return f"{domains.readable(name)[:60]} opens {domains.with_a_labels(host)}"
+        if not _same_site(domain_of(name), host):
+            return f"{domains.readable(name)[:60]} opens {host_in_words(host)}"
     return None
+
+
+def host_in_words(host: str) -> str:
+    return domains.with_a_labels(host) or "an unknown host"
 
 
 def _same_site(named: str, host: str) -> bool:

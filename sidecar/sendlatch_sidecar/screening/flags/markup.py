@@ -4,21 +4,21 @@ import re
 from collections.abc import Iterator
 
 from sendlatch.v1.grant_pb2 import Flag
+from sendlatch_sidecar.screening import urls
 from sendlatch_sidecar.screening.flags.making import CHECK, DANGER, NOTE, flag
 from sendlatch_sidecar.screening.reading import Reading
-from sendlatch_sidecar.screening.urls import host
 
 
 def flags(reading: Reading) -> Iterator[Flag]:
     page = reading.page
-    scripts = [link.target for link in page.links if re.match(r"(?i)(?:javascript|vbscript|data):", link.target)]
+    scripts = urls.scripts(page.links)
     yield from flag("active_content", DANGER, "The HTML holds", [*(f"<{t}>" for t in sorted(page.active)), *scripts])
     if re.search(r"[^\W_]", page.hidden):
         yield from flag("hidden_text", CHECK, "The HTML hides", [page.hidden])
     yield from flag("unchecked", CHECK, "The HTML could hide, move or add text with", page.unaccounted)
     if page.preview_line:
         yield from flag("preview_line", NOTE, "Inboxes show beside the subject", [page.preview_line])
-    yield from flag("remote_images", NOTE, "Loads from", (host(url) or url for url in page.remote))
+    yield from flag("remote_images", NOTE, "Loads from", (urls.host(url) or url for url in page.remote))
     if not reading.whole:
         detail = "Part of the body is too long or tangled to check. Read its source."
         yield Flag(kind="unchecked", level=CHECK, detail=detail)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from sendlatch._message import addresses
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Flag
-from sendlatch_sidecar.screening import domains
+from sendlatch_sidecar.screening import domains, urls
 from sendlatch_sidecar.screening.flags import files, markup, people
 from sendlatch_sidecar.screening.flags.making import CHECK, DANGER, NOTE, flag
 from sendlatch_sidecar.screening.history import History
@@ -34,8 +34,7 @@ def _of_part(part: Part) -> Iterator[Flag]:
     yield from flag("unchecked", NOTE if content.download else CHECK, "Not all was read", content.unread)
     if content.download:
         return
-    scripts = [link.target for link in content.links if link.target.lower().startswith(("javascript:", "data:"))]
-    yield from flag("active_content", DANGER, "It holds", [*content.active, *scripts])
+    yield from flag("active_content", DANGER, "It holds", [*content.active, *urls.scripts(content.links)])
     yield from markup.flags(reading)
     yield from files.flags(file.start for file in content.files)
 

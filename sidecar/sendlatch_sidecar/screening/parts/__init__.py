@@ -8,9 +8,10 @@ from sendlatch._message import invitation
 from sendlatch._message.invitation import media_type
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Attachment
-from sendlatch_sidecar.screening.parts.content import Budget, Content, text_of
+from sendlatch_sidecar.screening.parts.content import Budget, Content, check_charset, text_of
 
 MAX_DEPTH = 10
+READER_FAILED = "Reading it failed."
 
 _Format = Literal["email", "calendar", "drawing", "html", "text", "closed"]
 #: The types and the endings of names by which a mail program knows each.
@@ -87,19 +88,24 @@ def _read(file: Attachment, form: _Format, budget: Budget, depth: int) -> Iterat
             from sendlatch_sidecar.screening.parts import calendars
 
             yield from calendars.read(file, content.title, budget)
+            check_charset(file)
         elif form == "drawing":
             from sendlatch_sidecar.screening.parts import drawings
 
             drawings.read(file.content, content, budget)
         elif form == "html":
             content.html = text_of(file.content, file.content_type, budget.text)
+            check_charset(file)
         elif form == "text":
             content.download = media_type(file) == "text/plain" and not _is_in_body(file)
             allowance = budget.downloads if content.download else budget.text
             content.text = text_of(file.content, file.content_type, allowance)
+            check_charset(file)
         else:
             raise Invalid("Mail programs open this as a message, in a format that is not read here.")
     except Invalid as fault:
         content.unread.append(str(fault))
+    except Exception:  # A stored grant may hold any file, and must still be shown.
+        content.unread.append(READER_FAILED)
     if content != Content(content.title, download=content.download):
         yield content

@@ -1,5 +1,7 @@
 """What is found in an attachment, and how much may be read to find it."""
 
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,6 +19,9 @@ MAX_PAGES = 50
 MAX_HEADER_BYTES = 2_000_000
 #: Bytes count again at each level of nesting, where they are searched and copied again.
 MAX_OPENED_BYTES = 256 * 2**20
+# ASCII, with what starts other characters in UTF-7, HZ and ISO 2022.
+_ASCII_SAMPLE = "<a>+AGE-~{AA~}\x1b$BAA\x1b(B\x1b$)C\x0eAA\x0f."
+_MARKS = {BOM_UTF8: "utf-8", BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}
 
 
 class Field(NamedTuple):
@@ -82,8 +87,22 @@ class Budget:
 
 def text_of(content: bytes, content_type: str, allowance: Allowance) -> str:
     """In the character set that its type names."""
+    allowance.spend(len(content))
+    return _decoded(content, content_type)
+
+
+def check_charset(file: Attachment) -> None:
+    """A saved file has no type. It is then read by its byte order mark, or with its ASCII as ASCII."""
+    mark = next(filter(file.content.startswith, _MARKS), b"")
+    text = _ASCII_SAMPLE + ("\xe9" if mark else "")
+    with suppress(Invalid):
+        if _decoded(mark + text.encode(_MARKS.get(mark, "ascii")), file.content_type) == text:
+            return
+    raise Invalid("It says something else in a program that ignores the character set of its type.")
+
+
+def _decoded(content: bytes, content_type: str) -> str:
     from sendlatch._message.mime_reader import reading  # Loads the email package, which is slow to import.
 
-    allowance.spend(len(content))
     with reading(f"Content-Type: {content_type}\r\n\r\n".encode() + content) as message:
         return message.text().removeprefix("\ufeff")

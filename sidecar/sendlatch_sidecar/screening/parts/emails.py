@@ -1,9 +1,10 @@
 """Reads an attached email. Every alternative counts, since mail programs differ on which they show."""
 
+from sendlatch._message.invitation import parameters
 from sendlatch._message.mime_reader import SavedMessage, content_headers, decoded, gap, reading
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Attachment
-from sendlatch_sidecar.screening.parts.content import Budget, Content, Field, File
+from sendlatch_sidecar.screening.parts.content import Budget, Content, Field, File, check_charset
 
 _SHOWN_HEADERS = ["From", "Sender", "To", "Cc", "Bcc", "Reply-To", "Date", "Subject", "Organization", "Comments"]
 _SHOWN_HEADERS += ["Keywords", "Newsgroups", "Resent-From", "Resent-To", "Resent-Cc", "List-Unsubscribe"]
@@ -65,6 +66,9 @@ def _read_leaf(message: SavedMessage, content: Content, budget: Budget, is_email
         budget.text.spend(len(file.content))
         if message.kind == "text/html":
             content.html = message.text()
+            # Every mail program follows this one in a body.
+            if parameters(file).get("charset", "").strip('"').lower() != "iso-2022-jp":
+                check_charset(file)
         else:
             content.text = "\n".join(filter(None, [content.text, message.text()]))
         return

@@ -60,7 +60,7 @@ def _one(value: str, zone: str, zones: Zones) -> str:
 def _known(zone: str) -> Any:
     try:
         return tzp.timezone(zone)
-    except (OSError, ValueError):  # The name is looked up as a file.
+    except (OSError, ValueError, TypeError):  # The name is looked up as a file, and as a package.
         return None
 
 
