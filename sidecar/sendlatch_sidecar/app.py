@@ -50,7 +50,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         stack.push_async_callback(engine.stop)
         directory, shared, signer = Directory(followed), SharedState(engine), Signer(store, config.audit)
         authority = Authority(policy, directory, engine.committer.clock.estimate)
-        roster = Roster(authority, engine, shared, followed.path)
+        roster = Roster(authority, engine, shared)
         await recover_if_restored(engine, shared, config.times, directory.tenants())
 
         server = RpcServer(config)
@@ -85,7 +85,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
             engine.health.report(Fault.CONFIGURATION, followed.problem is not None)
             engine.health.report(Fault.POLICY, policy.problem is not None)
 
-        await roster.join()
+        await roster.join(target)
         if page:
             page.start(gate)
         await server.start(gate)

@@ -72,7 +72,9 @@ def get(session: Session, grant_id: str) -> Steps[Grant]:
     grant = (yield from session.call(_build(pb.GetRequest, grant_id=grant_id), pb.GetResponse)).grant
     if grant.purged:
         return Grant(grant, partial(_purged, grant.id))
-    return session.grant(grant, action=canonical.verified(grant.action, grant.fingerprint))
+    if grant.possibly_sent and grant.state == State.PENDING.value:
+        session.warned_of.add(grant.id)
+    return Grant(grant, canonical.verified(grant.action, grant.fingerprint))
 
 
 def wait(session: Session, grant_id: str, timeout: Span | None = None) -> Steps[Grant]:
@@ -130,13 +132,15 @@ def approve(
     `ttl` is how long the approval lasts, in seconds or as a timedelta.
 
     A grant that may have been sent already is approved only by someone who was shown that. `possibly_sent` says
-    whether they were. By default they were if this client has returned the grant with that warning.
+    whether they were. By default they were if `get` on this client has returned it with that warning.
     """
     if possibly_sent is None:
         possibly_sent = isinstance(grant_id, str) and grant_id in session.warned_of
     shown = {"grant_id": grant_id, "fingerprint": fingerprint, "possibly_sent": possibly_sent}
     form = {"shown": shown} if edited is None else {"edit": shown | {"action": canonical.require_action(edited)}}
     response = yield from session.call(_build(pb.ApproveRequest, ttl=_duration(ttl), **form), pb.ApproveResponse)
+    if response.grant.state != State.PENDING.value:
+        session.warned_of.discard(grant_id)
     return session.grant(response.grant, response.duplicate)
 
 

@@ -74,20 +74,11 @@ class Session:
     timeout: float
     #: Gets a grant's email with a blocking call, when `Grant.action` is first read.
     fetch_action: Callable[[str], EmailAction]
-    #: The waiting grants that this client has returned with the warning that they may have been sent.
+    #: The waiting grants that this client has read, by `get`, with the warning that they may have been sent.
     warned_of: set[str] = field(default_factory=set)
 
-    def grant(
-        self,
-        message: grant_pb2.Grant,
-        duplicate: bool = False,
-        action: EmailAction | Callable[[], EmailAction] | None = None,
-    ) -> Grant:
-        if message.possibly_sent and message.state == grant_pb2.STATE_PENDING:
-            self.warned_of.add(message.id)
-        else:
-            self.warned_of.discard(message.id)
-        return Grant(message, partial(self.fetch_action, message.id) if action is None else action, duplicate)
+    def grant(self, message: grant_pb2.Grant, duplicate: bool = False) -> Grant:
+        return Grant(message, partial(self.fetch_action, message.id), duplicate)
 
     def explain(self, failure: Any) -> SendlatchError:
         """The error for a failed gRPC call."""

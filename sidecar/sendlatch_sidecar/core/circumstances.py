@@ -5,7 +5,7 @@ Every rule gets its grants from `current`, so none acts on a grant that has been
 
 from sendlatch_sidecar.core.commands import NO_POLICY, InForce, Verdict
 from sendlatch_sidecar.core.principal import SYSTEM, Role
-from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.record_pb2 import Record, Vote
 from sendlatch_sidecar.core.states import (
     APPROVED,
     CONSUMED,
@@ -18,7 +18,7 @@ from sendlatch_sidecar.core.states import (
     due_at,
     possibly_sent,
 )
-from sendlatch_sidecar.core.unit import CLOCK_SLACK, Unit
+from sendlatch_sidecar.core.unit import CLOCK_SLACK, Clock, Unit
 
 
 def current(unit: Unit, grant_id: str, *roles: Role) -> Record | None:
@@ -26,8 +26,11 @@ def current(unit: Unit, grant_id: str, *roles: Role) -> Record | None:
     record = unit.load(grant_id)
     if record is None or (roles and not unit.by.reaches(record, *roles)):
         return None
-    if is_from_the_future(record, unit.now) and not unit.facts.clock.suspect:
+    if _is_from_the_future(record, unit.now):
         _correct_times(unit, record)
+    elif unit.now >= unit.facts.clock.set_back_to and _was_lengthened(record, unit.facts.clock):
+        record.expires_at -= unit.facts.clock.set_back
+        unit.move(record, APPROVED, "retimed", by=SYSTEM.name)
     _pass_time(unit, record)
     if grant_id == unit.command.grant_id:
         reassess(unit, record, unit.command.verdict)
@@ -50,34 +53,55 @@ def _pass_time(unit: Unit, record: Record) -> None:
         unit.move(record, EXPIRED, "expired", by=SYSTEM.name, possibly_sent=possibly_sent(record))
 
 
-def is_from_the_future(record: Record, now: int) -> bool:
+def is_mistimed(record: Record, now: int, clock: Clock) -> bool:
+    """A waiting draft is left for its reviewer to touch. If the clock is the one that is behind, it is right."""
+    return record.state != PENDING and (_is_from_the_future(record, now) or _was_lengthened(record, clock))
+
+
+def _is_from_the_future(record: Record, now: int) -> bool:
     return 0 < now < record.changed_at - CLOCK_SLACK
 
 
+def _was_lengthened(record: Record, clock: Clock) -> bool:
+    """Whether the clock has gone back since the approval was last touched, though not as far as that."""
+    return record.state == APPROVED and record.changed_at < clock.set_back_to
+
+
 def _correct_times(unit: Unit, record: Record) -> None:
-    """Moves back the times that a grant got from a clock that was ahead."""
-    clock, ahead = unit.facts.clock, record.changed_at - unit.now
-    # Only a jump that was seen says how old an approval really is. Without one, a person must give it again.
-    explained = ahead <= clock.jump
-    if record.state in (APPROVED, CONSUMED) and not (explained or clock.steady):
+    """Moves back the times that a grant got from a clock that was ahead, once it is known which clock was wrong."""
+    clock, now, ahead = unit.facts.clock, unit.now, record.changed_at - unit.now
+    seen = 0 < clock.jump >= ahead - CLOCK_SLACK
+    if not (seen or clock.steady):
         return
-    shift = clock.jump if explained else ahead
-    record.created_at, record.changed_at = min(record.created_at, unit.now), unit.now
-    for vote in record.votes:
-        vote.at = min(vote.at, unit.now)
-    if record.state in LIVE:
-        record.expires_at -= shift
-        record.not_before, record.approved_at = max(record.not_before - shift, 0), max(record.approved_at - shift, 0)
-        for attempt in record.attempts:
-            # `at` stays: it is the email's Date, which a replay must repeat.
-            attempt.lease_ends_at -= shift
-            attempt.replay_until = max(attempt.replay_until - shift, 0) if explained else 0
-    if record.state == APPROVED and not explained:
-        del record.votes[:]
-        reopen(unit, record, "The store's clock was wrong when it was approved.")
-    unit.move(
-        record, PENDING if record.state == APPROVED and not explained else record.state, "retimed", by=SYSTEM.name
+    shift = max(clock.jump, ahead) if seen else ahead
+
+    def corrected(time: int) -> int:
+        return time - shift if time > now else time
+
+    record.created_at, record.approved_at, record.changed_at = (
+        corrected(record.created_at),
+        corrected(record.approved_at),
+        now,
     )
+    for vote in _votes(record):
+        vote.at = corrected(vote.at)
+    for attempt in record.attempts:
+        record.date = record.date or attempt.at  # A replay must repeat the email's Date.
+        if attempt.at > now:
+            attempt.at, attempt.lease_ends_at = attempt.at - shift, attempt.lease_ends_at - shift
+            attempt.replay_until = max(attempt.replay_until - shift, 0) if seen else 0
+    state = record.state
+    if state == PENDING:
+        record.expires_at = min(record.expires_at, now + unit.facts.times.request)
+    elif state == APPROVED and not seen:
+        # Only a jump that was seen says how old an approval really is.
+        del record.votes[:]
+        state = PENDING
+        reopen(unit, record, "The store's clock was wrong when it was approved.")
+    elif state in LIVE:
+        # Each errs on its safe side: the approval ends no later than it should, and starts no sooner.
+        record.expires_at, record.not_before = record.expires_at - shift, max(record.not_before - ahead, 0)
+    unit.move(record, state, "retimed", by=SYSTEM.name)
 
 
 # Policy and reviewers
@@ -89,16 +113,20 @@ def needs_verdict(record: Record, in_force: InForce | None) -> bool:
     return in_force is not None and judged_by != in_force.policy and record.state in LIVE
 
 
-def reassess(unit: Unit, record: Record, verdict: Verdict | None) -> None:
-    """Holds a grant to the stricter of its own terms and today's, and to the votes of today's reviewers."""
+def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = True) -> None:
+    """Holds a grant to the stricter of its own terms and today's, and to the votes of today's reviewers.
+
+    A verdict on a repeat of its request is not `final`, since a repeat need not have the same flags.
+    """
     in_force = unit.command.in_force
     if in_force is None or record.state not in (PENDING, APPROVED) or not unit.clock_is_good(record):
         return
-    allowed = record.state == APPROVED and len(record.votes) < record.quorum
+    allowed = record.state == APPROVED and len(record.votes) < record.quorum  # By a rule.
     tightened = False
     if verdict and needs_verdict(record, in_force):
-        record.judged_by = verdict.judged_by
-        unit.changes.grants[record.id] = record
+        if final:
+            record.judged_by = verdict.judged_by
+            unit.changes.grants[record.id] = record
         if verdict.denied_by:
             record.rule, record.reason, record.denied_later = verdict.denied_by, verdict.reason, True
             unit.move(
@@ -114,9 +142,14 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None) -> None:
         allowed &= bool(verdict.allowed_by)
         tightened = _tighten(record, verdict, allowed)
 
-    former = [vote.reviewer for vote in record.votes if not in_force.counts(vote)]
+    former = sorted({vote.reviewer for vote in _votes(record) if in_force.voids(vote)})
+    if record.HasField("resent_by") and in_force.voids(record.resent_by):
+        # The other votes were for the first copy.
+        allowed = False
+        record.ClearField("resent_by")
+        del record.votes[:]
     for index in reversed(range(len(record.votes))):
-        if record.votes[index].reviewer in former:
+        if in_force.voids(record.votes[index]):
             del record.votes[index]
     short = record.state == APPROVED and not allowed and len(record.votes) < record.quorum
     if short or former:
@@ -129,6 +162,29 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None) -> None:
         state = PENDING if short else record.state
         unit.move(record, state, "reassessed", by=SYSTEM.name, quorum=record.quorum, former=former, policy=policy)
         _pass_time(unit, record)
+
+
+def has_void_vote(record: Record, in_force: InForce) -> bool:
+    return any(map(in_force.voids, _votes(record)))
+
+
+def counted_votes(record: Record, in_force: InForce | None) -> int:
+    return sum(map(in_force.counts, record.votes)) if in_force else len(record.votes)
+
+
+def still_approved(record: Record, in_force: InForce | None, verdict: Verdict | None) -> bool:
+    """Whether today's reviewers and policy stand behind a grant that was approved. `verdict` is one not yet applied."""
+    if in_force is None:
+        return True
+    if record.HasField("resent_by") and not in_force.counts(record.resent_by):
+        return False
+    if len(record.votes) < record.quorum and (verdict is None or verdict.allowed_by):
+        return True  # A rule allowed it.
+    return counted_votes(record, in_force) >= max(record.quorum, verdict.quorum if verdict else 0)
+
+
+def _votes(record: Record) -> list[Vote]:
+    return [*record.votes, record.resent_by] if record.HasField("resent_by") else [*record.votes]
 
 
 def _tighten(record: Record, verdict: Verdict, allowed: bool) -> bool:

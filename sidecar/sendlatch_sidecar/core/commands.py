@@ -10,6 +10,7 @@ from sendlatch.v1.gate_pb2 import Resolution
 from sendlatch.v1.grant_pb2 import Flag, Outcome
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.core.record_pb2 import Record, Vote
+from sendlatch_sidecar.core.spans import SECOND
 
 Answer = TypeVar("Answer", covariant=True)
 NO_POLICY = "none"
@@ -39,15 +40,25 @@ class InForce(NamedTuple):
     policy: str = NO_POLICY
     #: None if no sidecar's configuration says who they are.
     reviewers: frozenset[str] | None = None
+    #: Those who were reviewers a moment ago, and whose file may be half saved or whose sidecar may be restarting.
+    in_doubt: frozenset[str] = frozenset()
     #: When `reviewers` was known to be complete. Someone may have been added since, at another sidecar.
     complete_at: int = 0
     #: When each former reviewer was removed.
     removed_at: Mapping[str, int] = MappingProxyType({})
 
     def counts(self, vote: Vote) -> bool:
-        if vote.at <= self.removed_at.get(vote.reviewer, 0):
+        """Whether the vote may be relied on now."""
+        if vote.at <= self.removed_at.get(vote.reviewer, 0) or vote.reviewer in self.in_doubt:
             return False
-        return self.reviewers is None or vote.reviewer in self.reviewers or vote.at >= self.complete_at
+        just_added = 0 <= vote.at - self.complete_at <= 5 * SECOND
+        return self.reviewers is None or vote.reviewer in self.reviewers or just_added
+
+    def voids(self, vote: Vote) -> bool:
+        """Whether it never will be. Between the two, a vote is kept and a claim must wait."""
+        if vote.at <= self.removed_at.get(vote.reviewer, 0):
+            return True
+        return not self.counts(vote) and vote.reviewer not in self.in_doubt and vote.at < self.complete_at
 
 
 @dataclass(slots=True, kw_only=True)

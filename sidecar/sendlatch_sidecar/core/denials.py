@@ -27,7 +27,8 @@ def audit(unit: Unit, command: Consume, record: Record | None, denied: Denied) -
     else:
         if first:
             record.denials.append(reason.value)
-        record.unaudited_denials, record.last_denial = (0, 0) if written else (unaudited + 1, reason.value)
+        unwritten = (0, 0, "") if written else (unaudited + 1, reason.value, unit.by.name)
+        record.unaudited_denials, record.last_denial, record.last_denied = unwritten
         unit.changes.grants[record.id] = record
     unit.save_counter(name, callers)
 
@@ -35,4 +36,10 @@ def audit(unit: Unit, command: Consume, record: Record | None, denied: Denied) -
 def audit_the_rest(unit: Unit, record: Record) -> None:
     if unaudited := record.unaudited_denials:
         record.unaudited_denials = 0
-        unit.save(record, "denied", reason=DenialReason(record.last_denial).name, coalesced=unaudited - 1)
+        unit.save(
+            record,
+            "denied",
+            by=record.last_denied,
+            reason=DenialReason(record.last_denial).name,
+            coalesced=unaudited - 1,
+        )

@@ -53,9 +53,13 @@ class Record(google.protobuf.message.Message):
     DENIALS_FIELD_NUMBER: builtins.int
     UNAUDITED_DENIALS_FIELD_NUMBER: builtins.int
     LAST_DENIAL_FIELD_NUMBER: builtins.int
+    LAST_DENIED_FIELD_NUMBER: builtins.int
     JUDGED_BY_FIELD_NUMBER: builtins.int
     DENIED_LATER_FIELD_NUMBER: builtins.int
     APPROVED_AT_FIELD_NUMBER: builtins.int
+    RESENT_BY_FIELD_NUMBER: builtins.int
+    REVOKED_BY_REVIEWER_FIELD_NUMBER: builtins.int
+    DATE_FIELD_NUMBER: builtins.int
     id: builtins.str
     state: sendlatch.v1.grant_pb2.State.ValueType
     fingerprint: builtins.str
@@ -83,14 +87,18 @@ class Record(google.protobuf.message.Message):
     """The longest approval that policy allows, or 0."""
     undo: builtins.int
     unaudited_denials: builtins.int
-    """Denials that a flood has kept out of the audit trail so far, and the reason of the last."""
+    """Denials that a flood has kept out of the audit trail so far, and the reason and caller of the last."""
     last_denial: builtins.int
+    last_denied: builtins.str
     judged_by: builtins.str
     """Names the policies that it was last held to, if they are not just `policy`."""
     denied_later: builtins.bool
     """A rule that came after the request has rejected it."""
     approved_at: builtins.int
     """When its latest approval began. Zero in records of schema 1."""
+    revoked_by_reviewer: builtins.bool
+    date: builtins.int
+    """The email's Date, if the time of its first attempt has been corrected since."""
     @property
     def summary(self) -> sendlatch.v1.grant_pb2.Summary: ...
     @property
@@ -106,6 +114,10 @@ class Record(google.protobuf.message.Message):
     @property
     def denials(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The denial reasons that have been audited for it."""
+
+    @property
+    def resent_by(self) -> global___Vote:
+        """The reviewer who last chose to send it again."""
 
     def __init__(
         self,
@@ -142,12 +154,16 @@ class Record(google.protobuf.message.Message):
         denials: collections.abc.Iterable[builtins.int] | None = ...,
         unaudited_denials: builtins.int = ...,
         last_denial: builtins.int = ...,
+        last_denied: builtins.str = ...,
         judged_by: builtins.str = ...,
         denied_later: builtins.bool = ...,
         approved_at: builtins.int = ...,
+        resent_by: global___Vote | None = ...,
+        revoked_by_reviewer: builtins.bool = ...,
+        date: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "created_at", b"created_at", "denials", b"denials", "denied_later", b"denied_later", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "lifetime", b"lifetime", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["resent_by", b"resent_by", "summary", b"summary"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
 
 global___Record = Record
 

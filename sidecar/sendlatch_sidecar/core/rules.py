@@ -32,7 +32,7 @@ from sendlatch.errors import (
 from sendlatch.v1 import gate_pb2, grant_pb2
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import denials, replies
-from sendlatch_sidecar.core.circumstances import current, needs_verdict, reassess, reopen
+from sendlatch_sidecar.core.circumstances import counted_votes, current, needs_verdict, reassess, reopen, still_approved
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
@@ -143,11 +143,13 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
     if record and record.fingerprint != new.fingerprint:
         raise Conflict(f"The key {quoted(draft.key)} was used for another email, grant {record.id}.", record.id)
 
+    overruling = False
     if record is None and (draft.merge or not key):
         for same_id in unit.facts.duplicates(new.fingerprint):
             same = _find(unit, same_id)
             last = _last_edit(unit, same)
             if key and _passes_over(draft, last):
+                overruling |= last.revoked_by_reviewer
                 continue
             # An edit must not become a second copy, and must not be lost to a grant that will never send it.
             if unit.now < duplicate_until(last) and (not replacing or (may_arrive(same) and same is last)):
@@ -158,9 +160,9 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
         raise Conflict(f"This email is already grant {record.id}, with send={record.send}.", record.id)
     duplicate = record is not None
     if record is None:
-        record = _create(unit, draft, replacing)
+        record = _create(unit, draft, replacing, overruling)
     else:
-        reassess(unit, record, draft.verdict)
+        reassess(unit, record, draft.verdict, final=False)
     if key and keyed != record.id.encode():
         if duplicate:
             _charge(unit, new.actor, 1024)
@@ -179,7 +181,8 @@ def key_entry(actor: str, key: str) -> str:
     return key and f"key:{actor}:{key}"
 
 
-def _create(unit: Unit, draft: Draft, replacing: Record | None) -> Record:
+def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool) -> Record:
+    """`overruling` is for an email that a reviewer has just revoked."""
     record, verdict, limits = Record(), draft.verdict, unit.facts.limits
     record.CopyFrom(draft.record)
     if not replacing and unit.counter(f"pending:{record.actor}").total >= limits.pending:
@@ -193,11 +196,13 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None) -> Record:
     record.created_at = unit.now
     record.expires_at = unit.now + unit.facts.times.request
     if replacing:
-        record.supersedes, record.recovered = replacing.id, replacing.recovered
+        record.supersedes, record.recovered = replacing.id, possibly_sent(replacing)
     elif _expects_repeats(unit):
         record.recovered = True
         record.reason = "The store was restored from a copy, which may have lost an earlier request for this email."
-    if record.recovered:
+    elif overruling:
+        record.reason = "A reviewer revoked this same email, and the agent has asked for it again."
+    if record.recovered or overruling:
         verdict = verdict._replace(allowed_by=())
     record.policy = verdict.policy
     if verdict.judged_by != (verdict.policy or c.NO_POLICY):
@@ -282,7 +287,7 @@ def _approve_whole(unit: Unit, command: c.ApproveWhole) -> Settled:
 def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
     original, edited = _as_shown(unit, command), command.draft.record.fingerprint
     if edited == original.fingerprint:
-        reassess(unit, original, command.draft.verdict)
+        reassess(unit, original, command.draft.verdict, final=False)
         return _approve_as_it_is(unit, original, command.ttl)
     if original.superseded_by:
         successor = _find(unit, original.superseded_by)
@@ -319,10 +324,14 @@ def _vote_for(unit: Unit, settled: Settled, ttl: int) -> Settled:
     record = settled.record
     # A reviewer's own ttl also holds for a draft of theirs that a rule has just allowed.
     just_allowed = record.state == APPROVED and unit.changes.created is not None
-    if (record.state == PENDING or just_allowed) and all(v.reviewer != unit.by.name for v in record.votes):
-        _need_clock(unit, record)
+    if record.state != PENDING and not just_allowed:
+        return settled
+    if voting := all(vote.reviewer != unit.by.name for vote in record.votes):
         record.votes.add(reviewer=unit.by.name, at=unit.now, ttl=ttl)
-        enough = just_allowed or len(record.votes) >= record.quorum
+    # Without a new vote there can be enough if an earlier one was in doubt at the time.
+    enough = just_allowed or counted_votes(record, unit.command.in_force) >= record.quorum
+    if voting or enough:
+        _need_clock(unit, record)
         if enough:
             _start_approval(unit, record)
         unit.move(record, APPROVED if enough else PENDING, "approved")
@@ -355,6 +364,7 @@ def _revoke(unit: Unit, command: c.Revoke) -> Settled:
         return Settled(record, duplicate=True)
     # With a claim out, the state cannot change yet. The mark stops whatever would come after it.
     record.revoked = True
+    record.revoked_by_reviewer = Role.REVIEWER in unit.by.roles
     in_time = record.state in (PENDING, APPROVED)
     if in_time:
         record.reason = command.reason
@@ -382,6 +392,7 @@ def _resolve(unit: Unit, command: c.Resolve) -> Settled:
         state, record.reason = FAILED, f"{unit.by.name} gave up on it."
     else:
         state = APPROVED
+        record.resent_by.reviewer, record.resent_by.at = unit.by.name, unit.now
         _start_approval(unit, record)
     finding = gate_pb2.Resolution.Name(command.resolution).removeprefix("RESOLUTION_")
     unit.move(record, state, "resolved", claim=command.claim, resolution=finding)
@@ -441,11 +452,19 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
         raise Denied(reason, f"{message} {record.reason or record.superseded_by}".strip())
     if record.send != unit.by.mailer:
         raise Denied(DenialReason.POLICY, "This email was requested with send=True, so the mailer sends it.")
-    if needs_verdict(record, command.in_force):
-        if command.verdict is None:
-            return Unfinished.JUDGE
-        if command.verdict.denied_by:  # A claim is out, so the grant could not be ended.
-            raise Denied(DenialReason.POLICY, command.verdict.reason)
+    # An APPROVED grant has been held to the verdict by now. One with a claim out could not be.
+    unjudged = needs_verdict(record, command.in_force)
+    if unjudged and command.verdict is None:
+        return Unfinished.JUDGE
+    verdict = command.verdict if unjudged else None
+    if verdict and verdict.denied_by:
+        raise Denied(DenialReason.POLICY, verdict.reason)
+    if not still_approved(record, command.in_force, verdict):
+        if state == APPROVED:
+            raise Denied(
+                DenialReason.TOO_EARLY, "Whether its reviewers still count is being found out. Try again shortly."
+            )
+        raise Denied(DenialReason.POLICY, "Its approvals no longer suffice, so a reviewer must settle it.")
     if unit.now < record.not_before:
         raise Denied(DenialReason.TOO_EARLY, f"Try again in {(record.not_before - unit.now) / 1e6:.1f} s.")
 

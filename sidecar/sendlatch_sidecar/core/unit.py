@@ -28,6 +28,9 @@ class Clock(NamedTuple):
     steady: bool = False
     #: How far it had jumped ahead, if it has been seen to come back.
     jump: int = 0
+    #: How far it last went back otherwise, and to what time.
+    set_back: int = 0
+    set_back_to: int = 0
 
 
 class Facts(Protocol):

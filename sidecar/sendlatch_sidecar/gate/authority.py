@@ -1,6 +1,7 @@
 """Who and what has a say over a tenant's grants now: this sidecar's policy and reviewers, and its fleet's."""
 
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from sendlatch.v1.action_pb2 import EmailAction
@@ -13,12 +14,17 @@ from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.policy.strictest import Policies
 from sendlatch_sidecar.store.interface import Store
 
+# How long a reviewer may be missing from a file that is being saved.
+_SAVING_SECONDS = 3
+
 
 class Fleet(NamedTuple):
     """What the other sidecars on the store have in force, by tenant."""
 
     policies: Mapping[str, Sequence[Policy]]
     reviewers: Mapping[str, set[str]]
+    #: The reviewers of sidecars that have stopped, and may be about to start again.
+    absent: Mapping[str, set[str]]
     #: When each former reviewer was removed, at any sidecar.
     removed_at: Mapping[str, Mapping[str, int]]
     #: A reviewer who voted before this time had been made known by then.
@@ -45,7 +51,9 @@ class Authority:
         self.reviewers = directory.reviewers()
         #: Those whom this sidecar has seen removed, and when, by tenant.
         self.removed_at: dict[str, dict[str, int]] = {}
-        self._fleet = Fleet({}, {}, {}, 0)
+        # Those who have vanished from the file, by tenant and name: when by the store, and by the monotonic clock.
+        self._missing: dict[tuple[str, str], tuple[int, float]] = {}
+        self._fleet = Fleet({}, {}, {}, {}, 0)
         self._terms: dict[str, Terms] = {}
         #: Called when this sidecar's own policy or principals have changed.
         self.listeners: list[Callable[[], None]] = []
@@ -60,16 +68,38 @@ class Authority:
     def learn(self, fleet: Fleet) -> None:
         self._fleet, self._terms = fleet, {}
 
-    def note_removals(self, before: Mapping[str, set[str]]) -> None:
-        """Takes whoever was a reviewer here, and is one no longer, as removed now."""
+    def own_reviewers(self) -> dict[str, set[str]]:
+        """By tenant, with those who are missing and not yet known to have been removed."""
+        found = {tenant: set(names) for tenant, names in self.reviewers.items()}
+        for (tenant, name), (at, since) in list(self._missing.items()):
+            if time.monotonic() - since < _SAVING_SECONDS:
+                found.setdefault(tenant, set()).add(name)
+            else:
+                self._remove(tenant, name, at)
+        return found
+
+    def note_removals(self, before: Mapping[str, Iterable[str]], settled: bool) -> None:
+        """Takes whoever was a reviewer, and is none here now, as removed if `settled` or if the file says so."""
         for tenant, names in before.items():
-            for name in names - self.reviewers.get(tenant, set()):
-                self.removed_at.setdefault(tenant, {})[name] = self._now()
+            for name in set(names) - self.reviewers.get(tenant, set()):
+                if settled or self.directory.names(name):
+                    self._remove(tenant, name, self._now())
+
+    def _remove(self, tenant: str, name: str, at: int) -> None:
+        self.removed_at.setdefault(tenant, {})[name] = at
+        self._missing.pop((tenant, name), None)
         self._terms = {}
 
     def _changed(self) -> None:
         before, self.reviewers = self.reviewers, self.directory.reviewers()
-        self.note_removals(before)
+        vanished = {(tenant, name): (self._now(), time.monotonic()) for tenant in before for name in before[tenant]}
+        self._missing = {
+            (tenant, name): since
+            for (tenant, name), since in (vanished | self._missing).items()
+            if name not in self.reviewers.get(tenant, ())
+        }
+        self.note_removals(before, settled=False)
+        self._terms = {}
         for listener in self.listeners:
             listener()
 
@@ -80,4 +110,7 @@ class Authority:
         named = [source[tenant] for source in (self.reviewers, fleet.reviewers) if tenant in source]
         removed_at = {**fleet.removed_at.get(tenant, {}), **self.removed_at.get(tenant, {})}
         reviewers = frozenset[str]().union(*named) if named else None
-        return Terms(policies, InForce(policies.name, reviewers, fleet.complete_at, removed_at))
+        # If no running sidecar knows the tenant's reviewers, nothing speaks against those of one that has stopped.
+        absent = fleet.absent.get(tenant, set()) - reviewers if reviewers is not None else set()
+        in_doubt = frozenset(absent | {name for where, name in self._missing if where == tenant})
+        return Terms(policies, InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at))

@@ -154,7 +154,7 @@ def _handed_over(claimed: c.Claimed, email: bytes, token: str) -> pb.ConsumeResp
     claim.grant_id, claim.fingerprint, claim.token = record.id, record.fingerprint, token
     claim.message_id, claim.idempotency_key = record.message_id, f"sendlatch-{record.id}"
     set_time(claim.lease, claimed.lease)
-    claim.date.seconds = record.attempts[0].at // SECOND
+    claim.date.seconds = (record.date or record.attempts[0].at) // SECOND
     claim.canonical = email
     return response
 

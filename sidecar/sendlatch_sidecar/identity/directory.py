@@ -8,7 +8,7 @@ from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.identity.credentials import Credential, Identity, Proof
-from sendlatch_sidecar.identity.rights import Holders, holders_despite_faults, holders_of
+from sendlatch_sidecar.identity.rights import Holders, rights_despite_faults, rights_of
 from sendlatch_sidecar.identity.tokens import new_token, token_hash
 from sendlatch_sidecar.logs import log
 
@@ -22,7 +22,7 @@ class Directory:
     def __init__(self, config: Reloading[Config]) -> None:
         self._config = config
         self._issued: dict[str, Identity] = {}
-        self._holders = holders_of(config.current.principals)
+        self._holders, self._named = rights_of(config.current.principals)
         self._configured = _identities(self._holders)
         self._blank_since: float | None = None
         #: Called when the principals have changed.
@@ -57,25 +57,30 @@ class Directory:
 
     def reviewers(self) -> dict[str, set[str]]:
         """Those who can call, for each tenant whose reviewers this configuration names."""
-        named = (one for one in self._config.current.principals if Role.REVIEWER in one.roles)
+        named = (who for who in self._named if Role.REVIEWER in who.roles)
         found: dict[str, set[str]] = {tenant: set() for one in named for tenant in one.tenants}
         for who in self._holders.values():
             for tenant in who.tenants if Role.REVIEWER in who.roles else ():
                 found.setdefault(tenant, set()).add(who.name)
         return found
 
+    def names(self, name: str) -> bool:
+        """Whether the file has a whole entry for this name, so that what the entry lacks was taken out on purpose."""
+        return any(who.name == name for who in self._named)
+
     def _reloaded(self) -> None:
         config = self._config
         if config.path and config.problem:
-            holders = holders_despite_faults(config.path, self._holders)
+            rights = rights_despite_faults(config.path, self._holders)
         else:
-            holders = holders_of(config.current.principals)
-        if holders is None:
+            rights = rights_of(config.current.principals)
+        if rights is None:
             self._blank_since = self._blank_since or time.monotonic()
             if self._configured and time.monotonic() - self._blank_since >= _BLANK_SECONDS:
                 log.error("no token works until the configuration can be read")
                 self._configured = {}
             return
+        holders, self._named = rights
         if config.problem is None or holders != self._holders:
             log.info("principals reloaded", count=len({(who.name, who.tenants) for who in holders.values()}))
         self._holders, self._configured, self._blank_since = holders, _identities(holders), None

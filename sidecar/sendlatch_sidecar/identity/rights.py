@@ -1,10 +1,10 @@
 """Who holds which token. Taking a right out of the file works whatever else is wrong with it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -18,11 +18,18 @@ from sendlatch_sidecar.core.principal import Principal
 Holders = Mapping[str, Principal]
 
 
-def holders_of(principals: Iterable[PrincipalConfig]) -> Holders:
-    return {hashed: one.principal() for one in principals for hashed in one.tokens}
+class Rights(NamedTuple):
+    holders: Holders
+    #: Every principal whose entry is sound, with or without a token.
+    named: Sequence[Principal]
 
 
-def holders_despite_faults(path: Path, before: Holders) -> Holders | None:
+def rights_of(principals: Sequence[PrincipalConfig]) -> Rights:
+    named = [one.principal() for one in principals]
+    return Rights({hashed: who for one, who in zip(principals, named, strict=True) for hashed in one.tokens}, named)
+
+
+def rights_despite_faults(path: Path, before: Holders) -> Rights | None:
     """What a file that cannot be loaded still grants. None if it cannot be read or names no token at all.
 
     If its principals are sound, they hold. If not, a token stays only while the file still shows it unchanged.
@@ -35,12 +42,13 @@ def holders_despite_faults(path: Path, before: Holders) -> Holders | None:
     with suppress(Invalid):
         data = tomlfile.parse(path, text)
         if principals := principals_in(data, path):
-            return holders_of(principals)
+            return rights_of(principals)
     if "sha256:" not in text and "principals" not in text:
         return None
     written = set(re.findall(r"sha256:[0-9a-f]{64}", re.sub(r"#.*", "", text)))
-    sound = holders_of(_sound_entries(data.get("principals")))
-    return {hashed: who for hashed, who in before.items() if hashed in written and sound.get(hashed, who) == who}
+    sound, named = rights_of([*_sound_entries(data.get("principals"))])
+    kept = {hashed: who for hashed, who in before.items() if hashed in written and sound.get(hashed, who) == who}
+    return Rights(kept, named)
 
 
 def _sound_entries(entries: object) -> Iterable[PrincipalConfig]:

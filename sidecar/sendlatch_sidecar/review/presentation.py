@@ -119,6 +119,6 @@ def event_in_words(event: dict[str, Any]) -> str:
         "recovered": "It was found in a restored store",
         "restored": "The store was restored from a copy",
         "trusted": "An operator ended the recovery from a restore",
-        "retimed": "Its times were corrected, after the store's clock had been ahead",
+        "retimed": "Its times were corrected, after the store's clock had jumped",
         "purged": "Retention removed its content",
     }.get(kind, f"{by} {kind} it{reason and ': '}{reason}")

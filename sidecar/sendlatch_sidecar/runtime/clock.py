@@ -25,19 +25,19 @@ class ClockWatch:
         """Takes a reading of the store's clock that has just been made."""
         with self._lock:
             if plausible(now):
-                ticks = _ticks()
-                if self._offset is None or abs(now - ticks - self._offset) > _TOLERANCE:
-                    self._since, self.state = ticks, self._after_step(now - ticks)
-                elif ticks - self._since >= _STEADY_AFTER and not self.state.steady:
+                steady = ticks()
+                if self._offset is None or abs(now - steady - self._offset) > _TOLERANCE:
+                    self._since, self.state = steady, self._after_step(now - steady, now)
+                elif steady - self._since >= _STEADY_AFTER and not self.state.steady:
                     self.state = self.state._replace(suspect=False, steady=True)
-                self._offset = now - ticks
+                self._offset = now - steady
             return self.state
 
     def estimate(self) -> int:
         """The store's time, without asking it."""
-        return _ticks() + (self._offset or 0)
+        return ticks() + (self._offset or 0)
 
-    def _after_step(self, offset: int) -> Clock:
+    def _after_step(self, offset: int, now: int) -> Clock:
         if self._offset is None:
             return Clock()
         if offset > self._offset:
@@ -49,8 +49,9 @@ class ClockWatch:
                 furthest = max([self._offset, *self._before_jumps[index:]])
                 del self._before_jumps[index:]
                 return Clock(jump=furthest - offset)
-        return Clock(suspect=True)
+        return Clock(suspect=True, set_back=self._offset - offset, set_back_to=now)
 
 
-def _ticks() -> int:
+def ticks() -> int:
+    """Microseconds by this machine's monotonic clock."""
     return time.monotonic_ns() // 1000

@@ -4,7 +4,7 @@ Approve and Consume check the same things for themselves, so nothing that is sen
 """
 
 from sendlatch.errors import SendlatchError, Unavailable
-from sendlatch_sidecar.core.circumstances import is_from_the_future, needs_verdict
+from sendlatch_sidecar.core.circumstances import has_void_vote, is_mistimed, needs_verdict
 from sendlatch_sidecar.core.commands import Tick
 from sendlatch_sidecar.core.principal import SYSTEM
 from sendlatch_sidecar.core.record_pb2 import Record
@@ -52,8 +52,7 @@ class Reassessment:
                     raise
                 except Exception as error:  # Its email is damaged, so it cannot be sent either.
                     log.error("grant not reassessed", grant=record.id, problem=str(failure_of(error)))
-            # A waiting draft is left for its reviewer to touch. If the clock is the one that is behind, it is right.
-            mistimed = record.state != PENDING and is_from_the_future(record, now)
-            if tick.verdict or mistimed or not all(map(terms.in_force.counts, record.votes)):
+            mistimed = is_mistimed(record, now, self._engine.committer.clock.state)
+            if tick.verdict or mistimed or has_void_vote(record, terms.in_force):
                 commands.append(tick)
         return commands

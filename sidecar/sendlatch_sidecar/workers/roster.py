@@ -1,6 +1,6 @@
 """Tells the other sidecars on the store which policy and reviewers this one has, and learns of theirs.
 
-The roster is one shared value, with an entry for each distinct set-up. It is read and written back without a lock,
+The roster is one shared value, with an entry for each sidecar. It is read and written back without a lock,
 so an update can be lost. Each sidecar looks for its own entry at every reading, and puts it back.
 """
 
@@ -8,6 +8,7 @@ import asyncio
 import hashlib
 import socket
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
@@ -20,22 +21,24 @@ from sendlatch_sidecar.gate.authority import Authority, Fleet
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.review.faults import Fault
+from sendlatch_sidecar.runtime.clock import ticks
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
 
 NAME = "roster"
 _READ_EVERY = 0.5
 _LIFETIME = 30 * SECOND
-# A sidecar that is being restarted still speaks for its reviewers.
-_REVIEWERS_LINGER = MINUTE
+# How long a sidecar may take to restart, or to find the store again after an outage.
+_RESTARTING = MINUTE
+_RECONNECTING = 10 * SECOND
+_MAX_STOPPED = 100
 # How long a sidecar may take to make a new reviewer known.
 _PUBLISHING = SECOND // 2
 _REMEMBERED = 30 * DAY
 
 
 class _Entry(TypedDict):
-    #: The last sidecar to vouch for it, and until when.
-    by: str
+    #: Its sidecar is running until then, and renews it.
     until: int
     policy: str
     tenants: list[str]
@@ -48,21 +51,29 @@ class _Roster(TypedDict):
 
 
 class Roster:
-    def __init__(self, authority: Authority, engine: Engine, shared: SharedState, config_path: Path | None) -> None:
+    def __init__(self, authority: Authority, engine: Engine, shared: SharedState) -> None:
         self._authority, self._engine, self._shared = authority, engine, shared
-        # The same after a restart, so that a sidecar replaces what it said before it crashed.
-        self._sidecar = _digest([socket.gethostname(), str(config_path and config_path.absolute())])
+        self._sidecar = ""
         self._policies = {"": Policy()}
+        self._running: dict[str, _Entry] = {}
+        self._absent_at_start: list[_Entry] = []
+        self._synced_at = self._started = self._patient_until = 0
         self._differs = False
         self._changed = asyncio.Event()
         authority.listeners.append(self._changed.set)
 
-    async def join(self) -> None:
+    async def join(self, target: str) -> None:
         """Call it before serving. If the others have another policy, it gives them time to learn of this one."""
-        roster, _ = await self._read()
-        for entry in roster["entries"].values():
-            if entry["by"] == self._sidecar:
-                self._authority.note_removals({tenant: set(names) for tenant, names in entry["reviewers"].items()})
+        # The same after a restart, so that a sidecar replaces what it said before it crashed.
+        self._sidecar, self._started = _digest([socket.gethostname(), target]), ticks()
+        entries = (await self._read())[0]["entries"]
+        last = max((entry["until"] for entry in entries.values()), default=0)
+        for sidecar, entry in entries.items():
+            if sidecar == self._sidecar:
+                self._authority.note_removals(entry["reviewers"], settled=True)
+            elif entry["until"] > last - _RESTARTING:  # The whole fleet may be starting, or this may have been us.
+                self._authority.note_removals(entry["reviewers"], settled=False)
+                self._absent_at_start.append(entry)
         await self._sync()
         if self._differs:
             await asyncio.sleep(_READ_EVERY * 1.5)
@@ -77,9 +88,8 @@ class Roster:
 
     async def leave(self) -> None:
         roster, now = await self._read()
-        for entry in roster["entries"].values():
-            if entry["by"] == self._sidecar:
-                entry["until"] = now
+        if entry := roster["entries"].get(self._sidecar):
+            entry["until"] = now
         await self._shared.put(NAME, orjson.dumps(roster).decode(), FOREVER)
 
     async def _read(self) -> tuple[_Roster, int]:
@@ -93,52 +103,64 @@ class Roster:
     async def _sync(self) -> None:
         roster, now = await self._read()
         authority, policy = self._authority, self._authority.policy.current
-        reviewers = {tenant: sorted(names) for tenant, names in sorted(authority.reviewers.items())}
+        reviewers = {tenant: sorted(names) for tenant, names in authority.own_reviewers().items()}
         tenants = sorted(authority.directory.tenants())
-        key = _digest([policy.digest, tenants, reviewers])
-        own = _Entry(
-            by=self._sidecar, until=now + _LIFETIME, policy=policy.digest, tenants=tenants, reviewers=reviewers
+        own = _Entry(until=now + _LIFETIME, policy=policy.digest, tenants=tenants, reviewers=reviewers)
+        stored = roster["entries"].get(self._sidecar)
+        current = (
+            stored
+            and stored == own | {"until": stored["until"]}
+            and _LIFETIME // 2 < stored["until"] - now <= _LIFETIME
         )
         # One that lasts too long was written while the clock was ahead.
         others = {
-            other: entry
-            for other, entry in roster["entries"].items()
-            if other != key and entry["by"] != self._sidecar and -_REMEMBERED < entry["until"] - now <= 2 * _LIFETIME
+            sidecar: entry
+            for sidecar, entry in roster["entries"].items()
+            if sidecar != self._sidecar and -_REMEMBERED < entry["until"] - now <= 2 * _LIFETIME
         }
-        entry = roster["entries"].get(key)
-        renewing = entry is None or not _LIFETIME // 2 < entry["until"] - now <= 2 * _LIFETIME
-        wanted = _Roster(
-            entries=others | {key: own if renewing or entry is None else entry},
-            removed_at=self._removals(roster, now),
-        )
-        await self._learn([*others.values()], wanted["removed_at"], own, now)
-        if renewing and policy.text:
-            await self._shared.put(f"policy:{policy.digest}", policy.text, _REMEMBERED)
-        if wanted != roster:
+        stopped = sorted((entry["until"], sidecar) for sidecar, entry in others.items() if entry["until"] <= now)
+        for _, sidecar in stopped[:-_MAX_STOPPED]:
+            del others[sidecar]
+        removed_at = self._removals(roster, now)
+        await self._learn(others, removed_at, own, now)
+        if not current or removed_at != roster["removed_at"]:
+            if policy.text and (stored is None or stored["policy"] != policy.digest):
+                await self._shared.put(f"policy:{policy.digest}", policy.text, FOREVER)
+            wanted = _Roster(entries=others | {self._sidecar: own}, removed_at=removed_at)
             await self._shared.put(NAME, orjson.dumps(wanted).decode(), FOREVER)
 
     def _removals(self, roster: _Roster, now: int) -> dict[str, dict[str, int]]:
         merged: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for source in (roster["removed_at"], self._authority.removed_at):
             for tenant, times in source.items():
-                for name, time in times.items():
-                    if time > now - _REMEMBERED:
-                        merged[tenant][name] = max(min(time, now), merged[tenant].get(name, 0))
+                for name, at in times.items():
+                    if at > now - _REMEMBERED:
+                        merged[tenant][name] = max(min(at, now), merged[tenant].get(name, 0))
         self._authority.removed_at = {tenant: dict(times) for tenant, times in merged.items()}
         return dict(merged)
 
-    async def _learn(self, others: list[_Entry], removed_at: dict[str, dict[str, int]], own: _Entry, now: int) -> None:
+    async def _learn(
+        self, others: dict[str, _Entry], removed_at: dict[str, dict[str, int]], own: _Entry, now: int
+    ) -> None:
+        # After an outage, a sleep or a jump of the clock, every entry looks old. That says nothing of its sidecar.
+        if self._synced_at and abs(now - self._synced_at) > _RECONNECTING:
+            self._patient_until = ticks() + _RECONNECTING
+        running = {sidecar: entry for sidecar, entry in others.items() if entry["until"] > now}
+        self._running = self._running | running if ticks() < self._patient_until else running
+        self._synced_at = now
+        absent = [entry for entry in others.values() if entry["until"] > now - _RESTARTING]
+        if ticks() < self._started + _RESTARTING:
+            absent += self._absent_at_start
+
         policies: defaultdict[str, dict[str, Policy]] = defaultdict(dict)
-        reviewers: defaultdict[str, set[str]] = defaultdict(set)
-        for entry in others:
-            if entry["until"] > now and entry["policy"] != own["policy"]:
-                for tenant in set(entry["tenants"]).intersection(own["tenants"]):
-                    policies[tenant][entry["policy"]] = await self._policy(entry["policy"])
-            if entry["until"] + _REVIEWERS_LINGER > now:
-                for tenant, names in entry["reviewers"].items():
-                    reviewers[tenant].update(names)
+        for entry in self._running.values():
+            for tenant in (
+                set(entry["tenants"]).intersection(own["tenants"]) if entry["policy"] != own["policy"] else ()
+            ):
+                policies[tenant][entry["policy"]] = await self._policy(entry["policy"])
         by_tenant = {tenant: [*found.values()] for tenant, found in policies.items()}
-        self._authority.learn(Fleet(by_tenant, dict(reviewers), removed_at, now - _PUBLISHING))
+        reviewers = _reviewers(self._running.values())
+        self._authority.learn(Fleet(by_tenant, reviewers, _reviewers(absent), removed_at, now - _PUBLISHING))
         if policies and not self._differs:
             log.warning("policies differ", tenants=sorted(policies), own=own["policy"] or None)
         self._differs = bool(policies)
@@ -146,7 +168,8 @@ class Roster:
 
     async def _policy(self, digest: str) -> Policy:
         if digest not in self._policies:
-            text = await self._shared.get(f"policy:{digest}") or ""
+            if (text := await self._shared.get(f"policy:{digest}")) is None:
+                return Policy()
             try:
                 self._policies[digest] = await self._engine.work(Policy.parse, text, Path("another sidecar's policy"))
             except Invalid as error:
@@ -154,6 +177,14 @@ class Roster:
                 log.error("policy of another sidecar not loaded", problem=str(error))
                 self._policies[digest] = Policy(text=text)
         return self._policies[digest]
+
+
+def _reviewers(entries: Iterable[_Entry]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for entry in entries:
+        for tenant, names in entry["reviewers"].items():
+            found.setdefault(tenant, set()).update(names)
+    return found
 
 
 def _digest(value: object) -> str:

@@ -6,10 +6,11 @@ from contextlib import closing
 import pytest
 
 from sendlatch import State
-from sendlatch.errors import LimitExceeded
+from sendlatch.errors import BadClock, LimitExceeded
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch_sidecar.config.schema import Config
-from sendlatch_sidecar.core.spans import DAY, HOUR, SECOND
+from sendlatch_sidecar.core.commands import Verdict
+from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND
 from sendlatch_sidecar.core.terms import Limits
 from sendlatch_sidecar.core.unit import Clock
 from sendlatch_sidecar.runtime import clock
@@ -62,15 +63,49 @@ def test_a_clock_that_goes_back_is_not_believed_at_once_and_then_approvals_are_a
         gate.adapter.consume(grant.id, grant.action)
 
 
-def test_after_a_restart_a_draft_from_the_jump_can_be_approved_at_once():
+def test_after_a_restart_the_clock_is_believed_only_once_it_has_been_steady():
     rules = Rules()
     rules.skew = JUMP
-    waiting, ready = rules.request(), rules.approve(rules.request())
+    waiting, ready, ended = rules.request(), rules.approve(rules.request()), rules.reject(rules.request())
     rules.skew, rules.clock = 0, Clock()
-    assert rules.approve(waiting).expires_at == rules.now + rules.times.approval
-    assert rules.denial(ready) == "CLOCK"
+    with pytest.raises(BadClock):
+        rules.approve(waiting)
+    assert (rules.denial(ready), rules.get(ended.id).changed_at) == ("CLOCK", ended.changed_at)
     rules.clock = Clock(steady=True)
+    assert rules.approve(waiting).expires_at == rules.now + rules.times.approval
     assert rules.denial(ready) == "PENDING"
+
+
+def test_a_step_back_does_not_lengthen_an_approval():
+    with ClockedGate() as gate:
+        in_time, late = approved(gate), approved(gate)
+        gate.clock.advance(14 * 60)
+        gate.agent.request(email())
+        gate.clock.advance(-13 * 60)
+        gate.adapter.consume(in_time.id, in_time.action)
+        eventually(lambda: events(gate.reviewer, late.id)[-1]["kind"] == "retimed")
+        assert state(gate, late) == "APPROVED"
+        gate.clock.advance(61)
+        assert denial(gate.adapter, late) == "EXPIRED"
+
+
+def test_no_correction_shortens_an_undo_window_or_lengthens_a_replay():
+    rules = Rules()
+    rules.skew = 2 * MINUTE
+    undoable = rules.request(verdict=Verdict(allowed_by=(("all", 9),), undo=10 * MINUTE))
+    rules.skew, rules.clock = 0, Clock(jump=12 * MINUTE)
+    rules.advance(2)
+    assert rules.denial(undoable) == "TOO_EARLY"
+
+    rules.skew, provider = JUMP, {"scope": "provider", "window": DAY}
+    grant = rules.approve(rules.request(), ttl=7 * 24 * 3600)
+    rules.report(rules.consume(grant, **provider), "not_sent")
+    date, rules.skew, rules.clock = rules.now, 0, Clock(jump=JUMP)
+    rules.get(grant.id)
+    rules.advance(60)
+    assert rules.report(rules.consume(grant, **provider), "uncertain").date == date
+    rules.advance(24 * 3600)
+    assert rules.denial(grant, **provider) == "USED"
 
 
 def test_bytes_stored_during_a_jump_count_for_one_hour():

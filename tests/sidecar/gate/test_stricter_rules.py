@@ -3,15 +3,18 @@
 import base64
 import json
 import signal
+import time
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
 
-from sendlatch import Denied, State
-from sendlatch.errors import Stale
+from sendlatch import Client, Denied, State
+from sendlatch.errors import Stale, Unauthenticated
 from sendlatch.testing import LocalGate
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.audit_pb2 import GetReceiptRequest
+from sendlatch_sidecar.gate import authority
 from sendlatch_sidecar.workers.reassessment import Reassessment
 from tests.support import approved, cli, denial, email, events, eventually, state
 from tests.support.clock import ClockedGate
@@ -165,3 +168,46 @@ def test_a_reviewer_of_another_sidecar_counts_and_another_tenants_policy_does_no
             one.agent.wait(one.agent.request(email()).id, 1.5).state is State.PENDING
         )  # Past the time to learn of it.
         assert one.adapter.consume(grant.id, grant.action).grant_id == grant.id
+
+
+def test_a_half_saved_file_voids_nothing_and_a_deleted_reviewer_is_removed_in_the_end(monkeypatch):
+    with ClockedGate() as gate:
+        kept, voided = approved(gate), approved(gate)
+        whole = gate.config.read_text()
+        gate.config.write_text(half := whole.rpartition("[[principals]]")[0])
+        eventually(lambda: not works(gate.reviewer))
+        assert denial(gate.adapter, kept) == "TOO_EARLY"
+        gate.config.write_text(whole)
+        eventually(lambda: works(gate.reviewer))
+        gate.adapter.consume(kept.id, kept.action)
+        monkeypatch.setattr(authority, "_SAVING_SECONDS", 0)
+        gate.config.write_text(half)
+        eventually(lambda: gate.agent.get(voided.id).state is State.PENDING)
+
+
+def works(client):
+    with suppress(Unauthenticated):
+        return client.list() is not None
+
+
+def test_a_gap_in_which_no_sidecar_could_renew_its_entry_does_not_let_the_laxer_policy_win(tmp_path):
+    store = f"sqlite:{tmp_path}/store.db"
+    with ClockedGate(store, policy=ALLOW) as lax, LocalGate(store=store, policy=DENY) as strict:
+        strict.process.send_signal(signal.SIGSTOP)
+        try:
+            lax.clock.advance(120)
+            time.sleep(1.2)  # Long enough for it to read the roster again.
+            assert lax.agent.request(email(subject="Secret")).state is State.REJECTED
+        finally:
+            strict.process.send_signal(signal.SIGCONT)
+
+
+def test_a_token_removed_while_a_sidecar_moves_to_another_address_no_longer_counts():
+    with LocalGate() as gate:
+        grant = approved(gate)
+        gate.stop()
+        cli("token", "remove", "reviewer", "--config", gate.config)
+        gate.arguments += ["--listen", target := f"{gate.target}2"]
+        gate.start()
+        with Client(target, gate.tokens["adapter"]) as adapter:
+            assert denial(adapter, grant) == "PENDING"

@@ -67,8 +67,10 @@ def test_an_approval_from_before_the_warning_is_stale_by_every_way_in(tmp_path):
                 gate.reviewer.call(pb.ApproveRequest(**form))
         assert gate.reviewer.call(pb.ApproveRequest(shown=shown | {"possibly_sent": True})).grant.approvals
 
-        with pytest.raises(Stale, match="may have been sent"):
-            gate.reviewer.approve(by_client.id, by_client.fingerprint)
+        for _ in range(2):  # Neither the refusal nor a list counts as reading it again.
+            with pytest.raises(Stale, match="may have been sent"):
+                gate.reviewer.approve(by_client.id, by_client.fingerprint)
+            gate.reviewer.list()
         assert gate.reviewer.get(by_client.id).possibly_sent
         with pytest.raises(Stale):
             gate.reviewer.approve(by_client.id, by_client.fingerprint, possibly_sent=False)
