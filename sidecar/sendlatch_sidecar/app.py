@@ -22,7 +22,7 @@ from sendlatch_sidecar.store.interface import Store, word_index
 from sendlatch_sidecar.workers.indexer import Indexer
 from sendlatch_sidecar.workers.maintenance import Maintenance
 from sendlatch_sidecar.workers.reassessment import Reassessment
-from sendlatch_sidecar.workers.recovery import recover_if_restored
+from sendlatch_sidecar.workers.recovery import Recovery
 from sendlatch_sidecar.workers.roster import Roster
 from sendlatch_sidecar.workers.schedule import every
 
@@ -51,7 +51,8 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         directory, shared, signer = Directory(followed), SharedState(engine), Signer(store, config.audit)
         authority = Authority(policy, directory, engine.committer.clock.estimate)
         roster = Roster(authority, engine, shared)
-        await recover_if_restored(engine, shared, config.times, directory.tenants())
+        recovery = Recovery(engine, config, directory.tenants)
+        await recovery.start()
 
         server = RpcServer(config)
         stack.push_async_callback(server.stop, 0)
@@ -94,6 +95,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         jobs = [
             *maintenance.jobs(),
             every(0.25, refresh),
+            every(0.25, recovery.run),
             every(0.01, roster.run),
             every(0.25, Reassessment(authority, engine).run),
             *(every(1, notifier.run) for notifier in notifiers),
@@ -112,6 +114,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
             await engine.feed.stop()
             await server.stop(_CALL_GRACE)
             last: list[Awaitable[None]] = [notifier.release() for notifier in notifiers]
+            last.append(recovery.save())
             if engine.health.store_works:
                 last.append(roster.leave())
                 if config.audit.key:
@@ -122,12 +125,13 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
 
 
 @asynccontextmanager
-async def operating(config: Config, store: Store) -> AsyncIterator[tuple[Engine, SharedState]]:
+async def operating(config: Config, store: Store) -> AsyncIterator[Recovery]:
     """For a command that works on the store without serving it."""
     engine = Engine(store, config.times, config.limits)
     engine.on_events.clear()  # The command's own output says what happened.
     try:
-        yield engine, SharedState(engine)
+        tenants = {*config.tenants, *(tenant for one in config.principals for tenant in one.tenants)}
+        yield Recovery(engine, config, lambda: tenants)
     finally:
         await engine.stop()
 

@@ -5,7 +5,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import orjson
 
@@ -28,9 +30,28 @@ def is_torn(token: str) -> bool:
     return _TORN.fullmatch(token) is not None
 
 
-def signed_heads(path: Path) -> dict[str, Head]:
-    """The furthest head that the file holds for each tenant. Raises `NotConfigured` if it is there and unreadable."""
-    return CheckpointFile(path).heads()
+class Signed(NamedTuple):
+    token: str
+    tenant: str
+    head: Head
+    #: By the store's clock.
+    time: int
+
+
+def read_signed(path: Path) -> Iterator[Signed]:
+    """Each checkpoint whose claims are whole. Raises `NotConfigured` if the file is there and unreadable."""
+    try:
+        with path.open("rb") as file:
+            lines = file if os.fstat(file.fileno()).st_size else ()  # A device has no size, and may have no end.
+            for token in tokens(line.decode(errors="replace") for line in lines):
+                with suppress(ValueError, IndexError, KeyError, TypeError):
+                    claims = orjson.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+                    time = round(datetime.fromisoformat(claims["time"]).timestamp() * 1e6)
+                    yield Signed(token, claims["tenant"], Head(claims["seq"], claims["hash"]), time)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise NotConfigured(f"Cannot read {path}: {error.strerror}.") from error
 
 
 class CheckpointFile:
@@ -51,6 +72,12 @@ class CheckpointFile:
         """The heads that the tenant's chain must pass through, in order. A changed file can add one."""
         self._refresh()
         return sorted(self._remembered.get(tenant, {Head()}))
+
+    def forget(self, tenant: str, heads: Iterable[Head]) -> None:
+        """For heads that have been taken out of the file."""
+        self._version = None
+        if kept := self._remembered.pop(tenant, set()).difference(heads):
+            self._remembered[tenant] = kept
 
     def holds(self, tenant: str, head: Head) -> bool:
         self._refresh()
@@ -91,16 +118,11 @@ class CheckpointFile:
     def _read(self) -> None:
         furthest: dict[str, Head] = {}
         whole: dict[str, Head] = {}
-        with self._path.open("rb") as file:
-            lines = file if os.fstat(file.fileno()).st_size else ()  # A device has no size, and may have no end.
-            for token in tokens(line.decode(errors="replace") for line in lines):
-                with suppress(ValueError, IndexError, KeyError, TypeError):
-                    claims = orjson.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-                    tenant, head = claims["tenant"], Head(claims["seq"], claims["hash"])
-                    if head.seq >= furthest.get(tenant, head).seq:
-                        furthest[tenant] = head
-                        if not is_torn(token):
-                            whole[tenant] = head
+        for token, tenant, head, _ in read_signed(self._path):
+            if head.seq >= furthest.get(tenant, head).seq:
+                furthest[tenant] = head
+                if not is_torn(token):
+                    whole[tenant] = head
         self._whole = whole
         for tenant, head in furthest.items():
             self._remembered.setdefault(tenant, set()).add(head)

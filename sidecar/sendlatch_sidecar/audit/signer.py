@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from sendlatch.errors import NotConfigured
-from sendlatch_sidecar.audit import chain, delivered
+from sendlatch_sidecar.audit import chain, delivered, forks
 from sendlatch_sidecar.audit.chain import Broken
 from sendlatch_sidecar.audit.checkpoints import CheckpointFile
 from sendlatch_sidecar.config.schema import Audit
@@ -47,6 +47,8 @@ class Signer:
 
     def checkpoint(self, tenant: str) -> tuple[str, Head]:
         with self._lock:
+            if lost := forks.set_aside(self._store, tenant, self._audit.checkpoints, self._file.anchors(tenant)):
+                self._file.forget(tenant, lost)
             anchors = self._file.anchors(tenant)
             head = anchors[0]
             for head, _ in self._walk(tenant, anchors[0], anchors):  # noqa: B007

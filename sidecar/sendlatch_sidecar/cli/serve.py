@@ -52,7 +52,7 @@ def serve(
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        with closing(open_store(loaded.store)) as opened:
+        with closing(open_store(loaded.store, **loaded.postgres.model_dump())) as opened:
             async with running(followed, rules, opened) as serving:
                 _tune()
                 logs.log.info("serving", target=serving.target, page=serving.public_url)

@@ -20,19 +20,19 @@ from sendlatch_sidecar.cli.options import (
 
 if TYPE_CHECKING:
     from sendlatch_sidecar.config.schema import Config
-    from sendlatch_sidecar.runtime.engine import Engine
-    from sendlatch_sidecar.runtime.shared import SharedState
     from sendlatch_sidecar.store.interface import Store
+    from sendlatch_sidecar.workers.recovery import Recovery
 
 T = TypeVar("T")
 
 
-def _existing(url: str) -> "Store":
+def _existing(config: "Config") -> "Store":
     from sendlatch_sidecar.store import open_store
 
+    url = config.store
     if url.startswith("sqlite:") and not Path(url.removeprefix("sqlite:")).exists():
         raise Invalid(f"There is no store at {url}.")
-    return open_store(url)
+    return open_store(url, **config.postgres.model_dump())
 
 
 def backup(
@@ -44,7 +44,7 @@ def backup(
     """Copy a SQLite store while the sidecar runs. The copy recovers itself when first served."""
     from sendlatch_sidecar.store.sqlite import SqliteStore
 
-    with closing(_existing(load_config(config, store=store).store)) as opened:
+    with closing(_existing(load_config(config, store=store))) as opened:
         if not isinstance(opened, SqliteStore):
             raise Invalid("Back PostgreSQL up with its own tools, and run `sendlatch store recover` after a restore.")
         opened.backup(file)
@@ -53,11 +53,7 @@ def backup(
 
 def recover(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json: AsJson = False) -> None:
     """Send live grants back to a reviewer. Run it after a restore, before any sidecar starts."""
-    from sendlatch_sidecar.workers import recovery
-
-    loaded = load_config(config, store=store)
-    tenants = {*loaded.tenants, *(tenant for one in loaded.principals for tenant in one.tenants)}
-    count = _operate(loaded, lambda engine, shared: recovery.recover(engine, shared, loaded.times, tenants))
+    count = _operate(load_config(config, store=store), lambda recovery: recovery.start(forced=True))
     if as_json:
         return say_json({"recovered": count})
     return say(
@@ -68,22 +64,20 @@ def recover(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json
 
 def end_recovery(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json: AsJson = False) -> None:
     """Say that no agent will repeat a request that a restore has lost, so that allow rules apply again."""
-    from sendlatch_sidecar.workers import recovery
-
-    ended = _operate(load_config(config, store=store), recovery.end_recovery)
+    ended = _operate(load_config(config, store=store), lambda recovery: recovery.end())
     if as_json:
         return say_json({"ended": ended})
     return say("New requests are taken as new again." if ended else "No recovery was under way, so nothing changed.")
 
 
-def _operate(config: "Config", job: "Callable[[Engine, SharedState], Awaitable[T]]") -> T:
+def _operate(config: "Config", job: "Callable[[Recovery], Awaitable[T]]") -> T:
     import asyncio
 
     from sendlatch_sidecar.app import operating
 
     async def run() -> T:
-        with closing(_existing(config.store)) as opened:
-            async with operating(config, opened) as (engine, shared):
-                return await job(engine, shared)
+        with closing(_existing(config)) as opened:
+            async with operating(config, opened) as recovery:
+                return await job(recovery)
 
     return asyncio.run(run())

@@ -128,6 +128,12 @@ class Audit(Section):
     every: Span = MINUTE
 
 
+class Postgres(Section):
+    #: No failover can lose a commit, so a new timeline needs no recovery.
+    synchronous_replication: bool = False
+    durable_without_fsync: bool = False
+
+
 class Principals(Section):
     principals: list[PrincipalConfig] = Field(default=[])
 
@@ -149,6 +155,7 @@ class Config(Principals):
     )
     socket_mode: Annotated[str, matching("0?[0-7]{3}", 'an octal mode in quotes, such as "660"')] = "660"
     store: Url = Field(default="sqlite:sendlatch.db", validate_default=True)
+    postgres: Postgres = Field(default_factory=Postgres)
     web: Address = "off"
     public_url: Annotated[str, matching(r"|https?://[\w.:\[\]-]+/?", "a URL with no path")] = ""
     metrics: Address = "off"

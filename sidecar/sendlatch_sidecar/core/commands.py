@@ -223,6 +223,10 @@ class AuditDenials(Command[Settled]):
 class MarkRestored(Command[None]):
     """Records that the store is a restored copy, so that for a while a new request may be one that it has lost."""
 
+    #: For the audit event: what showed it, and the seq and hash of the furthest event that is known to be gone.
+    cause: str = ""
+    lost: tuple[int, str] | None = None
+
 
 @dataclass(slots=True)
 class EndRecovery(Command[bool]):

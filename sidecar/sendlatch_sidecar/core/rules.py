@@ -545,10 +545,11 @@ def _tick(unit: Unit, command: c.Tick) -> Settled:
     return Settled(_find(unit, command.grant_id))
 
 
-def _mark_restored(unit: Unit, _: c.MarkRestored) -> None:
+def _mark_restored(unit: Unit, command: c.MarkRestored) -> None:
     _need_clock(unit)
     unit.changes.entries[_RESTORED_AT] = b"%d" % unit.now
-    unit.audit("restored", None)
+    lost_seq, lost_hash = command.lost or (0, "")
+    unit.audit("restored", None, cause=command.cause, lost_seq=lost_seq, lost_hash=lost_hash)
 
 
 def _end_recovery(unit: Unit, _: c.EndRecovery) -> bool:

@@ -45,29 +45,39 @@ class Watching:
     async def _of_many(self, call: Call, message: WatchRequest) -> AsyncGenerator[WatchResponse, None]:
         tenants = [query.tenant for query in queries(call.principal, message.filter)]
         with self._engine.feed.subscribe(tenants) as changed:
+            known = self._engine.recoveries
             heads = await self._engine.work(self._store.heads)
             latest = {tenant: heads[tenant].seq if tenant in heads else 0 for tenant in tenants}
-            places = _places(message.cursor)
+            places, numbers = _places(message.cursor)
+            self._rewind(places, numbers)
             # A cursor from beyond the head is from before a restore, and says nothing about this store.
             if places.keys() != latest.keys() or any(places[tenant] > latest[tenant] for tenant in tenants):
-                places = latest
+                places, numbers = latest, {tenant: known[tenant][-1].number for tenant in tenants if tenant in known}
                 for query in queries(call.principal, message.filter, only_live=True):
                     pages = Pages(self._store, query, _PAGE)
                     while not pages.ended:
                         if grants := await self._matching(call, message.filter, pages.next):
                             yield WatchResponse(grants=grants)
-            yield WatchResponse(cursor=urlencode(places))
+            yield WatchResponse(cursor=_cursor(places, numbers))
 
             while True:
+                self._rewind(places, numbers)
                 for tenant in tenants:
                     changes = _Changes(self._store, tenant, places[tenant])
                     while not changes.ended:
                         grants = await self._matching(call, message.filter, changes.next)
                         places[tenant] = changes.place
                         if grants:
-                            yield WatchResponse(grants=grants, cursor=urlencode(places))
+                            yield WatchResponse(grants=grants, cursor=_cursor(places, numbers))
                 await asyncio.sleep(_PAUSE)
                 await self._wait(call, changed)
+
+    def _rewind(self, places: dict[str, int], numbers: dict[str, int]) -> None:
+        """Goes back to the start of each recovery since the last that these places allow for."""
+        for tenant in places:
+            for recovered in self._engine.recoveries.get(tenant, ()):
+                if recovered.number > numbers.get(tenant, 0):
+                    places[tenant], numbers[tenant] = min(places[tenant], recovered.seq), recovered.number
 
     async def _matching(self, call: Call, wanted: Filter, read: Callable[[], Sequence[GrantRow]]) -> list[Grant]:
         records = await self._engine.run(call.ticket, self._reading.current(call, read))
@@ -102,8 +112,15 @@ class _Changes:
         return sorted(self._store.grants(order), key=lambda row: order[row.id]) if order else []
 
 
-def _places(cursor: str) -> dict[str, int]:
+def _cursor(places: dict[str, int], numbers: dict[str, int]) -> str:
+    return urlencode(places | {tenant: f"{places[tenant]}.{number}" for tenant, number in numbers.items()})
+
+
+def _places(cursor: str) -> tuple[dict[str, int], dict[str, int]]:
+    """Each tenant's place, and the number of the last recovery before it if there was one."""
     try:
-        return {tenant: abs(int(seq)) for tenant, seq in parse_qsl(cursor, strict_parsing=True)}
+        parts = {tenant: value.partition(".") for tenant, value in parse_qsl(cursor, strict_parsing=True)}
+        places = {tenant: abs(int(seq)) for tenant, (seq, _, _) in parts.items()}
+        return places, {tenant: int(number) for tenant, (_, dot, number) in parts.items() if dot}
     except ValueError:
         raise Invalid("cursor: pass the cursor of an earlier response.") from None

@@ -10,7 +10,7 @@ from sendlatch_sidecar.runtime.shared import SharedState
 
 SESSION_LIFETIME = 7 * DAY
 _LINK_LIFETIME = 10 * MINUTE
-_PREFIX = "login:"
+PREFIX = "login:"
 
 
 class Sessions:
@@ -56,10 +56,5 @@ class Sessions:
         return identity
 
 
-async def end_all(shared: SharedState) -> None:
-    """Ends every session and link."""
-    await shared.drop(_PREFIX)
-
-
 def _name(kind: str, secret: str) -> str:
-    return f"{_PREFIX}{kind}:{token_hash(secret)}"
+    return f"{PREFIX}{kind}:{token_hash(secret)}"

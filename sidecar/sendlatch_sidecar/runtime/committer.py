@@ -12,7 +12,7 @@ from sendlatch_sidecar.core.commands import Command
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.logs import attempt
 from sendlatch_sidecar.runtime.clock import ClockWatch
-from sendlatch_sidecar.runtime.transaction import Events, transact
+from sendlatch_sidecar.runtime.transaction import Events, Guard, transact
 from sendlatch_sidecar.store.interface import Store
 
 T = TypeVar("T")
@@ -43,6 +43,7 @@ class Committer:
         self._store, self._times, self._limits = store, times, limits
         self._on_commit, self._on_fault = on_commit, on_fault
         self.clock = ClockWatch()
+        self.guard: Guard | None = None
         self._loop = asyncio.get_running_loop()
         # Its length is bounded by what the gate lets each principal have in flight.
         self._queue: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
@@ -134,7 +135,7 @@ class Committer:
         return answers, events
 
     def _transact(self, commands: list[Command[object]]) -> tuple[list[object], Events] | SendlatchError:
-        return attempt(partial(transact, self._store, commands, self._times, self._limits, self.clock))
+        return attempt(partial(transact, self._store, commands, self._times, self._limits, self.clock, self.guard))
 
     def _answer(self, jobs: list[_Job], results: Sequence[object], events: Events) -> None:
         for job, result in zip(jobs, results, strict=True):

@@ -1,11 +1,12 @@
 """Carries out plans: commands go to the committer, and slow or blocking work to threads."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
 
 from sendlatch.errors import SendlatchError, Unavailable
+from sendlatch_sidecar.audit.lineage import Recovered
 from sendlatch_sidecar.core.commands import Command, WithDraft
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.logs import attempt, failure_of, log_events
@@ -28,8 +29,10 @@ class Engine:
         self.store = store
         self.health = Health()
         self.feed = Feed(store)
-        self.committer = Committer(store, times, limits, self._committed, self.health.fail)
+        self.committer = Committer(store, times, limits, self.committed, self.health.fail)
         self.on_events: list[Callable[[Events], None]] = [log_events]
+        #: By tenant. A place in a chain from before one of these may now be another event's, or beyond the end.
+        self.recoveries: Mapping[str, Sequence[Recovered]] = {}
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(8, "work")
 
@@ -126,7 +129,12 @@ class Engine:
         finally:
             del job
 
-    def _committed(self, events: Events) -> None:
+    def learn_of(self, recoveries: Mapping[str, Sequence[Recovered]]) -> None:
+        if recoveries != self.recoveries:
+            self.recoveries = recoveries
+            self.feed.wake_all()
+
+    def committed(self, events: Events) -> None:
         self.health.recover()
         for event in events:
             self.feed.wake(event["tenant"], (event.get("grant", ""),))

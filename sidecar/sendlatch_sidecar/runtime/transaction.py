@@ -1,42 +1,86 @@
 """One transaction: reads the facts, has the rules decide, and saves the changes with their audit events."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Protocol
 
+from sendlatch.errors import Unavailable
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.core import rules, states
 from sendlatch_sidecar.core.commands import Command, WithDraft
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.core.unit import Changes, Clock, plausible
 from sendlatch_sidecar.runtime.clock import ClockWatch
-from sendlatch_sidecar.store.interface import BlobRow, ContentRow, EventRow, GrantRow, Store, Transaction, Writes
+from sendlatch_sidecar.store.interface import BlobRow, ContentRow, EventRow, GrantRow, Head, Store, Transaction, Writes
 
 Events = list[dict[str, Any]]
 
+_MAX_CHECKS = 3
+
+
+class Guard(Protocol):
+    """Keeps commands from being decided on a store that may have lost commits."""
+
+    def checker(self, tenants: Collection[str]) -> Callable[[Transaction], bool]:
+        """Called before a transaction. What it gives says, within that, whether commands may be decided."""
+
+    def saw(self, heads: Mapping[str, Head]) -> None:
+        """Called after a transaction that passed the check has committed."""
+
+    def settle(self, tenants: Collection[str]) -> object:
+        """Called after one that did not, to put the store right."""
+
 
 def transact(
-    store: Store, commands: Sequence[Command[object]], times: Times, limits: Limits, watch: ClockWatch
+    store: Store,
+    commands: Sequence[Command[object]],
+    times: Times,
+    limits: Limits,
+    watch: ClockWatch,
+    guard: Guard | None = None,
 ) -> tuple[list[object], Events]:
     """Decides commands in order, and gives an answer or a refusal for each. If it raises, nothing was decided."""
+    tenants, writes = {command.tenant for command in commands}, Writes()
+    for _ in range(_MAX_CHECKS):
+        may_decide = guard.checker(tenants) if guard else lambda _: True
+        with store.transaction(tenants) as txn:
+            decided = decide_all(txn, commands, times, limits, watch, writes) if may_decide(txn) else None
+            heads = {**txn.heads, **writes.heads}
+            if decided:
+                txn.save(writes)
+        if decided:
+            if guard:
+                guard.saw(heads)
+            return decided
+        if guard:
+            guard.settle(tenants)
+    raise Unavailable("The store is being recovered. Try again shortly.")
+
+
+def decide_all(
+    txn: Transaction,
+    commands: Sequence[Command[object]],
+    times: Times,
+    limits: Limits,
+    watch: ClockWatch,
+    writes: Writes,
+) -> tuple[list[object], Events]:
+    """Adds the commands' changes to `writes`, for the caller to save."""
     by_tenant = defaultdict(list)
     for command in commands:
         by_tenant[command.tenant].append(command)
     answers: list[object] = []
     events: Events = []
-    writes = Writes()
-    with store.transaction(by_tenant) as txn:
-        clock = watch.observe(txn.now)
-        facts = {tenant: _Facts(txn, tenant, times, limits, clock, writes) for tenant in by_tenant}
-        for tenant, own in by_tenant.items():
-            facts[tenant].prefetch(own)
-        now = plausible(txn.now)
-        for command in commands:
-            changes, answer = rules.decide(facts[command.tenant], command, now)
-            facts[command.tenant].apply(changes, now)
-            answers.append(answer)
-            events += changes.events
-        txn.save(writes)
+    clock = watch.observe(txn.now)
+    facts = {tenant: _Facts(txn, tenant, times, limits, clock, writes) for tenant in by_tenant}
+    for tenant, own in by_tenant.items():
+        facts[tenant].prefetch(own)
+    now = plausible(txn.now)
+    for command in commands:
+        changes, answer = rules.decide(facts[command.tenant], command, now)
+        facts[command.tenant].apply(changes, now)
+        answers.append(answer)
+        events += changes.events
     return answers, events
 
 

@@ -6,8 +6,8 @@ from sendlatch.errors import Invalid, missing_extra
 from sendlatch_sidecar.store.interface import Store
 
 
-def open_store(url: str) -> Store:
-    """Opens a store by URL, creating or migrating its schema.
+def open_store(url: str, **postgres: bool) -> Store:
+    """Opens a store by URL, creating or migrating its schema. The keywords are the configuration's `postgres` table.
 
     Other schemes come from the entry point group `sendlatch.stores`, whose functions take the URL.
     """
@@ -21,7 +21,7 @@ def open_store(url: str) -> Store:
             from sendlatch_sidecar.store.postgres import PostgresStore
         except ImportError as error:
             raise missing_extra("postgres", error) from None
-        return PostgresStore(url)
+        return PostgresStore(url, **postgres)
 
     from importlib.metadata import entry_points
 

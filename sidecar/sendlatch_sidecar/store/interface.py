@@ -7,7 +7,7 @@ do it now, and must work again unaided once the fault has passed. Times are micr
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 
 class Head(NamedTuple):
@@ -240,6 +240,35 @@ def erase_deleted(store: Store) -> bool:
     """
     erase = getattr(store, "erase_deleted", None)
     return erase is None or bool(erase())
+
+
+def server_of(source: Store | Transaction) -> Mapping[str, str]:
+    """The identity of the database, in named parts, if a store and its transactions have a method `server`.
+
+    A change in any part means that commits may have been lost. A transaction gives that of its own server.
+    """
+    return cast(Mapping[str, str], getattr(source, "server", dict)())
+
+
+class LockedReads(Protocol):
+    """What a transaction can also read, if its store's class sets `reads_under_lock`."""
+
+    def event_and_entry(self, tenant: str, seq: int, name: str) -> tuple[bytes | None, bytes | None]:
+        """The line of one event, and the value of one entry."""
+
+    def find(self, query: Query, limit: int) -> list[GrantRow]: ...
+
+
+def reads_under_lock(store: Store) -> bool:
+    """Any other store is read just before the transaction.
+
+    It is not inherited, since a subclass or wrapper may keep events encrypted, or elsewhere.
+    """
+    return bool(vars(type(store)).get("reads_under_lock"))
+
+
+def under_lock(txn: Transaction) -> LockedReads:
+    return cast(LockedReads, txn)
 
 
 #: The note whose presence means that the store is a restored copy, and must be recovered before use.

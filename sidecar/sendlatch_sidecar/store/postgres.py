@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import psycopg
 from psycopg import sql as composed
@@ -34,6 +34,14 @@ _BEGIN = """
 """
 # Not now(), which is from before the wait for the lock.
 _NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+# A copy that pg_restore or CREATE DATABASE makes has new object ids, even in the same cluster. The timeline is that of
+# the WAL being written, since pg_control has the old one until the first checkpoint after a promotion.
+_IDENTITY = {
+    "system": "(pg_control_system()).system_identifier",
+    "timeline": "left(pg_walfile_name(pg_current_wal_lsn()), 8)",
+    "database": "(SELECT oid FROM pg_database WHERE datname = current_database())",
+    "table": "'heads'::regclass::oid",
+}
 _CHANNEL = "sendlatch"
 _SCHEMA_LOCK = int.from_bytes(b"sendlat")
 _ARRAYS: dict[type, str] = {bytes: "bytea[]", str: "text[]"}
@@ -59,10 +67,16 @@ def _translated(sql: str) -> bytes:
 
 
 class PostgresConnection:
-    def __init__(self, options: dict[str, Any]) -> None:
+    def __init__(self, options: dict[str, Any], parts: Sequence[str] = ()) -> None:
+        """`parts` are those of the server's identity that it reads."""
         self.raw = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         self._cursor = self.raw.cursor(binary=True)
         self._known: set[str] = set()
+        self.made_at = time.monotonic()
+        self._parts = parts
+        self._now_and_identity = ", ".join([_NOW, *(f"({_IDENTITY[part]})::text" for part in parts)])
+        #: As last read. Behind a pooler, the next transaction may be on another.
+        self.server: dict[str, str] = {}
 
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         cursor = self._cursor.execute(_translated(sql), parameters)
@@ -89,19 +103,40 @@ class PostgresConnection:
                 self.run("INSERT INTO heads VALUES (?, 0, repeat('0', 64)) ON CONFLICT DO NOTHING", (tenant,))
             self._known.add(tenant)
         lock = f"SELECT * FROM heads WHERE tenant IN ({', '.join(names)}) ORDER BY tenant FOR UPDATE;"
-        cursor = self.raw.execute(f"{_BEGIN} {lock if tenants else ''} {_NOW}".encode())
+        cursor = self.raw.execute(f"{_BEGIN} {lock + self._now_and_identity if tenants else _NOW}".encode())
         cursor.nextset()
         heads = cursor.fetchall() if tenants and cursor.nextset() else []
         if len(heads) != len(tenants):
             raise psycopg.OperationalError("a tenant's head row has gone")
         cursor.nextset()
-        return cursor.fetchall()[0][0], heads
+        now, *identity = cursor.fetchall()[0]
+        if tenants:
+            self.server = dict(zip(self._parts, identity, strict=True))
+        return now, heads
+
+    def identify(self) -> dict[str, str]:
+        self.server = dict(zip(self._parts, self.run(self._now_and_identity)[0][1:], strict=True))
+        return self.server
 
     def now(self) -> int:
         return int(self.run(_NOW)[0][0])
 
     def close(self) -> None:
         self.raw.close()
+
+
+def _can_read(db: Connection, part: str) -> bool:
+    try:
+        db.run(f"SELECT ({_IDENTITY[part]})::text")
+    except (psycopg.ProgrammingError, psycopg.NotSupportedError, psycopg.errors.ObjectNotInPrerequisiteState) as error:
+        if part == "timeline":
+            raise NotConfigured(
+                f"PostgreSQL does not give its timeline ({error.diag.message_primary}), so a failover could bring a "
+                "spent grant back. Grant that, or if no failover can lose a commit, set "
+                "postgres.synchronous_replication = true."
+            ) from None
+        return False
+    return True
 
 
 class PostgresWordIndex(SqlWordIndex):
@@ -126,10 +161,14 @@ class PostgresWordIndex(SqlWordIndex):
 class PostgresStore(SqlStore):
     faults = psycopg.Error
     max_saved_blob_bytes = MAX_SAVED_BLOB_BYTES
+    reads_under_lock = True
     own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, synchronous_replication: bool = False, durable_without_fsync: bool = False) -> None:
         super().__init__()
+        self._parts: list[str] = []
+        self._server: Mapping[str, str] = {}
+        self._moved_at = 0.0
         try:
             self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
         except psycopg.Error:
@@ -140,8 +179,11 @@ class PostgresStore(SqlStore):
         with self._borrow(self._writer) as db:
             db.begin()
             db.run("SELECT pg_advisory_xact_lock(?)::text", (_SCHEMA_LOCK,))
-            if db.run("SELECT current_setting('fsync')")[0][0] == "off":
-                raise NotConfigured("PostgreSQL runs with fsync off, so a crash could bring a spent grant back.")
+            if db.run("SELECT current_setting('fsync')")[0][0] == "off" and not durable_without_fsync:
+                raise NotConfigured(
+                    "PostgreSQL runs with fsync off, so a crash could bring a spent grant back. If its storage is "
+                    "durable in another way, as Neon's is, set postgres.durable_without_fsync = true."
+                )
             if not db.run(
                 "SELECT 1 FROM pg_tables WHERE tablename = 'sendlatch_schema' AND schemaname = current_schema"
             ):
@@ -150,16 +192,36 @@ class PostgresStore(SqlStore):
             self.migrate(db, version, name='TEXT COLLATE "C" NOT NULL', bytes="BYTEA NOT NULL", narrow="")
             db.run("UPDATE sendlatch_schema SET version = ? WHERE version < ?", (len(MIGRATIONS),) * 2)
             db.run("COMMIT")
+            wanted = [part for part in _IDENTITY if not (synchronous_replication and part == "timeline")]
+            self._parts = [part for part in wanted if _can_read(db, part)]
+        super().close()  # That connection was made before the parts were known.
 
     @property
     def word_index(self) -> PostgresWordIndex:
         return PostgresWordIndex(self)
 
     def connect(self) -> PostgresConnection:
-        return PostgresConnection(self._options)
+        return PostgresConnection(self._options, self._parts)
+
+    def server(self) -> Mapping[str, str]:
+        with self.reading() as db:
+            return cast(PostgresConnection, db).identify()
+
+    def server_at_begin(self, db: Connection) -> Mapping[str, str]:
+        server = cast(PostgresConnection, db).server or self._server
+        if server != self._server:
+            self._server, self._moved_at = server, time.monotonic()
+        return server
+
+    def is_outdated(self, db: Connection) -> bool:
+        # A server that has been replaced may still be up, and answer those who stay connected to it.
+        connection = cast(PostgresConnection, db)
+        return connection.made_at < self._moved_at and connection.server != self._server
 
     def wait_for_commit(self, timeout: float) -> bool:
         try:
+            if self._listener and self.is_outdated(self._listener):
+                self._stop_listening()
             if self._listener:
                 return bool(list(self._listener.raw.notifies(timeout=timeout, stop_after=1)))
             if time.monotonic() >= self._poll_until:

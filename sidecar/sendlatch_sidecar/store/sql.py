@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from sendlatch.errors import NotConfigured, Unavailable
@@ -88,6 +88,13 @@ class SqlStore(ABC):
     @abstractmethod
     def connect(self) -> Connection: ...
 
+    def is_outdated(self, db: Connection) -> bool:
+        """Whether the store has moved to another file or server since this connection was made."""
+        return False
+
+    def server_at_begin(self, db: Connection) -> Mapping[str, str]:
+        return {}
+
     @contextmanager
     def _borrow(self, pool: "queue.LifoQueue[Connection | None]") -> Iterator[Connection]:
         try:
@@ -95,6 +102,9 @@ class SqlStore(ABC):
         except queue.Empty:
             raise Unavailable("The store is not answering. Try again shortly.") from None
         try:
+            if db and self.is_outdated(db):
+                db.close()
+                db = None
             db = db or self.connect()
             yield db
         except BaseException as error:
@@ -122,7 +132,7 @@ class SqlStore(ABC):
         with self._borrow(self._writer) as db:
             now, locked = db.begin(sorted(tenants))  # One order everywhere, so no deadlock.
             heads = dict.fromkeys(tenants, Head()) | {tenant: Head(seq, hash) for tenant, seq, hash in locked}
-            yield SqlTransaction(db, now, heads)
+            yield SqlTransaction(db, now, heads, self.server_at_begin(db))
             db.run("COMMIT")
 
     def migrate(self, db: Connection, version: int, **types: str) -> None:
@@ -149,18 +159,9 @@ class SqlStore(ABC):
             return _entries(db, tenant, names)
 
     def find(self, query: Query, limit: int) -> list[GrantRow]:
-        # One ordered walk of the index for each state, merged, so the cost follows the page and not the store.
-        walks = [where(replace(query, states=[state])) for state in query.states or _STATES]
-        if query.task or (query.actor and not query.states):
-            walks = [where(query)]
-        union = " UNION ALL ".join(
-            f"SELECT id FROM (SELECT id FROM grants WHERE {conditions} ORDER BY id DESC LIMIT {limit:d}) AS walk"
-            for conditions, _ in walks
-        )
-        sql = f"SELECT {_GRANT} FROM grants WHERE id IN ({union} ORDER BY id DESC LIMIT {limit:d}) ORDER BY id DESC"
         # A search may read the whole store, so they go one at a time and leave a connection for the rest.
-        with self.searching if query.search else nullcontext():
-            return list(map(GrantRow._make, self._read(sql, *(value for _, values in walks for value in values))))
+        with self.searching if query.search else nullcontext(), self.reading() as db:
+            return _find(db, query, limit)
 
     def count(self, query: Query) -> int:
         conditions, values = where(query)
@@ -273,6 +274,19 @@ class SqlTransaction:
     db: Connection
     now: int
     heads: Mapping[str, Head]
+    identity: Mapping[str, str] = field(default_factory=dict)
+
+    def server(self) -> Mapping[str, str]:
+        return self.identity
+
+    def event_and_entry(self, tenant: str, seq: int, name: str) -> tuple[bytes | None, bytes | None]:
+        event = "SELECT line FROM events WHERE tenant = ? AND seq = ?"
+        entry = "SELECT value FROM entries WHERE tenant = ? AND name = ?"
+        ((line, value),) = self.db.run(f"SELECT ({event}), ({entry})", (tenant, seq, tenant, name))
+        return line, value
+
+    def find(self, query: Query, limit: int) -> list[GrantRow]:
+        return _find(self.db, query, limit)
 
     def grants(self, ids: Collection[str]) -> list[GrantRow]:
         return _grants(self.db, ids)
@@ -340,6 +354,19 @@ def refuse_newer(version: int) -> None:
             f"The store has schema version {version}, from a newer sendlatch; this release knows "
             f"{len(MIGRATIONS)}. It was left untouched. Upgrade sendlatch."
         )
+
+
+def _find(db: Connection, query: Query, limit: int) -> list[GrantRow]:
+    # One ordered walk of the index for each state, merged, so the cost follows the page and not the store.
+    walks = [where(replace(query, states=[state])) for state in query.states or _STATES]
+    if query.task or (query.actor and not query.states):
+        walks = [where(query)]
+    union = " UNION ALL ".join(
+        f"SELECT id FROM (SELECT id FROM grants WHERE {conditions} ORDER BY id DESC LIMIT {limit:d}) AS walk"
+        for conditions, _ in walks
+    )
+    sql = f"SELECT {_GRANT} FROM grants WHERE id IN ({union} ORDER BY id DESC LIMIT {limit:d}) ORDER BY id DESC"
+    return list(map(GrantRow._make, db.run(sql, [value for _, values in walks for value in values])))
 
 
 def _grants(db: Connection, ids: Collection[str]) -> list[GrantRow]:

@@ -2,12 +2,13 @@
 
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import orjson
 
@@ -22,6 +23,8 @@ _POLL = 0.025
 _ERASE_WAIT_MILLISECONDS = 25
 # Writes wait while the file is rebuilt, which at this size takes about a tenth of a second of CPU.
 _MAX_REBUILT_BYTES = 16 * 2**20
+_MIN_VERSION = (3, 35)
+_EXTENSIONS = {"FTS5": "CREATE VIRTUAL TABLE probe USING fts5 (text)", "JSON": "SELECT * FROM json_each('[]')"}
 _WORD_INDEX = [
     *TABLES,
     "CREATE TABLE indexed_terms (number INTEGER PRIMARY KEY, grant_id {name} UNIQUE, terms TEXT NOT NULL)",
@@ -37,8 +40,31 @@ _WORD_INDEX = [
 ]
 
 
+def _file_id(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _refuse_unfit_library() -> None:
+    advice = "Use a Python that is built with a newer or fuller SQLite, or use PostgreSQL."
+    if sqlite3.sqlite_version_info < _MIN_VERSION:
+        found = ".".join(map(str, sqlite3.sqlite_version_info))
+        raise NotConfigured(f"This Python has SQLite {found}, and the store needs 3.35 or later. {advice}")
+    with closing(sqlite3.connect(":memory:")) as db:
+        for name, probe in _EXTENSIONS.items():
+            try:
+                db.execute(probe)
+            except sqlite3.OperationalError:
+                raise NotConfigured(f"This Python's SQLite lacks {name}, which the store needs. {advice}") from None
+
+
 class SqliteConnection:
     def __init__(self, path: Path) -> None:
+        #: Read first, so that a file that is replaced at this moment counts as outdated.
+        self.file = _file_id(path)
         # mode=rw: a store that has been deleted must not come back empty under a running sidecar.
         self.raw = sqlite3.connect(
             f"{path.as_uri()}?mode=rw", uri=True, timeout=5, isolation_level=None, check_same_thread=False
@@ -94,17 +120,19 @@ class SqliteWordIndex(SqlWordIndex):
 class SqliteStore(SqlStore):
     faults = sqlite3.Error
     max_saved_blob_bytes = MAX_SAVED_BLOB_BYTES
+    reads_under_lock = True
     own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
 
     def __init__(self, path: Path) -> None:
         super().__init__()
+        _refuse_unfit_library()
         self.path = path.absolute()
+        self._opening = threading.Lock()
         try:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             if not self.path.exists():
                 self.path.touch(0o600)  # SQLite gives its other files the same mode.
-            self._watcher = self.connect()
-            self._prepare(self._watcher)
+            self._open()
         except (OSError, sqlite3.Error) as error:
             raise NotConfigured(f"Cannot open the store {self.path}: {error}") from error
         self._version_seen = -1
@@ -114,7 +142,31 @@ class SqliteStore(SqlStore):
         return SqliteWordIndex(self)
 
     def connect(self) -> SqliteConnection:
-        return SqliteConnection(self.path)
+        with self._opening:
+            if _file_id(self.path) not in (self._watcher.file, None):
+                self._leave_replaced_file()
+                self._open()
+            return SqliteConnection(self.path)
+
+    def is_outdated(self, db: Connection) -> bool:
+        return cast(SqliteConnection, db).file != _file_id(self.path)
+
+    def _open(self) -> None:
+        db = SqliteConnection(self.path)
+        self._prepare(db)
+        db.run("SELECT 1 FROM heads LIMIT 1")  # Makes the WAL, and keeps it open.
+        self._watcher = db
+        logs = [Path(f"{self.path.resolve()}-{suffix}") for suffix in ("wal", "shm")]
+        self._logs = {log: _file_id(log) for log in logs}
+
+    def _leave_replaced_file(self) -> None:
+        """SQLite finds a WAL by name, and would apply the old file's pages to the new one."""
+        with suppress(sqlite3.Error):
+            self._watcher.run("PRAGMA wal_checkpoint(TRUNCATE)")  # The old file may have been kept.
+        for log, file in self._logs.items():
+            if _file_id(log) == file:
+                with suppress(OSError):
+                    log.unlink()
 
     def _prepare(self, db: SqliteConnection) -> None:
         about = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"

@@ -1,61 +1,263 @@
-"""Makes a restored store safe to use: nothing that was live in it is trusted to be unsent."""
+"""Notices that the store may have lost commits, and makes it safe: nothing that was live in it is trusted to be unsent.
 
-from collections.abc import Collection, Sequence
+1. Each transaction of commands first checks, under its locks, that the server is the same, that the chains pass
+   through the heads that this sidecar last saw, and that no recovery is unfinished. If not, it decides nothing.
+2. A recovery begins for all tenants in one transaction, and from then on stops every sidecar by (1).
+3. Its progress is saved with each page of grants. So any sidecar can carry it on, and none can do a part again later.
+4. A loss from before the store's last recovery starts no other.
+"""
 
-from sendlatch.errors import NotFound, SendlatchError
+import asyncio
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+
+from sendlatch.errors import NotConfigured, NotFound, SendlatchError, Unavailable
+from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, holds, is_event
+from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.commands import Command, EndRecovery, MarkRestored, Recover
 from sendlatch_sidecar.core.principal import SYSTEM
-from sendlatch_sidecar.core.spans import FOREVER
 from sendlatch_sidecar.core.states import LIVE
-from sendlatch_sidecar.core.terms import Times
 from sendlatch_sidecar.identity import sessions
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.runtime.engine import Engine
-from sendlatch_sidecar.runtime.shared import SharedState
-from sendlatch_sidecar.store.interface import RESTORED, Query
-from sendlatch_sidecar.store.paging import Pages
-from sendlatch_sidecar.workers import roster
+from sendlatch_sidecar.runtime.transaction import Events, decide_all
+from sendlatch_sidecar.store.interface import (
+    RESTORED,
+    Head,
+    Query,
+    Transaction,
+    Writes,
+    reads_under_lock,
+    server_of,
+    under_lock,
+)
+from sendlatch_sidecar.workers import evidence, roster
+from sendlatch_sidecar.workers.evidence import Seen, Sighting
 
 # Kept for as long as requests may be repeated, for the sidecars of tenants that the restored copy does not know.
 _RECENTLY_RESTORED = "recently-restored"
+_PAGE = 500
+_MAX_ROUNDS = 4
 
 
-async def recover_if_restored(engine: Engine, shared: SharedState, times: Times, tenants: Collection[str]) -> None:
-    """Call it before serving these tenants."""
-    if await shared.get(RESTORED):
-        log.warning("restored store recovered", grants=await recover(engine, shared, times, tenants))
-    elif await shared.get(_RECENTLY_RESTORED):
-        unknown = set(tenants) - (await engine.work(engine.store.heads)).keys()
-        await _commit(engine, [MarkRestored(SYSTEM, tenant, "") for tenant in unknown])
+class Recovery:
+    """The committer's guard. All but its coroutines run on the writer's thread, so commands wait for a recovery."""
+
+    def __init__(self, engine: Engine, config: Config, tenants: Callable[[], Collection[str]]) -> None:
+        self._engine, self._store, self._config, self._tenants = engine, engine.store, config, tenants
+        self._loop = asyncio.get_running_loop()
+        self._heads: dict[str, Head] = {}
+        self._number = 0
+        self._server: Mapping[str, str] = {}
+        #: From files, and not yet held against the store.
+        self._sightings: list[Sighting] = []
+        self._checkpoints_read = False
+        self._heads_file = evidence.heads_file(config.store)
+        self._saved: dict[str, Head] = {}
+        engine.committer.guard = self
+
+    async def start(self, forced: bool = False) -> int:
+        """Call it before serving. Returns how many grants it marked."""
+        if self._heads_file:
+            self._sightings += await self._engine.work(evidence.from_heads_file, self._heads_file)
+        if problem := await self._read_checkpoints():
+            log.error("store not compared with its checkpoints", problem=str(problem))
+        return await self._engine.committer.write(self.settle, (), forced)
+
+    async def run(self) -> None:
+        """Keeps up with other sidecars' commits, and finds a loss while no command comes."""
+        await self._read_checkpoints()
+        heads, server, marked = await self._engine.work(
+            lambda: (self._store.heads(), server_of(self._store), self._store.note(RESTORED))
+        )
+        if marked or self._sightings or server != self._server:
+            await self._engine.committer.write(self.settle, ())
+        known = self._heads.copy()
+        if moved := [one for one in heads | known if heads.get(one, Head()) != known.get(one)]:
+            await self._engine.committer.write(self._catch_up, moved)
+        await self.save()
+
+    async def end(self) -> bool:
+        """Takes new requests as new again. Returns whether any tenant was still expecting repeats."""
+        await self.start()
+        await self._engine.committer.write(self._store.take_note, _RECENTLY_RESTORED)
+        answers = await self._engine.committer.submit([EndRecovery(SYSTEM, tenant, "") for tenant in self._heads])
+        _raise_any(answers)
+        return any(answers)
+
+    async def save(self) -> None:
+        if self._heads_file and self._heads != self._saved:
+            seen = await self._engine.committer.write(lambda: Seen(self._heads.copy(), self._number))
+            await self._engine.work(evidence.save_heads_file, self._heads_file, seen)
+            self._saved = dict(seen.heads)
+
+    async def _read_checkpoints(self) -> NotConfigured | None:
+        if not self._checkpoints_read:
+            try:
+                found = await self._engine.work(evidence.from_checkpoints, self._config.audit.checkpoints)
+            except NotConfigured as problem:
+                return problem
+            await self._engine.committer.write(lambda: self._sightings.extend(found))
+            self._checkpoints_read = True
+        return None
+
+    # The check in every transaction
+
+    def checker(self, tenants: Collection[str]) -> Callable[[Transaction], bool]:
+        if self._sightings or not all(tenant in self._heads for tenant in tenants):
+            return lambda _: False
+        look = self._looker([Sighting(tenant, self._heads[tenant]) for tenant in tenants])
+
+        def is_unbroken(txn: Transaction, tenant: str) -> bool:
+            if txn.heads[tenant] == self._heads[tenant]:
+                return True  # A recovery would have moved it.
+            held, lineage = look(txn, tenant, self._heads[tenant])
+            return held and lineage.unfinished is None and lineage.number <= self._number
+
+        return lambda txn: server_of(txn) == self._server and all(is_unbroken(txn, tenant) for tenant in tenants)
+
+    def saw(self, heads: Mapping[str, Head]) -> None:
+        self._heads.update(heads)
+
+    def _looker(self, sightings: Sequence[Sighting]) -> Callable[[Transaction, str, Head], tuple[bool, Lineage]]:
+        """Gives whether a chain passes through one of these heads, and its lineage. Call it before the transaction."""
+        native = reads_under_lock(self._store)
+        gone = {one[:2] for one in sightings if not native and not holds(self._store, one.tenant, one.head)}
+
+        def look(txn: Transaction, tenant: str, head: Head) -> tuple[bool, Lineage]:
+            if native:
+                line, entry = under_lock(txn).event_and_entry(tenant, head.seq, ENTRY)
+                held = is_event(head, line)
+            else:
+                held, entry = (tenant, head) not in gone, txn.entries(tenant, [ENTRY]).get(ENTRY)
+            return txn.heads[tenant] == head or (held and head.seq < txn.heads[tenant].seq), Lineage.parse(entry)
+
+        return look
+
+    def _catch_up(self, tenants: Collection[str]) -> None:
+        is_unbroken = self.checker(tenants)
+        with self._store.transaction(tenants) as txn:
+            heads = dict(txn.heads) if is_unbroken(txn) else None
+        if heads is None:
+            self.settle(tenants)
+        else:
+            self.saw(heads)
+
+    # Recovery
+
+    def settle(self, tenants: Collection[str], forced: bool = False) -> int:
+        """Begins or carries on any recovery that is needed. Returns how many grants it marked."""
+        count = 0
+        for rounds in range(_MAX_ROUNDS):
+            unfinished = self._review(tenants, forced and not rounds)
+            if not unfinished:
+                if rounds:
+                    log.warning("restored store recovered", grants=count)
+                return count
+            # Before the last page, so that whoever carries on after a crash does these too.
+            self._store.take_note(RESTORED)
+            self._store.take_note(roster.NAME)
+            self._store.drop_notes(sessions.PREFIX)  # A link may have been used since, or a session ended.
+            self._store.put_note(_RECENTLY_RESTORED, "yes", self._config.times.after_restore)
+            for tenant in unfinished:
+                while (marked := self._recover_page(tenant)) is not None:
+                    count += marked
+        raise Unavailable("The store keeps changing from one server or copy to another. Give it only one primary.")
+
+    def _review(self, wanted: Collection[str], forced: bool) -> list[str]:
+        """Holds all the evidence against the store, and gives the tenants whose recovery is unfinished."""
+        store = self._store
+        sightings = [*self._sightings, *Seen(self._heads, self._number).sightings()]
+        tenants = sorted({*wanted, *self._tenants(), *self._heads, *store.heads(), *(s.tenant for s in sightings)})
+        unanswered_mark = self._backup_mark(tenants)
+        recent = store.note(_RECENTLY_RESTORED)
+        look = self._looker(sightings)
+        with store.transaction(tenants) as txn:
+            server, writes = server_of(txn), Writes()
+            before = {tenant: look(txn, tenant, Head())[1] for tenant in tenants}
+            recoveries = [recovered for lineage in before.values() for recovered in lineage.recoveries]
+            number = max((recovered.number for recovered in recoveries), default=0)
+            lost = [one for one in sightings if not look(txn, one.tenant, one.head)[0]]
+            signs = {
+                "operator": forced,
+                "backup": unanswered_mark is not None and unanswered_mark >= number,
+                "server": any(lineage.changes(server) and lineage.since >= number for lineage in before.values()),
+                "chain": any(not one.is_before(recoveries, txn.now) for one in lost),
+            }
+            cause = next((cause for cause, found in signs.items() if found), "")
+            if cause:
+                number, marking = max(txn.now, number + 1, self._number + 1), tenants
+            else:
+                # A tenant that the copy had never heard of has no grants to recover, but its agents may repeat some.
+                recent_or_lost = tenants if recent else {one.tenant for one in lost}
+                marking = [tenant for tenant in tenants if not txn.heads[tenant].seq and tenant in recent_or_lost]
+
+            after, marks = dict(before), []
+            for tenant, lineage in before.items():
+                if tenant in marking:
+                    heads = sorted({one.head for one in lost if one.tenant == tenant})
+                    marks.append(MarkRestored(SYSTEM, tenant, "", cause, heads[-1] if heads else None))
+                    recovered = Recovered(number, txn.now, txn.heads[tenant].seq + 1, [head.hash for head in heads])
+                    lineage = lineage._replace(recoveries=(*lineage.recoveries, recovered))
+                if cause or (unanswered_mark is not None and lineage.unfinished):
+                    lineage = lineage._replace(unfinished="")
+                after[tenant] = lineage._replace(server={**lineage.server, **server}, since=number)
+                if after[tenant] != before[tenant]:
+                    writes.entries[tenant, ENTRY] = after[tenant].serialize()
+            events = self._save(txn, marks, writes)
+            heads_now = {**txn.heads, **writes.heads}
+
+        if cause:
+            changed = sorted({part for lineage in before.values() for part in lineage.changes(server)})
+            log.warning("store may have lost commits", cause=cause, changed=changed)
+        if events:
+            self._loop.call_soon_threadsafe(self._engine.committed, events)
+        unfinished = [tenant for tenant in tenants if after[tenant].unfinished is not None]
+        if not unfinished:
+            self._heads, self._number, self._server, self._sightings = heads_now, number, server, []
+            told = {tenant: lineage.recoveries for tenant, lineage in after.items() if lineage.recoveries}
+            self._loop.call_soon_threadsafe(self._engine.learn_of, told)
+        return unfinished
+
+    def _backup_mark(self, tenants: Collection[str]) -> int | None:
+        """If the store is marked as a backup, the number of the last recovery that was not in answer to that."""
+        if not self._store.note(RESTORED):
+            return None
+        lineages = [Lineage.read(self._store, tenant) for tenant in tenants]
+        if not self._store.note(RESTORED):  # It goes before a recovery ends, so none of these has answered it.
+            return None
+        if any(lineage.unfinished is not None for lineage in lineages):
+            return -1
+        return max((lineage.number for lineage in lineages), default=0)
+
+    def _recover_page(self, tenant: str) -> int | None:
+        """Gives how many grants it marked, or None if nothing is left to do."""
+        lineage = Lineage.read(self._store, tenant) if not reads_under_lock(self._store) else None
+        live = partial(Query, tenant, states=LIVE)
+        rows = self._store.find(live(before=lineage.unfinished or ""), _PAGE) if lineage else []
+        with self._store.transaction([tenant]) as txn:
+            locked = Lineage.parse(txn.entries(tenant, [ENTRY]).get(ENTRY))
+            if locked.unfinished is None:
+                return None
+            if lineage is None:  # Another connection could still be on the server that failed.
+                rows = under_lock(txn).find(live(before=locked.unfinished), _PAGE)
+            elif lineage != locked:
+                return 0
+            done = locked._replace(unfinished=rows[-1].id if len(rows) == _PAGE else None)
+            writes = Writes(entries={(tenant, ENTRY): done.serialize()})
+            events = self._save(txn, [Recover(SYSTEM, tenant, row.id) for row in rows], writes)
+        self._loop.call_soon_threadsafe(self._engine.committed, events)
+        return len(rows)
+
+    def _save(self, txn: Transaction, commands: Sequence[Command[object]], writes: Writes) -> Events:
+        config = self._config
+        answers, events = decide_all(txn, commands, config.times, config.limits, self._engine.committer.clock, writes)
+        _raise_any(answers)
+        txn.save(writes)
+        return events
 
 
-async def recover(engine: Engine, shared: SharedState, times: Times, tenants: Collection[str]) -> int:
-    """Returns how many grants it marked. The store's mark goes last, so a crash midway means doing it again."""
-    await shared.put(RESTORED, "recovering", FOREVER)
-    count = 0
-    for tenant in sorted({*tenants, *await engine.work(engine.store.heads)}):
-        await _commit(engine, [MarkRestored(SYSTEM, tenant, "")])
-        pages = Pages(engine.store, Query(tenant, states=LIVE), 500)
-        while rows := await engine.work(pages.next):
-            count += len(await _commit(engine, [Recover(SYSTEM, tenant, row.id) for row in rows]))
-    await sessions.end_all(shared)  # A link may have been used since, or a session ended.
-    await shared.take(roster.NAME)
-    await shared.put(_RECENTLY_RESTORED, "yes", times.after_restore)
-    await shared.take(RESTORED)
-    return count
-
-
-async def end_recovery(engine: Engine, shared: SharedState) -> bool:
-    """Takes new requests as new again. Returns whether any tenant was still expecting repeats."""
-    await shared.take(_RECENTLY_RESTORED)
-    return any(
-        await _commit(engine, [EndRecovery(SYSTEM, tenant, "") for tenant in await engine.work(engine.store.heads)])
-    )
-
-
-async def _commit(engine: Engine, commands: Sequence[Command[object]]) -> list[object]:
-    answers = [answer for answer in await engine.committer.submit(commands) if not isinstance(answer, NotFound)]
+def _raise_any(answers: Sequence[object]) -> None:
     for answer in answers:
-        if isinstance(answer, SendlatchError):
+        if isinstance(answer, SendlatchError) and not isinstance(answer, NotFound):
             raise answer
-    return answers

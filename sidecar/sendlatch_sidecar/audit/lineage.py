@@ -1,0 +1,70 @@
+"""What a store says of its own past, for each tenant: the server that it was on, and its recoveries."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import orjson
+
+from sendlatch_sidecar.core.unit import CLOCK_SLACK
+from sendlatch_sidecar.store.interface import Head, Store
+
+#: The name of the tenant's entry.
+ENTRY = "lineage"
+
+
+class Recovered(NamedTuple):
+    #: The same for all tenants, and higher than that of any earlier recovery.
+    number: int
+    time: int
+    #: Of the tenant's `restored` event.
+    seq: int
+    #: The hashes of the heads that were found to be gone.
+    lost: list[str]
+
+    def follows(self, checkpoint: Head, signed_at: int, now: int) -> bool:
+        """Whether this came after the checkpoint. A time from a clock that was ahead proves nothing."""
+        return checkpoint.hash in self.lost or signed_at < self.time <= now + CLOCK_SLACK
+
+
+class Lineage(NamedTuple):
+    server: Mapping[str, str]
+    #: The number of the store's last recovery when `server` was written.
+    since: int
+    recoveries: tuple[Recovered, ...]
+    #: While a recovery is under way, the id that it has come down to, and at first empty. Nothing else is decided then.
+    unfinished: str | None
+
+    @classmethod
+    def parse(cls, entry: bytes | None) -> Self:
+        stored = orjson.loads(entry or b"{}")
+        recoveries = tuple(Recovered(*one) for one in stored.get("recoveries", ()))
+        return cls(stored.get("server", {}), stored.get("since", 0), recoveries, stored.get("unfinished"))
+
+    @classmethod
+    def read(cls, store: Store, tenant: str) -> Self:
+        return cls.parse(store.entries(tenant, [ENTRY]).get(ENTRY))
+
+    def serialize(self) -> bytes:
+        return orjson.dumps(self._asdict(), default=list)
+
+    @property
+    def number(self) -> int:
+        return self.recoveries[-1].number if self.recoveries else 0
+
+    def changes(self, server: Mapping[str, str]) -> list[str]:
+        """The parts of the server's identity that differ. One that either side lacks is not compared."""
+        return [part for part, value in server.items() if self.server.get(part, value) != value]
+
+
+def is_event(head: Head, line: bytes | None) -> bool:
+    return not head.seq or (line is not None and hashlib.sha256(line).hexdigest() == head.hash)
+
+
+def line_at(store: Store, tenant: str, seq: int) -> bytes | None:
+    return next((row.line for row in store.events(tenant, seq - 1, 1)), None) if seq else None
+
+
+def holds(store: Store, tenant: str, head: Head) -> bool:
+    """Whether the tenant's chain passes through this head."""
+    return is_event(head, line_at(store, tenant, head.seq))
