@@ -2,8 +2,9 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import NamedTuple
 
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.store.interface import Head
@@ -35,8 +36,21 @@ class Call:
     state: str = ""
 
 
-def faults(calls, lines, states, lifetime):
+class Failover(NamedTuple):
+    #: What was acknowledged between these times may be lost.
+    start: float
+    end: float
+    #: The last event that the standby had.
+    kept: int
+
+
+def faults(calls, lines, states, lifetime, failovers=()):
     """Yields each broken promise. `states` is every grant's at the end, and `lifetime` an approval's."""
+    yield from _as_recovered([json.loads(line) for line in lines], failovers)
+    calls = [
+        replace(call, result="unknown") if any(f.start < call.end and call.start < f.end for f in failovers) else call
+        for call in calls
+    ]
     head, told = Head(), defaultdict(list)
     for line in lines:
         head = chain.follow(head, line.encode())
@@ -58,6 +72,22 @@ def faults(calls, lines, states, lifetime):
     for key, grants in keyed.items():
         if sum(states.get(grant) not in ("EXPIRED", "SUPERSEDED") for grant in grants) > 1:
             yield f"two grants for one key: {key}"
+
+
+def _as_recovered(events, failovers):
+    """Each failover is followed by one recovery, which reaches every live grant before anything else is decided."""
+    starts = [event["seq"] for event in events if event["kind"] == "restored"]
+    if starts != [failover.kept + 1 for failover in failovers]:
+        yield f"recoveries at {starts} do not match the failovers after {[failover.kept for failover in failovers]}"
+    marked = 0
+    for start in starts:
+        states = {event["grant"]: event["state"] for event in events[:start] if "state" in event}
+        live = {grant for grant, state in states.items() if state in ("PENDING", "APPROVED", "CONSUMED", "UNCERTAIN")}
+        if {event.get("grant") for event in events[start : start + len(live)] if event["kind"] == "recovered"} != live:
+            yield f"decision during the recovery at {start}"
+        marked += len(live)
+    if marked != sum(event["kind"] == "recovered" for event in events):
+        yield "grant recovered twice"
 
 
 def _as_callers_saw_it(calls, events):
@@ -88,7 +118,10 @@ def _as_audited(events, final, lifetime):
     state, deadline, revoked = None, 0, False
     for event in events:
         time, kind = datetime.fromisoformat(event["time"]).timestamp(), event["kind"]
-        if event["state"] not in MOVES[state] and not (event["state"] == state and kind in ("revoked", "reported")):
+        if kind == "recovered":
+            if event["state"] != ("PENDING" if state in ("PENDING", "APPROVED") else "UNCERTAIN"):
+                yield f"illegal recovery from {state} to {event['state']}"
+        elif event["state"] not in MOVES[state] and not (event["state"] == state and kind in ("revoked", "reported")):
             yield f"illegal move from {state} to {event['state']}"
         if kind in ("approved", "resolved"):
             deadline = time + lifetime

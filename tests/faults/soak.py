@@ -19,12 +19,13 @@ from sendlatch._wire import steps
 from sendlatch.errors import Busy, Unavailable
 from sendlatch.testing import LocalGate
 from sendlatch.v1.audit_pb2 import ListEventsRequest
-from tests.faults.history import Call, faults
+from tests.faults.history import Call, Failover, faults
 from tests.support import email, eventually
 from tests.support.postgres import Cluster
 
 LIFETIME = 0.1
 TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nretry = "1ms"\n'
+_HEAD = "SELECT max(seq) FROM heads"
 WEIGHTS = {"request": 18, "approve": 20, "edit": 3, "consume": 30, "report": 18, "resolve": 7, "revoke": 4}
 
 
@@ -99,7 +100,7 @@ class Callers:
             self._grants.append(answer)
 
 
-def break_things(gates, url, cluster, dice, stop):
+def break_things(gates, url, cluster, dice, stop, failovers):
     def kill(gate):
         gate.stop(signal.SIGKILL)
         gate.start()
@@ -116,12 +117,24 @@ def break_things(gates, url, cluster, dice, stop):
     def cut_connections(_):
         cluster.cut_connections()
 
+    def fail_over(_):
+        began = time.monotonic()
+        cluster.make_standby()
+        time.sleep(0.5)
+        cluster.fail_over(lambda: failovers.append(Failover(began, time.monotonic(), cluster.sql(_HEAD, url)[0][0])))
+        # Or the next failover could be to a copy of a store that has not been recovered yet.
+        with suppress(AssertionError):
+            eventually(lambda: cluster.sql(_HEAD, url)[0][0] > failovers[-1].kept)
+
     def lock_database(_):
         with closing(sqlite3.connect(url.removeprefix("sqlite:"), timeout=30)) as db:
             db.execute("BEGIN IMMEDIATE")
             time.sleep(1.2)
 
-    kinds, done = [kill, freeze, *([restart_database, cut_connections] if cluster else [lock_database])], Counter()
+    kinds, done = (
+        [kill, *([fail_over, restart_database, cut_connections] if cluster else [lock_database]), freeze],
+        Counter(),
+    )
     while not stop.wait(dice.uniform(0.2, 0.8)):
         fault = kinds[done.total() % len(kinds)]
         fault(dice.choice(gates))
@@ -136,10 +149,10 @@ def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True):
         for gate in gates:
             gate.command = command
             stack.enter_context(gate)
-        callers, stop = Callers(gates, operations), threading.Event()
+        callers, stop, failovers = Callers(gates, operations), threading.Event(), []
         if not chaos:
             stop.set()
-        breaking = pool.submit(break_things, gates, url, cluster, random.Random(seed), stop)
+        breaking = pool.submit(break_things, gates, url, cluster, random.Random(seed), stop, failovers)
         give_up = time.monotonic() + 120 + operations / 50
         try:
             list(pool.map(lambda number: callers.run(f"{seed}/{number}", give_up), range(12)))
@@ -157,7 +170,7 @@ def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True):
     counts = Counter(call.result for call in callers.history) + Counter(
         c.kind for c in callers.history if c.result == "ok"
     )
-    return list(faults(callers.history, lines, states, LIFETIME)), dict(
+    return list(faults(callers.history, lines, states, LIFETIME, failovers)), dict(
         counts + done, grants=len(states), events=len(lines)
     )
 

@@ -4,13 +4,22 @@ import pytest
 
 from tests.faults import broken_build
 from tests.faults.soak import WEIGHTS, soak
+from tests.support.postgres import Cluster
 
 
-def test_the_promises_hold_under_faults(store_url, request):
-    cluster = request.getfixturevalue("postgres") if store_url.startswith("postgres") else None
-    broken, counts = soak(store_url, cluster, 8000, seed=1)
+def check_soak(url, cluster, *faults):
+    broken, counts = soak(url, cluster, 8000, seed=1)
     assert broken == []
-    assert all(counts.get(kind) for kind in [*WEIGHTS, "unknown", "kill"]), counts
+    assert all(counts.get(kind) for kind in [*WEIGHTS, "unknown", "kill", *faults]), counts
+
+
+def test_the_promises_hold_under_faults_on_sqlite(tmp_path):
+    check_soak(f"sqlite:{tmp_path}/store.db", None)
+
+
+def test_the_promises_hold_under_faults_on_postgres():
+    with Cluster() as cluster:  # Its own, since a failover copies every database.
+        check_soak(cluster.new_database(), cluster, "fail_over")
 
 
 @pytest.mark.parametrize("fault", broken_build.FAULTS)

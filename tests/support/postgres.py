@@ -36,13 +36,35 @@ class Cluster:
     def run(self, name, *arguments):
         subprocess.run([*AS_OWNER, self._programs / name, *arguments], check=True, stdout=subprocess.DEVNULL, cwd="/")
 
-    def start(self):
+    def start(self, data="data", port=None):
         # The unsafe default is on purpose: the store must ask for durable commits itself.
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c synchronous_commit=off"
-        self.run("pg_ctl", "-D", self.folder / "data", "-l", self.folder / "log", "-o", options, "-w", "start")
+        options = f"-p {port or self.port} -h 127.0.0.1 -k {self.folder} -c synchronous_commit=off"
+        self.run("pg_ctl", "-D", self.folder / data, "-l", self.folder / "log", "-o", options, "-w", "start")
 
-    def crash(self):
-        self.run("pg_ctl", "-D", self.folder / "data", "-m", "immediate", "-w", "stop")
+    def crash(self, data="data"):
+        self.run("pg_ctl", "-D", self.folder / data, "-m", "immediate", "-w", "stop")
+
+    def make_standby(self):
+        """One that has all that was committed so far, and gets little more. Gives its port."""
+        port = free_port()
+        self.run("pg_basebackup", "-d", self.url(), "-D", self.folder / "standby", "-R", "-N", "-c", "fast")
+        self.start("standby", port)
+        # Pausing replay would not do: a promotion replays all that has been received.
+        url = self.url().replace(f":{self.port}/", f":{port}/")
+        self.sql("ALTER SYSTEM SET primary_conninfo = ''", url)
+        self.sql("SELECT pg_reload_conf()", url)
+        eventually(lambda: not self.sql("SELECT 1 FROM pg_stat_wal_receiver", url))
+        return port
+
+    def fail_over(self, before_promotion=lambda: None):
+        """Loses the primary, and promotes the standby at its address."""
+        self.crash("standby")
+        self.crash()
+        shutil.rmtree(self.folder / "data")
+        (self.folder / "standby").rename(self.folder / "data")
+        self.start()
+        before_promotion()
+        self.run("pg_ctl", "-D", self.folder / "data", "-w", "promote")
 
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
@@ -67,7 +89,7 @@ class Cluster:
         settings.write_text(
             f"[databases]\n* = host=127.0.0.1 port={self.port} user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
             f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
-            "default_pool_size = 6\n"
+            "default_pool_size = 6\nserver_login_retry = 1\n"
         )
         with subprocess.Popen([*AS_OWNER, program("pgbouncer"), "-q", settings], cwd="/") as pooler:
             try:
@@ -83,4 +105,6 @@ class Cluster:
 
     def __exit__(self, *_):
         self.crash()
+        if (self.folder / "standby/postmaster.pid").exists():
+            self.crash("standby")
         shutil.rmtree(self.folder)

@@ -52,9 +52,10 @@ class Lineage(NamedTuple):
     def number(self) -> int:
         return self.recoveries[-1].number if self.recoveries else 0
 
-    def changes(self, server: Mapping[str, str]) -> list[str]:
-        """The parts of the server's identity that differ. One that either side lacks is not compared."""
-        return [part for part, value in server.items() if self.server.get(part, value) != value]
+
+def changed_parts(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Of a server's identity. A part that either side lacks is not compared."""
+    return [part for part, value in new.items() if old.get(part, value) != value]
 
 
 def is_event(head: Head, line: bytes | None) -> bool:

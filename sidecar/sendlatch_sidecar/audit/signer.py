@@ -99,8 +99,9 @@ class Signer:
             if anchor.seq and not (at_anchor and hashlib.sha256(at_anchor[0].line).hexdigest() == anchor.hash):
                 raise Broken(
                     anchor.seq,
-                    f"The chain of {tenant} no longer holds event {anchor.seq} as it was signed. If the store was "
-                    f"restored, keep {self._audit.checkpoints} under another name and restart.",
+                    f"The chain of {tenant} no longer holds event {anchor.seq} as it was signed, and no recovery "
+                    f"accounts for that. If you trust the chain, keep {self._audit.checkpoints} under another name "
+                    "and restart.",
                 )
         signed = dict(anchors)
         while head.seq < end.seq and (rows := self._store.events(tenant, head.seq, min(_PAGE, end.seq - head.seq))):

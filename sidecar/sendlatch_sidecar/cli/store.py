@@ -46,13 +46,13 @@ def backup(
 
     with closing(_existing(load_config(config, store=store))) as opened:
         if not isinstance(opened, SqliteStore):
-            raise Invalid("Back PostgreSQL up with its own tools, and run `sendlatch store recover` after a restore.")
+            raise Invalid("Back PostgreSQL up with its own tools.")
         opened.backup(file)
     say_json({"backup": str(file)}) if as_json else say(f"Wrote {file}.")
 
 
 def recover(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json: AsJson = False) -> None:
-    """Send live grants back to a reviewer. Run it after a restore, before any sidecar starts."""
+    """Send live grants back to a reviewer. Run it after restoring a snapshot, before any sidecar starts."""
     count = _operate(load_config(config, store=store), lambda recovery: recovery.start(forced=True))
     if as_json:
         return say_json({"recovered": count})

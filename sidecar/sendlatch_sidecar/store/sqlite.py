@@ -145,6 +145,10 @@ class SqliteStore(SqlStore):
         with self._opening:
             if _file_id(self.path) not in (self._watcher.file, None):
                 self._leave_replaced_file()
+                with closing(SqliteConnection(self.path)) as new:
+                    # An empty file may be a copy that is still being written.
+                    if new.run("PRAGMA application_id") != [(_APPLICATION_ID,)]:
+                        raise sqlite3.OperationalError("the file has been replaced by one that is not a store")
                 self._open()
             return SqliteConnection(self.path)
 
@@ -163,7 +167,8 @@ class SqliteStore(SqlStore):
         """SQLite finds a WAL by name, and would apply the old file's pages to the new one."""
         with suppress(sqlite3.Error):
             self._watcher.run("PRAGMA wal_checkpoint(TRUNCATE)")  # The old file may have been kept.
-        for log, file in self._logs.items():
+        logs, self._logs = self._logs, {}
+        for log, file in logs.items():
             if _file_id(log) == file:
                 with suppress(OSError):
                     log.unlink()

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from sendlatch.errors import NotConfigured, NotFound, SendlatchError, Unavailable
-from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, holds, is_event
+from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, changed_parts, holds, is_event
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.commands import Command, EndRecovery, MarkRestored, Recover
 from sendlatch_sidecar.core.principal import SYSTEM
@@ -178,10 +178,12 @@ class Recovery:
             recoveries = [recovered for lineage in before.values() for recovered in lineage.recoveries]
             number = max((recovered.number for recovered in recoveries), default=0)
             lost = [one for one in sightings if not look(txn, one.tenant, one.head)[0]]
+            servers = [(self._server, self._number), *((one.server, one.since) for one in before.values())]
+            changed = {part for old, since in servers if since >= number for part in changed_parts(old, server)}
             signs = {
                 "operator": forced,
                 "backup": unanswered_mark is not None and unanswered_mark >= number,
-                "server": any(lineage.changes(server) and lineage.since >= number for lineage in before.values()),
+                "server": bool(changed),
                 "chain": any(not one.is_before(recoveries, txn.now) for one in lost),
             }
             cause = next((cause for cause, found in signs.items() if found), "")
@@ -208,8 +210,7 @@ class Recovery:
             heads_now = {**txn.heads, **writes.heads}
 
         if cause:
-            changed = sorted({part for lineage in before.values() for part in lineage.changes(server)})
-            log.warning("store may have lost commits", cause=cause, changed=changed)
+            log.warning("store may have lost commits", cause=cause, changed=sorted(changed))
         if events:
             self._loop.call_soon_threadsafe(self._engine.committed, events)
         unfinished = [tenant for tenant in tenants if after[tenant].unfinished is not None]

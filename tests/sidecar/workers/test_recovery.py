@@ -52,7 +52,8 @@ def test_an_online_backup_recovers_itself_when_first_opened(tmp_path):
             lambda: shutil.copy(copy, gate.folder / "sendlatch.db"),
         )
         assert "exists already" in cli("store", "backup", copy, "--config", gate.config, status=1)
-        assert "no longer holds event" in cli("audit", "export", "-o", tmp_path / "export", gate=gate, status=1)
+        cli("audit", "export", "-o", tmp_path / "export", gate=gate)
+        assert '"cause":"backup"' in (tmp_path / "export").read_text()
 
 
 def test_store_recover_does_the_same_after_pg_restore(postgres, tmp_path):

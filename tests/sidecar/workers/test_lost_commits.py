@@ -1,0 +1,148 @@
+"""A chain that has gone back or forked is noticed, and recovered once, with no word from an operator."""
+
+import shutil
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from sendlatch.testing import LocalGate
+from sendlatch_sidecar.workers import recovery
+from tests.support import approved, cli, denial, email, events, state
+from tests.support.clock import ClockedGate
+
+
+def copy(source, target):
+    with closing(sqlite3.connect(source)) as one, closing(sqlite3.connect(target, timeout=30)) as other:
+        one.backup(other)
+
+
+def files(gate):
+    folder = gate.config.parent
+    return folder / "sendlatch.db", folder / "copy.db"
+
+
+def spent_since_the_copy(gate):
+    grant = approved(gate)
+    copy(*files(gate))
+    gate.adapter.report(gate.adapter.consume(grant.id, grant.fingerprint), "accepted")
+    return grant
+
+
+def put_back(gate):
+    store, kept = files(gate)
+    for file in store.parent.glob("sendlatch.db*"):
+        file.unlink()
+    shutil.copy(kept, store)
+
+
+def recoveries(gate):
+    return [event for event in events(gate.reviewer) if event["kind"] == "restored"]
+
+
+def export(gate, status=0):
+    return cli("audit", "export", "-o", gate.folder / "export", gate=gate, status=status)
+
+
+def test_the_checkpoints_show_a_copy_put_back_and_signing_goes_on():
+    with LocalGate() as gate:
+        grant = spent_since_the_copy(gate)
+        for _ in range(2):  # The same copy, restored twice.
+            gate.stop()
+            last = (gate.folder / "checkpoints.jws").read_text().split()[-1]
+            put_back(gate)
+            (gate.folder / ".sendlatch.db.heads").unlink()
+            gate.start()
+            assert denial(gate.adapter, grant) == "PENDING"
+            gate.reviewer.approve(grant.id, gate.reviewer.get(grant.id).fingerprint)
+            gate.stop(signal.SIGKILL)  # Before any new checkpoint.
+            gate.start()
+            assert state(gate, grant) == "APPROVED"
+            (event,) = recoveries(gate)
+            assert (event["cause"], event["lost_seq"] >= event["seq"]) == ("chain", True)
+            export(gate)
+            assert last in (gate.folder / "checkpoints.jws.lost").read_text()
+            assert last not in (gate.folder / "checkpoints.jws").read_text()
+
+
+def test_a_copy_put_back_is_noticed_without_a_signing_key():
+    with LocalGate(env={"SENDLATCH_AUDIT__KEY": "off"}) as gate:
+        grant = spent_since_the_copy(gate)
+        gate.stop()
+        put_back(gate)
+        gate.start()
+        assert denial(gate.adapter, grant) == "PENDING"
+
+
+def test_a_chain_that_differs_where_it_was_signed_is_recovered_once_and_not_signed():
+    with LocalGate() as gate:
+        grant = spent_since_the_copy(gate)
+        gate.stop()
+        with LocalGate(store=f"sqlite:{files(gate)[1]}") as unaware:
+            for _ in range(3):
+                approved(unaware)
+        put_back(gate)
+        for _ in range(2):
+            gate.start()
+            assert (denial(gate.adapter, grant), len(recoveries(gate))) == ("PENDING", 1)
+            assert "no recovery accounts for that" in export(gate, status=1)
+            gate.stop()
+
+
+@pytest.mark.parametrize(
+    "restore",
+    [lambda gate: copy(*reversed(files(gate))), lambda gate: files(gate)[1].replace(files(gate)[0]), put_back],
+    ids=["written over", "renamed over", "removed and copied"],
+)
+def test_a_copy_put_under_a_running_sidecar_gives_no_claim(restore):
+    with LocalGate() as gate:
+        grant = spent_since_the_copy(gate)
+        restore(gate)
+        assert denial(gate.adapter, grant) == "PENDING"
+        gate.stop()
+        gate.start()
+        assert (state(gate, grant), len(recoveries(gate))) == ("PENDING", 1)
+        with closing(sqlite3.connect(files(gate)[0])) as db:
+            assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_a_store_with_only_the_released_interface_is_checked_and_recovered_page_by_page(monkeypatch):
+    monkeypatch.setattr(recovery, "_PAGE", 2)
+    with ClockedGate() as gate:
+        waiting = [approved(gate) for _ in range(4)]
+        grant = spent_since_the_copy(gate)
+        copy(*reversed(files(gate)))
+        assert denial(gate.adapter, grant) == "PENDING"
+        marked = [event["grant"] for event in events(gate.reviewer) if event["kind"] == "recovered"]
+        assert sorted(marked) == sorted(one.id for one in [*waiting, grant])
+
+
+def test_a_loss_in_one_tenant_recovers_the_others():
+    with LocalGate() as gate:
+        agent, reviewer = (gate.add_token(f"other-{role}", role, tenants=["other"]) for role in ("agent", "reviewer"))
+        gate.stop()
+        gate.start()
+        other = gate.client(agent).request(email())
+        grant = spent_since_the_copy(gate)
+        copy(*reversed(files(gate)))
+        assert denial(gate.adapter, grant) == "PENDING"
+        assert gate.client(reviewer).get(other.id).possibly_sent
+
+
+def test_a_watch_that_was_ahead_of_the_copy_finds_its_work_again():
+    with LocalGate() as gate:
+        grant = spent_since_the_copy(gate)
+        lost = [approved(gate) for _ in range(5)]
+        seen = (one for one in gate.client(gate.tokens["reviewer"]).watch())
+        assert {next(seen).id for _ in lost} == {one.id for one in lost}
+        lost.append(gate.agent.request(email()))
+        assert next(seen).id == lost[-1].id  # It has a cursor now.
+        gate.stop()
+        put_back(gate)
+        gate.start()
+        later = [gate.agent.request(email()) for _ in range(20)]  # The new chain passes that cursor.
+        found = set()
+        while later[-1].id not in found:
+            found.add(next(seen).id)
+        assert found == {one.id for one in [grant, *later]}
