@@ -24,7 +24,7 @@ from tests.support import email, eventually
 from tests.support.postgres import Cluster
 
 LIFETIME = 0.1
-TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nretry = "1ms"\n'
+TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nretry = "1ms"\nafter_restore = "1s"\n'
 _HEAD = "SELECT max(seq) FROM heads"
 WEIGHTS = {"request": 18, "approve": 20, "edit": 3, "consume": 30, "report": 18, "resolve": 7, "revoke": 4}
 
@@ -82,6 +82,8 @@ class Callers:
         if kind == "resolve":
             finding = dice.choice(["send_again", "send_again", "arrived", "give_up"])
             return Call(kind, one.id, finding, one.claim), lambda: reviewer.resolve(one.id, finding, one.claim)
+        if kind == "approve" and dice.random() < 0.2:  # One that may have been sent is approved only once read.
+            return Call(kind, one.id), lambda: reviewer.approve(one.id, reviewer.get(one.id).fingerprint)
         return Call(kind, one.id), {
             "approve": lambda: reviewer.approve(one.id, one.fingerprint),
             "edit": lambda: reviewer.approve(one.id, one.fingerprint, edited=email()),

@@ -29,7 +29,7 @@ def causes(gate):
     return [event.get("cause") for event in events(gate.reviewer) if event["kind"] == "restored"]
 
 
-def approve_again(gate, grant):
+def read_and_approve(gate, grant):
     gate.reviewer.approve(grant.id, gate.reviewer.get(grant.id).fingerprint)
 
 
@@ -52,7 +52,8 @@ def test_an_email_sent_after_the_standby_fell_behind_arrives_once(cluster, url, 
         eventually(lambda: state(gate, grant) == "PENDING")
         assert gate.reviewer.get(grant.id).possibly_sent
 
-        later = approved(gate, email(subject="Later"), send=True)
+        later = gate.agent.request(email(subject="Later"), send=True)
+        read_and_approve(gate, later)
         eventually(lambda: state(gate, later) == "SENT")
         assert [one.message["subject"] for one in smtp.received] == ["Week 1", "Later"]
         gate.stop()
@@ -72,7 +73,7 @@ def test_a_sidecar_that_never_saw_the_lost_claim_gives_no_second_and_a_late_one_
             cluster.fail_over()
             first.process.send_signal(signal.SIGCONT)
             assert denial(first.adapter, grant) == "PENDING"
-            approve_again(first, grant)
+            read_and_approve(first, grant)
         finally:
             for gate in (first, second):
                 gate.process.send_signal(signal.SIGCONT)
