@@ -133,10 +133,9 @@ def break_things(gates, url, cluster, dice, stop, failovers):
             db.execute("BEGIN IMMEDIATE")
             time.sleep(1.2)
 
-    kinds, done = (
-        [kill, *([fail_over, restart_database, cut_connections] if cluster else [lock_database]), freeze],
-        Counter(),
-    )
+    kinds, done = [kill, freeze, *([restart_database, cut_connections] if cluster else [lock_database])], Counter()
+    if cluster:  # Seldom, since it takes long.
+        kinds = [kill, fail_over, *kinds[1:], *kinds * 4]
     while not stop.wait(dice.uniform(0.2, 0.8)):
         fault = kinds[done.total() % len(kinds)]
         fault(dice.choice(gates))
