@@ -11,6 +11,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -30,7 +32,7 @@ type Config struct {
 	Target  string        // unix:PATH or HOST:PORT. Default: SENDLATCH_TARGET.
 	Token   string        // Default: SENDLATCH_TOKEN, or the file that SENDLATCH_TOKEN_FILE names.
 	TLS     *tls.Config   // Default: SENDLATCH_TLS_CA, _CERT and _KEY; without them, no TLS to a socket or loopback.
-	Timeout time.Duration // How long a call keeps trying a sidecar that is away. Default: 10 s.
+	Timeout time.Duration // How long a call keeps trying a sidecar that is away or busy. Default: 10 s.
 }
 
 // Client is safe to share between goroutines.
@@ -39,6 +41,9 @@ type Client struct {
 	Gate       pb.GateServiceClient
 	connection *grpc.ClientConn
 }
+
+// retryUntil is the context key of a time until which a call is repeated, even past Config.Timeout.
+type retryUntil struct{}
 
 // Denied is the error of a Consume that gave nothing to send.
 type Denied struct{ *pb.Denial }
@@ -83,9 +88,15 @@ func Dial(config Config) (*Client, error) {
 	}
 	unary := func(ctx context.Context, method string, request, reply any, on *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		// Every RPC is safe to repeat unchanged, and Consume's attempt id recovers a lost reply.
-		for giveUp := time.Now().Add(config.Timeout); ; time.Sleep(100 * time.Millisecond) {
-			err := invoke(withToken(ctx), method, request, reply, on, options...)
-			if status.Code(err) != codes.Unavailable || time.Now().After(giveUp) {
+		giveUp := time.Now().Add(config.Timeout)
+		if until, ok := ctx.Value(retryUntil{}).(time.Time); ok && until.After(giveUp) {
+			giveUp = until
+		}
+		for ; ; time.Sleep(100 * time.Millisecond) {
+			var trailer metadata.MD
+			err := invoke(withToken(ctx), method, request, reply, on, append(slices.Clip(options), grpc.Trailer(&trailer))...)
+			busy := err != nil && slices.Contains(trailer.Get("sendlatch-reason"), "BUSY")
+			if !(busy || status.Code(err) == codes.Unavailable) || time.Now().After(giveUp) {
 				return err
 			}
 		}
@@ -98,6 +109,8 @@ func Dial(config Config) (*Client, error) {
 		grpc.WithTransportCredentials(security),
 		grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 5 * time.Second}),
+		// Without pings, a call on a dead connection waits for ever. The sidecar allows one every 30 s.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 35 * time.Second, Timeout: 15 * time.Second}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 		grpc.WithUnaryInterceptor(unary),
 		grpc.WithStreamInterceptor(stream),

@@ -6,9 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
@@ -96,5 +100,25 @@ func TestAgainstASidecar(t *testing.T) {
 	check(t, err)
 	if _, err := copied.Send(ctx, deliver); err == nil || sends != 1 {
 		t.Errorf("it was sent %d times", sends)
+	}
+}
+
+// The Python suite names the process of a sidecar that may be frozen.
+func TestAWatchFailsOnADeadConnection(t *testing.T) {
+	pid, err := strconv.Atoi(os.Getenv("SENDLATCH_TEST_PID"))
+	if err != nil {
+		t.Skip("needs a sidecar; run `make test-all`")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 80*time.Second)
+	defer cancel()
+	client, err := Dial(Config{})
+	check(t, err)
+	watch, err := client.Gate.Watch(ctx, &pb.WatchRequest{})
+	check(t, err)
+	_, err = watch.Recv()
+	check(t, err)
+	check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	if _, err := watch.Recv(); status.Code(err) != codes.Unavailable {
+		t.Errorf("got %v", err)
 	}
 }

@@ -62,8 +62,9 @@ func (d *Dispatchable) Send(ctx context.Context, deliver Deliver) (*pb.Grant, er
 	if !d.leaseIsShort() {
 		outcome, detail = deliver(Email{d.claim.GetRendered(), d.claim.GetIdempotencyKey(), d.leaseIsShort})
 	}
-	// The outcome must be reported even if the caller has stopped waiting.
-	response, err := d.gate.Report(context.WithoutCancel(ctx), &pb.ReportRequest{
+	// The outcome must be reported even if the caller has stopped waiting, and is worth trying for the whole lease.
+	ctx = context.WithValue(context.WithoutCancel(ctx), retryUntil{}, d.since.Add(d.claim.GetLease().AsDuration()))
+	response, err := d.gate.Report(ctx, &pb.ReportRequest{
 		GrantId: d.claim.GetGrantId(), Token: d.claim.GetToken(), Outcome: outcome, Detail: strings.ToValidUTF8(detail, "?"),
 	})
 	return response.GetGrant(), err

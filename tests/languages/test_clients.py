@@ -1,8 +1,13 @@
 """The Go and TypeScript clients, against a real sidecar."""
 
 import json
+import signal
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import grpc
 import pytest
 from google.protobuf.json_format import MessageToJson, ParseDict
 
@@ -72,3 +77,39 @@ def test_it_speaks_mutual_tls(smtp, language, tmp_path, monkeypatch):
             command, input=MessageToJson(grant.action), env=environment(gate, "adapter"), text=True, check=True
         )
     assert len(smtp.received) == 1
+
+
+def test_it_reports_through_busy_answers_that_outlast_its_timeout(gate, smtp, language):
+    class Busy(grpc.GenericRpcHandler):
+        """Passes calls on to the sidecar, but is busy for the first Consume and for 12 seconds of Reports."""
+
+        def service(self, details):
+            def answer(message, context):
+                first = began.setdefault(details.method, now := time.monotonic())
+                if now - first <= (12 if details.method.endswith("Report") else 0):
+                    context.set_trailing_metadata([("sendlatch-reason", "BUSY")])
+                    context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "Busy")
+                token = [item for item in details.invocation_metadata if item.key == "authorization"]
+                return sidecar.unary_unary(details.method)(message, metadata=token)
+
+            return grpc.unary_unary_rpc_method_handler(answer)
+
+    began, grant, server = {}, approved(gate), grpc.server(ThreadPoolExecutor(2), [Busy()])
+    env = environment(gate, "adapter") | {"SENDLATCH_TARGET": f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"}
+    with grpc.insecure_channel(gate.target) as sidecar:
+        server.start()
+        command = [*language[2], f"127.0.0.1:{smtp.port}", grant.id]
+        subprocess.run(command, input=MessageToJson(grant.action), env=env, text=True, timeout=100, check=False)
+        server.stop(0)
+    assert state(gate, grant) == "SENT" and len(smtp.received) == 1
+
+
+def test_its_watch_fails_once_the_sidecar_stops_answering(language):
+    folder, tests, _ = language
+    with LocalGate() as gate:
+        env = environment(gate, "adapter") | {"SENDLATCH_TEST_PID": str(gate.process.pid)}
+        try:
+            subprocess.run(tests, cwd=folder, env=env, timeout=200, check=True)
+            assert "T (stopped)" in Path(f"/proc/{gate.process.pid}/status").read_text()
+        finally:
+            gate.process.send_signal(signal.SIGCONT)

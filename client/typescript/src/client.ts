@@ -4,10 +4,11 @@ import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SecureContextOptions } from "node:tls";
 import { Code, ConnectError, createClient, type Interceptor, type Client as Rpc } from "@connectrpc/connect";
-import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
-import { type Dispatchable, fromClaim, stopwatch } from "./dispatchable.js";
+import { createGrpcTransport } from "@connectrpc/connect-node";
+import { type Dispatchable, fromClaim, RETRY_MS, stopwatch } from "./dispatchable.js";
 import type { EmailAction } from "./gen/sendlatch/v1/action_pb.js";
 import { type Denial, DenialReason, GateService } from "./gen/sendlatch/v1/gate_pb.js";
+import { Sessions } from "./sessions.js";
 
 export interface ClientOptions {
   /** unix:PATH or HOST:PORT. Default: SENDLATCH_TARGET. */
@@ -16,7 +17,7 @@ export interface ClientOptions {
   token?: string;
   /** Default: SENDLATCH_TLS_CA, _CERT and _KEY; without them, no TLS to a socket or loopback. */
   tls?: SecureContextOptions;
-  /** How long a call keeps trying a sidecar that is away. Default: 10,000. */
+  /** How long a call keeps trying a sidecar that is away or busy. Default: 10,000. */
   timeoutMs?: number;
 }
 
@@ -46,7 +47,7 @@ function tlsFromEnvironment(): SecureContextOptions | undefined {
 export class Client {
   /** Every RPC, with the token and retries. To send, use `consume`, which checks the claim. */
   readonly gate: Rpc<typeof GateService>;
-  readonly #session: Http2SessionManager;
+  readonly #session: Sessions;
 
   constructor(options: ClientOptions = {}) {
     const { SENDLATCH_TARGET, SENDLATCH_TOKEN, SENDLATCH_TOKEN_FILE } = process.env;
@@ -54,15 +55,18 @@ export class Client {
     const token =
       options.token ?? (SENDLATCH_TOKEN || (SENDLATCH_TOKEN_FILE && readFileSync(SENDLATCH_TOKEN_FILE, "utf8")));
     if (!target || !token) throw new Error("Set SENDLATCH_TARGET, and SENDLATCH_TOKEN or SENDLATCH_TOKEN_FILE.");
+    // The error for a bad header would quote it.
+    if (/[^ -~]/.test(token.trim())) throw new Error("The token has a line break or a character that is not ASCII.");
 
     const tls = options.tls ?? tlsFromEnvironment();
     const socket = /^unix:(?:\/\/)?(.+)/.exec(target)?.[1];
     const baseUrl = socket ? "http://localhost" : `${LOOPBACK.test(target) && !tls ? "http" : "https"}://${target}`;
-    this.#session = new Http2SessionManager(baseUrl, {}, socket ? { createConnection: () => connect(socket) } : tls);
+    this.#session = new Sessions(baseUrl, socket ? { createConnection: () => connect(socket) } : tls);
 
     // Every RPC is safe to repeat unchanged, and Consume's attempt id recovers a lost reply.
     const withTokenAndRetries: Interceptor = (next) => async (request) => {
       request.header.set("authorization", `Bearer ${token.trim()}`);
+      const retryMs = Math.max(options.timeoutMs ?? 10_000, request.contextValues.get(RETRY_MS));
       for (const elapsed = stopwatch(); ; await sleep(100)) {
         try {
           return await next(request);
@@ -70,8 +74,7 @@ export class Client {
           const error = ConnectError.from(cause, Code.Unavailable);
           const reason = error.metadata.get("sendlatch-reason");
           const transient = reason ? ["UNAVAILABLE", "BUSY"].includes(reason) : BROKEN.includes(error.code);
-          if (!transient || request.stream || request.signal.aborted || elapsed() > (options.timeoutMs ?? 10_000))
-            throw error;
+          if (!transient || request.stream || request.signal.aborted || elapsed() > retryMs) throw error;
         }
       }
     };

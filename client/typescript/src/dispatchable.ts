@@ -1,10 +1,13 @@
 import { fromBinary } from "@bufbuild/protobuf";
 import { durationMs } from "@bufbuild/protobuf/wkt";
-import type { Client } from "@connectrpc/connect";
+import { type Client, createContextKey, createContextValues } from "@connectrpc/connect";
 import { fingerprint } from "./canonical.js";
 import { type EmailAction, EmailActionSchema } from "./gen/sendlatch/v1/action_pb.js";
 import type { Claim, GateService, Rendered } from "./gen/sendlatch/v1/gate_pb.js";
 import { type Grant, Outcome } from "./gen/sendlatch/v1/grant_pb.js";
+
+/** How long a call is repeated for, if that is longer than the client's timeout. */
+export const RETRY_MS = createContextKey(0);
 
 /** What a delivery is given. */
 export interface Email extends Rendered {
@@ -56,7 +59,10 @@ export function fromClaim(gate: Client<typeof GateService>, claim: Claim, elapse
       if (spent) throw new Error("This has been sent already.");
       spent = true;
       const [outcome, detail] = await attempt(deliver);
-      return (await gate.report({ grantId: claim.grantId, token: claim.token, outcome, detail })).grant as Grant;
+      // An outcome that is not reported leaves the email uncertain, so it is worth trying for the whole lease.
+      const contextValues = createContextValues().set(RETRY_MS, lease - elapsed());
+      const report = { grantId: claim.grantId, token: claim.token, outcome, detail };
+      return (await gate.report(report, { contextValues })).grant as Grant;
     },
   });
 }

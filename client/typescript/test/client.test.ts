@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
 import { test } from "node:test";
 import { create, fromBinary, fromJson } from "@bufbuild/protobuf";
+import { Code } from "@connectrpc/connect";
 import { fromClaim } from "../src/dispatchable.js";
 import {
   ClaimSchema,
@@ -53,4 +56,31 @@ test("against a sidecar", { skip: !grantId && "needs a sidecar; run `make test-a
   assert.equal((await dispatchable.send(deliver)).state, State.SENT);
   await assert.rejects({ ...dispatchable }.send(deliver), /sent already/);
   assert.equal(sends, 1);
+});
+
+// The Python suite names the process of a sidecar that may be frozen.
+const pid = Number(process.env.SENDLATCH_TEST_PID);
+test("a watch fails on a dead connection", {
+  skip: !pid && "needs a sidecar; run `make test-all`",
+}, async (context) => {
+  const client = new Client();
+  context.after(() => client.close());
+  const watch = client.gate.watch({}, { timeoutMs: 80_000 })[Symbol.asyncIterator]();
+  await watch.next();
+  process.kill(pid, "SIGSTOP");
+  await assert.rejects(watch.next(), { code: Code.Unavailable });
+});
+
+test("a watch fails when a TLS handshake never ends", {
+  skip: !pid && "slow; run `make test-all`",
+}, async (context) => {
+  const silent = createServer((socket) => socket.unref()).listen(0, "127.0.0.1");
+  context.after(() => silent.close());
+  await once(silent, "listening");
+  const client = new Client({ target: `127.0.0.1:${(silent.address() as AddressInfo).port}`, tls: {} });
+  await assert.rejects(client.gate.watch({})[Symbol.asyncIterator]().next(), { code: Code.Unavailable });
+});
+
+test("refuses a token that cannot be sent, without quoting it", () => {
+  assert.throws(() => new Client({ target: "127.0.0.1:1", token: "a\nb" }), /^Error: The token has a line break/);
 });
