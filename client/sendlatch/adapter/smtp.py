@@ -1,5 +1,6 @@
 """SMTP, step by step, because only the step that failed tells whether the email may have gone."""
 
+import base64
 import re
 import smtplib
 import socket
@@ -17,6 +18,9 @@ from sendlatch.v1.gate_pb2 import Rendered
 # Replies about the account or server, and not this email: closing, log-in trouble, a sending quota.
 _ACCOUNT_CODES = {421, 432, 454, 530, 534, 535, 538}
 _ACCOUNT_STATUS = re.compile(r"[45]\.(?:4\.5|7\.(?:8|9|14|57)|1\.(?:8|90))\b|5\.2\.0\b.*SubmissionQuota")
+_STATUS = re.compile(rb"[45]\.\d{1,3}\.\d{1,3}")
+# A run of this many bytes counts as a part of a secret.
+_TELLING_BYTES = 4
 _STEP_TIMEOUT = 60.0
 # RFC 5321 gives a server ten minutes to answer the end of the data. Giving up sooner leaves the outcome unknown.
 _FINAL_REPLY_TIMEOUT = 600.0
@@ -37,7 +41,10 @@ class SmtpTransport(Transport):
     ) -> None:
         self._host, self._port = host, port
         self._implicit_tls = implicit_tls
-        self._username, self._password = username, password
+        try:
+            self._username, self._password = username.encode(), password.encode()
+        except UnicodeError:  # Its text would quote the password.
+            raise Invalid("The mail user name and password must be UTF-8.") from None
         self._ca_file = ca_file
         self._smtp: smtplib.SMTP | None = None
 
@@ -72,7 +79,42 @@ class SmtpTransport(Transport):
         smtp.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         smtp.ehlo_or_helo_if_needed()
         if self._username:
-            smtp.login(self._username, self._password)
+            try:
+                self._log_in(smtp)
+            except smtplib.SMTPResponseException as error:
+                raise smtplib.SMTPAuthenticationError(error.smtp_code, self._unless_secret(error.smtp_error)) from None
+
+    def _log_in(self, smtp: smtplib.SMTP) -> None:
+        if self._plain_login().isascii():
+            smtp.login(self._username.decode(), self._password.decode())
+            return
+        # smtplib sends only ASCII, where RFC 4616 has UTF-8.
+        exchanges = {
+            "PLAIN": [f"AUTH PLAIN {_base64(self._plain_login())}"],
+            "LOGIN": ["AUTH LOGIN", _base64(self._username), _base64(self._password)],
+        }
+        offered = smtp.esmtp_features.get("auth", "").upper().split()
+        refusal: OSError = smtplib.SMTPException("a login that is not ASCII needs AUTH PLAIN or LOGIN, which it lacks.")
+        for lines in (lines for mechanism, lines in exchanges.items() if mechanism in offered):
+            for line in lines:
+                code, text = smtp.docmd(line)
+                if code != 334:
+                    break
+            if code == 235:
+                return
+            refusal = smtplib.SMTPAuthenticationError(code, text)
+        raise refusal
+
+    def _plain_login(self) -> bytes:
+        return b"\0" + self._username + b"\0" + self._password
+
+    def _unless_secret(self, reply: bytes | str) -> bytes:
+        """A server may repeat what it was sent. If any of the password is in its reply, only the status is kept."""
+        text = reply.encode() if isinstance(reply, str) else reply
+        for secret in (self._password, *map(base64.b64encode, (self._password, self._plain_login()))):
+            if any(secret[at : at + _TELLING_BYTES] in text for at in range(max(len(secret) - _TELLING_BYTES, 0) + 1)):
+                return status[0] if (status := _STATUS.match(text)) else b""
+        return text
 
     def _tls(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self._ca_file)
@@ -164,6 +206,10 @@ class SmtpTransport(Transport):
         if self._smtp:
             self._smtp.close()
         self._smtp = None
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
 
 
 def _reply(code: int, text: bytes | str) -> str:

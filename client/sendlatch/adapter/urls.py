@@ -57,6 +57,8 @@ def open_transport(
 
         if not password:
             raise NotConfigured("No Resend API key. Use password_file or SENDLATCH_MAIL_PASSWORD.")
+        if not (password.isascii() and password.isprintable()):  # The HTTP library's error would quote it.
+            raise Invalid("The Resend API key has a line break or a character that is not ASCII. Copy it again.")
         if not host:
             return ResendTransport(password)
         return ResendTransport(password, f"{'http' if is_loopback(host) else 'https'}://{parts.netloc}")

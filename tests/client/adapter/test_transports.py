@@ -1,6 +1,7 @@
 import base64
 import ssl
 import time
+from contextlib import closing
 
 import pytest
 import trustme
@@ -191,3 +192,29 @@ def test_nothing_is_replayed_after_a_revoke(gate, resend):
 def test_a_wrong_api_key_is_found_before_consume(resend):
     with pytest.raises(MailUnavailable, match="400"):
         open_transport(resend.url, password="re_wrong").open()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("without", ["PLAIN", "LOGIN"])
+@pytest.mark.parametrize(("username", "password"), [("bot", "pässwörd€"), ("jörg", "hunter22")])
+def test_a_login_may_be_utf8_and_a_refusal_repeats_none_of_it(without, username, password):
+    def check(server, session, envelope, mechanism, login):
+        if tuple(login) == (username.encode(), password.encode()):
+            return AuthResult(success=True)
+        return AuthResult(success=False, handled=False, message=f"535 5.7.8 {base64.b64encode(login.password)}")
+
+    with ScriptedSmtp(authenticator=check, auth_require_tls=False, auth_exclude_mechanism=[without]) as smtp:
+        with closing(open_transport(smtp.url, username=username, password=password)) as transport:
+            transport.open()
+        with pytest.raises(MailUnavailable, match=r"log in .*: 535 5\.7\.8$"):
+            open_transport(smtp.url, username=username, password=password + "x").open()
+
+
+@pytest.mark.parametrize(
+    ("url", "secret"),
+    [("smtp://bot@127.0.0.1:1", "k\udce4y"), ("resend://127.0.0.1:1", "käy"), ("resend://127.0.0.1:1", "k\ny")],
+)
+def test_a_secret_that_cannot_be_sent_is_refused_unquoted(url, secret):
+    with pytest.raises(Invalid, match=r"must be UTF-8|not ASCII") as caught:
+        open_transport(url, password=secret)
+    assert secret[1] not in str(caught.value)
