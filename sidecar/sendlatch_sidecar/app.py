@@ -2,11 +2,12 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import TYPE_CHECKING, NamedTuple
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sendlatch.errors import SendlatchError
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
@@ -14,6 +15,7 @@ from sendlatch_sidecar.frontends.rpc.server import RpcServer
 from sendlatch_sidecar.gate import Gate
 from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.identity.directory import Directory
+from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
@@ -24,9 +26,9 @@ from sendlatch_sidecar.workers.maintenance import Maintenance
 from sendlatch_sidecar.workers.reassessment import Reassessment
 from sendlatch_sidecar.workers.recovery import Recovery
 from sendlatch_sidecar.workers.roster import Roster
-from sendlatch_sidecar.workers.schedule import every
 
 if TYPE_CHECKING:
+    from sendlatch_sidecar.frontends.web.server import WebServer
     from sendlatch_sidecar.workers.mailer import Mailer
     from sendlatch_sidecar.workers.notify import Notifier
 
@@ -39,16 +41,17 @@ class Serving(NamedTuple):
     target: str
     #: Where reviewers reach the page. Empty if that is not known.
     public_url: str
+    #: Has the mailers start no other email, while everything else carries on.
+    finish_mail: Callable[[], None]
 
 
 @asynccontextmanager
 async def running(followed: Reloading[Config], policy: Reloading[Policy], store: Store) -> AsyncIterator[Serving]:
     """Serves while the block runs. Optional parts are imported only if they are configured."""
     config = followed.current
-    async with AsyncExitStack() as stack:  # Its callbacks run last to first.
-        engine = Engine(store, config.times, config.limits)
-        stack.push_async_callback(engine.stop)
-        directory, shared, signer = Directory(followed), SharedState(engine), Signer(store, config.audit)
+    # What is pushed on the stack is undone last to first, however far the start has got.
+    async with _engine(config, store) as (engine, shared), AsyncExitStack() as stack:
+        directory, signer, supervisor = Directory(followed), Signer(store, config.audit), engine.supervisor
         authority = Authority(policy, directory, engine.committer.clock.estimate)
         roster = Roster(authority, engine, shared)
         recovery = Recovery(engine, config, directory.tenants)
@@ -57,83 +60,117 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         server = RpcServer(config)
         stack.push_async_callback(server.stop, 0)
         target = server.listen(config.listen, int(config.socket_mode, 8))
-        page, public_url = None, config.public_url
-        if config.web != "off":
-            from sendlatch_sidecar.frontends.web.server import WebServer
-
-            page = WebServer(config.web)
-            stack.push_async_callback(page.stop)
-            public_url = public_url or page.url
-
+        page = _page(config, stack)
+        public_url = config.public_url or (page.url if page else "")
         gate = Gate(config, authority, engine, shared, signer, public_url)
         maintenance = Maintenance(config, engine, shared, signer)
         mailers = _mailers(config, directory, shared, server, stack)
         notifiers = await _notifiers(config, engine, shared, public_url)
-        if config.metrics != "off":
-            from sendlatch_sidecar.frontends.metrics import Metrics
+        _metrics(config, gate, mailers, maintenance, stack)
 
-            metrics = Metrics(
-                config.metrics,
-                gate.monitor,
-                mailers_paused=lambda: {mailer.tenant: mailer.paused for mailer in mailers},
-                checkpoints_failing=lambda: dict.fromkeys(maintenance.broken_chains.copy(), True),
-            )
-            stack.callback(metrics.stop)
-
-        async def refresh() -> None:
-            followed.refresh()
-            policy.refresh()
-            engine.health.report(Fault.CONFIGURATION, followed.problem is not None)
-            engine.health.report(Fault.POLICY, policy.problem is not None)
-
+        stack.push_async_callback(_parting, engine, roster.leave)
         await roster.join(target)
-        if page:
-            page.start(gate)
         await server.start(gate)
-        for mailer in mailers:
-            mailer.start()
-        jobs = [
-            *maintenance.jobs(),
-            every(0.25, refresh),
-            every(0.25, recovery.run),
-            every(0.01, roster.run),
-            every(0.25, Reassessment(authority, engine).run),
-            *(every(1, notifier.run) for notifier in notifiers),
-        ]
+        if config.audit.key:
+            stack.push_async_callback(_parting, engine, maintenance.checkpoint)
+        stack.push_async_callback(_logging_failure, recovery.save)
+        stack.push_async_callback(_drain, server, mailers, engine)
+
+        supervisor.every(0.25, "configuration", partial(_reload, followed, Fault.CONFIGURATION, engine))
+        supervisor.every(0.25, "policy", partial(_reload, policy, Fault.POLICY, engine))
+        supervisor.every(0.25, "recovery", recovery.run)
+        supervisor.every(0.01, "roster", roster.run)
+        supervisor.every(0.25, "reassessment", Reassessment(authority, engine).run)
         if index := word_index(store):
-            jobs.append(every(1, Indexer(index, engine, shared).run))
-        tasks = [asyncio.ensure_future(job) for job in jobs]
-        try:
-            yield Serving(target, public_url)
-        finally:
-            await server.drain()
-            await asyncio.gather(*(asyncio.to_thread(mailer.stop, _MAILER_GRACE) for mailer in mailers))
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-            await engine.feed.stop()
-            await server.stop(_CALL_GRACE)
-            last: list[Awaitable[None]] = [notifier.release() for notifier in notifiers]
-            last.append(recovery.save())
-            if engine.health.store_works:
-                last.append(roster.leave())
-                if config.audit.key:
-                    last.append(maintenance.checkpoint())
-            for step in last:
-                with suppress(SendlatchError):
-                    await step
+            supervisor.every(1, "indexer", Indexer(index, engine, shared).run)
+        if page:
+            supervisor.every(0.25, "page", partial(page.serve, gate), endless=True)
+        maintenance.start()
+        for notifier in notifiers:
+            notifier.start()
+        for mailer in mailers:
+            mailer.start(supervisor)
+
+        def finish_mail() -> None:
+            for mailer in mailers:
+                mailer.finish()
+
+        yield Serving(target, public_url, finish_mail)
 
 
 @asynccontextmanager
 async def operating(config: Config, store: Store) -> AsyncIterator[Recovery]:
     """For a command that works on the store without serving it."""
-    engine = Engine(store, config.times, config.limits)
-    engine.on_events.clear()  # The command's own output says what happened.
-    try:
+    async with _engine(config, store) as (engine, _):
+        engine.on_events.clear()  # The command's own output says what happened.
         tenants = {*config.tenants, *(tenant for one in config.principals for tenant in one.tenants)}
         yield Recovery(engine, config, lambda: tenants)
+
+
+@asynccontextmanager
+async def _engine(config: Config, store: Store) -> AsyncIterator[tuple[Engine, SharedState]]:
+    engine = Engine(store, config.times, config.limits)
+    shared = SharedState(engine)
+    try:
+        yield engine, shared
     finally:
+        await _parting(engine, shared.unlock_all)
         await engine.stop()
+
+
+async def _drain(server: RpcServer, mailers: list["Mailer"], engine: Engine) -> None:
+    """The mailers go first, since they need the server to report to."""
+    await server.drain()
+    for mailer in mailers:
+        mailer.finish()
+    give_up = time.monotonic() + _MAILER_GRACE
+    for mailer in mailers:
+        await asyncio.to_thread(mailer.stop, max(give_up - time.monotonic(), 0))
+    await engine.supervisor.stop_tasks()
+    await engine.feed.stop()
+    await server.stop(_CALL_GRACE)
+
+
+async def _parting(engine: Engine, step: Callable[[], Awaitable[None]]) -> None:
+    """A last use of the store, which a stop does not wait for while the store is failing."""
+    if engine.health.store_works:
+        await _logging_failure(step)
+
+
+async def _logging_failure(step: Callable[[], Awaitable[None]]) -> None:
+    try:
+        await step()
+    except Exception as error:
+        log.error("not done before stopping", step=step.__name__, problem=str(failure_of(error)))
+
+
+async def _reload(file: Reloading[Any], fault: Fault, engine: Engine) -> None:
+    file.refresh()
+    engine.health.report(fault, file.problem is not None)
+
+
+def _page(config: Config, stack: AsyncExitStack) -> "WebServer | None":
+    if config.web == "off":
+        return None
+    from sendlatch_sidecar.frontends.web.server import WebServer
+
+    return stack.enter_context(closing(WebServer(config.web)))
+
+
+def _metrics(
+    config: Config, gate: Gate, mailers: list["Mailer"], maintenance: Maintenance, stack: AsyncExitStack
+) -> None:
+    if config.metrics == "off":
+        return
+    from sendlatch_sidecar.frontends.metrics import Metrics
+
+    metrics = Metrics(
+        config.metrics,
+        gate.monitor,
+        mailers_paused=lambda: {mailer.tenant: mailer.paused for mailer in mailers},
+        checkpoints_failing=lambda: dict.fromkeys(maintenance.broken_chains.copy(), True),
+    )
+    stack.callback(metrics.stop)
 
 
 def _mailers(

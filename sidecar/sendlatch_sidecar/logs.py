@@ -1,4 +1,4 @@
-"""Logs: readable on a terminal, JSON otherwise. They hold ids and reasons, and never bodies or tokens."""
+"""Logs: readable on a terminal, JSON otherwise. They hold ids and reasons, and never bodies, recipients or tokens."""
 
 import logging
 import sys
@@ -43,6 +43,13 @@ class _Sink:
 _sink = _Sink()
 
 
+def _without_addresses(_: Any, __: str, event: Any) -> Any:
+    """An error may quote what it could not take, such as a line of policy or a row."""
+    if "@" in event.get("problem", ""):
+        event["problem"] = " ".join("<address>" if "@" in word else word for word in event["problem"].split())
+    return event
+
+
 def configure(level: str) -> None:
     def as_json(_: Any, level: str, event: Any) -> bytes:
         event["level"], event["timestamp"] = level, datetime.now(UTC)
@@ -57,7 +64,7 @@ def configure(level: str) -> None:
             lambda *entry: console(*entry).encode(),
         ]
     structlog.configure(
-        processors=processors,
+        processors=[_without_addresses, *processors],
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
         logger_factory=lambda *_: _sink,
         cache_logger_on_first_use=True,
@@ -79,10 +86,13 @@ def log_events(events: list[dict[str, Any]]) -> None:
         _sink.msg(b"\n".join(lines))
 
 
+def frames_of(error: BaseException) -> list[str]:
+    return [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+
+
 def internal_error(error: Exception) -> SendlatchError:
     """Logs where a bug struck. The exception's own text is left out, since it could quote an email."""
-    frames = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
-    log.error("internal error", error=type(error).__name__, frames=frames)
+    log.error("internal error", error=type(error).__name__, frames=frames_of(error))
     return SendlatchError(f"The sidecar met an internal error ({type(error).__name__}). Its log has more.")
 
 

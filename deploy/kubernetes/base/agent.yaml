@@ -13,7 +13,7 @@ spec:
     spec:
       # With an API token, the agent might read the Secrets that it is not given.
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 60 # `sendlatch prestop` counts on at least this.
       securityContext:
         runAsNonRoot: true
         runAsGroup: 10000
@@ -26,6 +26,11 @@ spec:
           command: [sendlatch, serve]
           env:
             - { name: SENDLATCH_WEB, value: "127.0.0.1:8750" }
+          # This hook runs as soon as the pod is deleted. SIGTERM comes only once the agent has ended, which can
+          # leave 2 seconds.
+          lifecycle:
+            preStop:
+              exec: { command: [sendlatch, prestop] }
           # Kubernetes' own gRPC probe dials the pod's IP, and cannot reach a socket.
           startupProbe:
             exec: { command: [sendlatch, health, --ready] }

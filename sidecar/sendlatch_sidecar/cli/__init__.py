@@ -33,6 +33,7 @@ def run(arguments: Sequence[str]) -> None:
         setup.init,
         serve.serve,
         serve.health,
+        serve.prestop,
         grants.request,
         grants.list_,
         grants.show,

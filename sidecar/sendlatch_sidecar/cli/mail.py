@@ -24,13 +24,13 @@ def test(
     as_json: AsJson = False,
 ) -> None:
     """Connect and log in with each tenant's mail settings. Nothing is sent."""
-    from sendlatch_sidecar.workers.mailer import transport_for
+    from sendlatch_sidecar.workers.mailer import Guarded
 
     results = []
     for name, one in load_config(config, mail=mail).tenants.items():
         if one.mail and one.mail.url and tenant in ("", name):
             try:
-                with closing(transport_for(one.mail)) as transport:
+                with closing(Guarded(one.mail)) as transport:
                     transport.open()
                 ok, detail = (
                     True,

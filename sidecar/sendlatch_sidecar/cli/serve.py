@@ -1,11 +1,14 @@
-"""`serve` and `health`."""
+"""`serve`, `health` and `prestop`."""
 
 import asyncio
 import ctypes
 import gc
+import os
 import platform
 import shlex
 import signal
+import socket
+import struct
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sendlatch.errors import Unavailable
+from sendlatch.errors import NotConfigured, Unavailable
 from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, ConfigFile, MailUrl, StoreUrl, say
 
 if TYPE_CHECKING:
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
     from sendlatch_sidecar.config.schema import Config
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# Half of the grace period in deploy/kubernetes. The other half is for the email in hand.
+_MAIL_SECONDS_AFTER_PRESTOP = 30
 
 
 def serve(
@@ -48,16 +53,26 @@ def serve(
     rules = Policy.follow(loaded.policy)
     logs.configure(loaded.log_level)
 
+    async def wind_down(stop_soon: asyncio.Event, serving: "Serving") -> None:
+        await stop_soon.wait()
+        logs.log.info("stopping soon", mail_seconds=_MAIL_SECONDS_AFTER_PRESTOP)
+        await asyncio.sleep(_MAIL_SECONDS_AFTER_PRESTOP)
+        serving.finish_mail()
+        logs.log.info("no more mail is started")
+
     async def until_signalled() -> None:
-        stop = asyncio.Event()
+        loop, stop, stop_soon = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            loop.add_signal_handler(number, stop.set)
+        loop.add_signal_handler(signal.SIGUSR1, stop_soon.set)
         with closing(open_store(loaded.store, **loaded.postgres.model_dump())) as opened:
             async with running(followed, rules, opened) as serving:
                 _tune()
                 logs.log.info("serving", target=serving.target, page=serving.public_url)
                 _say_what_next(config, loaded, serving)
+                winding_down = asyncio.create_task(wind_down(stop_soon, serving))
                 await stop.wait()
+                winding_down.cancel()
                 logs.log.info("draining")
         logs.log.info("stopped")
 
@@ -132,3 +147,23 @@ def health(
         if faults := [] if ready else [fault.words for fault in Fault if fails(fault.check)]:
             raise Unavailable("\n".join(["DEGRADED: the sidecar takes calls, and its log has more on this.", *faults]))
     say("SERVING")
+
+
+def prestop(target: Annotated[str | None, typer.Option(help="unix:PATH. Default: SENDLATCH_TARGET.")] = None) -> None:
+    """Warn the sidecar that it may be killed in a minute. It takes calls, and after 30 seconds starts no email."""
+    from sendlatch._wire.connection import Connection
+
+    target = Connection.configured(target).target
+    if not target.startswith("unix:") or sys.platform != "linux":
+        raise NotConfigured("This needs Linux and a unix: target. Otherwise, send the sidecar SIGUSR1.")
+    # A signal and not a call, so that an agent, which is another user, cannot stop the mail.
+    try:
+        with socket.socket(socket.AF_UNIX) as peer:
+            peer.connect(target.removeprefix("unix:"))
+            (pid,) = struct.unpack("i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("i")))
+        if not pid:
+            raise NotConfigured("The sidecar is in another container. Run this in its own.")
+        os.kill(pid, signal.SIGUSR1)
+    except OSError as error:
+        raise Unavailable(f"Cannot warn a sidecar at {target}: {error.strerror}.") from None
+    say(f"The sidecar will start no email after {_MAIL_SECONDS_AFTER_PRESTOP} seconds.")

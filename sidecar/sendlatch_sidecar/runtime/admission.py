@@ -17,10 +17,21 @@ _LARGE = 4 * 2**20
 _COOL_OFF = 0.5
 
 
+class TenantShare:
+    """The threads that a tenant's principals have between them."""
+
+    def __init__(self) -> None:
+        # More than one principal can take, and more than large messages can.
+        self.working = asyncio.Semaphore(3)
+        # Python runs one thread at a time, so a second would finish nothing sooner and would slow every other call.
+        self.working_on_large = asyncio.Semaphore(1)
+
+
 class Share:
     """What one principal has in flight."""
 
-    def __init__(self) -> None:
+    def __init__(self, tenant: TenantShare) -> None:
+        self.tenant = tenant
         self.calls = self.watches = self.bytes = 0
         # A message's size is unknown until it has been read, so only a few are read at once.
         self.reading = asyncio.Semaphore(4)
@@ -57,6 +68,12 @@ class Ticket:
     def heavy(self) -> bool:
         """Whether work on its message belongs off the event loop."""
         return self.bytes > QUICK
+
+    @property
+    def thread_slots(self) -> tuple[asyncio.Semaphore, ...]:
+        """What it needs for a worker thread, in the order in which every call takes them."""
+        own, tenant = self.share.working, self.share.tenant
+        return (own, tenant.working_on_large, tenant.working) if self.heavy else (own, tenant.working)
 
     def hold(self, size: int) -> None:
         """Counts large content against the limits. A lone call always fits, so every email can be served."""
@@ -104,10 +121,12 @@ class Admission:
         self.limits = limits
         self.bytes = 0
         self.counting_bytes = threading.Lock()
-        self._shares: defaultdict[tuple[str, tuple[str, ...]], Share] = defaultdict(Share)
+        self._shares: dict[tuple[str, tuple[str, ...]], Share] = {}
+        self._tenants: defaultdict[tuple[str, ...], TenantShare] = defaultdict(TenantShare)
 
     def admit(self, principal: Principal, watch: bool = False) -> Ticket:
-        share = self._shares[principal.name, principal.tenants]
+        if (share := self._shares.get(key := (principal.name, principal.tenants))) is None:
+            share = self._shares[key] = Share(self._tenants[principal.tenants])
         if watch:
             if share.watches >= self.limits.watches:
                 raise LimitExceeded(f"A principal may have {self.limits.watches} watches open (limits.watches).")

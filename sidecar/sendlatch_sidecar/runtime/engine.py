@@ -1,8 +1,10 @@
 """Carries out plans: commands go to the committer, and slow or blocking work to threads."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any, TypeVar, TypeVarTuple
 
 from sendlatch.errors import SendlatchError, Unavailable
@@ -15,6 +17,7 @@ from sendlatch_sidecar.runtime.committer import Committer
 from sendlatch_sidecar.runtime.feed import Feed
 from sendlatch_sidecar.runtime.health import Health
 from sendlatch_sidecar.runtime.plans import Plan, Work, Write
+from sendlatch_sidecar.runtime.supervisor import Supervisor
 from sendlatch_sidecar.runtime.transaction import Events
 from sendlatch_sidecar.store.interface import Store
 
@@ -22,19 +25,24 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 _MAX_BLOB_BYTES_AT_ONCE = 2**20
+# Threads start only when needed. What bounds them is each tenant's share, so that none waits for another's.
+_MAX_THREADS = 64
+# A batch gives its thread up this often, and queues for it again.
+_SLICE_SECONDS = 0.05
 
 
 class Engine:
     def __init__(self, store: Store, times: Times, limits: Limits) -> None:
         self.store = store
         self.health = Health()
-        self.feed = Feed(store)
+        self.supervisor = Supervisor(self.health)
+        self.feed = Feed(store, self.supervisor)
         self.committer = Committer(store, times, limits, self.committed, self.health.fail)
         self.on_events: list[Callable[[Events], None]] = [log_events]
         #: By tenant. A place in a chain from before one of these may now be another event's, or beyond the end.
         self.recoveries: Mapping[str, Sequence[Recovered]] = {}
         self._loop = asyncio.get_running_loop()
-        self._threads = ThreadPoolExecutor(8, "work")
+        self._threads = ThreadPoolExecutor(_MAX_THREADS, "work")
 
     async def run(self, ticket: Ticket, plan: Plan[T]) -> T:
         (result,) = await self.run_all(ticket, [plan])
@@ -71,7 +79,7 @@ class Engine:
 
             ready, value, step = [], None, ()  # Nothing here may keep a large email alive.
             if work:
-                ready += zip(work, await self.work_for(ticket, _attempt_each, ticket, work.values()), strict=True)
+                ready += zip(work, await self._work_in_slices(ticket, work.values()), strict=True)
                 for _, value in ready:
                     if isinstance(value, Unavailable):
                         self.health.fail(value)
@@ -91,24 +99,24 @@ class Engine:
         return results
 
     async def work_for(self, ticket: Ticket, function: Callable[[*Arguments], T], *args: *Arguments) -> T:
-        """As `work`, within the principal's share of the threads."""
-
-        def finished() -> None:
-            ticket.share.working.release()
-            ticket.release()
-
-        await ticket.share.working.acquire()
-        ticket.retain()
-        job = self._threads.submit(function, *args)
+        """As `work`, within the principal's and the tenant's shares of the threads."""
+        with ExitStack() as taking:
+            for slots in ticket.thread_slots:
+                await slots.acquire()
+                taking.callback(slots.release)
+            ticket.retain()
+            taking.callback(ticket.release)
+            job = self._threads.submit(function, *args)
+            held = taking.pop_all()
         try:
             return await self._watching_health(asyncio.wrap_future(job))
         finally:
             if job.done():
-                finished()
+                held.close()
             else:
                 # A thread cannot be cancelled, so it counts against its principal until it ends.
                 ticket.abandoned = True
-                job.add_done_callback(lambda _: self._loop.call_soon_threadsafe(finished))
+                job.add_done_callback(lambda _: self._loop.call_soon_threadsafe(held.close))
             del job  # Its result or error may hold a large email.
 
     async def work(self, function: Callable[[*Arguments], T], *args: *Arguments) -> T:
@@ -116,9 +124,17 @@ class Engine:
         return await self._watching_health(self._loop.run_in_executor(self._threads, function, *args))
 
     async def stop(self) -> None:
+        await self.supervisor.stop_tasks()
         await self.feed.stop()
         await self.committer.stop()
         await asyncio.to_thread(self._threads.shutdown)
+
+    async def _work_in_slices(self, ticket: Ticket, steps: Collection[Work]) -> list[object]:
+        results: list[object] = []
+        left = iter(steps)
+        while len(results) < len(steps):
+            results += await self.work_for(ticket, _attempt_some, ticket, left)
+        return results
 
     async def _watching_health(self, job: "asyncio.Future[T]") -> T:
         try:
@@ -142,8 +158,13 @@ class Engine:
             listener(events)
 
 
-def _attempt_each(ticket: Ticket, steps: Iterable[Work]) -> list[object]:
-    return [attempt(step.function) for step in steps if not ticket.abandoned]
+def _attempt_some(ticket: Ticket, steps: Iterator[Work]) -> list[object]:
+    results, until = [], time.monotonic() + _SLICE_SECONDS
+    for step in steps:
+        results.append(attempt(step.function))
+        if ticket.abandoned or time.monotonic() > until:
+            break
+    return results
 
 
 def _in_lots(commands: dict[int, Command[object]]) -> Iterator[list[int]]:

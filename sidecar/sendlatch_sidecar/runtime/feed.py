@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sendlatch.errors import Unavailable
+from sendlatch_sidecar.runtime.supervisor import Supervisor
 from sendlatch_sidecar.store.interface import Store
 
 _MAX_EVENTS = 2000
@@ -14,15 +15,18 @@ _PAUSE = 0.01
 
 
 class Feed:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, supervisor: Supervisor) -> None:
         self._store = store
         self._loop = asyncio.get_running_loop()
         # By tenant and then grant id, where "" stands for any grant.
         self._waiting: dict[str, dict[str, set[asyncio.Event]]] = {}
         self._wanted = threading.Event()
-        self.stopped = False
-        self._thread = threading.Thread(target=self._follow_others, name="feed", daemon=True)
-        self._thread.start()
+        self._stopping = threading.Event()
+        self._thread = supervisor.thread("feed", self._follow_others, self._stopping, endless=True)
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopping.is_set()
 
     @contextmanager
     def subscribe(self, tenants: Iterable[str], grant_id: str = "") -> Iterator[asyncio.Event]:
@@ -55,7 +59,7 @@ class Feed:
             self.wake(tenant)
 
     async def stop(self) -> None:
-        self.stopped = True
+        self._stopping.set()
         self._wanted.set()
         self.wake_all()
         await asyncio.to_thread(self._thread.join, 5)

@@ -11,6 +11,7 @@ class SharedState:
     def __init__(self, engine: Engine) -> None:
         self._store, self._read, self._write = engine.store, engine.work, engine.committer.write
         self._holder = os.urandom(16).hex()
+        self._locks: set[str] = set()
 
     async def get(self, name: str) -> str | None:
         return await self._read(self._store.note, name)
@@ -28,7 +29,14 @@ class SharedState:
 
     async def lock(self, name: str, lifetime: int) -> bool:
         """Takes or renews a lock on a job that one sidecar does for the fleet, unless another sidecar has it."""
+        self._locks.add(name)  # First, since a write goes ahead even if the wait for it is cancelled.
         return await self._write(self._store.lease, f"lease:{name}", self._holder, lifetime)
 
     async def unlock(self, name: str) -> None:
+        """Leaves the lock alone if it is another sidecar's."""
         await self.lock(name, 0)
+        self._locks.discard(name)
+
+    async def unlock_all(self) -> None:
+        for name in sorted(self._locks):
+            await self.unlock(name)

@@ -47,9 +47,10 @@ class Indexer:
 
     def _words(self, row: GrantRow) -> str:
         """Of a grant that was stored without them. One that cannot be read must not hold up the rest."""
-        record, action = Record.FromString(row.record), EmailAction(task=row.task, actor=row.actor)
+        record, action = Record(), EmailAction(task=row.task, actor=row.actor)
 
         def body() -> str:
+            record.ParseFromString(row.record)
             action.ParseFromString(content.read(self._engine.store, record))
             return reading.read(action).words
 
@@ -57,6 +58,6 @@ class Indexer:
         if isinstance(words, Unavailable):
             raise words
         if isinstance(words, SendlatchError):
-            log.warning("email not indexed", grant=row.id, problem=str(words))
+            log.warning("email not indexed", grant=row.id, problem=words.reason.name)
             words = ""
         return search.words(searching.fields(record, action), words)

@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from sendlatch.errors import SendlatchError, Unavailable
+from sendlatch.errors import Unavailable
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import commands as c
@@ -13,7 +13,8 @@ from sendlatch_sidecar.core.principal import SYSTEM
 from sendlatch_sidecar.core.spans import HOUR, SECOND
 from sendlatch_sidecar.core.states import ENDED
 from sendlatch_sidecar.gate import content
-from sendlatch_sidecar.logs import log
+from sendlatch_sidecar.logs import failure_of, log
+from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
 from sendlatch_sidecar.store.interface import (
@@ -26,9 +27,10 @@ from sendlatch_sidecar.store.interface import (
     erase_deleted,
 )
 from sendlatch_sidecar.store.paging import Pages
-from sendlatch_sidecar.workers.schedule import every
+from sendlatch_sidecar.workers.chores import failures_among
 
 _PAGE = 200
+_RETRY_SECONDS = 10
 
 
 class _Undo(Exception):
@@ -43,25 +45,34 @@ class Maintenance:
         self._clock_offset: int | None = None
         # The last sidecar may have stopped between purging and erasing.
         self._has_purged, self._must_erase = bool(config.retention), False
+        # Grants that are due and could not be expired, with when to try each again.
+        self._stuck: dict[str, float] = {}
         #: Tenants whose audit chain does not extend its last checkpoint.
         self.broken_chains: set[str] = set()
 
-    def jobs(self) -> Sequence[Awaitable[None]]:
-        return [
-            every(1, self._expire),
-            every(0.5, self._probe),
-            every(self._purge_period / SECOND, self._purge),
-            every(0.5, self._erase),
-            every(self._config.audit.every / SECOND, self._checkpoint_once, at_once=False),
-        ]
+    def start(self) -> None:
+        every = self._engine.supervisor.every
+        every(1, "expiry", self._expire)
+        every(0.5, "store probe", self._probe)
+        every(self._purge_period / SECOND, "purge", self._purge)
+        every(0.5, "erasure", self._erase)
+        every(self._config.audit.every / SECOND, "checkpoint", self._checkpoint_once, at_once=False)
 
     async def _expire(self) -> None:
-        while rows := await self._engine.work(self._store.due, _PAGE):
-            if not await self._shared.lock("expiry", 3 * SECOND):
-                return
-            await self._engine.committer.submit([c.Tick(SYSTEM, row.tenant, row.id) for row in rows])
-            if len(rows) < _PAGE:
-                return
+        began, more = time.monotonic(), True
+        while more:
+            # Those that are stuck stay at the head of the queue, so the page reaches past them.
+            limit = _PAGE + len(self._stuck)
+            due = await self._engine.work(self._store.due, limit)
+            if not (due and await self._shared.lock("expiry", 3 * SECOND)):
+                self._stuck = {}
+                break
+            self._stuck = {row.id: self._stuck[row.id] for row in due if self._stuck.get(row.id, began) > began}
+            commands = [c.Tick(SYSTEM, row.tenant, row.id) for row in due if row.id not in self._stuck]
+            failed = await failures_among(commands, self._engine, "grant not expired")
+            self._stuck |= dict.fromkeys(failed, time.monotonic() + _RETRY_SECONDS)
+            more = len(due) == limit
+        self._engine.health.report(Fault.WORKER, bool(self._stuck), "grants to expire")
 
     async def _probe(self) -> None:
         if not self._engine.health.store_works:
@@ -86,12 +97,15 @@ class Maintenance:
         now = await self._cautious_time()
         if not await self._shared.lock("purge", self._purge_period):
             return
+        failed: set[str] = set()
         if age := self._config.retention:
             for tenant in await self._engine.work(self._store.heads):
                 pages = Pages(self._store, Query(tenant, states=ENDED, unpurged_before=now - age), _PAGE)
                 while rows := await self._engine.work(pages.next):
                     self._has_purged = True
-                    await self._engine.committer.submit(await self._engine.work(self._purges, rows, age))
+                    commands = await self._engine.work(self._purges, rows, age)
+                    failed |= await failures_among(commands, self._engine, "grant not purged")
+        self._engine.health.report(Fault.WORKER, bool(failed), "grants to purge")
         # A younger hold may belong to a request that is still being stored.
         while await self._engine.committer.write(drop_some_blobs, self._store, now - HOUR):
             pass
@@ -131,6 +145,7 @@ class Maintenance:
                 self.broken_chains.discard(tenant)
             except Unavailable:
                 raise
-            except SendlatchError as error:
+            except Exception as error:
                 self.broken_chains.add(tenant)
-                log.error("no checkpoint signed", tenant=tenant, problem=str(error))
+                log.error("no checkpoint signed", tenant=tenant, problem=str(failure_of(error)))
+        self._engine.health.report(Fault.WORKER, bool(self.broken_chains), "chains to sign")

@@ -3,7 +3,10 @@
 Approve and Consume check the same things for themselves, so nothing that is sent depends on this.
 """
 
-from sendlatch.errors import SendlatchError, Unavailable
+import math
+import time
+
+from sendlatch.errors import Unavailable
 from sendlatch_sidecar.core.circumstances import has_void_vote, is_mistimed, needs_verdict
 from sendlatch_sidecar.core.commands import Tick
 from sendlatch_sidecar.core.principal import SYSTEM
@@ -11,48 +14,64 @@ from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import APPROVED, CONSUMED, PENDING
 from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.logs import failure_of, log
+from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
-from sendlatch_sidecar.store.interface import Query
+from sendlatch_sidecar.store.interface import GrantRow, Query
 from sendlatch_sidecar.store.paging import Pages
+from sendlatch_sidecar.workers.chores import failures_among
 
 _PAGE = 100
+_RETRY_SECONDS = 60
 
 
 class Reassessment:
     def __init__(self, authority: Authority, engine: Engine) -> None:
         self._authority, self._engine, self._store = authority, engine, engine.store
         self._done: dict[str, object] = {}
+        # For each tenant whose last sweep left a grant out.
+        self._retry_at: dict[str, float] = {}
 
     async def run(self) -> None:
         for tenant in self._authority.directory.tenants():
-            if self._done.get(tenant) != (circumstances := self._circumstances(tenant)):
-                await self._sweep(tenant)
+            circumstances = self._circumstances(tenant)
+            if self._done.get(tenant) != circumstances or self._retry_at.get(tenant, math.inf) < time.monotonic():
+                if await self._sweep(tenant):
+                    self._retry_at[tenant] = time.monotonic() + _RETRY_SECONDS
+                else:
+                    self._retry_at.pop(tenant, None)
                 self._done[tenant] = circumstances
+        self._engine.health.report(Fault.WORKER, bool(self._retry_at), "grants to reassess")
 
     def _circumstances(self, tenant: str) -> object:
         return self._authority.over(tenant).in_force._replace(complete_at=0), self._engine.committer.clock.state
 
-    async def _sweep(self, tenant: str) -> None:
+    async def _sweep(self, tenant: str) -> set[str]:
+        """Gives the grants that it had to leave out."""
+        failed: set[str] = set()
         for states in ([APPROVED, CONSUMED], [PENDING]):  # What could be sent soonest comes first.
             pages = Pages(self._store, Query(tenant, states=states), _PAGE)
             while not pages.ended:
-                commands = await self._engine.work(self._overtaken, pages, self._authority.over(tenant))
-                for answer in await self._engine.committer.submit(commands):
-                    if isinstance(answer, SendlatchError):
-                        raise answer
+                commands, damaged = await self._engine.work(self._overtaken, pages, self._authority.over(tenant))
+                failed |= damaged | await failures_among(commands, self._engine, "grant not reassessed")
+        return failed
 
-    def _overtaken(self, pages: Pages, terms: Terms) -> list[Tick]:
-        commands, now = [], self._store.now()
-        for record in (Record.FromString(row.record) for row in pages.next()):
-            tick = Tick(SYSTEM, record.tenant, record.id, in_force=terms.in_force)
-            if record.state != CONSUMED and needs_verdict(record, terms.in_force):
-                try:
-                    tick.verdict = terms.judge(self._store, record)
-                except Unavailable:
-                    raise
-                except Exception as error:  # Its email is damaged, so it cannot be sent either.
-                    log.error("grant not reassessed", grant=record.id, problem=str(failure_of(error)))
-            mistimed = is_mistimed(record, now, self._engine.committer.clock.state)
-            if tick.verdict or mistimed or has_void_vote(record, terms.in_force):
-                commands.append(tick)
-        return commands
+    def _overtaken(self, pages: Pages, terms: Terms) -> tuple[list[Tick], set[str]]:
+        commands, damaged, now = [], set(), self._store.now()
+        for row in pages.next():
+            try:
+                if tick := self._tick(row, terms, now):
+                    commands.append(tick)
+            except Unavailable:
+                raise
+            except Exception as error:  # It is damaged, so it cannot be sent either.
+                log.error("grant not reassessed", grant=row.id, problem=str(failure_of(error)))
+                damaged.add(row.id)
+        return commands, damaged
+
+    def _tick(self, row: GrantRow, terms: Terms, now: int) -> Tick | None:
+        record = Record.FromString(row.record)
+        tick = Tick(SYSTEM, record.tenant, record.id, in_force=terms.in_force)
+        if record.state != CONSUMED and needs_verdict(record, terms.in_force):
+            tick.verdict = terms.judge(self._store, record)
+        mistimed = is_mistimed(record, now, self._engine.committer.clock.state)
+        return tick if tick.verdict or mistimed or has_void_vote(record, terms.in_force) else None

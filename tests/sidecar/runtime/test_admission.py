@@ -1,6 +1,8 @@
 import asyncio
 import threading
+import time
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -11,7 +13,7 @@ from sendlatch_sidecar.runtime.admission import SMALL, Admission
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.plans import work
 from sendlatch_sidecar.store import open_store
-from tests.support.inprocess import asynchronous
+from tests.support.inprocess import asynchronous, bare_gate
 from tests.support.rules import ADAPTER, AGENT
 
 MIB = 2**20
@@ -121,3 +123,39 @@ async def test_a_cancelled_call_keeps_its_share_until_its_thread_ends_and_its_ot
             finish.set()
             await engine.stop()
     assert (done, admission.bytes, ticket.share.calls) == (["first"], 0, 0)
+
+
+@pytest.mark.parametrize("size", [0, MIB])
+@asynchronous
+async def test_many_principals_of_one_tenant_leave_threads_for_others(tmp_path, size):
+    finish, admission = threading.Event(), Admission(Limits(total_bytes_in_flight=500 * MIB))
+    async with bare_gate(tmp_path) as bare:
+        tickets = [admission.admit(replace(AGENT, name=str(number))) for number in range(100)]
+        for ticket in tickets:
+            ticket.hold(size)
+        calls = [asyncio.create_task(bare.engine.run(ticket, work(finish.wait, 70))) for ticket in tickets]
+        await asyncio.sleep(0)
+        try:
+            # Large messages leave room even for their own tenant's small ones.
+            other = replace(AGENT, tenants=AGENT.tenants if size else ("other",))
+            assert await asyncio.wait_for(bare.engine.run(admission.admit(other), work(int, "7")), 20) == 7
+        finally:
+            finish.set()
+            await asyncio.gather(*calls)
+
+
+@asynchronous
+async def test_a_long_batch_takes_turns_with_another_large_call(tmp_path):
+    admission, done = Admission(Limits()), []
+
+    def step(name):
+        time.sleep(0.06)
+        done.append(name)
+
+    async with bare_gate(tmp_path) as bare:
+        first, second = admission.admit(AGENT), admission.admit(ADAPTER)
+        for ticket in (first, second):
+            ticket.hold(MIB)
+        batch = bare.engine.run_all(first, [work(step, number) for number in range(3)])
+        await asyncio.gather(batch, bare.engine.run(second, work(step, "other")))
+    assert done == [0, "other", 1, 2]

@@ -1,14 +1,16 @@
+import asyncio
 import os
 import sqlite3
 import time
 from contextlib import closing
 
 import pytest
+import yaml
 
 from sendlatch import Attachment, State
 from sendlatch.errors import Forbidden
 from sendlatch.testing import LocalGate
-from tests.support import approved, batch, cli, denial, email, eventually
+from tests.support import ROOT, approved, batch, cli, denial, email, eventually
 from tests.support.smtp import ScriptedSmtp
 
 QUICK = '[times]\nretry = "100ms"\n'
@@ -91,3 +93,34 @@ def test_500_emails_sharing_a_pdf_go_once_through_a_restart_and_an_outage():
             assert db.execute("SELECT count(*), sum(length(data)) FROM blobs").fetchone() == (1, 1_000_000)
     assert sorted(to for to, _ in arrived) == sorted(people)
     assert min(size for _, size in arrived) > 1_333_333
+
+
+def test_a_pause_is_logged_with_its_code_and_no_recipient_or_words_of_the_server(gate, smtp):
+    smtp.replies["ann@x.example"] = ["550 5.4.5 Too many for Ann Smith"]
+    assert sent(gate, approved(gate, email(to="ann@x.example"), send=True))
+    assert '"550 5.4.5"' in gate.log and "x.example" not in gate.log and "Smith" not in gate.log
+
+
+def test_an_error_that_quotes_an_address_is_logged_without_it():
+    with LocalGate() as gate:
+        (gate.folder / "policy.toml").write_text('"ann@x.example" = 1')
+        eventually(lambda: "policy not reloaded" in gate.log)
+        assert "<address>" in gate.log and "x.example" not in gate.log
+
+
+@pytest.mark.slow
+def test_after_the_prestop_hook_the_email_in_hand_ends_and_no_other_is_left_for_the_kill():
+    class Slow(ScriptedSmtp):
+        async def handle_DATA(self, *arguments):
+            await asyncio.sleep(4)
+            return await super().handle_DATA(*arguments)
+
+    pod = yaml.safe_load((ROOT / "deploy/kubernetes/base/agent.yaml").read_text())["spec"]["template"]["spec"]
+    _, *hook = pod["initContainers"][0]["lifecycle"]["preStop"]["exec"]["command"]
+    with Slow() as smtp, LocalGate(mail=smtp.url) as gate:
+        cli(*hook, gate=gate)
+        grants = [approved(gate, send=True) for _ in range(15)]
+        eventually(lambda: "no more mail" in gate.log, pod["terminationGracePeriodSeconds"] - 18)
+        eventually(lambda: not gate.agent.list(states=["consumed"]))
+        time.sleep(1)
+        assert {gate.agent.get(grant.id).state for grant in grants} == {State.SENT, State.APPROVED}

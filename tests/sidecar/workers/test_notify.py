@@ -5,13 +5,16 @@ import socket
 import sqlite3
 import time
 from contextlib import closing
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 from standardwebhooks import Webhook
 
 from sendlatch.testing import LocalGate
-from tests.support import approved, batch, email, events, eventually
+from sendlatch_sidecar.workers.notify.notifier import _retry_after
+from tests.support import approved, batch, cli, email, events, eventually
 from tests.support.smtp import Served
 
 SECRET = "whsec_" + base64.b64encode(b"0123456789abcdef01234567").decode()
@@ -21,6 +24,7 @@ class Receiver(Served, ThreadingHTTPServer):
     def __init__(self, secret_file):
         super().__init__(("127.0.0.1", 0), Handler)
         self.posts, self.status, self._secret_file = [], 200, secret_file
+        self.delay, self.retry_after = 0, None
 
     def config(self, form="webhook", port=None, gather="50ms"):
         url = f"http://127.0.0.1:{port or self.server_port}/hook"
@@ -35,7 +39,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         status = self.server.status
         self.server.posts.append((dict(self.headers), self.rfile.read(int(self.headers["Content-Length"]))))
+        time.sleep(self.server.delay)
         self.send_response_only(status)
+        if self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
 
 
@@ -103,3 +110,47 @@ def test_slack_gets_an_agents_words_as_plain_text(hook):
     headline, subjects = (block["text"] for block in message["blocks"])
     assert headline["text"] == f"Email in default: 1 waiting for review. <{grant.review_url}|Review>"
     assert subjects["type"] == "plain_text" and "&lt;!channel&gt;" in subjects["text"] and "<" not in subjects["text"]
+
+
+@pytest.mark.parametrize("form", ["seconds", "date"])
+def test_retry_after_is_honoured_even_across_a_restart(hook, form):
+    with LocalGate(config=hook.config()) as gate:
+        until = int(time.time()) + 5
+        hook.status, hook.retry_after = 429, "5" if form == "seconds" else formatdate(until, usegmt=True)
+        gate.agent.request(email())
+        eventually(lambda: hook.posts)
+        time.sleep(1.5)
+        gate.stop()
+        gate.start()
+        eventually(lambda: len(hook.posts) > 1)
+        assert int(hook.posts[1][0]["webhook-timestamp"]) >= until
+
+
+@pytest.mark.parametrize(
+    ("value", "seconds"),
+    [("9" * 5000, 3600), ("Fri, 31 Dec 9999 23:59:59 GMT", 3600), ("Sun Nov  6 08:49:37 1994", 0), ("-1", 0), ("?", 0)],
+    ids=["huge", "far", "past", "negative", "nonsense"],
+)
+def test_retry_after_is_bounded(value, seconds):
+    assert _retry_after(httpx.Response(503, headers={"Retry-After": value})) == seconds
+
+
+def test_410_stops_an_endpoint_and_says_so(hook):
+    hook.status = 410
+    with LocalGate(config=hook.config()) as gate:
+        gate.agent.request(email())
+        eventually(lambda: "410 Gone" in gate.log, 10)
+        gate.agent.request(email())
+        assert "Background work" in cli("health", gate=gate, status=1)
+        time.sleep(2)
+    assert len(hook.posts) == 1
+
+
+@pytest.mark.slow
+def test_an_answer_slower_than_the_lock_is_waited_for_and_no_sidecar_repeats_it(hook, tmp_path):
+    hook.delay, settings = 16, {"store": f"sqlite:{tmp_path}/store.db", "config": hook.config()}
+    with LocalGate(**settings) as gate, LocalGate(**settings):
+        gate.agent.request(email())
+        eventually(lambda: hook.posts)
+        time.sleep(hook.delay + 3)
+    assert len(hook.posts) == 1

@@ -1,6 +1,5 @@
 """Serves the page on the sidecar's own event loop."""
 
-import asyncio
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,9 +33,9 @@ class WebServer:
             raise NotConfigured(f"Cannot serve the review page on {host}:{port}: {error.strerror}.") from error
         self._port = self._listener.getsockname()[1]
         self.url = f"http://{host}:{self._port}"
-        self._serving: tuple[_Server, asyncio.Task[None]] | None = None
 
-    def start(self, gate: Gate) -> None:
+    async def serve(self, gate: Gate) -> None:
+        """Until it is cancelled. It may be called again after a failure."""
         loopback = [f"http://{name}:{self._port}" for name in ("127.0.0.1", "localhost", "[::1]")]
         server = _Server(
             uvicorn.Config(
@@ -52,13 +51,15 @@ class WebServer:
                 timeout_graceful_shutdown=2,
             )
         )
-        self._serving = server, asyncio.create_task(server.serve([self._listener]))
+        with self._listener.dup() as listener:  # uvicorn closes what it is given.
+            try:
+                await server.serve([listener])
+            except BaseException:
+                if server.started:
+                    await server.shutdown()
+                raise
 
-    async def stop(self) -> None:
-        if self._serving:
-            server, task = self._serving
-            server.should_exit = True
-            await task
+    def close(self) -> None:
         self._listener.close()
 
 

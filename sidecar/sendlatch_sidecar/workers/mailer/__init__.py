@@ -10,9 +10,10 @@ from sendlatch_sidecar.core.terms import Times
 from sendlatch_sidecar.gate.inbox import record_pause
 from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.runtime.shared import SharedState
-from sendlatch_sidecar.workers.mailer.mailer import Mailer, transport_for
+from sendlatch_sidecar.workers.mailer.guarded import Guarded
+from sendlatch_sidecar.workers.mailer.mailer import Mailer
 
-__all__ = ["Mailer", "mailer_for", "transport_for"]
+__all__ = ["Guarded", "Mailer", "mailer_for"]
 
 
 def mailer_for(tenant: str, mail: Mail, times: Times, target: str, directory: Directory, shared: SharedState) -> Mailer:

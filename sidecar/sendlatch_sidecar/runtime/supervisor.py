@@ -1,0 +1,117 @@
+"""Keeps every background worker going. One that fails is logged, shown in health, and run again after a backoff."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from sendlatch.errors import SendlatchError, Unavailable
+from sendlatch_sidecar.logs import frames_of, log
+from sendlatch_sidecar.review.faults import Fault
+from sendlatch_sidecar.runtime.health import Health
+
+_MIN_BACKOFF, _MAX_BACKOFF = 0.25, 10.0
+# A worker that never returns counts as well again once it has run for this long.
+_SETTLED = 3.0
+_LOG_AGAIN = 60.0
+
+
+class Supervisor:
+    """Use it on the event loop. `endless` marks a job that is not expected to return."""
+
+    def __init__(self, health: Health) -> None:
+        self._health = health
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def every(
+        self,
+        seconds: float,
+        name: str,
+        job: Callable[[], Awaitable[object]],
+        *,
+        at_once: bool = True,
+        endless: bool = False,
+    ) -> None:
+        """Repeats a job in a task, until `stop_tasks`."""
+        worker = _Worker(name, self._health, endless)
+
+        async def repeat() -> None:
+            await asyncio.sleep(0 if at_once else seconds)
+            while not task.cancelling():
+                with worker.run(stopping=task.cancelling):
+                    await job()
+                if not task.cancelling():
+                    await asyncio.sleep(max(seconds, worker.backoff))
+
+        task = asyncio.create_task(repeat(), name=name)
+        self._tasks.append(task)
+
+    def thread(
+        self, name: str, job: Callable[[], object], stopping: threading.Event, *, endless: bool = False
+    ) -> threading.Thread:
+        """Repeats a job that blocks in a thread of its own, until `stopping` is set."""
+        worker = _Worker(name, self._health, endless)
+
+        def repeat() -> None:
+            while not stopping.wait(worker.backoff):
+                with worker.run(stopping=stopping.is_set):
+                    job()
+
+        thread = threading.Thread(target=repeat, name=name, daemon=True)
+        thread.start()
+        return thread
+
+    async def stop_tasks(self) -> None:
+        tasks, self._tasks = self._tasks, []
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class _Worker:
+    def __init__(self, name: str, health: Health, endless: bool) -> None:
+        self._name, self._health, self._endless = name, health, endless
+        self._loop = asyncio.get_running_loop()
+        self._logged: tuple[object, float] = (None, 0)
+        self.backoff = 0.0
+
+    @contextmanager
+    def run(self, stopping: Callable[[], object]) -> Iterator[None]:
+        settling = threading.Timer(_SETTLED, self._recovered) if self._endless and self.backoff else None
+        if settling:
+            settling.daemon = True
+            settling.start()
+        try:
+            yield
+        except Unavailable:  # The store's failure is a fault of its own, and work must resume as soon as it ends.
+            self.backoff = _MIN_BACKOFF
+        except BaseException as error:  # A library may call sys.exit, or let a cancellation of its own escape.
+            if not (stopping() and isinstance(error, asyncio.CancelledError)):
+                self._failed(error)
+        else:
+            self._recovered()
+        finally:
+            if settling:
+                settling.cancel()
+
+    def _failed(self, error: BaseException) -> None:
+        self.backoff = min(self.backoff * 2 or _MIN_BACKOFF, _MAX_BACKOFF)
+        # Only our own errors are quoted. Any other's text could hold an email or a secret.
+        problem = str(error) if isinstance(error, SendlatchError) else type(error).__name__
+        last_problem, logged_at = self._logged
+        if problem != last_problem or time.monotonic() - logged_at > _LOG_AGAIN:
+            self._logged = problem, time.monotonic()
+            log.error("worker failed", worker=self._name, problem=problem, frames=frames_of(error))
+        self._report(failing=True)
+
+    def _recovered(self) -> None:
+        self.backoff = 0
+        if self._logged[0] is not None:
+            self._logged = None, 0
+            log.info("worker recovered", worker=self._name)
+            self._report(failing=False)
+
+    def _report(self, failing: bool) -> None:
+        with suppress(RuntimeError):  # A thread that would not stop outlives the loop.
+            self._loop.call_soon_threadsafe(self._health.report, Fault.WORKER, failing, self._name)

@@ -1,0 +1,58 @@
+"""A tenant's transport, which may be anyone's code: whatever it raises comes out as an error that quotes nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sendlatch._wire.connection import read_secret
+from sendlatch._wire.dispatchable import DispatchableAction
+from sendlatch.adapter import Idempotency, Result, Transport, open_transport
+from sendlatch.errors import MailUnavailable, SendlatchError
+from sendlatch.grant import Outcome
+from sendlatch_sidecar.config.schema import Mail
+from sendlatch_sidecar.logs import frames_of
+
+
+class TransportFailed(SendlatchError):
+    pass
+
+
+@contextmanager
+def _guarding(step: str, *expected: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, (KeyboardInterrupt, *expected)):
+            raise
+        where = frames_of(error)[-1]
+        raise TransportFailed(f"The transport's {step} raised {type(error).__name__} at {where}.") from None
+
+
+class Guarded(Transport):
+    def __init__(self, mail: Mail) -> None:
+        password = read_secret(mail.password_file, "mail password") if mail.password_file else None
+        with _guarding("set-up", SendlatchError):
+            self._inner = open_transport(mail.url, username=mail.username, password=password, ca_file=mail.ca_file)
+        #: Why `deliver` raised, if it has. Its caller is told only that the outcome is uncertain.
+        self.failure: TransportFailed | None = None
+
+    @property
+    def idempotency(self) -> Idempotency | None:  # type: ignore[override]
+        with _guarding("idempotency"):
+            return self._inner.idempotency
+
+    def open(self) -> None:
+        with _guarding("open", MailUnavailable):
+            self._inner.open()
+
+    def deliver(self, email: DispatchableAction) -> Result:
+        try:
+            with _guarding("deliver"):
+                result = self._inner.deliver(email)
+                return Result(result.outcome, result.detail)
+        except TransportFailed as failure:
+            self.failure = failure
+            return Result(Outcome.UNCERTAIN, str(failure))
+
+    def close(self) -> None:
+        with _guarding("close"):
+            self._inner.close()
