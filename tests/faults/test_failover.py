@@ -116,7 +116,7 @@ def test_a_role_that_cannot_read_the_timeline_is_told_what_to_do(cluster, url):
     with pytest.raises(NotConfigured, match=r"postgres\.synchronous_replication"):
         open_store(url)
     with closing(open_store(url, synchronous_replication=True)) as store:
-        assert store.server().keys() == {"database", "table"}
+        assert store.server_identity().keys() == {"database", "table"}
 
 
 def test_storage_that_is_durable_without_fsync_can_be_declared(cluster, url):

@@ -45,7 +45,7 @@ class Cluster:
         self.run("pg_ctl", "-D", self.folder / data, "-m", "immediate", "-w", "stop")
 
     def make_standby(self):
-        """One that has all that was committed so far, and gets little more. Gives its port."""
+        """One that has all that was committed so far, and gets little more."""
         port = free_port()
         self.run("pg_basebackup", "-d", self.url(), "-D", self.folder / "standby", "-R", "-N", "-c", "fast")
         self.start("standby", port)
@@ -54,7 +54,6 @@ class Cluster:
         self.sql("ALTER SYSTEM SET primary_conninfo = ''", url)
         self.sql("SELECT pg_reload_conf()", url)
         eventually(lambda: not self.sql("SELECT 1 FROM pg_stat_wal_receiver", url))
-        return port
 
     def fail_over(self, before_promotion=lambda: None):
         """Loses the primary, and promotes the standby at its address."""

@@ -45,7 +45,7 @@ def transact(
         may_decide = guard.checker(tenants) if guard else lambda _: True
         with store.transaction(tenants) as txn:
             decided = decide_all(txn, commands, times, limits, watch, writes) if may_decide(txn) else None
-            heads = {**txn.heads, **writes.heads}
+            heads = {tenant: txn.heads[tenant] for tenant in tenants} | writes.heads
             if decided:
                 txn.save(writes)
         if decided:

@@ -243,11 +243,11 @@ def erase_deleted(store: Store) -> bool:
 
 
 def server_of(source: Store | Transaction) -> Mapping[str, str]:
-    """The identity of the database, in named parts, if a store and its transactions have a method `server`.
+    """The identity of the database, in named parts, if a store and its transactions have `server_identity()`.
 
     A change in any part means that commits may have been lost. A transaction gives that of its own server.
     """
-    return cast(Mapping[str, str], getattr(source, "server", dict)())
+    return cast(Mapping[str, str], getattr(source, "server_identity", dict)())
 
 
 class LockedReads(Protocol):

@@ -203,7 +203,7 @@ class PostgresStore(SqlStore):
     def connect(self) -> PostgresConnection:
         return PostgresConnection(self._options, self._parts)
 
-    def server(self) -> Mapping[str, str]:
+    def server_identity(self) -> Mapping[str, str]:
         with self.reading() as db:
             return cast(PostgresConnection, db).identify()
 

@@ -276,7 +276,7 @@ class SqlTransaction:
     heads: Mapping[str, Head]
     identity: Mapping[str, str] = field(default_factory=dict)
 
-    def server(self) -> Mapping[str, str]:
+    def server_identity(self) -> Mapping[str, str]:
         return self.identity
 
     def event_and_entry(self, tenant: str, seq: int, name: str) -> tuple[bytes | None, bytes | None]:

@@ -67,13 +67,14 @@ class Recovery:
     async def run(self) -> None:
         """Keeps up with other sidecars' commits, and finds a loss while no command comes."""
         await self._read_checkpoints()
+        known = self._heads.copy()
         heads, server, marked = await self._engine.work(
             lambda: (self._store.heads(), server_of(self._store), self._store.note(RESTORED))
         )
         if marked or self._sightings or server != self._server:
             await self._engine.committer.write(self.settle, ())
-        known = self._heads.copy()
-        if moved := [one for one in heads | known if heads.get(one, Head()) != known.get(one)]:
+        # One that this sidecar has written to meanwhile has just been checked.
+        if moved := [one for one in heads | known if heads.get(one, Head()) != known.get(one) == self._heads.get(one)]:
             await self._engine.committer.write(self._catch_up, moved)
         await self.save()
 
@@ -137,7 +138,7 @@ class Recovery:
     def _catch_up(self, tenants: Collection[str]) -> None:
         is_unbroken = self.checker(tenants)
         with self._store.transaction(tenants) as txn:
-            heads = dict(txn.heads) if is_unbroken(txn) else None
+            heads = {tenant: txn.heads[tenant] for tenant in tenants} if is_unbroken(txn) else None
         if heads is None:
             self.settle(tenants)
         else:
@@ -207,7 +208,7 @@ class Recovery:
                 if after[tenant] != before[tenant]:
                     writes.entries[tenant, ENTRY] = after[tenant].serialize()
             events = self._save(txn, marks, writes)
-            heads_now = {**txn.heads, **writes.heads}
+            heads_now = {tenant: txn.heads[tenant] for tenant in tenants} | writes.heads
 
         if cause:
             log.warning("store may have lost commits", cause=cause, changed=sorted(changed))

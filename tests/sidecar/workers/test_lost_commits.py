@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from sendlatch.errors import Unavailable
 from sendlatch.testing import LocalGate
 from sendlatch_sidecar.workers import recovery
-from tests.support import approved, cli, denial, email, events, state
+from tests.support import approved, cli, denial, email, events, eventually, state
 from tests.support.clock import ClockedGate
 
 
@@ -42,6 +43,7 @@ def recoveries(gate):
 
 
 def export(gate, status=0):
+    (gate.folder / "export").unlink(missing_ok=True)
     return cli("audit", "export", "-o", gate.folder / "export", gate=gate, status=status)
 
 
@@ -146,3 +148,26 @@ def test_a_watch_that_was_ahead_of_the_copy_finds_its_work_again():
         while later[-1].id not in found:
             found.add(next(seen).id)
         assert found == {one.id for one in [grant, *later]}
+
+
+def test_a_recovery_that_is_cut_short_is_finished_by_another_sidecar_before_it_decides(monkeypatch):
+    recover_page, pages = recovery.Recovery._recover_page, []
+
+    def only_one_page(self, tenant):
+        if pages:
+            raise Unavailable("This sidecar gets no further.")
+        pages.append(recover_page(self, tenant))
+        return pages[0]
+
+    monkeypatch.setattr(recovery, "_PAGE", 1)
+    monkeypatch.setattr(recovery.Recovery, "_recover_page", only_one_page)
+    with ClockedGate() as failing:
+        oldest, _ = sorted((approved(failing, ttl=3600) for _ in range(2)), key=lambda grant: grant.id)
+        spent_since_the_copy(failing)
+        copy(*reversed(files(failing)))
+        eventually(lambda: pages)
+        assert state(failing, oldest) == "APPROVED"
+        with LocalGate(store=f"sqlite:{files(failing)[0]}") as other:
+            assert denial(other.adapter, oldest) == "PENDING"
+            kinds = [event["kind"] for event in events(other.reviewer)]
+            assert (kinds.count("restored"), kinds.count("recovered")) == (1, 3)

@@ -154,3 +154,19 @@ def test_an_answer_slower_than_the_lock_is_waited_for_and_no_sidecar_repeats_it(
         eventually(lambda: hook.posts)
         time.sleep(hook.delay + 3)
     assert len(hook.posts) == 1
+
+
+def test_a_restore_during_a_burst_loses_no_news(hook, tmp_path):
+    with (
+        LocalGate(config=hook.config(gather="2s")) as gate,
+        closing(sqlite3.connect(gate.folder / "sendlatch.db", timeout=30)) as store,
+        closing(sqlite3.connect(tmp_path / "copy.db")) as copy,
+    ):
+        kept = approved(gate)
+        store.backup(copy)
+        batch(gate.agent, "request", [{"action": email()} for _ in range(20)])
+        eventually(lambda: hook.posts)
+        batch(gate.agent, "request", [{"action": email()} for _ in range(20)])
+        time.sleep(0.7)  # Until the burst is being gathered.
+        copy.backup(store)
+        eventually(lambda: kept.id in [grant["id"] for digest in hook.digests() for grant in digest["grants"]], 15)

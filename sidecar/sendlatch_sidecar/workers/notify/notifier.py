@@ -105,11 +105,17 @@ class Notifier:
 
     async def _follow(self) -> None:
         await self._wait_as_asked()
+        recoveries = self._engine.recoveries.get(self._tenant)
         with self._engine.feed.subscribe([self._tenant]) as changed:
             while not self._gone:
                 changed.clear()
                 start, _, sending = (await self._shared.get(self._name) or "0").partition(" ")
                 end, news = await self._gather(int(start), int(sending or 0))
+                if (latest := self._engine.recoveries.get(self._tenant)) and latest != recoveries:
+                    # The cursor may have been saved from a part of the chain that is gone.
+                    await self._save(min(int(start), latest[-1].seq))
+                    recoveries = latest
+                    continue
                 if payload := await self._engine.work(self._digest, news):
                     if not await self._hold():
                         return
