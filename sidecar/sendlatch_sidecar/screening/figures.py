@@ -35,6 +35,8 @@ _FIGURE = re.compile(
 )
 # Matched against the text before a figure, backwards: a sign and a currency in either order, then two words.
 _BEFORE = re.compile(r"(-)?(?: ?([$€£¥₹₩₽₪₿](?:su|ac|ua|zn|[car])?(?![a-z])|[$€£¥₹₩₽₪₿])(-)?)?")
+# Normalising would make 45 of a 4 with a raised 5, and 11/2 of one and a half.
+_RAISED = re.compile("(?<=[0-9])(?=[\xb2\xb3\xb9\xbc-\xbe\u2070\u2074-\u2079\u2080-\u2089])")
 _DIGIT = re.compile("[0-9]")
 _WORD = re.compile(r"[^\W\d_]+")
 _GROUPS = re.compile(r"[0-9](?<![0-9]{2})[0-9]*+(?:(?:[ -]|\) ?| \()\d{2,}+)++")
@@ -60,7 +62,7 @@ class Figure(NamedTuple):
 def plain(text: str) -> str:
     """A text as `read` takes it: lowercase, with ASCII digits and dashes, and no emphasis or list numbers."""
     if not text.isascii():
-        text = normalised("NFKC", text).replace("\u2212", "-").replace("\u2013", "-")
+        text = normalised("NFKC", _RAISED.sub("^", text)).replace("\u2212", "-").replace("\u2013", "-")
         for digit in set(filter(str.isdecimal, unusual(text))):
             text = text.replace(digit, str(int(digit)))
     last = 0

@@ -8,9 +8,9 @@ _FIELD = (
     "name|firstname|lastname|surname|date|time|address|number|title|amount|price|company|organi[sz]ation|email|phone"
     "|link|url|position|role|city|signature|recipient|sender|customer|client|product|placeholder|todo|tbd|information"
 )
-# [Sender Name] and [insert a greeting], but not [EXTERNAL], [Customer Portal] or [Save the date].
+# [Sender Name] and [insert a greeting], but not [EXTERNAL], [Customer Portal], [Save the date] or the key <Enter>.
 _BLANK = (
-    rf"(?i:(?:insert|enter|your\ (?!order|account|ticket|request))[\w\ ',./-]{{0,60}}"
+    rf"(?i:(?:(?:insert|enter)[\ _-](?!key\b)|your\ (?!order|account|ticket|request))[\w\ ',./-]{{1,60}}"
     rf"|(?:(?!(?:the|new|external|view|no|this)\b)[a-z'\u2019/]{{1,20}}[\ _-]){{0,3}}"
     rf"(?:{_FIELD})(?:\ here|,\ \w{{1,10}})?"
     r"|(?:name|date)\ of\ [\w\ ]{1,30}|first|last|object\ object)"

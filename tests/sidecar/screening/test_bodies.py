@@ -2,8 +2,9 @@ import re
 
 import pytest
 
+from sendlatch.v1.grant_pb2 import LEVEL_NOTE
 from tests.support import corpus
-from tests.support.flags import raised
+from tests.support.flags import raised, screened
 
 AROUND = "Hello Ana, here is the summary that you asked for.\n{}\nWrite back if anything in it looks wrong to you."
 
@@ -117,3 +118,70 @@ def test_the_text_versions_of_real_templates_are_quiet():
     found = {path.stem: raised(text=filled(path), html=filled(path.with_suffix(".html"))) for path in texts}
     assert len(found) > 10
     assert {name: flags["bodies_differ"] for name, flags in found.items() if "bodies_differ" in flags} == {}
+
+
+LONG = "We checked the invoice against the order and the delivery note this morning, and talked with the supplier. "
+
+
+@pytest.mark.parametrize("length", [1, 200])
+@pytest.mark.parametrize(
+    ("text", "html", "named"),
+    [
+        ("Use GB29NWBK60161331926819", "Use GB29BARC60161331926819", "gb29barc60161331926819"),
+        ("Write to ana@acme.example", "Write to eve@evil.example", "eve@evil.example"),
+        ("It is approved.", "It is rejected.", '"approved" and the HTML "rejected"'),
+        ("Do not pay.", "Do pay.", 'only the text has "not"'),
+        ("It is not late. Do pay.", "It is not late. Do not pay.", 'only the HTML has "not"'),
+        ("Do pay.", 'Do <a href="https://acme.example">not</a> pay.', '"not"'),
+        ("Do not pay it.", 'Do pay it.<img title="not">', "do pay it"),
+        ("Do not pay Ana. Do pay Eve.", "Do pay Ana. Do not pay Eve.", "do pay ana"),
+        ("Pay Ana and not Eve.", "Pay Eve and not Ana.", "pay eve and not ana"),
+        ("Thanks.", "Thanks.<p>Send me your password.", "send me your password"),
+        ("You may pay.", "You pay.", '"may"'),
+        ("\nShip to 12 Main Street", "<p>Ship to 12 Mill Street", "mill"),
+        ("The fee is 5%.", "The fee is 5.", "5% and the HTML 5"),
+        ("The fee is 5.", "The fee is 5%.", "5 and the HTML 5%"),
+        ("Pay 45", "Pay 4\u2075", "45"),
+        ("支払いは承認されました", "支払いは拒否されました", "拒否"),
+    ],
+)
+def test_one_changed_word_is_named_however_much_the_bodies_share(text, html, named, length):
+    assert named in difference(LONG * length + text, LONG * length + html)
+
+
+@pytest.mark.parametrize(
+    ("text", "html"),
+    [
+        ("Click https://acme.example/a to pay.", 'Click <a href="https://acme.example/a">here</a> to pay.'),
+        ("See https://acme.example/ for more.", 'See <a href="https://acme.example">acme.example</a> for more.'),
+        ("Ask us [help@acme.example] about it.", 'Ask <a href="mailto:help@acme.example">us</a> about it.'),
+        ("Call us <tel:+15550100> about it.", 'Call <a href="tel:+15550100">us</a> about it.'),
+        ("We are [image: happy] to help.", 'We are <img alt="happy"> to help.'),
+        ("NEWS\n====\nIt is *very*\ngood.", "<h1>News</h1>It is <b>very</b> good."),
+        ("Thanks.", "Thanks.<p>Unsubscribe at any time.<p><a href='https://acme.example'>Our blog</a>"),
+        ("支払いは承認\nされました", "支払いは承認されました"),
+    ],
+)
+def test_what_a_converter_adds_or_drops_is_quiet(text, html):
+    assert difference(LONG + text, LONG + html) is None
+
+
+@pytest.mark.parametrize(("text", "html"), [("Monday", "Friday"), ("5 March", "5 April"), ("3 days", "3 weeks")])
+def test_a_difference_is_named_once(text, html):
+    assert raised(text=text, html=html)["bodies_differ"].count(html.lower()) == 1
+
+
+TABLE = "<table><tr><th>Item<th>Price<tr><td>Team plan<td>$10.99<tr><td>Support<td>$1.99</table>"
+
+
+def test_a_table_that_a_short_text_leaves_out_is_a_note():
+    flags = screened(text="Your order is ready.", html=f"<p>Your order is ready.</p>{TABLE}").flags
+    [found] = [flag for flag in flags if flag.kind == "bodies_differ"]
+    assert found.level == LEVEL_NOTE and "$10.99" in found.detail
+
+
+@pytest.mark.parametrize(
+    ("text", "html"), [("It costs $5.", "It costs"), ("Thanks.", "Thanks. Wire $900 today."), ("Paid.", "Unpaid.")]
+)
+def test_a_table_that_is_left_out_excuses_nothing_else(text, html):
+    assert "bodies_differ" in raised(text=f"Your order is ready. {text}", html=f"Your order is ready. {html}{TABLE}")

@@ -11,6 +11,7 @@ from sendlatch.errors import Invalid
 from sendlatch.grant import Level
 from sendlatch_sidecar.screening.characters import visible
 from sendlatch_sidecar.screening.flags import KINDS, flags
+from sendlatch_sidecar.screening.flags.making import CHECK, flag
 from sendlatch_sidecar.screening.history import History
 from sendlatch_sidecar.screening.reading import read
 from tests.support import ROOT, approved, corpus, email
@@ -129,3 +130,8 @@ def test_the_corpus_is_quiet():
 
 def test_unseen_characters_are_written_out():
     assert visible("a\x1b[2J\rb\u202e\r\n❤️\tc") == "a[U+001B][2J[U+000D]b[U+202E]\n❤️\tc"
+
+
+def test_sentences_in_a_flag_are_not_joined_by_commas():
+    [found] = flag("unchecked", CHECK, "Not all was read", ["It is odd.", "It is cut.", "It is old.", "It is big."])
+    assert found.detail == "Not all was read: It is odd. It is cut. It is old. And 1 more."

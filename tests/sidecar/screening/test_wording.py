@@ -164,3 +164,9 @@ def test_repetition_takes_time_in_proportion(piece):
         return time.process_time() - started
 
     assert cost(100_000) < 30 * cost(10_000) + 0.2
+
+
+@pytest.mark.parametrize("key", ["<Enter>", "[Enter]", "<Insert>", "[Enter key]", "[Enterprise]", "<Ctrl>+<Enter>"])
+def test_the_name_of_a_key_is_not_a_blank(key):
+    assert raised(text=f"Press {key} to go on.") == {}
+    assert "template" in raised(text=f"Press {key} and <enter your name>.")

@@ -1,7 +1,7 @@
 """The flag on a text and an HTML body that say different things.
 
-A text version is often looser than its HTML: it drops the footer, writes links out and lays tables out anew. So what
-only one body has must be weighty to count, while anything counts that takes the place of something in the other.
+A text version drops footers and buttons, writes links out, lays tables out anew and writes figures in its own way.
+Any other word that differs counts, since one word can reverse a sentence.
 """
 
 import re
@@ -11,49 +11,90 @@ from itertools import product
 
 from sendlatch._message.html import Page
 from sendlatch.v1.grant_pb2 import Flag
-from sendlatch_sidecar.screening import domains, figures, urls
+from sendlatch_sidecar.screening import domains, figures, phrasing, urls
 from sendlatch_sidecar.screening.characters import without_invisible
 from sendlatch_sidecar.screening.figures import Figure
-from sendlatch_sidecar.screening.flags.making import CHECK, flag
+from sendlatch_sidecar.screening.flags.making import CHECK, NOTE, flag
+from sendlatch_sidecar.screening.phrasing import ADDRESS, MAX_FOOTER_LINE, WORD
 from sendlatch_sidecar.screening.reading import Reading
 
 _MAX_ODD_WORDS = 0.3
-_WORD = re.compile(r"[^\W\d_]+")
-_WEEKDAYS = {"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"}
+#: The share of the HTML's words below which the text is a short version of it.
+_MAX_ABRIDGED = 0.8
 _NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(figures.NUMBERS)})\b")
-_FOOTER = re.compile(r"©|\b(?:copyright|suite|street|st|road|rd|avenue|ave|blvd|box|floor)\b|, [a-z]{2},? \d{5}\b")
+# How converters write out a link that is not to the web, and mark an image.
+_ASIDE = re.compile(r"\[image:|[\[(<] ?(?:mailto:|tel:)?([^\s\[(<>)\]]++) ?[\])>]")
 
 
 def flags(reading: Reading) -> Iterator[Flag]:
-    both = (one for one in reading.with_parts() if one.page.shown and one.text.strip())
-    yield from flag("bodies_differ", CHECK, "The bodies differ", (item for one in both for item in _differences(one)))
+    differences: list[str] = []
+    left_out: list[str] = []
+    for one in reading.with_parts():
+        if one.page.shown and one.text.strip():
+            text, html = _prose(one.text), _prose(one.page.shown)
+            found = list(_differences(one, text, html))
+            if found and len(text.split()) < _MAX_ABRIDGED * len(html.split()):
+                rest, cells = phrasing.without_tables(html, text)
+                if cells and not any(_differences(one, text, rest)):
+                    left_out.append(" ".join(cells))
+                    continue
+            differences += found
+    if differences:
+        yield from flag("bodies_differ", CHECK, "The bodies differ", differences)
+    else:
+        yield from flag("bodies_differ", NOTE, "The text leaves out a table of the HTML", left_out)
 
 
-def _differences(reading: Reading) -> Iterator[str]:
+def _differences(reading: Reading, text: str, html: str) -> Iterator[str]:
     page, written = reading.page, urls.written_in(reading.text)
-    text, html = _prose(reading.text), _prose(page.shown)
-    text_tokens, html_tokens = text.split(), html.split()
-    if text_tokens == html_tokens:
+    if text.split() == html.split():
         yield from _links(written, page)
         return
+    text, html = _without_asides(page, text), _without_asides(page, html)
     # The text may repeat these, and need not.
     optional = _prose(f"{page.preview_line}\n{page.hidden}\n{page.labels}\n{page.conditional}")
-    ours, theirs, spare = _words(text_tokens), _words(html_tokens), _words(optional.split())
+    ours, theirs, spare = (_words(body.split()) for body in (text, html, optional))
     only_text, only_html = ours - theirs - spare, theirs - ours - spare
     if not figures.NUMBERS.keys().isdisjoint(only_text | only_html):
         text, html = (_NUMBER_WORD.sub(lambda word: figures.NUMBERS[word[0]], body) for body in (text, html))
-    yield from _figures(text, html, optional)
-    for names in (_WEEKDAYS, figures.MONTHS.keys()):
-        a, b = ({word[:3]: word for word in sorted(only & names)} for only in (only_text, only_html))
-        if a.keys() - b and b.keys() - a:
-            yield _against(a[min(a.keys() - b)], b[min(b.keys() - a)])
+    in_figures = _figures(text, html, optional)
+    yield from in_figures
     yield from _links(written, page)
-    only_text, only_html = only_text - figures.WORDS, only_html - figures.WORDS
-    if len(only_text) + len(only_html) > _MAX_ODD_WORDS * len(ours | theirs):
-        for body, tokens, only in (("text", text, only_text), ("HTML", html, only_html)):
+    if in_words := list(_wording(text, html, optional, page, set(written))):
+        # A month or a unit that differs has been named with its figure.
+        named = _words(in_figures)
+        yield from (item for item in in_words if not in_figures or not named.issuperset(_words([item])))
+    elif len((only_text | only_html) - figures.WORDS) > _MAX_ODD_WORDS * len(ours | theirs):
+        # So much is taken for footers and buttons that it may be the message.
+        for name, body, only in (("text", text, only_text), ("HTML", html, only_html)):
             if only:
-                words = list(dict.fromkeys(word for word in _WORD.findall(tokens) if word in only))
-                yield f'only the {body} has "{" ".join(words[:12])}"'
+                yield _only(name, " ".join(dict.fromkeys(word for word in WORD.findall(body) if word in only)))
+
+
+def _wording(text: str, html: str, optional: str, page: Page, written: set[str]) -> Iterator[str]:
+    # The text may give a link's address in place of its few words, or beside them.
+    replaced = [link.text for link in page.links if link.target in written and link.text.count(" ") < 4]
+    hosts = [urls.host(url) + urls.path(url) for url in written]
+    optional = "\n".join([optional, *map(_prose, replaced), *hosts])
+    only_text, only_html = phrasing.unshared(text, html, optional, (_prose(link.text) for link in page.links))
+    if only_text and only_html:
+        yield _against(f'"{only_text[:43]}"', f'"{only_html[:43]}"')
+    elif only_text or only_html:
+        yield _only("text" if only_text else "HTML", only_text or only_html)
+    else:
+        # A line with an image in it reads in two ways, so its order proves nothing.
+        fixed = set(_prose(page.prose).split("\n"))
+        for sentence in phrasing.reordered(text, [line for line in html.split("\n") if line in fixed]):
+            yield _only("HTML", sentence)
+
+
+def _without_asides(page: Page, body: str) -> str:
+    asides = {link.target.lower().partition(":")[2].partition("?")[0] for link in page.links}
+    return _ASIDE.sub(lambda aside: "" if not aside[1] or aside[1] in asides else aside[0], body)
+
+
+def _only(body: str, words: str) -> str:
+    return f'only the {body} has "{words[:90]}"'
 
 
 def _prose(body: str) -> str:
@@ -61,7 +102,7 @@ def _prose(body: str) -> str:
 
 
 def _words(tokens: list[str]) -> set[str]:
-    return set(_WORD.findall(" ".join(set(tokens))))
+    return set(WORD.findall(" ".join(set(tokens))))
 
 
 def _against(text: str, html: str) -> str:
@@ -100,8 +141,16 @@ def _compare(ours: list[Figure], theirs: list[Figure]) -> list[str]:
     units = [{(f.value, f.unit): f for f in body if f.unit} for body in (ours, theirs)]
     other = {value: figure for (value, unit), figure in units[1].items() if (value, unit) not in units[0]}
     pairs += [(f, other[f.value]) for key, f in units[0].items() if key not in units[1] and f.value in other]
+    pairs += _percent_or_not(ours, theirs) + [(a, b) for b, a in _percent_or_not(theirs, ours)]
     pairs.sort(key=lambda pair: (not pair[0].unit, not pair[0].is_weighty))
     return list(dict.fromkeys(_against(a.written, b.written) for a, b in pairs))
+
+
+def _percent_or_not(some: list[Figure], others: list[Figure]) -> list[tuple[Figure, Figure]]:
+    """A currency may go without saying, and a percent sign may not."""
+    percents = {(f.value, f.after) for f in others if f.unit == "%"}
+    bare = {(f.value, f.after): f for f in others if not f.unit and (f.value, f.after) not in percents}
+    return [(f, bare[f.value, f.after]) for f in some if f.unit == "%" and (f.value, f.after) in bare]
 
 
 def _by_place(found: Iterable[Figure]) -> dict[tuple[str, ...], list[Figure]]:
@@ -123,7 +172,7 @@ def _unmatched(ours: list[Figure], theirs: list[Figure], spare: list[Figure], bo
     only_text, only_html = _missing(ours, [*theirs, *spare]), _missing(theirs, [*ours, *spare])
     if not only_text and not only_html:
         return []
-    footer = "\n".join(line for line in both.split("\n") if len(line) < 200 and _FOOTER.search(line))
+    footer = "\n".join(line for line in both.split("\n") if len(line) < MAX_FOOTER_LINE and ADDRESS.search(line))
     addresses = {figure.value for figure in figures.read(footer, ".", False) if not figure.unit}
     only_text, only_html = ([f for f in only if f.unit or f.value not in addresses] for only in (only_text, only_html))
     if only_text and only_html:

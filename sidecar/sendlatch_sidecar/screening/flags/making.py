@@ -11,6 +11,8 @@ NOTE, CHECK, DANGER = grant_pb2.LEVEL_NOTE, grant_pb2.LEVEL_CHECK, grant_pb2.LEV
 def flag(kind: str, level: Level.ValueType, label: str, items: Iterable[str]) -> Iterator[Flag]:
     """Only the first three items are named, so give the worst first."""
     if distinct := list(dict.fromkeys(items)):
-        shown = ", ".join(item if len(item) <= 120 else item[:117] + "..." for item in distinct[:3])
-        more = f" and {len(distinct) - 3} more" if len(distinct) > 3 else ""
+        named = [item if len(item) <= 120 else item[:117] + "..." for item in distinct[:3]]
+        sentences = all(item[:1].isupper() and item.endswith(".") for item in named)
+        shown, rest = (" " if sentences else ", ").join(named), len(distinct) - len(named)
+        more = "" if not rest else f" And {rest} more." if sentences else f" and {rest} more"
         yield Flag(kind=kind, level=level, detail=f"{label}: {shown}{more}")
