@@ -14,8 +14,10 @@ from sendlatch_sidecar.review.edits import BODIES
 from sendlatch_sidecar.review.preview import preview as inert_document
 from sendlatch_sidecar.screening.characters import visible
 
+# The shared origin lets the page measure the email. It is safe only while the sandbox allows no scripts.
 _SANDBOX = (
-    "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; frame-ancestors 'self'"
+    "sandbox allow-same-origin; default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; "
+    "frame-ancestors 'self'"
 )
 
 

@@ -51,7 +51,11 @@ def test_get_and_head_change_nothing_and_strangers_see_nothing(gate):
         for stranger in (far, httpx.Client(base_url=gate.url, trust_env=False)):
             assert "Confidential" not in stranger.get(path, params=query, follow_redirects=True).text
     assert events(gate.reviewer) == before
-    assert http.get(f"/grants/{grant.id}/preview").headers["content-security-policy"].startswith("sandbox;")
+    assert (
+        http.get(f"/grants/{grant.id}/preview")
+        .headers["content-security-policy"]
+        .startswith("sandbox allow-same-origin; default-src 'none';")
+    )
     assert http.get(f"/grants/{grant.id}/files/0").headers["content-type"] == "application/octet-stream"
 
 

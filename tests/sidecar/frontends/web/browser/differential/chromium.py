@@ -93,7 +93,7 @@ class Frames:
     def _answer(self, route):
         if route.request.url == f"{ORIGIN}/":
             # The frames inherit the policy. Its sandbox moves to them, opened so that the outer page can reach in.
-            sandbox, _, rest = self._policy.removeprefix("sandbox").partition(";")
+            sandbox, _, rest = self._policy.removeprefix("sandbox").removeprefix(" allow-same-origin").partition(";")
             body = "<!doctype html>" + f'<iframe sandbox="allow-same-origin {sandbox}"></iframe>' * FRAMES
             route.fulfill(content_type="text/html; charset=utf-8", body=body, headers={"content-security-policy": rest})
         else:
