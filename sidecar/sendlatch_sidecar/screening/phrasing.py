@@ -81,7 +81,8 @@ def _surplus(body: str, others: Counter[str], labels: list[list[str]]) -> str:
     def is_absent(words: list[str]) -> bool:
         return 2 * sum(extra[word] > 0 for word in words) > len(words)
 
-    linked, absent = set(chain.from_iterable(labels)), set(chain.from_iterable(filter(is_absent, labels)))
+    linked = set(chain.from_iterable(labels))
+    absent = {word for words in labels if is_absent(words) for word in words}
     for line, words in lines.items():
         if is_absent(words) and _is_footer(line):
             extra.subtract(words)
