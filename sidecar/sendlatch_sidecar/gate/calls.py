@@ -15,7 +15,7 @@ from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.logs import Throttle, failure_of
 from sendlatch_sidecar.runtime.admission import SMALL, Admission, Ticket
 from sendlatch_sidecar.runtime.engine import Engine
-from sendlatch_sidecar.runtime.plans import Plan
+from sendlatch_sidecar.runtime.plans import Plan, work
 
 M = TypeVar("M", bound=Message)
 Question = TypeVar("Question")
@@ -100,12 +100,7 @@ class Calls:
             raise Invalid("The call has no message, or one over limits.action_bytes.")
         call.received = len(data)
         ticket.hold(len(data))
-        try:
-            return await self.engine.work_for(ticket, kind.FromString, data) if ticket.heavy else kind.FromString(data)
-        except DecodeError:
-            raise Invalid(
-                f"The message is not a valid {kind.__name__}: it is malformed, or its text is not UTF-8."
-            ) from None
+        return await self.engine.run(ticket, work(_parsed, kind, data)) if ticket.heavy else _parsed(kind, data)
 
 
 class Operation(Generic[Question, Answer]):
@@ -147,3 +142,12 @@ class PlannedOperation(Operation[Question, Answer]):
                 call.ticket, [self._plan(call, q) for q in questions]
             )
             return answers
+
+
+def _parsed(kind: type[M], data: bytes) -> M:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        raise Invalid(
+            f"The message is not a valid {kind.__name__}: it is malformed, or its text is not UTF-8."
+        ) from None

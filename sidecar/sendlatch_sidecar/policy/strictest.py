@@ -15,9 +15,12 @@ class Policies:
         digests = sorted({policy.digest or NO_POLICY for policy in self._all})
         #: The same at every sidecar that has these policies in force.
         self.name = digests[0] if len(digests) == 1 else hashlib.sha256(" ".join(digests).encode()).hexdigest()
+        self._has_rules = any(policy.rules for policy in self._all)
         self.reads_flags = any(policy.reads_flags for policy in self._all)
 
     def verdict(self, action: EmailAction, flags: Iterable[str], reading: Reading | None = None) -> Verdict:
+        if not self._has_rules:
+            return Verdict(self._all[0].digest, judged_by=self.name)
         kinds = list(flags)
         verdicts = [policy.verdict(action, kinds, reading) for policy in self._all]
         for verdict in verdicts:

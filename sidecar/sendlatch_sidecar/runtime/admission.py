@@ -73,7 +73,7 @@ class Ticket:
     def thread_slots(self) -> tuple[asyncio.Semaphore, ...]:
         """What it needs for a worker thread, in the order in which every call takes them."""
         own, tenant = self.share.working, self.share.tenant
-        return (own, tenant.working_on_large, tenant.working) if self.heavy else (own, tenant.working)
+        return (tenant.working_on_large, own, tenant.working) if self.heavy else (own, tenant.working)
 
     def hold(self, size: int) -> None:
         """Counts large content against the limits. A lone call always fits, so every email can be served."""

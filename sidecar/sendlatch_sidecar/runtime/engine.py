@@ -1,23 +1,20 @@
 """Carries out plans: commands go to the committer, and slow or blocking work to threads."""
 
-import asyncio
-import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, TypeVarTuple
 
 from sendlatch.errors import SendlatchError, Unavailable
 from sendlatch_sidecar.audit.lineage import Recovered
 from sendlatch_sidecar.core.commands import Command, WithDraft
 from sendlatch_sidecar.core.terms import Limits, Times
-from sendlatch_sidecar.logs import attempt, failure_of, log_events
+from sendlatch_sidecar.logs import failure_of, log_events
 from sendlatch_sidecar.runtime.admission import Ticket
 from sendlatch_sidecar.runtime.committer import Committer
 from sendlatch_sidecar.runtime.feed import Feed
 from sendlatch_sidecar.runtime.health import Health
 from sendlatch_sidecar.runtime.plans import Plan, Work, Write
 from sendlatch_sidecar.runtime.supervisor import Supervisor
+from sendlatch_sidecar.runtime.threads import Threads
 from sendlatch_sidecar.runtime.transaction import Events
 from sendlatch_sidecar.store.interface import Store
 
@@ -25,10 +22,6 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 _MAX_BLOB_BYTES_AT_ONCE = 2**20
-# Threads start only when needed. What bounds them is each tenant's share, so that none waits for another's.
-_MAX_THREADS = 64
-# A batch gives its thread up this often, and queues for it again.
-_SLICE_SECONDS = 0.05
 
 
 class Engine:
@@ -41,8 +34,7 @@ class Engine:
         self.on_events: list[Callable[[Events], None]] = [log_events]
         #: By tenant. A place in a chain from before one of these may now be another event's, or beyond the end.
         self.recoveries: Mapping[str, Sequence[Recovered]] = {}
-        self._loop = asyncio.get_running_loop()
-        self._threads = ThreadPoolExecutor(_MAX_THREADS, "work")
+        self._threads = Threads()
 
     async def run(self, ticket: Ticket, plan: Plan[T]) -> T:
         (result,) = await self.run_all(ticket, [plan])
@@ -79,7 +71,9 @@ class Engine:
 
             ready, value, step = [], None, ()  # Nothing here may keep a large email alive.
             if work:
-                ready += zip(work, await self._work_in_slices(ticket, work.values()), strict=True)
+                ready += zip(
+                    work, await self._threads.run_for(ticket, (one.function for one in work.values())), strict=True
+                )
                 for _, value in ready:
                     if isinstance(value, Unavailable):
                         self.health.fail(value)
@@ -98,52 +92,19 @@ class Engine:
                     ready.append((index, failure_of(error)))
         return results
 
-    async def work_for(self, ticket: Ticket, function: Callable[[*Arguments], T], *args: *Arguments) -> T:
-        """As `work`, within the principal's and the tenant's shares of the threads."""
-        with ExitStack() as taking:
-            for slots in ticket.thread_slots:
-                await slots.acquire()
-                taking.callback(slots.release)
-            ticket.retain()
-            taking.callback(ticket.release)
-            job = self._threads.submit(function, *args)
-            held = taking.pop_all()
-        try:
-            return await self._watching_health(asyncio.wrap_future(job))
-        finally:
-            if job.done():
-                held.close()
-            else:
-                # A thread cannot be cancelled, so it counts against its principal until it ends.
-                ticket.abandoned = True
-                job.add_done_callback(lambda _: self._loop.call_soon_threadsafe(held.close))
-            del job  # Its result or error may hold a large email.
-
     async def work(self, function: Callable[[*Arguments], T], *args: *Arguments) -> T:
         """Runs something slow or blocking in a worker thread. It may read the store, and must not write to it."""
-        return await self._watching_health(self._loop.run_in_executor(self._threads, function, *args))
+        try:
+            return await self._threads.run(function, *args)
+        except Unavailable as error:
+            self.health.fail(error)
+            raise
 
     async def stop(self) -> None:
         await self.supervisor.stop_tasks()
         await self.feed.stop()
         await self.committer.stop()
-        await asyncio.to_thread(self._threads.shutdown)
-
-    async def _work_in_slices(self, ticket: Ticket, steps: Collection[Work]) -> list[object]:
-        results: list[object] = []
-        left = iter(steps)
-        while len(results) < len(steps):
-            results += await self.work_for(ticket, _attempt_some, ticket, left)
-        return results
-
-    async def _watching_health(self, job: "asyncio.Future[T]") -> T:
-        try:
-            return await job
-        except Unavailable as error:
-            self.health.fail(error)
-            raise
-        finally:
-            del job
+        await self._threads.stop()
 
     def learn_of(self, recoveries: Mapping[str, Sequence[Recovered]]) -> None:
         if recoveries != self.recoveries:
@@ -156,15 +117,6 @@ class Engine:
             self.feed.wake(event["tenant"], (event.get("grant", ""),))
         for listener in self.on_events:
             listener(events)
-
-
-def _attempt_some(ticket: Ticket, steps: Iterator[Work]) -> list[object]:
-    results, until = [], time.monotonic() + _SLICE_SECONDS
-    for step in steps:
-        results.append(attempt(step.function))
-        if ticket.abandoned or time.monotonic() > until:
-            break
-    return results
 
 
 def _in_lots(commands: dict[int, Command[object]]) -> Iterator[list[int]]:

@@ -23,6 +23,7 @@ NAME = r"[^\W_][\w.@+-]{0,127}"
 _CONTROL = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029]")
 _ENCODED_WORD = re.compile(r"=\?[^?]*\?[bBqQ]\?.*\?=")
 _LABEL = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
+_PLAIN_LOCAL_PART = re.compile(r"(?=.{1,64}\Z)[A-Za-z0-9_+-]+(?:\.[A-Za-z0-9_+-]+)*")
 _ID = r"[!-;=?-~]{1,900}"
 _TOKEN = r"[A-Za-z0-9!#$&+.^_-]+"
 _MEDIA_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}(?:; ?(?!(?i:name|boundary)=){_TOKEN}=(?:{_TOKEN}|"[ !#-\[\]-~]*"))*')
@@ -88,6 +89,8 @@ def check_address(address: str) -> None:
 
 @lru_cache(4096)
 def _check_local_part(local: str) -> None:
+    if _PLAIN_LOCAL_PART.fullmatch(local):  # Nearly all are, and the library takes a tenth of a Request's time.
+        return
     if routing := re.search("[%!@]", local):
         raise Invalid(f"a relay may route on the {routing[0]} before the @")
     if invisible := INVISIBLE.search(local):
