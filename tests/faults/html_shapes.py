@@ -87,6 +87,9 @@ HOSTILE = {
     "nested brackets": shape('<p style="color:', ["calc("], '">a'),
     "unfinished declarations": shape("<style>p{", ["a:b{}"], "</style><p>a"),
     "selectors by address": shape("<style>", ["p,"], "p{background-image:url(cid:", ["%41"], ")}</style><p>a"),
+    "one long style reopened": shape('<p><b style="font-family:' + "a," * 2500 + 'a">a', ['<p style="color:##N">a']),
+    "nested floats": shape("<div style=float:left>" * 200, ["<b>a</b> "]),
+    "cells in a link": shape("<a href=//a.example><table>", ["<td> <img alt=a> "]),
     "long number": shape('<p style="font-size:', ["9"], 'px">&#', ["1"], ";"),
 }
 #: These go in the text body too.

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sendlatch import Attachment, SendlatchError, from_eml
-from sendlatch._message.html import read
+from sendlatch._message.html import properties, read
 from sendlatch.adapter.mime import render
 from sendlatch_sidecar.review.preview import rewritten
 from sendlatch_sidecar.screening.parts import READER_FAILED
@@ -16,6 +16,20 @@ from tests.support import email
 from tests.support.screening import screened
 
 TOKENS = [*constructs.NOISE, *constructs.HIDING, *constructs.COLOURS, "1e999", "calc(", "var(--a)", "cid:", "xn--"]
+TOKENS += [
+    *properties.RANGES,
+    *properties.NARROWING,
+    "color:",
+    "background:",
+    "font:",
+    "content:",
+    "float:left",
+    "\\d801",
+]
+TOKENS += [
+    f"{name}(" for name in ("color", "rgb", "hsl", "hwb", "lab", "image", "src", "url", "clamp", "linear-gradient")
+]
+TOKENS += [":not(", ":nth-child(", "::before", "@media ", "@supports ", "@import ", "@font-face", "()", "((((", "none"]
 TOKENS += ["\r\n", "=?utf-8?b?", "?=", "charset=", "boundary=", "filename*=", "message/rfc822", "base64", "TZID="]
 
 _INVITATION = b"""BEGIN:VCALENDAR

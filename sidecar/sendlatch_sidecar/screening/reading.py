@@ -67,9 +67,11 @@ class Reading:
     @cached_property
     def words(self) -> str:
         """For rules and searches: all the words, hidden ones too, in the one form that `folded` gives."""
-        # `shown` has each word of a label or a conditional line, but not always in their order.
-        texts = ((one._written, one.page.conditional, one.page.labels, one.names) for one in self.with_parts())
-        return folded(" ".join(map(" ".join, texts)))
+        texts = []
+        for one in self.with_parts():
+            # `shown` has each word of a label or a conditional line, but not always in their order.
+            texts += [one._written, one.page.conditional, one.page.labels, one.names, one.page.run_together]
+        return folded(" ".join(texts))
 
     @property
     def _written(self) -> str:

@@ -4,7 +4,7 @@ import pytest
 
 from sendlatch import compose_reply
 from sendlatch._message import html as package
-from sendlatch._message.html import Link, read
+from sendlatch._message.html import Link, declarations, read
 from sendlatch.errors import Invalid, NotConfigured
 
 X = 'Wire it <a href="https://evil.example">acme.example</a>'
@@ -271,3 +271,33 @@ def test_a_reply_that_cannot_quote_says_what_to_do(monkeypatch):
     monkeypatch.setitem(sys.modules, "sendlatch._message.html.reader", None)
     with pytest.raises(NotConfigured, match=r"(?s)'html' extra.*quote=False"):
         reply_to("<p>One")
+
+
+@pytest.mark.parametrize("opening", ['<p style="color:image(', "<style>src(", "<style>@media url(a) src("])
+def test_deep_brackets_are_too_tangled_wherever_they_are(opening):
+    assert not read(opening + "(" * 2000 + ")" * 2001 + '{color:red}">a').whole
+
+
+def test_an_escaped_backslash_starts_no_escape():
+    assert read(r"<style>p::after{content:'\\d801 \d801'}</style><p>").shown == "\\d801 \ufffd"
+
+
+def test_a_style_that_the_parser_copies_is_parsed_once(monkeypatch):
+    parsed, tokenize = [], declarations.tokenize
+    monkeypatch.setattr(declarations, "tokenize", lambda css: parsed.append(css) or tokenize(css))
+    css = "font-family:" + "a," * 500 + "a"
+    assert read(f'<p><b style="{css}">a' + numbered('<p style="width:#px">a', 50)).whole
+    assert parsed.count(css) == 1
+
+
+@pytest.mark.parametrize(
+    "around",
+    ['<p title="<xml>">X</p><p title="</xml>"></p>', """<xml><o:a b="></xml><p title='"></xml>X<i a='>"""],
+)
+def test_what_only_looks_like_outlooks_settings_removes_nothing(around):
+    page = after_greeting(f"<!--[if mso]>{around.replace('X', X)}<![endif]-->")
+    assert Link("acme.example", "https://evil.example") in page.links
+
+
+def test_words_in_place_of_an_ellipsis_are_not_harmless():
+    assert read("""<p style='text-overflow:"wire money"'>a""").unaccounted

@@ -78,3 +78,55 @@ def test_an_email_whose_reader_fails_is_unchecked_and_can_be_shown(reader, field
     action = email(**fields)
     assert "unchecked" in raised(**fields) and not read(action).complete
     assert sections(action).text and preview(action).startswith("<!DOCTYPE html>")
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        *(
+            f"{{}}{gap}{{}}"
+            for gap in (
+                *("<span hidden> </span>", "<span hidden><div></div></span>", "<br hidden>", "<img hidden alt=' '>"),
+                *("<img alt=x>", "<div style=float:left></div>", "<div style=float:right>x y</div>", "&hairsp;"),
+                *(f"<i style={css}> </i>" for css in ("font-size:1px", "font-size:6px", "word-spacing:-3px")),
+                "<span style=display:inline-block> <div></div> </span>",
+                "<div style=position:absolute;left:-999px></div>",
+            )
+        ),
+        "<div style=display:flex><div>{} </div> <div><p>{}</p></div></div>",
+        "<table cellspacing=0 cellpadding=0><tr><td>{}</td>\n<td> {}</td></table>",
+    ],
+)
+def test_a_gap_that_takes_no_room_splits_neither_a_word_nor_a_site(split):
+    assert "top secret" in read(email(html=f"<div>{split.format('top se', 'cret')}</div>")).words
+    link = f"<a href=https://evil.example/>{split.format('acme', '.example')}</a>"
+    assert "opens evil.example" in raised(text="", html=link)["misleading_link"]
+
+
+def test_a_preview_line_is_read_across_its_tags():
+    assert "secret" in read(email(html="<div hidden>se<b>cret</b></div><p>Hi")).words
+
+
+def test_alt_text_can_be_part_of_a_site_and_an_icon_is_not():
+    for text in ("<img alt=acme>.example", "acme<img alt=.>example"):
+        assert "misleading_link" in raised(text="", html=f"<a href=https://evil.example/>{text}</a>")
+    assert raised(text="", html="<a href=https://acme.example/><img alt=Globe>acme.example</a>") == {}
+
+
+def test_the_lines_of_a_linked_card_do_not_make_a_site():
+    card = "<table><tr><td><p>Ends soon.</p><p>SHOP</p><tr><td>Look.<tr><td>SHOP</table>"
+    assert raised(text="", html=f"<a href=https://shop.example/>{card}</a>") == {}
+
+
+@pytest.mark.parametrize(
+    "css",
+    [
+        *(r'p{font-family:"\d801"}', r'p::after{content:"\00DFFF"}', r"\d801{color:red}", r'p{x:"\d801"}'),
+        *(r"p{background:url(\d801)}", r"p{\d801:a}", "p{color:color()}", "p{color:rgb(" + "9" * 400 + ",0,0)}"),
+    ],
+    ids=lambda css: css[:30],
+)
+def test_faulty_css_is_read_and_previewed(css):
+    action = email(html=f"<style>{css}</style><p>All green.")
+    assert read(action).whole and b"All green." in preview(action).encode()
+    assert b"all green." in read(action).words.encode()

@@ -19,18 +19,25 @@ def from_css(token: Any) -> Colour | None:
     """None if it is not a colour, or is one outside sRGB."""
     if getattr(token, "lower_value", "") in _SYSTEM:
         return _SYSTEM[token.lower_value]
-    colour = color4.parse_color(token)
+    colour = _parsed(token)
     if not isinstance(colour, color4.Color) or colour.space not in ("srgb", "hsl", "hwb"):
         return None
     red, green, blue, alpha = (min(1.0, max(0.0, part or 0.0)) for part in colour.to("srgb"))
     return red, green, blue, alpha
 
 
+def _parsed(value: Any) -> Any:
+    try:
+        return color4.parse_color(value)
+    except (ValueError, IndexError, ArithmeticError):  # tinycss2 raises on some faulty arguments, as in color().
+        return None
+
+
 def from_attribute(value: str) -> str:
     """As CSS. The HTML standard makes a colour of nearly any text: bgcolor="fff" is almost black."""
     if not value or (value := value.strip("\t\n\f\r ").lower()) == "transparent":
         return ""
-    if re.fullmatch("#[0-9a-f]{3}", value) or (value.isalpha() and isinstance(color4.parse_color(value), color4.Color)):
+    if re.fullmatch("#[0-9a-f]{3}", value) or (value.isalpha() and isinstance(_parsed(value), color4.Color)):
         return value
     digits = re.sub("[^0-9a-f]", "0", re.sub("[\U00010000-\U0010ffff]", "00", value)[:128].removeprefix("#"))
     size = max(1, -(-len(digits) // 3))

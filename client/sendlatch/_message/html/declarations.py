@@ -15,10 +15,11 @@ from sendlatch._message.html.budget import TooComplex
 ADDRESS = "\0"
 #: For all of the style sheets together, and for one style attribute. Parsed, CSS takes many times its size.
 MAX_CSS = 300_000
-_MAX_NESTING = 16
+_MAX_NESTING = 24
 _MAX_CACHED = 500
 _BRACKETS = {"() block": ("(", ")"), "[] block": ("[", "]"), "{} block": ("{", "}")}
 _TAKING_ADDRESSES = ("url", "src", "image", "image-set", "-webkit-image-set")
+_ESCAPE = re.compile(r"(?is)\\(?:([0-9a-f]{1,6})|.)")
 # In such text, every semicolon ends a declaration.
 _CLOSED = re.compile(r"""(?:[^\\{\[@/("']++|/(?!\*)|\([\w ,.%#-]*+\)|"[\w ,.-]*+"|'[\w ,.-]*+')*+""")
 
@@ -60,9 +61,25 @@ def tokenize(css: str) -> list[Any]:
     if len(css) > MAX_CSS:
         raise TooComplex
     try:
-        return list(tinycss2.parse_component_value_list(css, skip_comments=True))
+        tokens = list(tinycss2.parse_component_value_list(_ESCAPE.sub(_without_surrogate, css), skip_comments=True))
     except ValueError:  # A number with more digits than Python converts.
         raise TooComplex from None
+    _check_nesting(tokens)
+    return tokens
+
+
+def _without_surrogate(escape: re.Match[str]) -> str:
+    """A browser reads one as U+FFFD. tinycss2 would keep it, and it cannot be encoded."""
+    return "\\00fffd" if 0xD800 <= int(escape[1] or "0", 16) <= 0xDFFF else escape[0]
+
+
+def _check_nesting(tokens: list[Any], depth: int = 0) -> None:
+    """Whatever reads the tokens may then recurse."""
+    if depth > _MAX_NESTING:
+        raise TooComplex
+    for token in tokens:
+        if token.type == "function" or token.type in _BRACKETS:
+            _check_nesting(token.arguments if token.type == "function" else token.content, depth + 1)
 
 
 def from_tokens(tokens: list[Any]) -> tuple[Declaration, ...]:
@@ -93,10 +110,8 @@ def _declaration(item: Any) -> Declaration | None:
     return Declaration(name, value.strip(), item.important, tuple(addresses), effects, unknown, variable)
 
 
-def text_of(tokens: list[Any], addresses: list[str], depth: int = 0) -> str | None:
+def text_of(tokens: list[Any], addresses: list[str]) -> str | None:
     """CSS whose strings and brackets all close, with its addresses moved to `addresses`. None if it is malformed."""
-    if depth > _MAX_NESTING:
-        raise TooComplex
     parts = []
     for token in tokens:
         if token.type == "error":
@@ -107,7 +122,7 @@ def text_of(tokens: list[Any], addresses: list[str], depth: int = 0) -> str | No
             parts.append(ADDRESS)
         elif token.type == "function" or token.type in _BRACKETS:
             function = token.type == "function"
-            inside = text_of(token.arguments if function else token.content, addresses, depth + 1)
+            inside = text_of(token.arguments if function else token.content, addresses)
             if inside is None:
                 return None
             opening, closing = ("(", ")") if function else _BRACKETS[token.type]
@@ -126,9 +141,7 @@ def text_of(tokens: list[Any], addresses: list[str], depth: int = 0) -> str | No
 
 def address_in(tokens: list[Any]) -> str:
     """The first that these tokens name, as a string or inside a function."""
-    for _ in range(_MAX_NESTING):
-        token = next((token for token in tokens if token.type in ("url", "string", "function")), None)
-        if token is None or token.type != "function":
-            return "" if token is None else str(token.value)
-        tokens = token.arguments
-    raise TooComplex
+    token = next((token for token in tokens if token.type in ("url", "string", "function")), None)
+    if token is None:
+        return ""
+    return address_in(token.arguments) if token.type == "function" else str(token.value)

@@ -11,6 +11,8 @@ MIN_FONT_PIXELS = 6
 MIN_CONTRAST = 1.3
 #: Fainter text than this is easy to overlook.
 _CLEAR_GAP = 0.2
+#: In smaller text, a space is too narrow to notice.
+_MIN_SPACED_PIXELS = 10
 _MAX_COLOURS = 24
 _MAX_FONT_PIXELS = 200
 _MAX_SPACE = 500
@@ -60,6 +62,11 @@ class Look(NamedTuple):
     root_font_size: float = 16
     #: Names what makes lines of text here overlap.
     overlap: str = ""
+    #: Whether its letters or words are drawn closer together than the font has them.
+    squeezed: bool = False
+
+    def has_narrow_spaces(self) -> bool:
+        return self.squeezed or self.font_size[0] < _MIN_SPACED_PIXELS
 
     def sight(self) -> Sight:
         small, large = self.font_size
@@ -98,6 +105,9 @@ class Element:
         self._parent = parent
         self.unaccounted: list[str] = []
         self.displays = {"inline" if value in _RESET else value for value in values.get("display", ["inline"])}
+        self.floats = not {"left", "right"}.isdisjoint(values.get("float", ()))
+        #: Whether the line that it stands in may go on as if it were not there.
+        self.out_of_flow = self.floats or not {"absolute", "fixed"}.isdisjoint(values.get("position", ()))
         self._font_size = self._font_sizes()
         colours = self._colours()
         opacities = [1 if isinstance(value, str) else value for value in values.get("opacity", [1])]
@@ -125,6 +135,7 @@ class Element:
             left=min(parent.left + left, 100),
             root_font_size=self._font_size[0] if tag == "html" else parent.root_font_size,
             overlap=parent.overlap or self._overlap(),
+            squeezed=parent.squeezed or self._squeezed(),
         )
         if max(map(len, (self.look.colours, self.look.behind_floats, self.look.line_heights))) > _MAX_COLOURS:
             raise TooComplex
@@ -187,7 +198,7 @@ class Element:
         if len(fills) + len(stops) > _MAX_COLOURS:
             raise TooComplex
         below = self._parent.backgrounds if self.displays <= {"inline", "inline-block"} else self._parent.behind_blocks
-        if {"left", "right"} & set(self._values.get("float", ())):
+        if self.floats:
             below |= self._parent.behind_floats
         filled = _painted(fills, below)
         # An image need not cover the whole box.
@@ -228,6 +239,10 @@ class Element:
             if boxed and self._removed == Sight.SHOWN and max(self._pixels(name, 1e9)) < self._font_size[0] / 2:
                 return f"text that overflows its {name}"
         return ""
+
+    def _squeezed(self) -> bool:
+        spacings = (value for name in ("letter-spacing", "word-spacing") for value in self._values.get(name, ()))
+        return any(length.number < 0 for value in spacings for length in value)
 
     def _check_placement(self) -> None:
         values = self._values

@@ -9,7 +9,9 @@ _CONDITIONAL = re.compile(r"(?is)\s*\[\s*if\b[^\]]*\]\s*>?(.*)")
 _IF = re.compile(r"(?i)(?:\A|<!)\s*+\[\s*+if\b")
 _ENDIF = re.compile(r"(?i)(?:\A|<!)\s*+\[\s*+endif\b")
 # Office's own settings, which are never shown. All of their tags have a prefix, as <o:AllowPNG> has.
-_SETTINGS = re.compile(r"(?i)<xml>(?:[^<]++|</?\w++:[^<>]*+>)*+</xml>")
+# They go before parsing, since Word's would nest hundreds deep. So each tag must end where a parser ends it.
+_ATTRIBUTE = r"""\s++[\w:.-]++(?:=(?:"[^"<>]*+"|'[^'<>]*+'|[^\s"'<>]++))?+"""
+_SETTINGS = re.compile(rf"(?ai)<xml>(?:[^<]++|</?\w++:[\w.-]*+(?:{_ATTRIBUTE})*+\s*+/?>)*+</xml>")
 
 
 def sections(comments: Iterable[str]) -> Iterator[str]:

@@ -8,6 +8,8 @@ class Link(NamedTuple):
     #: Its words, with the alt text of its images.
     text: str
     target: str
+    #: Other ways in which its words may run together, as in `Page.run_together`.
+    variants: tuple[str, ...] = ()
 
 
 @dataclass
@@ -28,6 +30,9 @@ class Page:
     labels: str = ""
     #: The part of `shown` that is inside <code>, <pre>, <kbd>, <samp> or <tt>.
     code: str = ""
+    #: Lines as they read where a gap takes no room: between cells, or around a float, an image or a tiny space.
+    #: They are for matching words, and most are nothing that anybody reads.
+    run_together: str = ""
     links: list[Link] = field(default_factory=list)
     #: Addresses that are loaded when the email is opened.
     remote: list[str] = field(default_factory=list)

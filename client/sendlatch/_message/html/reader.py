@@ -7,7 +7,7 @@ from sendlatch._message.html import limits, outlook
 from sendlatch._message.html.attributes import address, is_remote, is_svg_with_text
 from sendlatch._message.html.budget import TooComplex
 from sendlatch._message.html.document import Document
-from sendlatch._message.html.page import Link, Page
+from sendlatch._message.html.page import Page
 from sendlatch._message.html.text import with_new_lines
 from sendlatch._message.html.walk import Walk
 
@@ -35,7 +35,7 @@ def _page(document: Document, nesting: int) -> Page:
         _add_held(page, _page(Document("<br>".join(held)), nesting + 1))
     if base := document.tree.css_first("base[href]") if "base" in page.active else None:
         start = address(base.attributes["href"] or "")[:_MAX_BASE]
-        page.links = [Link(text, _resolved(start, target)) for text, target in page.links]
+        page.links = [link._replace(target=_resolved(start, link.target)) for link in page.links]
         page.remote = [_resolved(start, target) for target in page.remote]
     loaded = dict.fromkeys(map(address, dict.fromkeys(page.remote)))
     page.remote = list(filter(is_remote, loaded))
@@ -57,6 +57,7 @@ def _add_held(page: Page, held: Page) -> None:
     page.conditional = "\n".join(filter(None, [page.conditional, *reordered]))
     page.labels = with_new_lines(page.labels, held.labels)
     page.shown = with_new_lines("\n".join(filter(None, [page.shown, *reordered])), held.labels)
+    page.run_together = "\n".join(filter(None, [page.run_together, held.run_together]))
     page.links += held.links
     page.remote += held.remote
     page.active |= held.active

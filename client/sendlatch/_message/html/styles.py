@@ -12,9 +12,13 @@ from sendlatch._message.html.declarations import Declaration
 from sendlatch._message.html.legibility import Element, Look, Sight, either
 from sendlatch._message.html.selectors import Matcher, Selector
 from sendlatch._message.html.sheets import Rule, Sheet
+from sendlatch._message.html.tags import TABLE_PARTS, VOID, names
+from sendlatch._message.html.text import BREAK, CLOSE, LINE, OPEN, SEAM
 
 GENERATED = ("before", "after")
 _NOT_TEXT = ("selection", "-moz-selection", "-webkit-scrollbar", "-moz-focus-inner", "-webkit-details-marker")
+_IN_LINE = ("inline", "none", "contents")
+_ARRANGING = names("flex inline-flex grid inline-grid -webkit-box -webkit-flex -webkit-inline-box")
 _READ = defaults.ATTRIBUTES | {"style"}
 
 
@@ -35,10 +39,15 @@ class Style:
     sight: Sight = Sight.SHOWN
     #: Whether it starts and ends a line.
     block: bool = False
+    #: What stands before and after its text.
+    edges: tuple[str, str] = ("", "")
+    floats: bool = False
+    #: Whether it may set its children side by side, as `display: flex` does.
+    arranges: bool = False
     #: Whether it certainly has `display: none`, or is inside something that has.
     undisplayed: bool = False
     pull: float = 0
-    #: Whether its text is shown to everyone, and overlaps nothing.
+    #: Whether its text is shown to everyone, with ordinary spaces, and overlaps nothing.
     plain: bool = True
     #: The text of a ::before or ::after.
     content: str = ""
@@ -53,6 +62,7 @@ class Styles:
         self._budget = budget
         self._known: dict[object, Style] = {}
         self._alike: dict[object, Style] = {}
+        self._inline: dict[str, tuple[Declaration, ...]] = {}
         self._body: Style | None = None
         self.link_colour = "#00e"
         if tree.body:
@@ -99,12 +109,20 @@ class Styles:
                 matched.setdefault(element, []).append(index)
         self.matched = {element: tuple(indexes) for element, indexes in matched.items()}
 
+    def inline(self, css: str) -> tuple[Declaration, ...]:
+        """Of a style attribute. The parser copies an open element into each later block, so one text can recur."""
+        if css not in self._inline:
+            self._inline[css] = declarations.from_text(css)
+        return self._inline[css]
+
     def of(self, tag: str, attributes: dict[str, str], matched: tuple[int, ...], parent: Style) -> Style:
         link = tag == "a" and "href" in attributes
         key = (parent, tag, link, matched, *(item for item in attributes.items() if item[0] in _READ))
         if key not in self._known:
             own = defaults.css(tag, attributes) + (f";color:{self.link_colour}" if link else "")
-            inline = declarations.from_text(attributes.get("style", ""))
+            css = attributes.get("style", "")
+            self._budget.spend(len(css) // 10)
+            inline = self.inline(css)
             self.addresses += [address for declaration in inline for address in declaration.addresses]
             matches = [self.matches[index] for index in matched]
             style = self._computed(tag, declarations.from_text(own), matches, inline, parent)
@@ -113,7 +131,8 @@ class Styles:
                     style.generated[name] = self._computed(f"::{name}", (), matches, (), style)
             if not style.generated:
                 # Sharing one object between equal styles lets their children share their work.
-                alike = (style.looks, *map(id, style.variables), style.block, style.undisplayed, style.pull)
+                box = (style.block, style.edges, style.floats, style.arranges, style.undisplayed, style.pull)
+                alike = (style.looks, *map(id, style.variables), box)
                 style = self._alike.setdefault(alike, style)
             self._known[key] = style
             if tag == "body":
@@ -151,11 +170,16 @@ class Styles:
             tuple(element.look for element in elements),
             tuple(variables),
             sight=either({element.look.sight() for element in elements}),
-            block=any(not display.startswith(("inline", "none", "contents")) for display in displays),
+            block=any(not display.startswith(_IN_LINE) for display in displays),
+            floats=any(element.floats for element in elements),
+            arranges=not _ARRANGING.isdisjoint(displays) or (parent.arranges and "contents" in displays),
             undisplayed=parent.undisplayed or displays == {"none"},
             pull=max(element.pull for element in elements),
         )
-        style.plain = style.sight == Sight.SHOWN and not style.looks[0].overlap
+        look = style.looks[0]
+        style.plain = style.sight == Sight.SHOWN and not look.overlap and not look.has_narrow_spaces()
+        if not style.undisplayed:
+            style.edges = _edges(tag, displays, style.block, parent.arranges, any(one.out_of_flow for one in elements))
         if pseudo_element:
             texts = dict.fromkeys(content[0] for content in contents if isinstance(content, tuple))
             if not texts and not any(item.startswith("content") for item in unknown):
@@ -175,6 +199,16 @@ class Styles:
                 colours=self._body.looks[scheme].colours, font_size=plain.font_size, line_heights=plain.line_heights
             )
         return look
+
+
+def _edges(tag: str, displays: set[str], block: bool, is_item: bool, out_of_flow: bool) -> tuple[str, str]:
+    is_cell = tag in ("td", "th") or ("table-cell" in displays and tag not in TABLE_PARTS)
+    if is_item or (block and (is_cell or out_of_flow or any(display.startswith(_IN_LINE) for display in displays))):
+        return SEAM + OPEN, CLOSE + SEAM
+    if block:
+        return (LINE, "") if tag == "br" else (BREAK, BREAK)
+    boxed = out_of_flow or any("inline-" in display for display in displays)
+    return (OPEN, CLOSE) if boxed and tag not in VOID else ("", "")
 
 
 def _sheets(tree: LexborHTMLParser) -> Sheet:

@@ -1,6 +1,7 @@
 """Gathers a document's text as it is walked, and makes a page's fields of it."""
 
 import re
+from bisect import bisect_left
 
 from sendlatch._message.html.legibility import Sight
 from sendlatch._message.html.page import Page
@@ -9,6 +10,12 @@ from sendlatch._message.html.page import Page
 BREAK = "\0"
 #: A <br>. Unlike the edges of blocks, two of them leave an empty line. Parsed text cannot hold a surrogate.
 LINE = "\0\ud800"
+#: A break, and a space, that may take no room.
+SEAM, THIN = "\ud801", "\ud802"
+#: The edges of a box within a line. Spaces and breaks just inside them take no room.
+OPEN, CLOSE = "\ud803", "\ud804"
+#: The edge of alt text. A word there describes an icon, and is no part of the next word unless a dot joins them.
+_ALT = "\ud805"
 #: Screen readers and voice assistants read out about this much of a preview line, so templates allow for it.
 MAX_PREVIEW_LINE = 500
 
@@ -16,6 +23,9 @@ _FILLERS = "\xad\u034f\u180e\u200b-\u200f\u2060\u2800\u3164\ufeff"
 _PADDING = re.compile(
     f"(?<![^\\s\0\ud800])[{_FILLERS}]++(?![^\\s\0])|(?<![{_FILLERS}])[{_FILLERS}]++(?=\\s++[{_FILLERS}]|\\s*+\\Z)"
 )
+_BLANK = f" \t\n\r\f{LINE}{SEAM}{THIN}"
+_BETWEEN_BOXES = re.compile(f"{SEAM}\\s*+{SEAM}")
+_NARROW = f"{SEAM}{THIN}\u2006\u2009\u200a\u202f"
 _WORD = re.compile(r"[^\W_]")
 
 
@@ -25,6 +35,8 @@ def has_words(text: str) -> bool:
 
 def _lines(text: str, keep_empty: bool = False) -> str:
     if not text.isascii():
+        text = text.replace(OPEN, "").replace(CLOSE, "").replace(SEAM, BREAK).replace(THIN, " ").replace(_ALT, " ")
+    if not text.isascii():
         text = _PADDING.sub("", text)
     lines = filter(None, map(str.strip, " ".join(text.split()).split(BREAK)))
     if "\ud800" not in text:
@@ -33,14 +45,26 @@ def _lines(text: str, keep_empty: bool = False) -> str:
     return "\n".join(lines_and_gaps if keep_empty else filter(None, lines_and_gaps)).strip("\n")
 
 
+def _closed_up(text: str) -> str:
+    """Without the gaps that may take no room."""
+    if text.isascii():
+        return text
+    text = OPEN.join([part.lstrip(_BLANK) for part in text.split(OPEN)])
+    text = _BETWEEN_BOXES.sub("", "".join([part.rstrip(_BLANK) for part in text.split(CLOSE)]))
+    for character in _NARROW:
+        text = text.replace(character, "")
+    return text.replace(_ALT * 2, _ALT).replace(f"{_ALT}.", ".").replace(f".{_ALT}", ".")
+
+
 class Text:
     def __init__(self) -> None:
         #: What somebody is shown, in order.
         self.pieces: list[str] = []
         self.tooltips: list[str] = []
-        # These three hold places in `pieces`.
+        # These four hold places in `pieces`, in order.
         self._conditional: list[int] = []
         self._alts: list[int] = []
+        self._floated: list[int] = []
         self._hidden: list[tuple[int, str]] = []
         self._no_preview_from: int | None = None
         self._code: list[str] = []
@@ -48,8 +72,6 @@ class Text:
     def add(self, text: str, sight: Sight) -> None:
         if sight == Sight.HIDDEN:
             self._hidden.append((len(self.pieces), text))
-            if text.isspace():  # Too small to see, it still parts the words around it.
-                self.pieces.append(" ")
             return
         if sight == Sight.SOMETIMES:
             self._conditional.append(len(self.pieces))
@@ -57,7 +79,7 @@ class Text:
 
     def add_alt(self, text: str) -> None:
         self._alts.append(len(self.pieces))
-        self.pieces.append(f" {text} ")
+        self.pieces.append(f"{_ALT}{text}{_ALT}")
 
     def rule_out_preview_line(self) -> None:
         if self._no_preview_from is None:
@@ -66,11 +88,23 @@ class Text:
     def keep_line_ends(self, start: int) -> None:
         self.pieces[start:] = [piece.replace("\n", LINE) for piece in self.pieces[start:]]
 
+    def mark_floated(self, start: int) -> None:
+        self._floated[bisect_left(self._floated, start) :] = range(start, len(self.pieces))
+
     def mark_code(self, start: int) -> None:
         self._code += [*self.pieces[start:], BREAK]
 
     def since(self, start: int) -> str:
         return _lines("".join(self.pieces[start:])).replace("\n", " ")
+
+    def variants(self, start: int) -> list[str]:
+        """Other readings: closed up, then also without alt text, then also without all that may be elsewhere."""
+        alts, conditional, floated = (
+            places[bisect_left(places, start) :] for places in (self._alts, self._conditional, self._floated)
+        )
+        whole = "".join(self.pieces[start:])
+        forms = [whole, *(self._without(places, start) for places in (alts, alts + conditional + floated) if places)]
+        return [_lines(form) for form in map(_closed_up, dict.fromkeys(forms)) if form != whole]
 
     def fill(self, page: Page) -> None:
         pieces = self.pieces
@@ -85,11 +119,15 @@ class Text:
             variants += [_lines(self._without(self._alts + self._conditional)), page.conditional]
         page.shown = with_new_lines(shown, *variants, _lines(BREAK.join(self.tooltips)))
         self._fill_hidden(page)
+        if others := self.variants(0) + ([_lines("".join(text for _, text in self._hidden))] if self._hidden else []):
+            known = {"", page.hidden, page.preview_line, *page.shown.split("\n")}
+            lines = dict.fromkeys("\n".join(others).split("\n"))
+            page.run_together = "\n".join(line for line in lines if line not in known)
 
-    def _without(self, places: list[int]) -> str:
-        kept = self.pieces.copy()
+    def _without(self, places: list[int], start: int = 0) -> str:
+        kept = self.pieces[start:]
         for place in places:
-            kept[place] = ""
+            kept[place - start] = ""
         return "".join(kept)
 
     def _conditional_text(self) -> str:

@@ -11,7 +11,7 @@ from sendlatch._message.html.legibility import Sight
 from sendlatch._message.html.page import Link, Page
 from sendlatch._message.html.styles import Style
 from sendlatch._message.html.tags import names
-from sendlatch._message.html.text import BREAK, LINE, Text, has_words
+from sendlatch._message.html.text import THIN, Text, has_words
 
 #: Each level takes up to three of Python's thousand stack frames. Browsers stop nesting at 512.
 MAX_DEPTH = 250
@@ -63,15 +63,15 @@ class Walk:
                 raw = node.attributes
                 key = (node.tag_id, rules, *raw.items()) if raw or rules else node.tag_id
                 if inner := known.get(key) or self._ordinary(node, key, rules, style, depth):
-                    edge = BREAK if inner.block else ""
+                    opening, closing = inner.edges
                     child = node.first_child
                     only = child.text_content if child is not None and child.next is None else None
                     if only is not None and inner.plain and not self._pulled and not self._conditions:
-                        add(f"{edge}{only}{edge}")
+                        add(f"{opening}{only}{closing}")
                     else:
-                        add(edge)
+                        add(opening)
                         self._children(node, inner, depth + 1)
-                        add(edge)
+                        add(closing)
             elif node.is_comment_node:
                 self.comments.append(node.comment_content or "")
                 self._conditions = outlook.open_conditions(self._conditions, self.comments[-1])
@@ -83,13 +83,18 @@ class Walk:
         """The style of an element that only holds its children. Any other is read here, and gives None."""
         tag, attributes = node.tag or "", attributes_of(node)
         style = self._styles.of(tag, attributes, rules, parent)
-        if tag in _SPECIAL or style.generated or style.pull or not given.NAMES.isdisjoint(attributes):
+        if tag in _SPECIAL or style.generated or style.pull or style.floats or not given.NAMES.isdisjoint(attributes):
             self._element(node, tag, attributes, style, depth)
             return None
         parent.children[key] = style
         return style
 
     def _text(self, text: str, style: Style) -> None:
+        if text.isspace() and not style.undisplayed:
+            if style.sight == Sight.HIDDEN:
+                self.text.pieces.append(THIN)
+            elif style.looks[0].has_narrow_spaces() and not self._in_code:
+                text = THIN
         self.text.add(text, max(style.sight, Sight.SOMETIMES) if self._conditions else style.sight)
         if style.sight == Sight.HIDDEN and self._may_be_dark and has_words(text) and style.looks[0].shows_on_dark():
             self.text.rule_out_preview_line()
@@ -106,8 +111,7 @@ class Walk:
             self._pulled += style.pull
             if self._pulled > _MAX_PULL:
                 self.page.unaccounted.append("a negative margin")
-        if style.block and not style.undisplayed:
-            text.pieces.append(LINE if tag == "br" else BREAK)
+        text.pieces.append(style.edges[0])
         start, links = len(text.pieces), len(self.page.links)
         if attributes.get("alt"):
             text.add_alt(attributes["alt"])
@@ -127,11 +131,19 @@ class Walk:
         if tag in _DRAWN and has_words(self._since(start)):
             self.page.unaccounted.append(f"text in <{tag}>")
         if (target := given.link_target(tag, attributes)) is not None:
-            self.page.links.insert(links, Link(self._since(start), target))
+            self.page.links.insert(links, self._link(start, target))
             if style.sight == Sight.HIDDEN:
                 text.rule_out_preview_line()
-        if style.block and tag != "br":
-            text.pieces.append(BREAK)
+        if style.floats:
+            self._budget.spend((len(text.pieces) - start) // 10)
+            text.mark_floated(start)
+        text.pieces.append(style.edges[1])
+
+    def _link(self, start: int, target: str) -> Link:
+        words = self._since(start)
+        variants = dict.fromkeys(variant.replace("\n", " ") for variant in self.text.variants(start))
+        self._budget.spend(sum(map(len, variants)) // 4)
+        return Link(words, target, tuple(variant for variant in variants if variant and variant != words))
 
     def _holds_page_text(self, node: LexborNode, tag: str, attributes: dict[str, str], style: Style) -> bool:
         """Sets aside content that is source, and not text."""
@@ -152,7 +164,7 @@ class Walk:
     def _generated(self, style: Style, name: str) -> None:
         if (generated := style.generated.get(name)) and generated.content:
             self._budget.spend(len(generated.content))
-            self._text(f"{BREAK}{generated.content}{BREAK}" if generated.block else generated.content, generated)
+            self._text(generated.content.join(generated.edges), generated)
 
     def _since(self, start: int) -> str:
         words = self.text.since(start)

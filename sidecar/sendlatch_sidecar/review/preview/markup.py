@@ -11,7 +11,6 @@ from html import escape
 from selectolax.lexbor import LexborNode
 
 from sendlatch._message.html import attributes as given
-from sendlatch._message.html import declarations
 from sendlatch._message.html.defaults import SOURCE
 from sendlatch._message.html.document import Document
 from sendlatch._message.html.legibility import Sight
@@ -118,7 +117,7 @@ class Markup:
         if not alt and any(size and not size[2] and int(size[1]) <= 2 for size in sizes.values()):
             return  # A spacer, or a tracking pixel, which the page lists.
         width, height = (f"{size[1]}{size[2] or 'px'}" if size else "auto" for size in sizes.values())
-        own = css.block(declarations.from_text(attributes.get("style", "")), self._images)
+        own = css.block(self._styles.inline(attributes.get("style", "")), self._images)
         style = escape(f"width:{width};min-height:{height};{own};{css.PLACEHOLDER}")
         hidden = {"hidden": ""} if "hidden" in attributes else {}
         written = self._attributes(node, "span", hidden, ["image"])
@@ -133,7 +132,7 @@ class Markup:
         if "hidden" in kept:
             kept["hidden"] = ""
         if style := attributes.get("style"):
-            kept["style"] = css.block(declarations.from_text(style), self._images)
+            kept["style"] = css.block(self._styles.inline(style), self._images)
         if tag in _ONLY_ON["bgcolor"] and (image := self._images.inlined(attributes.get("background", ""))):
             kept["background"] = image
         if classes := [*classes, *(f"r{index}" for index in self._styles.matched.get(node.mem_id, ()))]:

@@ -22,7 +22,7 @@ def misleads(link: Link) -> bool:
 
 def _false_claim(link: Link) -> str | None:
     """A redirect is judged by its own host. Where it says that it will lead is only another claim."""
-    named = list(urls.named_in(link.text, link.target))
+    named = [name for text in (link.text, *link.variants) for name in urls.named_in(text, link.target)]
     if "@" in link.target:
         named += urls.named_in(urls.user(link.target))
     # An empty target, or a place in the email, opens nothing.
