@@ -85,11 +85,11 @@ class Reading:
     def _own_links(self) -> list[Link]:
         marked = [*self.page.links, *self.further_links]
         written = urls.written_in(self._written)
-        known = {*written, *(link.target for link in marked)}
-        known |= {url.partition("://")[2].removesuffix("/") for url in known}
-        written += (mention.bare for mention in self._mentions if mention.bare and mention.bare not in known)
         targets = {link.target for link in marked}
-        return [*marked, *(Link("", url) for url in written if url not in targets)]
+        if bare := [mention.bare for mention in self._mentions if mention.bare]:
+            known = {url.partition("://")[2].removesuffix("/") for url in (*written, *targets)}
+            written += (url for url in bare if url not in known)
+        return [*marked, *(Link("", url) for url in dict.fromkeys(written) if url not in targets)]
 
 
 @dataclass

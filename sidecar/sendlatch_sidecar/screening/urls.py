@@ -53,6 +53,8 @@ class Mention(NamedTuple):
 
 def written_in(text: str) -> list[str]:
     """The URLs that start with a scheme or with www."""
+    if "://" not in text and "www." not in text.lower():
+        return []
     return [url.rstrip(_AFTER_URL) for url in URL.findall(text)]
 
 

@@ -196,7 +196,7 @@ def test_zeros_do_not_erase_a_numeric_host():
     assert host(f"http://0x{'0' * 400}c0.0.2.1") == host(f"http://{'0' * 400}300.0.2.1") == "192.0.2.1"
 
 
-@pytest.mark.parametrize("target", ["/pay", "pay.html", "search-ms:query=a", "https://a b/", "mailto:"])
+@pytest.mark.parametrize("target", ["/pay", "pay.html", "search-ms:query=a", "https://a b/", "mailto:a"])
 def test_a_named_site_misleads_where_the_host_is_unknown(target):
     assert "opens an unknown host" in link("acme.example", target)["misleading_link"]
-    assert link("Pay", target) == link("acme.example", "#top") == {}
+    assert link("Pay", target) == link("acme.example", "#top") == link("a@acme.example", "mailto:") == {}

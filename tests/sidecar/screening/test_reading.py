@@ -122,7 +122,13 @@ def test_the_lines_of_a_linked_card_do_not_make_a_site():
     "css",
     [
         *(r'p{font-family:"\d801"}', r'p::after{content:"\00DFFF"}', r"\d801{color:red}", r'p{x:"\d801"}'),
-        *(r"p{background:url(\d801)}", r"p{\d801:a}", "p{color:color()}", "p{color:rgb(" + "9" * 400 + ",0,0)}"),
+        *(
+            r"p{background:url(\d801)}",
+            r"p{\d801:a}",
+            "p:hover{letter-spacing:-1px}",
+            "p{color:color()}",
+            "p{color:rgb(" + "9" * 400 + ",0,0)}",
+        ),
     ],
     ids=lambda css: css[:30],
 )
@@ -130,3 +136,8 @@ def test_faulty_css_is_read_and_previewed(css):
     action = email(html=f"<style>{css}</style><p>All green.")
     assert read(action).whole and b"All green." in preview(action).encode()
     assert b"all green." in read(action).words.encode()
+
+
+def test_a_no_break_space_is_no_space_in_css():
+    assert "color:\xa0 #fff" in preview(email(html="<p style='color:\xa0#fff'>a"))
+    assert "unchecked" in raised(text="", html="<p style='display:\xa0var(--b,none)'>a")

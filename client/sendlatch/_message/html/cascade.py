@@ -10,7 +10,7 @@ from sendlatch._message.html.declarations import ADDRESS, Declaration
 from sendlatch._message.html.properties import DOUBTFUL, QUIRK
 
 _MAX_VARIABLE = 300
-_VAR = re.compile(r"(?i)var\(\s*(--[\w-]+)\s*(?:,((?:[^()]|\([^()]*\))*))?\)")
+_VAR = re.compile(r"(?ai)(?<![^\s(,:])var\(\s*(--[\w-]+)\s*(?:,((?:[^()]|\([^()]*\))*))?\)")
 
 #: Custom properties by name. None stands for a value that is too long, or that depends on the screen.
 Variables = dict[str, str | None]

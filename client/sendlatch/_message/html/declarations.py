@@ -107,7 +107,7 @@ def _declaration(item: Any) -> Declaration | None:
             effects = properties.effects(name, tokens)
         except properties.Unknown:
             unknown = True
-    return Declaration(name, value.strip(), item.important, tuple(addresses), effects, unknown, variable)
+    return Declaration(name, value.strip(" \t\n"), item.important, tuple(addresses), effects, unknown, variable)
 
 
 def text_of(tokens: list[Any], addresses: list[str]) -> str | None:

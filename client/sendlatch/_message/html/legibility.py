@@ -242,7 +242,7 @@ class Element:
 
     def _squeezed(self) -> bool:
         spacings = (value for name in ("letter-spacing", "word-spacing") for value in self._values.get(name, ()))
-        return any(length.number < 0 for value in spacings for length in value)
+        return any(length.number < 0 for value in spacings if isinstance(value, tuple) for length in value)
 
     def _check_placement(self) -> None:
         values = self._values

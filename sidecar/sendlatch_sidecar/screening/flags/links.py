@@ -25,8 +25,8 @@ def _false_claim(link: Link) -> str | None:
     named = [name for text in (link.text, *link.variants) for name in urls.named_in(text, link.target)]
     if "@" in link.target:
         named += urls.named_in(urls.user(link.target))
-    # An empty target, or a place in the email, opens nothing.
-    if not named or link.target[:1] in ("", "#"):
+    # An empty target, or a place in the email, leads nowhere.
+    if not named or link.target.partition("#")[0] in ("", "mailto:"):
         return None
     boxes = urls.mailboxes(link.target)
     if boxes and (addresses := {_untagged(name) for name in named if "@" in name}):

@@ -25,6 +25,8 @@ async ({ sources, width, dark, room, marker }) => {
       if (animation.effect.getComputedTiming().endTime === Infinity) animation.cancel();
       else animation.finish();
     }
+    // A bar with no value keeps moving, which would pass for a word.
+    mail.querySelectorAll("progress:indeterminate").forEach((bar) => (bar.value = 0));
     const { documentElement: root, body } = mail;
     return Math.min(room, Math.max(64, root.scrollHeight, body?.scrollHeight ?? 0));
   });
