@@ -65,7 +65,7 @@ Step = Call | Open | Receive | Sleep
 Steps = Generator[Step, object, T]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Session:
     """What an operation needs to know of the client that runs it."""
 
@@ -76,6 +76,8 @@ class Session:
     fetch_action: Callable[[str], EmailAction]
     #: The waiting grants that this client has read, by `get`, with the warning that they may have been sent.
     warned_of: set[str] = field(default_factory=set)
+    #: How many calls were repeated for want of a reply. The first try of each may have taken effect.
+    lost_replies: int = 0
 
     def grant(self, message: grant_pb2.Grant, duplicate: bool = False) -> Grant:
         return Grant(message, partial(self.fetch_action, message.id), duplicate)
@@ -109,6 +111,8 @@ class Session:
                 deadline = time.monotonic() + self.timeout
             if not isinstance(error, TRANSIENT) or time.monotonic() + delay > deadline:
                 break
+            if isinstance(error, Unavailable):
+                self.lost_replies += 1
             yield Sleep(delay)
             delay = min(delay * 2, _MAX_RETRY_DELAY)
         if error.grant_id:

@@ -69,8 +69,9 @@ class _Script(Model):
         elif resumed_with == _RESUMED:
             answer = await asyncio.to_thread(call.send, self.email)
         else:
-            why = f"The application rejected the call: {resumed_with}"
-            answer = await _until_decided(partial(self.email.withdraw, input[1]["id"], why))
+            answer = await _until_answered(
+                partial(self.email.decline, call.id, call.step, input[1]["id"], resumed_with)
+            )
         text = ResponseOutputText(type="output_text", text=answer.text, annotations=[])
         said = ResponseOutputMessage(type="message", id="answer", role="assistant", status="completed", content=[text])
         return ModelResponse([said], Usage(), None)
@@ -83,8 +84,8 @@ class _Script(Model):
 
         def file() -> Answer:
             answer = call.send(self.email)
-            if cancelled.is_set() and answer.grant and not answer.grant.duplicate:
-                return self.email.withdraw(answer.grant.id, "The agent's run was cancelled.")
+            if cancelled.is_set() and answer.grant:
+                return self.email.take_back(call.id, call.step, answer.grant.id, "The agent's run was cancelled.")
             return answer
 
         try:
@@ -135,10 +136,10 @@ def _paused_by_old_release(agent: Any, tool_name: str | None) -> EmailTool | Non
     return None
 
 
-async def _until_decided(call: Callable[[], Answer]) -> Answer:
+async def _until_answered(call: Callable[[], Answer]) -> Answer:
     """Outlasts a gate that is away."""
     answer = await asyncio.to_thread(call)
-    while answer.waiting or answer.text.startswith("UNAVAILABLE"):
+    while answer.text.startswith("UNAVAILABLE"):
         answer = await asyncio.to_thread(call)
     return answer
 
@@ -155,6 +156,8 @@ async def wait_for_review(state: S) -> S:
             check = partial(email.check_old, item.call_id or "", _WAIT)
         else:
             continue
-        await _until_decided(check)
+        waiting = True
+        while waiting:
+            waiting = (await _until_answered(check)).waiting
         state.approve(item)
     return state

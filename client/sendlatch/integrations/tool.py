@@ -3,9 +3,12 @@
 import hashlib
 import json
 import os
+import time
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +28,10 @@ _MAX_FILE_BYTES = 40 * 2**20
 _MAX_QUOTED_CHARACTERS = 2000
 _MAX_CLOCK_SKEW = timedelta(minutes=5)
 _ENDED_UNSENT = (State.FAILED, State.REVOKED, State.EXPIRED)
+# Kept as the grant's reason, which is how a later call knows of it.
+_DECLINED = "The application rejected the call:"
+# A call's request takes one key for each grant that it meets: an ended one, another call's retry, and that one again.
+_MAX_KEYS = 3
 # Letters and symbols that are drawn as nothing.
 _BLANKS = "\u115f\u1160\u2800\u3164\uffa0\ufffc\U0001d159"
 # Where Unicode adds emoji and ideographs, which this Python may not know yet.
@@ -128,21 +135,19 @@ class EmailTool:
             note, again = given.pop("note", ""), given.pop("ask_again", False)
             if not isinstance(again, bool):
                 raise Invalid("ask_again: give true or false.")
-            if not (step or call_id):
-                key = self._key(os.urandom(16).hex())
-            else:
-                key = self._key(json.dumps([step or [given, again], call_id], sort_keys=True, default=str))
-            earlier = self._grant_with_key(key) if step or call_id else None
+            keys = self._keys(call_id, step or ([given, again] if call_id else os.urandom(16).hex()))
+            found = self._grants_with_keys(keys) if step or call_id else []
+            earlier = found[-1] if found else None
             if not earlier and not again and (call := old if step else old or OldCall(call_id)):
                 earlier = self._old_grant(call, given)
             if earlier:
                 answer = self._rerun(earlier, given, wait)
-                if not step and not again and earlier.state in _ENDED_UNSENT and not earlier.possibly_sent:
+                if not step and not again and _may_retry(earlier):
                     return answer._replace(text=f"{answer.text} This call repeats that one. To retry, set ask_again.")
                 return answer
             action = self._action(given)
             try:
-                grant = self.client.request(action, key, note, send=True, merge=True, review=again, retry=True)
+                grant = self._request(action, keys, note, again)
             except Conflict as conflict:
                 if not self._differences(earlier := self.client.get(conflict.grant_id), given):
                     raise
@@ -161,6 +166,23 @@ class EmailTool:
 
         return _answer_errors(revoke)
 
+    def take_back(self, call_id: str, step: str, grant_id: str, reason: str) -> Answer:
+        """Withdraws a step's email, unless the step only joined the request of another call."""
+
+        def revoke_own() -> Answer:
+            ids = [grant.id for grant in self._grants_with_keys(self._keys(call_id, step))]
+            if len(set(ids)) == len(ids):
+                return self.withdraw(grant_id, reason)
+            grant = self.client.wait(grant_id, 0)
+            untouched = "Another call had asked for the same email first, and this call did not withdraw it."
+            return Answer(f"{_describe(grant)} {untouched} Do not repeat this call. {reason}", grant)
+
+        return _answer_errors(revoke_own)
+
+    def decline(self, call_id: str, step: str, grant_id: str, reason: str) -> Answer:
+        """`take_back`, for a no from the application. As after a rejection, a plain repeat gets the same answer."""
+        return self.take_back(call_id, step, grant_id, f"{_DECLINED} {reason}")
+
     def check_old(self, call_id: str, wait: float = 0) -> Answer:
         """`check`, for the request that 0.1.0 filed for a call."""
         return _answer_errors(lambda: self._follow(self._get_by_key(self._key(call_id)), wait))
@@ -168,8 +190,38 @@ class EmailTool:
     def _key(self, call_id: str) -> str:
         return "call:" + hashlib.sha256(f"{self._base.task} {call_id}".encode()).hexdigest()
 
+    def _keys(self, call_id: str, step: object) -> list[str]:
+        first = self._key(json.dumps([step, call_id], sort_keys=True, default=str))
+        return [first, *(f"{first}:{number}" for number in range(1, _MAX_KEYS))]
+
+    def _request(self, action: EmailAction, keys: list[str], note: str, again: bool) -> Grant:
+        """Makes a grant or joins one. It sees an ended grant before it retries, since a no must stand.
+
+        A grant that it joins gets two of the keys, so that the gate remembers that this call did not make it.
+        """
+        retry, met = False, None
+        for key in keys:
+            lost_before = self.client._session.lost_replies
+            try:
+                grant = self.client.request(action, key, note, send=True, merge=True, review=again, retry=retry)
+            except SendlatchError:
+                if met is None or retry:
+                    raise
+                return met
+            if not grant.duplicate or (met and met.id == grant.id):
+                break
+            ended = _may_retry(self._wait(grant, 0) if grant.superseded_by else grant)
+            if not ended and self.client._session.lost_replies != lost_before:
+                break  # The first try may have made it, and a no from the application must be able to stop it.
+            met, retry = grant, retry or ended
+        return grant
+
+    def _grants_with_keys(self, keys: list[str]) -> list[Grant]:
+        return list(filter(None, takewhile(bool, map(self._grant_with_key, keys))))
+
     def _get_by_key(self, key: str) -> Grant:
-        return self.client.get(self.client.call(GetRequest(key=key, omit_action=True)).grant.id)
+        found = self.client.call(GetRequest(key=key, omit_action=True)).grant
+        return Grant(found, lambda: self.client.get(found.id).action)
 
     def _grant_with_key(self, key: str) -> Grant | None:
         try:
@@ -213,22 +265,36 @@ class EmailTool:
         action.tenant, action.actor = earlier.tenant, earlier.actor
         if canonical.fingerprint(action) == earlier.fingerprint:
             return None
-        fields = ["content"] if earlier.purged else canonical.changed_fields(earlier.action, action)
+        fields = ["content"]
+        if not earlier.purged:
+            with suppress(SendlatchError):
+                fields = list(canonical.changed_fields(earlier.action, action))
         return f"It differs in {', '.join(map(_argument, fields))}."
+
+    def _wait(self, known: Grant, timeout: float) -> Grant:
+        """Never raises: the email is filed, and an error in following it must not be told as if it were not."""
+        try:
+            return self.client.wait(known.id, timeout)
+        except SendlatchError:
+            time.sleep(min(timeout, 1))  # Callers that wait in a loop then poll, and do not spin.
+        with suppress(SendlatchError):
+            return self.client.wait(known.id, 0)  # This needs no watch.
+        return known
 
     def _follow(self, asked: Grant, wait: float) -> Answer:
         grant = asked
         if grant.state in (State.PENDING, State.SUPERSEDED):
-            grant = self.client.wait(grant.id, wait)
+            grant = self._wait(grant, wait)
         if grant.state in (State.APPROVED, State.CONSUMED):
-            grant = self.client.wait(grant.id, self._delivery_wait)
+            grant = self._wait(grant, self._delivery_wait)
         text = _describe(grant)
         if asked.duplicate and grant.state is State.SENT:
             text += " It went once, and this call made no second copy. To send another on purpose, set ask_again."
         if grant.id != asked.id:
             text += " A reviewer edited it, and their version replaced yours. Do not send your original."
             if not grant.purged and not asked.purged:
-                text += _edits(asked.action, grant.action)
+                with suppress(SendlatchError):
+                    text += _edits(asked.action, grant.action)
         return Answer(text, grant)
 
     def _action(self, arguments: Mapping[str, Any]) -> EmailAction:
@@ -257,6 +323,14 @@ class EmailTool:
             except (OSError, ValueError, RuntimeError):
                 continue
         raise _NoSuchFile(f"attachments: there is no file {quoted(str(name))} in the folders that you may attach from.")
+
+
+def _declined(grant: Grant) -> bool:
+    return grant.state is State.REVOKED and grant.reason.startswith(_DECLINED)
+
+
+def _may_retry(grant: Grant) -> bool:
+    return grant.state in _ENDED_UNSENT and not grant.possibly_sent and not _declined(grant)
 
 
 def _listed(value: object) -> list[object]:
@@ -298,6 +372,7 @@ def _describe(grant: Grant) -> str:
         "APPROVED: it is on its way with nothing more from you, though a reviewer or a new rule can still stop it. "
         "Do not send it again."
     )
+    refused = f"Do not send it again unchanged, unless you have new grounds: then set ask_again. Reason: {reason}"
     words = {
         State.PENDING: "WAITING for a person to review it. It has not been sent or rejected, and will be sent once "
         f"approved, with nothing more from you. Do not ask again or reword it.{link}",
@@ -305,11 +380,16 @@ def _describe(grant: Grant) -> str:
         State.CONSUMED: "APPROVED: it is being sent now. Do not send it again.",
         State.SENT: "SENT: the mail server accepted it. Do not send it again.",
         State.FAILED: f"FAILED: nobody got it. You may ask again, once the cause is fixed or has passed: {reason}",
-        State.REJECTED: "REJECTED: it was not sent. Do not send it again unchanged, unless you have new grounds: "
-        f"then set ask_again. Reason: {reason}",
-        State.REVOKED: f"WITHDRAWN: it was not sent, and will not be unless you ask again. Reason: {reason}",
+        State.REJECTED: f"REJECTED: it was not sent. {refused}",
+        State.REVOKED: "WITHDRAWN: it was stopped, and was not sent. Unless you withdrew it yourself, take that as a "
+        "no, and do not ask again without new grounds. If a reviewer stopped it, a person must approve a repeat. "
+        f"Reason: {reason}",
+        State.SUPERSEDED: "UNKNOWN for now: a reviewer's edited version replaced it, and may have been sent. "
+        "Do not send it again.",
         State.EXPIRED: "EXPIRED: its time ran out, and it was not sent. If it is still needed, you may ask again.",
     }
+    if _declined(grant):
+        words[State.REVOKED] = f"WITHDRAWN: it was not sent. {refused}"
     if grant.revoked:
         words[State.CONSUMED] = "TOO LATE, perhaps: it was withdrawn while being sent. Do not resend."
     if grant.possibly_sent:

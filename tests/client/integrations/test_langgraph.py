@@ -1,9 +1,14 @@
 """The tool beside other interrupts, and what counts as a rerun in a graph."""
 
 import asyncio
+import operator
+import subprocess
+import sys
+import threading
+from typing import Annotated, TypedDict
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -86,6 +91,110 @@ def test_a_value_given_in_answer_to_our_interrupt_reaches_no_later_one(gate, age
     graph.invoke(None, THREAD)  # As when an email in a parallel node is decided.
     assert len(questions(graph)) == 1
     assert graph.invoke(Command(resume="No"), THREAD)["messages"][-1].content == "No"
+
+
+@pytest.mark.parametrize("how", ["sync", "async", "subgraph", "saved on exit", "at its checkpoint"])
+@pytest.mark.parametrize("decided", [True, False])
+def test_a_value_with_no_id_for_our_interrupt_misses_a_tool_that_asks_before_ours_starts(gate, agent, how, decided):
+    got, resumed, has_asked, saver = [], threading.Event(), threading.Event(), InMemorySaver()
+
+    def ask():
+        try:
+            got.append(interrupt("Refund?"))
+        finally:
+            has_asked.set()
+
+    def hold_the_email(request, run):
+        if request.tool_call["name"] == "send_email" and resumed.is_set():
+            assert has_asked.wait(20)
+        return run(request)
+
+    async def hold_the_email_async(request, run):
+        await asyncio.to_thread(hold_the_email, request, lambda _: None)
+        return await run(request)
+
+    tools = ToolNode(
+        [send_email_tool(**agent.settings), tool("refund", description="Asks a person.")(ask)],
+        wrap_tool_call=hold_the_email,
+        awrap_tool_call=hold_the_email_async,
+    )
+    graph = graph_of(saver, graph_of(None, tools) if how == "subgraph" else tools)
+    options = {"durability": "exit"} if how == "saved on exit" else {}
+
+    def run(given, config=THREAD):
+        return asyncio.run(graph.ainvoke(given, config)) if how == "async" else graph.invoke(given, config, **options)
+
+    (ours,) = graph.invoke(asking(call(draft()), call({}, "r", "refund")), THREAD, **options)["__interrupt__"]
+    if decided:
+        gate.reviewer.reject(ours.value["sendlatch_grant"])
+    has_asked.clear()
+    resumed.set()
+    run(Command(resume=True), graph.get_state(THREAD).config if how == "at its checkpoint" else THREAD)
+    gate.reviewer.revoke_all(task=agent.task)
+    graph.invoke(None, THREAD)
+    assert (got, len(questions(graph))) == ([], 1)
+    graph.invoke(Command(resume="No"), THREAD)
+    assert got == ["No"]
+
+
+def test_resuming_does_not_offer_an_earlier_answer_to_the_next_question(gate, agent):
+    send = send_email_tool(**agent.settings)
+    graph = graph_of(InMemorySaver(), lambda _: [interrupt("Draft?"), send.invoke(call(draft())), interrupt("Refund?")])
+    graph.invoke({"messages": []}, THREAD)
+    graph.invoke(Command(resume="Yes"), THREAD)
+    gate.reviewer.reject(asked(gate, agent)[0].id)
+    assert len(list(resume_decided(graph, agent.client))) == len(questions(graph)) == 1
+
+
+@pytest.mark.parametrize("by_id", [True, False])
+def test_a_value_for_an_interrupt_of_the_first_release_reaches_no_other(agent, by_id):
+    saver = InMemorySaver()
+    (old,) = graph_of(saver, lambda _: interrupt({"sendlatch_grant": "g"})).invoke(asking(), THREAD)["__interrupt__"]
+    send_email_tool(**agent.settings)
+    graph = graph_of(saver, lambda _: interrupt("Refund?"))
+    graph.invoke(Command(resume={old.id: True} if by_id else True), THREAD)
+    assert len(questions(graph)) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del _constants.CONFIG_KEY_RESUME_MAP",
+        "del _constants.CONFIG_KEY_READ",
+        "_loop.SyncPregelLoop._first = _loop.PregelLoop._first",
+    ],
+)
+def test_a_langgraph_whose_private_parts_have_changed_is_refused(change):
+    program = f"""
+import langgraph.graph
+from langgraph._internal import _constants
+from langgraph.pregel import _loop
+{change}
+from sendlatch.integrations.langgraph import send_email_tool
+send_email_tool(sender="bot@acme.example", client=object())
+"""
+    said = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "NotConfigured: The send_email tool cannot pause a graph safely on LangGraph" in said
+
+
+def test_trimming_the_history_of_a_paused_thread_files_nothing_more(gate, agent):
+    graph = graph_of(InMemorySaver(), ToolNode([send_email_tool(**agent.settings)]))
+    graph.invoke({"messages": [HumanMessage("Write.", id="old"), *asking(call(draft()))["messages"]]}, THREAD)
+    gate.reviewer.revoke_all(task=agent.task)
+    graph.update_state(THREAD, {"messages": [RemoveMessage("old")]}, START)
+    assert (statuses(agent.answers(graph.invoke(None, THREAD))), len(asked(gate, agent))) == (["WITHDRAWN"], 1)
+
+
+def test_a_later_message_with_the_same_ids_is_a_new_email(allowing, smtp, make):
+    class Appended(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    tools = ToolNode([send_email_tool(**make("LangGraph", allowing).settings)])
+    graph = StateGraph(Appended).add_node("tools", tools).add_edge(START, "tools").compile(InMemorySaver())
+    for subject in "AB":
+        graph.invoke({"messages": [AIMessage("", id="same", tool_calls=[call(draft(subject))])]}, THREAD)
+    assert subjects(smtp) == ["A", "B"]
 
 
 def test_one_id_used_twice_in_a_message_or_a_node_is_two_emails_and_a_retry_is_none(allowing, smtp, make):

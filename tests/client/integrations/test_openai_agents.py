@@ -5,6 +5,7 @@ import dataclasses
 import json
 import threading
 
+import grpc
 import pytest
 from agents import (
     Agent,
@@ -23,6 +24,7 @@ from agents import (
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 from sendlatch.integrations.openai_agents import send_email_tool, wait_for_review
+from sendlatch.v1.gate_pb2 import RequestRequest
 from tests.client.integrations.frameworks import approve_all, asked, draft, file_as_first_release, statuses
 
 
@@ -106,7 +108,53 @@ def test_rejecting_the_interruption_withdraws_the_email(gate, agent):
     assert [grant.state.name for grant in asked(gate, agent)] == ["REVOKED", "PENDING"]
 
 
-def test_a_run_that_is_cancelled_while_it_files_leaves_no_request_waiting(gate, agent, monkeypatch):
+async def reject_all(state):
+    for item in state.get_interruptions():
+        state.reject(item, rejection_message="Not today")
+    return state
+
+
+def test_a_plain_repeat_does_not_overrule_the_application_and_asking_again_goes_to_a_person(allowing, smtp, make):
+    agent = make("OpenAiAgents", allowing)
+    assert agent.start("one", draft(ask_again=True)) is None
+    for (answer,) in (agent.resume("one", reject_all), agent.start("two", draft())):
+        assert answer.startswith("WITHDRAWN") and "Not today" in answer and "set ask_again" in answer
+    assert agent.start("three", draft(ask_again=True)) is None
+    assert (len(asked(allowing, agent)), smtp.received) == (2, [])
+
+
+@pytest.mark.parametrize("retrying", [False, True])
+def test_rejecting_a_call_that_joined_another_runs_request_leaves_that_email(gate, agent, retrying):
+    if retrying:
+        agent.start("earlier", draft())
+        agent.client.revoke_all(task=agent.task)
+    assert agent.start("first", draft()) is agent.start("second", draft()) is None
+    (answer,) = agent.resume("second", reject_all)
+    assert answer.startswith("WAITING") and "did not withdraw it" in answer and "Not today" in answer
+    assert len(gate.reviewer.list(task=agent.task, states=["pending"])) == 1
+    assert statuses(agent.resume("first", reject_all)) == ["WITHDRAWN"]
+
+
+def test_a_request_whose_reply_was_lost_is_still_the_calls_own_to_withdraw(gate, agent, monkeypatch):
+    start, lost = agent.client._start, []
+
+    def lose_the_first_reply(request, timeout):
+        reply = start(request, timeout)
+        if isinstance(request, RequestRequest) and not lost:
+            lost.append(reply)
+            with grpc.insecure_channel(f"unix:{agent.folder}/none") as nowhere:
+                nowhere.unary_unary("/none/none")(b"")
+        return reply
+
+    monkeypatch.setattr(agent.client, "_start", lose_the_first_reply)
+    assert agent.start("run", draft()) is None and lost
+    assert statuses(agent.resume("run", reject_all)) == ["WITHDRAWN"]
+
+
+@pytest.mark.parametrize(("joins", "left"), [(False, "REVOKED"), (True, "PENDING")])
+def test_a_run_that_is_cancelled_while_it_files_withdraws_only_its_own_request(gate, agent, monkeypatch, joins, left):
+    if joins:
+        agent.start("first", draft())
     filing, cancelled, request = threading.Event(), threading.Event(), agent.client.request
 
     def slow_request(*arguments, **options):
@@ -124,7 +172,7 @@ def test_a_run_that_is_cancelled_while_it_files_leaves_no_request_waiting(gate, 
 
     monkeypatch.setattr(agent.client, "request", slow_request)
     asyncio.run(cancel())
-    assert [grant.state.name for grant in asked(gate, agent)] == ["REVOKED"]
+    assert [grant.state.name for grant in asked(gate, agent)] == [left]
 
 
 def test_a_streamed_run_with_its_own_model_pauses_with_the_models_call(gate, smtp, agent):
