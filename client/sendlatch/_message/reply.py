@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 from sendlatch._message.draft import compose
 from sendlatch._message.html import read
+from sendlatch._message.html.budget import TooComplex
 from sendlatch.errors import Invalid, NotConfigured
 from sendlatch.v1.action_pb2 import EmailAction
 
@@ -73,6 +75,11 @@ def _words_of(html: str) -> str:
         page = read(html)
     except NotConfigured as error:
         raise NotConfigured(f"The original has only HTML. {error}\nOr pass quote=False.") from None
-    if not page.whole:
-        raise Invalid("The original's HTML is too long or tangled to quote. Pass quote=False.")
-    return page.prose or page.shown
+    if not html:
+        return ""
+    if page.whole:
+        from sendlatch._message.html.quotation import quotation
+
+        with suppress(TooComplex):
+            return quotation(html)
+    raise Invalid("The original's HTML is too long or tangled to quote. Pass quote=False.")

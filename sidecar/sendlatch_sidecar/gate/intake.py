@@ -42,7 +42,7 @@ def prepare(request: RequestRequest, config: Config, policy: Policies, store: St
     record = _record(request, screened)
     pieces, blobs = content.split(screened.chunks)
     stored, fields = pieces.SerializeToString(), searching.fields(record, action)
-    words = search.words(fields, screened.reading.words) if word_index(store) else None
+    words = search.words(fields, screened.reading.searchable) if word_index(store) else None
     searchable = len(fields) + _BYTES_AN_INDEXED_CHARACTER * len(words or "")
     missing = store.missing_blobs(action.tenant, blobs) if blobs else ()
     verdict = copy_verdict = policy.verdict(action, (flag.kind for flag in screened.flags), screened.reading)

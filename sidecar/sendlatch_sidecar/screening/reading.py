@@ -66,12 +66,18 @@ class Reading:
 
     @cached_property
     def words(self) -> str:
-        """For rules and searches: all the words, hidden ones too, in the one form that `folded` gives."""
+        """For rules: all the words, hidden ones too, in the one form that `folded` gives."""
         texts = []
         for one in self.with_parts():
             # `shown` has each word of a label or a conditional line, but not always in their order.
             texts += [one._written, one.page.conditional, one.page.labels, one.names, one.page.run_together]
         return folded(" ".join(texts))
+
+    @property
+    def searchable(self) -> str:
+        """`words`, then where its links lead."""
+        targets = [link.target for one in self.with_parts() for link in (*one.page.links, *one.further_links)]
+        return f"{self.words} {folded(' '.join(dict.fromkeys(targets)))}" if targets else self.words
 
     @property
     def _written(self) -> str:

@@ -21,6 +21,7 @@ _HANDOVER = rf"(?!{_WEB}|mailto:){_SCHEME}(?://|\?url=|of[ev]\|u\|)?(?=https?:)"
 _AUTHORITY = re.compile(rf"(?i)(?:(?:{_HANDOVER})?{_WEB}[/\\]*|(?:{_SCHEME})?[/\\]{{2,}}|(?=www\.))([^/\\?#]*)")
 # An email has no address of its own to be relative to, so mail programs put http:// before this.
 _NO_SCHEME = re.compile(r"([^/\\?#:]++)(?::\d*+)?(?![^/\\?#])")
+_ANY_SCHEME = re.compile(r"(?i)(?!(?:localhost|[\w-]++\.[\w.-]++):\d++(?![^/?#]))([a-z][a-z\d+.-]*+):|\\[/\\]|/\\")
 _SCRIPT = re.compile("(?i)(?:javascript|vbscript|data):")
 # Too long for a label, so they lead a port or a number, and add nothing to it.
 _ZEROS = re.compile("0{64,}")
@@ -40,6 +41,9 @@ _FILE = re.compile(
     r"(?i).*\.(?:md|py|zip|mov|ps|tf|mk|pm|java|cab|pub|map)|.*_.*|(?:asp|ado|vb)\.net"
     r"|(?:main|lib|mod|index|install|setup|build|run|start|test|script|deploy|backup|utils?|logo|makefile|configure)"
     r"\.(?:sh|rs|pl|cc|so|ai|ml|am|ac|in)|lib\w+\.so"
+    # In code, these name an object.
+    r"|(?:user|self|this|cls|obj|item|config|args|props|ctx|req|res|request|response|event|os|sys)"
+    r"\.(?:name|id|email|data|date|type|style|map|info|host|group|search|run|save|next|show)"
 )
 _FILE_OR_SITE = (".sh", ".rs", ".pl", ".cc", ".so", ".ai", ".ml", ".app")
 
@@ -61,6 +65,12 @@ def written_in(text: str) -> list[str]:
 def scripts(links: Iterable[Link]) -> list[str]:
     """The targets that run something, or that hold a document of their own."""
     return [link.target for link in links if _SCRIPT.match(address(link.target))]
+
+
+def scheme(url: str) -> str:
+    """In lower case. A Windows network path is a file, and a host with a port has none."""
+    found = _ANY_SCHEME.match(address(url))
+    return (found[1] or "file").lower() if found else ""
 
 
 def host(url: str) -> str:

@@ -52,7 +52,7 @@ class Indexer:
         def body() -> str:
             record.ParseFromString(row.record)
             action.ParseFromString(content.read(self._engine.store, record))
-            return reading.read(action).words
+            return reading.read(action).searchable
 
         words = attempt(body)
         if isinstance(words, Unavailable):

@@ -48,7 +48,7 @@ def test_what_a_browser_shows_is_shown(around):
         "<select><option label=secret>",
         r"<style>p::after{content:' s\65 cret'}</style>",
         "sec<img alt=x>ret",
-        "<style>@media (width:1px){i{display:none}}</style>sec<i>x</i>ret",
+        "<style>@media (max-width:480px){i{display:none}}</style>sec<i>x</i>ret",
     ],
 )
 def test_words_outside_plain_text_are_shown(html):
@@ -301,3 +301,17 @@ def test_what_only_looks_like_outlooks_settings_removes_nothing(around):
 
 def test_words_in_place_of_an_ellipsis_are_not_harmless():
     assert read("""<p style='text-overflow:"wire money"'>a""").unaccounted
+
+
+@pytest.mark.parametrize(
+    ("html", "lines"),
+    [
+        ("See <a href=https://a.example/d>the doc</a>.", ["See the doc <https://a.example/d>."]),
+        ("<a href=https://a.example/>a.example</a> <a href=javascript:a>b</a>", ["a.example b"]),
+        ("<ol start=4><li><p>A<ul><li>B</ul><li hidden>C<li>D</ol>", ["4. A", "- B", "5. D"]),
+        ("<table><tr><td>Item<td><p>$5<tr><td>B<td> <td>$6</table>", ["Item | $5", "B | $6"]),
+        ("<table><tr><td><p>A<p>B<td><table><tr><td>C<td>D</table></table>", ["A", "B", "C | D"]),
+    ],
+)
+def test_a_reply_keeps_links_numbers_and_rows(html, lines):
+    assert reply_to(html).text.partition("wrote:\n")[2] == "".join(f"> {line}\n" for line in lines)

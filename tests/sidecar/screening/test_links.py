@@ -199,4 +199,5 @@ def test_zeros_do_not_erase_a_numeric_host():
 @pytest.mark.parametrize("target", ["/pay", "pay.html", "search-ms:query=a", "https://a b/", "mailto:a"])
 def test_a_named_site_misleads_where_the_host_is_unknown(target):
     assert "opens an unknown host" in link("acme.example", target)["misleading_link"]
-    assert link("Pay", target) == link("acme.example", "#top") == link("a@acme.example", "mailto:") == {}
+    assert "misleading_link" not in link("Pay", target)
+    assert link("acme.example", "#top") == link("a@acme.example", "mailto:") == {}

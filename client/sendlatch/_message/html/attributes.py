@@ -32,6 +32,11 @@ def is_remote(value: str) -> bool:
     return bool(re.match(r"(?i)https?:|ftp:|file:|[/\\]{2}", value))
 
 
+def can_load(value: str) -> bool:
+    """An email has no address of its own, so a relative one leads nowhere."""
+    return bool(re.match(r"(?i)[a-z][a-z\d+.-]*+:|[/\\]{2}", address(value)))
+
+
 def is_svg_with_text(value: str) -> bool:
     """A data: image whose words are neither pixels nor read here."""
     kind, _, content = value.partition(",")

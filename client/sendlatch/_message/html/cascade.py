@@ -71,7 +71,7 @@ def _expanded(value: str, variables: Variables) -> str | None:
 
 def _substituted(declaration: Declaration, variables: Variables) -> Declaration:
     value = _expanded(declaration.value, variables)
-    parsed = declarations.from_text(f"{declaration.name}:{value}".replace(ADDRESS, "url(picture)")) if value else ()
+    parsed = declarations.from_text(f"{declaration.name}:{value}".replace(ADDRESS, "url(cid:picture)")) if value else ()
     # With var(), a value that a browser refuses resets the property, where otherwise it would be skipped.
     if len(parsed) == 1 and parsed[0].effects and QUIRK not in parsed[0].effects:
         return parsed[0]

@@ -1,5 +1,6 @@
 """Colours, and whether text in one can be read on another."""
 
+import math
 import re
 from functools import lru_cache
 from typing import Any
@@ -12,17 +13,22 @@ Colour = tuple[float, float, float, float]
 BLACK: Colour = (0, 0, 0, 1)
 WHITE: Colour = (1, 1, 1, 1)
 CLEAR: Colour = (0, 0, 0, 0)
+_OKLAB_TO_CONES = ((0.3963378, 0.2158038), (-0.1055613, -0.0638542), (-0.0894842, -1.2914855))
+_CONES_TO_RGB = ((4.076742, -3.307712, 0.23097), (-1.268438, 2.609757, -0.341319), (-0.004196, -0.703419, 1.707615))
 _SYSTEM = {"windowtext": BLACK, "canvastext": BLACK, "buttontext": BLACK, "window": WHITE, "canvas": WHITE}
 
 
 def from_css(token: Any) -> Colour | None:
-    """None if it is not a colour, or is one outside sRGB."""
+    """None if it is not a colour, or is in a space other than sRGB and Oklab."""
     if getattr(token, "lower_value", "") in _SYSTEM:
         return _SYSTEM[token.lower_value]
     colour = _parsed(token)
-    if not isinstance(colour, color4.Color) or colour.space not in ("srgb", "hsl", "hwb"):
+    if not isinstance(colour, color4.Color) or colour.space not in ("srgb", "hsl", "hwb", "oklab", "oklch"):
         return None
-    red, green, blue, alpha = (min(1.0, max(0.0, part or 0.0)) for part in colour.to("srgb"))
+    if colour.space.startswith("ok") and not all(abs(part or 0) < 1e6 for part in colour.coordinates):
+        return None
+    parts = (*_from_oklab(colour), colour.alpha) if colour.space.startswith("ok") else colour.to("srgb")
+    red, green, blue, alpha = (min(1.0, max(0.0, part or 0.0)) for part in parts)
     return red, green, blue, alpha
 
 
@@ -31,6 +37,16 @@ def _parsed(value: Any) -> Any:
         return color4.parse_color(value)
     except (ValueError, IndexError, ArithmeticError):  # tinycss2 raises on some faulty arguments, as in color().
         return None
+
+
+def _from_oklab(colour: Any) -> list[float]:
+    """tinycss2 does not convert these to sRGB."""
+    lightness, a, b = (part or 0.0 for part in colour.coordinates)
+    if colour.space == "oklch":
+        a, b = max(a, 0) * math.cos(math.radians(b)), max(a, 0) * math.sin(math.radians(b))
+    cones = [(min(1, max(0, lightness)) + x * a + y * b) ** 3 for x, y in _OKLAB_TO_CONES]
+    linear = (sum(weight * cone for weight, cone in zip(row, cones, strict=True)) for row in _CONES_TO_RGB)
+    return [12.92 * part if part <= 0.0031308 else 1.055 * part ** (1 / 2.4) - 0.055 for part in linear]
 
 
 def from_attribute(value: str) -> str:

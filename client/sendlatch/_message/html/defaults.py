@@ -3,6 +3,7 @@
 import re
 
 from sendlatch._message.html import colours
+from sendlatch._message.html.attributes import can_load
 from sendlatch._message.html.tags import BLOCKS, TABLE_PARTS, names
 
 #: Their content is not part of the email's words, unless CSS displays it.
@@ -38,8 +39,8 @@ def css(tag: str, attributes: dict[str, str]) -> str:
         found.append("font-size:small")  # Every size that it can name is legible.
     if tag == "body" or tag in TABLE_PARTS:
         found.append("background-color:" + colours.from_attribute(attributes.get("bgcolor", "")))
-        if attributes.get("background"):
-            found.append("background-image:url(picture)")
+        if can_load(attributes.get("background", "")):
+            found.append("background-image:url(cid:picture)")
     if tag in TABLE_PARTS or tag in ("img", "hr"):
         for name in ("width", "height"):
             if size := re.match(r"\s*([0-9]{1,9})[0-9.]*(%?)", attributes.get(name, "")):

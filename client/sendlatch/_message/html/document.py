@@ -4,7 +4,7 @@ import re
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, SelectolaxError
 
-from sendlatch._message.html import limits
+from sendlatch._message.html import limits, outlook
 from sendlatch._message.html.budget import Budget, TooComplex
 from sendlatch._message.html.styles import Styles
 
@@ -32,4 +32,4 @@ class Document:
         self.doctype = "" if self.quirks else "<!DOCTYPE html>"
         if doctype and not self.quirks and re.search("(?i)transitional|frameset", doctype[1]):
             self.doctype = '<!DOCTYPE html PUBLIC "-//W3C//DTD XHTML 1.0 Transitional//EN">'
-        self.styles = Styles(self.tree, self.quirks, self.budget)
+        self.styles = Styles(self.tree, self.quirks, self.budget, outlook.style_sheets(html))

@@ -20,8 +20,8 @@ _MAX_SIZE = 4000
 #: What a percentage of the width is taken of.
 _WIDTH = 600
 _OFF_SCREEN = -500
-#: Whether their content shows depends on the program, or on a click.
-_OPTIONAL = ("audio", "video", "object", "meter", "progress", "select", "textarea", "details", "xmp", "plaintext")
+#: A smaller box that clips shows no more than a line or two.
+_MIN_WINDOW = 40
 _RESET = ("unset", "initial", "revert")
 
 Values = dict[str, list[Any]]
@@ -31,11 +31,20 @@ class Sight(IntEnum):
     SHOWN = 0
     #: On some screens, or in some programs.
     SOMETIMES = 1
-    HIDDEN = 2
+    #: The same, but not in an ordinary desktop window before a click and before any picture has loaded.
+    SELDOM = 2
+    HIDDEN = 3
+
+
+#: Whether their content shows depends on the program, or on a click.
+_OPTIONAL = {
+    **dict.fromkeys(("object", "textarea", "xmp", "plaintext"), Sight.SOMETIMES),
+    **dict.fromkeys(("audio", "video", "meter", "progress", "select", "details"), Sight.SELDOM),
+}
 
 
 def either(sights: set[Sight]) -> Sight:
-    return next(iter(sights)) if len(sights) == 1 else Sight.SOMETIMES
+    return next(iter(sights)) if len(sights) == 1 else max(min(sights), Sight.SOMETIMES)
 
 
 class Look(NamedTuple):
@@ -62,6 +71,8 @@ class Look(NamedTuple):
     root_font_size: float = 16
     #: Names what makes lines of text here overlap.
     overlap: str = ""
+    #: Whether its lines have no height, in a box that clips them.
+    flattened: bool = False
     #: Whether its letters or words are drawn closer together than the font has them.
     squeezed: bool = False
 
@@ -74,7 +85,8 @@ class Look(NamedTuple):
         outside = self.left + self.indent[0] < -2
         place = Sight.HIDDEN if self.indent[1] < _OFF_SCREEN else Sight.SOMETIMES if outside else Sight.SHOWN
         crowded = any(number < (0.6 * small if unit else 0.6) for number, unit in self.line_heights)
-        return max(self.box, self.visibility, size, place, self._contrast(), Sight(crowded))
+        lines = Sight.HIDDEN if self.flattened else Sight.SELDOM if _flat(self.line_heights) else Sight(crowded)
+        return max(self.box, self.visibility, size, place, self._contrast(), lines)
 
     def shows_on_dark(self) -> bool:
         """Whether it is hidden only by the white of a page, which `color-scheme` can turn dark."""
@@ -84,7 +96,9 @@ class Look(NamedTuple):
         if max(colour[3] for colour in self.colours) * self.opacity[1] < 0.1:
             return Sight.HIDDEN
         if None in self.backgrounds:
-            return Sight.SOMETIMES
+            fills = self.backgrounds - {None}
+            needs_picture = fills and self._replace(backgrounds=fills)._contrast() == Sight.HIDDEN
+            return Sight.SELDOM if needs_picture else Sight.SOMETIMES
         pairs = [
             (colour, background, opacity)
             for colour in self.colours
@@ -120,8 +134,10 @@ class Element:
         self._removed = self._removal()
         backgrounds = self._backgrounds(colours)
         holds_floats = tag in ("html", "body") or self.displays <= {"table-cell", "inline-block", "flex", "flow-root"}
+        line_heights = self._line_heights()
+        optional = _OPTIONAL.get(tag, Sight("all" in values.get("mso-hide", ())))
         self.look = Look(
-            box=max(parent.box, self._removed, Sight(tag in _OPTIONAL or "all" in values.get("mso-hide", ()))),
+            box=max(parent.box, self._removed, optional),
             visibility=either({self._visibility(value) for value in values.get("visibility", ["unset"])}),
             colours=colours,
             backgrounds=backgrounds,
@@ -131,7 +147,8 @@ class Element:
             opacity=(parent.opacity[0] * min(opacities), parent.opacity[1] * max(opacities)),
             font_size=self._font_size,
             indent=(min(indents), max(indents)),
-            line_heights=self._line_heights(),
+            line_heights=line_heights,
+            flattened=_flat(line_heights) and (parent.flattened or self._hugs_its_lines()),
             left=min(parent.left + left, 100),
             root_font_size=self._font_size[0] if tag == "html" else parent.root_font_size,
             overlap=parent.overlap or self._overlap(),
@@ -216,6 +233,12 @@ class Element:
             return Sight.HIDDEN
         return max(displayed, self._clipping())
 
+    def _hugs_its_lines(self) -> bool:
+        clips = set(self._values.get("overflow-y", ["visible"])).isdisjoint(("visible", *_RESET))
+        room = (self._pixels(name, 0) for name in ("height", "padding-top", "padding-bottom"))
+        boxed = self.displays <= {"block", "inline-block"} and "min-height" not in self._values
+        return clips and boxed and max(map(max, room)) < MIN_FONT_PIXELS
+
     def _clipping(self) -> Sight:
         overflows = [self._values.get(name, ["unset"]) for name in ("overflow-x", "overflow-y")]
         clips = [[value not in ("visible", *_RESET) for value in values] for values in overflows]
@@ -223,8 +246,10 @@ class Element:
             return Sight.SHOWN
         heights = [self._pixels(name, 1e9) for name in ("height", "max-height")]
         widths = [self._pixels(name, 1e9) for name in ("width", "max-width")]
-        if any(map(all, clips)) and min(map(max, heights + widths)) <= 2:
-            return Sight.HIDDEN
+        if any(map(all, clips)) and (size := min(map(max, heights + widths))) < _MIN_WINDOW:
+            padded = max(*self._pixels("padding-top", 0), *self._pixels("padding-bottom", 0)) >= MIN_FONT_PIXELS
+            sliver = size < MIN_FONT_PIXELS and not padded and self.displays <= {"block", "inline-block"}
+            return Sight.HIDDEN if size <= 2 or sliver else Sight.SELDOM
         fixed_height = any(
             isinstance(value, Length) and value != (100, "%")
             for name in ("height", "max-height")
@@ -280,6 +305,10 @@ class Element:
             else:
                 continue
             self.unaccounted += [f"{name}: {size:.0f}px" for size in pixels if not low <= size <= high]
+
+
+def _flat(line_heights: frozenset[Length]) -> bool:
+    return all(number <= (2 if unit else 0.1) for number, unit in line_heights)
 
 
 def _painted(paints: set[Colour | None], below: frozenset[Colour | None]) -> frozenset[Colour | None]:

@@ -12,6 +12,12 @@ _ENDIF = re.compile(r"(?i)(?:\A|<!)\s*+\[\s*+endif\b")
 # They go before parsing, since Word's would nest hundreds deep. So each tag must end where a parser ends it.
 _ATTRIBUTE = r"""\s++[\w:.-]++(?:=(?:"[^"<>]*+"|'[^'<>]*+'|[^\s"'<>]++))?+"""
 _SETTINGS = re.compile(rf"(?ai)<xml>(?:[^<]++|</?\w++:[\w.-]*+(?:{_ATTRIBUTE})*+\s*+/?>)*+</xml>")
+_COMMENT = re.compile(r"(?is)<!--\s*+\[\s*+if\b(.*?)(?:-->|\Z)")
+_STYLE = re.compile(r"(?is)<style\b[^<>]*+>(.*?)(?:</style|\Z)")
+
+
+def style_sheets(html: str) -> list[str]:
+    return [css for comment in _COMMENT.findall(html) for css in _STYLE.findall(comment)]
 
 
 def sections(comments: Iterable[str]) -> Iterator[str]:

@@ -8,7 +8,7 @@ class Link(NamedTuple):
     #: Its words, with the alt text of its images.
     text: str
     target: str
-    #: Other ways in which its words may run together, as in `Page.run_together`.
+    #: Other ways in which its words may run together, as in `Page.run_together`, or with the rest of an address.
     variants: tuple[str, ...] = ()
 
 
@@ -25,11 +25,15 @@ class Page:
     #: The part of `shown` that depends on the screen or the program: a phone's menu, words on a picture.
     #: The preview may lack it, so it is shown beside the preview.
     conditional: str = ""
+    #: The lines of `conditional` that an ordinary desktop window does not show, unless they only repeat its words.
+    seldom: str = ""
     #: The part of `shown` that describes something else: alt text and tooltips. A plain-text body seldom repeats it.
     #: The preview may lack it too.
     labels: str = ""
     #: The part of `shown` that is inside <code>, <pre>, <kbd>, <samp> or <tt>.
     code: str = ""
+    #: The part of `shown` that is inside <blockquote type="cite">, and so is someone else's.
+    quoted: str = ""
     #: Lines as they read where a gap takes no room: between cells, or around a float, an image or a tiny space.
     #: They are for matching words, and most are nothing that anybody reads.
     run_together: str = ""

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from sendlatch._message.html import colours
+from sendlatch._message.html.attributes import can_load
 from sendlatch._message.html.tags import names
 
 
@@ -114,13 +115,37 @@ _FONT_SIZES = {
 _SIZE_KEYWORDS = names("auto none fit-content max-content min-content stretch -webkit-fill-available -moz-available")
 _BACKGROUND_KEYWORDS = names("""none repeat no-repeat repeat-x repeat-y space round top right bottom left center cover
     contain auto scroll fixed local border-box padding-box initial""")
-_COLOUR_FUNCTIONS = names("rgb rgba hsl hsla hwb")
+_COLOUR_FUNCTIONS = names("rgb rgba hsl hsla hwb oklab oklch")
+# A name that is one slip from these is taken for a mistake. Any other may be a real property that is not known here.
+_OFTEN_MISSPELT = names("""
+    background background-color background-image border border-bottom border-collapse border-color border-left
+    border-radius border-right border-top border-width color display font-family font-size font-style font-weight
+    height letter-spacing line-height margin margin-bottom margin-left margin-right margin-top max-width min-width
+    padding padding-bottom padding-left padding-right padding-top text-align text-decoration vertical-align width
+""")
+_INVENTED = names("text-color text-size text-weight text-style horizontal-align link-color bg-color")
+#: Pixels for one of each unit, where a calc() mixes them.
+_USUAL_SIZES = {"px": 1, "em": 16, "rem": 16, "%": 6}
 
 
 def is_harmless(name: str) -> bool:
     if name in _READERS or name in _NOT_HARMLESS:
         return False
-    return name in _HARMLESS_NAMES or bool(_HARMLESS.fullmatch(name))
+    return name in _HARMLESS_NAMES or bool(_HARMLESS.fullmatch(name)) or _is_misspelt(name)
+
+
+def _slips(name: str) -> set[str]:
+    """Two names share one of these if a letter was added, dropped, changed or moved."""
+    return {name, *(name[:place] + name[place + 1 :] for place in range(len(name)))}
+
+
+_SLIPS = frozenset(slip for name in _OFTEN_MISSPELT for slip in _slips(name))
+
+
+def _is_misspelt(name: str) -> bool:
+    if len(name) > 30 or name.startswith("-") or name in RANGES or name == "order":
+        return False
+    return name in _INVENTED or not _SLIPS.isdisjoint(_slips(name))
 
 
 def effects(name: str, tokens: list[Any]) -> Effects:
@@ -138,10 +163,12 @@ def effects(name: str, tokens: list[Any]) -> Effects:
         if len(tokens) > 1 and _READERS[name] in (_colour, _size, _offset, _opacity):
             return {}
         return _READERS[name](name, tokens)
-    if name.endswith("box-shadow"):
-        tokens = _opaque_shadows(tokens)
+    if name.endswith("-shadow") and name in RANGES:
+        tokens = _covering_shadows(name, tokens)
     if name in RANGES:
         functions = [token for token in tokens if token.type == "function"]
+        if name.startswith("min-") and len(tokens) == 1 and functions:
+            return {name: (_calculated(tokens[0]),)}
         if any(function.lower_name not in _COLOUR_FUNCTIONS for function in functions):
             raise Unknown
         return {name: tuple(_length(token) for token in tokens if token.type in ("dimension", "percentage", "number"))}
@@ -154,13 +181,16 @@ def effects(name: str, tokens: list[Any]) -> Effects:
     raise Unknown
 
 
-def _opaque_shadows(tokens: list[Any]) -> list[Any]:
-    """The offsets and spread of each shadow that is dense enough to cover text."""
+def _covering_shadows(name: str, tokens: list[Any]) -> list[Any]:
+    """The parts of each shadow that could bring it over other text. A faint one covers nothing by blurring."""
     found = []
     for is_comma, group in groupby(tokens, lambda token: token == ","):
         parts = list(group)
-        if not is_comma and not any(colour and colour[3] <= 0.4 for colour in map(colours.from_css, parts)):
-            lengths = [part for part in parts if part.type in ("dimension", "number")]
+        faint = any(colour and colour[3] <= 0.4 for colour in map(colours.from_css, parts))
+        lengths = [part for part in parts if part.type in ("dimension", "number")]
+        if name == "text-shadow":
+            found += [part for part in parts if not (faint and part in lengths[2:])]
+        elif not is_comma and not faint:
             found += [*lengths[:2], *lengths[3:], *(part for part in parts if part.type == "function")]
     return found
 
@@ -188,6 +218,41 @@ def _length(token: Any) -> Length:
     if unit == "rem":
         return Length(token.value, unit)
     raise Unknown
+
+
+def _calculated(token: Any) -> Length:
+    """Near enough, unless its terms could cancel out."""
+    if token.lower_name != "calc":
+        raise Unknown
+    terms = _terms(token.arguments)
+    if not all(unit for _, unit in terms):
+        raise Unknown
+    sizes = [number * _USUAL_SIZES[unit] for number, unit in terms]
+    if not sum(map(abs, sizes)) <= min(3 * sum(sizes), 1e12):
+        raise Unknown
+    if len({unit for _, unit in terms}) == 1:
+        return Length(sum(number for number, _ in terms), terms[0].unit)
+    return Length(sum(sizes), "px")
+
+
+def _terms(arguments: list[Any]) -> list[Length]:
+    """Of a sum of products."""
+    parts = [part for part in arguments if part.type != "whitespace"]
+    if len(parts) % 2 == 0 or len(parts) > _MAX_TOKENS:
+        raise Unknown
+    terms: list[Length] = []
+    for sign, part in zip(["+", *parts[1::2]], parts[::2], strict=True):
+        number, unit = _length(part)
+        unit = "" if part.type == "number" else unit
+        if sign in ("+", "-"):
+            terms.append(Length(number if sign == "+" else -number, unit))
+        elif sign == "*" and not (unit and terms[-1].unit):
+            terms[-1] = Length(terms[-1].number * number, unit or terms[-1].unit)
+        elif sign == "/" and number and not unit:
+            terms[-1] = Length(terms[-1].number / number, terms[-1].unit)
+        else:
+            raise Unknown
+    return terms
 
 
 def _quirk(tokens: list[Any]) -> Effects:
@@ -227,7 +292,13 @@ def _background(name: str, tokens: list[Any]) -> Effects:
     for token in tokens:
         function = token.lower_name if token.type == "function" else ""
         if token.type == "url" or function == "url":
-            image.append(None)
+            address = (
+                token.value
+                if token.type == "url"
+                else "".join(getattr(p, "value", "") for p in token.arguments if p.type == "string")
+            )
+            if can_load(address):
+                image.append(None)
         elif function.endswith("-gradient"):
             stops = [part for part in token.arguments if part.type in ("hash", "function", "ident")]
             image += [colours.from_css(part) for part in stops if part.type != "ident" or colours.from_css(part)]
@@ -265,6 +336,8 @@ def _size(name: str, tokens: list[Any]) -> Effects:
         return _clamped([part for part in token.arguments if part.type != "whitespace"])
     if token.type == "function" and name in ("width", "max-width"):
         return {name: "calculated"}
+    if token.type == "function" and name in ("height", "max-height"):
+        return {name: _calculated(token), DOUBTFUL: True}
     length = _length(token)
     if length.number < 0:
         return {}
@@ -289,6 +362,8 @@ def _offset(name: str, tokens: list[Any]) -> Effects:
     token = _only(tokens)
     if token.type == "ident":
         return {name: "initial"} if _word(token) == "auto" and not name.startswith("padding") else {}
+    if token.type == "function" and name.startswith(("padding", "margin")):
+        return {name: _calculated(token), DOUBTFUL: True}
     length = _length(token)
     return {} if length.number < 0 and name.startswith("padding") else {name: length} | _quirk(tokens)
 

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import tinycss2
 
-from sendlatch._message.html import declarations, selectors
+from sendlatch._message.html import declarations, media, selectors
 from sendlatch._message.html.budget import TooComplex
 from sendlatch._message.html.declarations import Declaration
 from sendlatch._message.html.tags import names
 
+#: Stands first among the conditions of a rule that no screen applies.
+NEVER = "@media not all"
 _MAX_NESTING = 8
 _MAX_CACHED = 20_000
 _HARMLESS = names("charset page keyframes -webkit-keyframes -moz-keyframes list viewport -ms-viewport -o-viewport")
@@ -49,15 +51,15 @@ def scheme(conditions: tuple[str, ...]) -> str | None:
     return match[1] if match else None
 
 
-def parse(css: str, media: str) -> Sheet:
+def parse(css: str, query: str) -> Sheet:
     """The result is shared, since a campaign repeats its sheet in every email. Do not change it."""
-    return (_cached if len(css) + len(media) <= _MAX_CACHED else _parsed)(css, media)
+    return (_cached if len(css) + len(query) <= _MAX_CACHED else _parsed)(css, query)
 
 
-def _parsed(css: str, media: str) -> Sheet:
+def _parsed(css: str, query: str) -> Sheet:
     sheet = Sheet()
     rules = tinycss2.parse_stylesheet(declarations.tokenize(css), skip_comments=True, skip_whitespace=True)
-    _add(sheet, rules, _condition("media", declarations.tokenize(media)))
+    _add(sheet, rules, _condition("media", declarations.tokenize(query)))
     return sheet
 
 
@@ -67,7 +69,7 @@ _cached = lru_cache(maxsize=16)(_parsed)
 def _condition(keyword: str, tokens: list[Any]) -> tuple[str, ...]:
     text = declarations.text_of(tokens, [])
     if text is None or len(text) > 1000 or not re.fullmatch(r"[\w\s(),:./<>=-]*", text, re.ASCII):
-        text = "not all"
+        text = "(unknown)"
     text = " ".join(text.lower().replace("< =", "<=").replace("> =", ">=").split())
     return () if keyword == "media" and _ALWAYS.fullmatch(text) else (f"@{keyword} {text}",)
 
@@ -80,6 +82,8 @@ def _is_empty(rule: Any) -> bool:
 def _add(sheet: Sheet, rules: list[Any], conditions: tuple[str, ...], depth: int = 0) -> None:
     if depth > _MAX_NESTING:
         raise TooComplex
+    if conditions and media.on_no_screen(conditions[-1]):
+        conditions = (NEVER,)
     for rule in rules:
         if rule.type == "qualified-rule":
             if declared := declarations.from_tokens(rule.content):

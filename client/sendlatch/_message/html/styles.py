@@ -1,13 +1,14 @@
 """Each element's style: the rules that match it, and what they come to in light and in dark mode."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser
 
-from sendlatch._message.html import colours, declarations, defaults, sheets
+from sendlatch._message.html import colours, declarations, defaults, media, sheets
 from sendlatch._message.html.budget import Budget, TooComplex
-from sendlatch._message.html.cascade import Variables, cascade
+from sendlatch._message.html.cascade import Cascaded, Variables, cascade
 from sendlatch._message.html.declarations import Declaration
 from sendlatch._message.html.legibility import Element, Look, Sight, either
 from sendlatch._message.html.selectors import Matcher, Selector
@@ -20,6 +21,10 @@ _NOT_TEXT = ("selection", "-moz-selection", "-webkit-scrollbar", "-moz-focus-inn
 _IN_LINE = ("inline", "none", "contents")
 _ARRANGING = names("flex inline-flex grid inline-grid -webkit-box -webkit-flex -webkit-inline-box")
 _READ = defaults.ATTRIBUTES | {"style"}
+_POINTED_AT = re.compile(r"(?i):(?:hover|active|focus(?:-visible|-within)?)\Z")
+_POINTER_EFFECTS = re.compile(r"(?:-\w+-)?(?:transform|translate|scale|rotate|filter|animation|(?:box|text)-shadow)")
+# An ordinary desktop window, without and then with the rules whose conditions cannot be told.
+_DESKTOPS = ("desktop", "desktop with the rest")
 
 
 class Match(NamedTuple):
@@ -30,10 +35,23 @@ class Match(NamedTuple):
     #: False if a browser may drop the rule, for another selector in it.
     valid: bool
 
+    def applies(self, view: str) -> bool | None:
+        """None if it may or may not."""
+        selector, rule, valid = self
+        if view in _DESKTOPS:
+            holds = media.on_desktop(rule.conditions)
+            if holds is False or _POINTED_AT.search(selector.text):
+                return False
+            return True if holds and valid and not selector.stateful else view != _DESKTOPS[0]
+        asked = sheets.scheme(rule.conditions)
+        if asked not in (None, view):
+            return False
+        return True if valid and not selector.stateful and (asked or not rule.conditions) else None
+
 
 @dataclass(eq=False)
 class Style:
-    #: One for each colour scheme.
+    #: One for each colour scheme, then for each desktop view if some rule is conditional.
     looks: tuple[Look, ...]
     variables: tuple[Variables, ...]
     sight: Sight = Sight.SHOWN
@@ -57,7 +75,7 @@ class Style:
 
 
 class Styles:
-    def __init__(self, tree: LexborHTMLParser, quirks: bool, budget: Budget) -> None:
+    def __init__(self, tree: LexborHTMLParser, quirks: bool, budget: Budget, outlook_css: list[str]) -> None:
         self._quirks = quirks
         self._budget = budget
         self._known: dict[object, Style] = {}
@@ -74,15 +92,22 @@ class Styles:
         self.matches: list[Match] = []
         #: For an element's `mem_id`, the index of each of its matches.
         self.matched: dict[int, tuple[int, ...]] = {}
-        self._match(sheet.rules, Matcher(tree, budget))
+        self._match([*sheet.rules, *_outlooks_hiding(outlook_css, budget)], Matcher(tree, budget))
         dark = any(sheets.scheme(match.rule.conditions) for match in self.matches)
         self._schemes = ("light", "dark") if dark else ("light",)
-        self.root = Style(tuple(Look() for _ in self._schemes), tuple({} for _ in self._schemes))
+        conditional = dark or any(match.applies("light") is None for match in self.matches)
+        self._views = self._schemes + _DESKTOPS if conditional else self._schemes
+        self.root = Style((Look(),) * len(self._views), ({},) * len(self._views))
 
     def _match(self, rules: list[Rule], matcher: Matcher) -> None:
         found = []
         for rule in rules:
+            if sheets.NEVER in rule.conditions:
+                # A printer, at least, may load them.
+                self.addresses += [address for item in rule.declarations for address in item.addresses]
+                continue
             matters = any(declaration.matters for declaration in rule.declarations)
+            adds_text = any(declaration.name == "content" for declaration in rule.declarations)
             valid = all(selector.compounds for selector in rule.selectors)
             # The preview writes the rule out for each of its selectors.
             written = (text for item in rule.declarations for text in (item.name, item.value, *item.addresses))
@@ -91,9 +116,10 @@ class Styles:
             for selector in filter(matcher.could_match, rule.selectors):
                 elements = matcher.matches(selector)
                 foreign = selector.pseudo_element not in ("", *GENERATED)
+                foreign &= selector.pseudo_element != "marker" or adds_text
                 if elements:
                     self._budget.spend(size + 2 * len(elements))
-                    found.append((Match(selector, rule, valid), elements))
+                    found.append((Match(selector, _at_rest(selector, rule), valid), elements))
                     used = True
                 unknown = elements is None or (
                     elements and foreign and not selector.pseudo_element.startswith(_NOT_TEXT)
@@ -125,7 +151,8 @@ class Styles:
             inline = self.inline(css)
             self.addresses += [address for declaration in inline for address in declaration.addresses]
             matches = [self.matches[index] for index in matched]
-            style = self._computed(tag, declarations.from_text(own), matches, inline, parent)
+            acts_as = "div" if tag == "details" and "open" in attributes else tag
+            style = self._computed(acts_as, declarations.from_text(own), matches, inline, parent)
             for name in GENERATED:
                 if any(match.selector.pseudo_element == name for match in matches):
                     style.generated[name] = self._computed(f"::{name}", (), matches, (), style)
@@ -149,26 +176,31 @@ class Styles:
     ) -> Style:
         pseudo_element = tag[2:] if tag.startswith("::") else ""
         matches = [match for match in matches if match.selector.pseudo_element == pseudo_element]
-        elements, variables, contents, unknown = [], [], [], []
-        for index, scheme in enumerate(self._schemes):
-            applying = [(declaration, True) for declaration in own]
-            for selector, rule, valid in matches:
-                asked = sheets.scheme(rule.conditions)
-                if asked in (None, scheme):
-                    certain = valid and not selector.stateful and (asked is not None or not rule.conditions)
-                    applying += [(declaration, certain) for declaration in rule.declarations]
-            applying += [(declaration, True) for declaration in inline]
-            cascaded = cascade(applying, parent.variables[index], self._quirks, self._budget)
-            element = Element(tag, cascaded.values, self._inherited(tag, parent, index))
-            self._budget.spend(30 + len(element.look.colours) * len(element.look.backgrounds) * 3)
-            elements.append(element)
-            variables.append(cascaded.variables)
-            contents += cascaded.values.get("content", ["unset"])
-            unknown += cascaded.unknown + element.unaccounted
+        known: dict[object, tuple[Cascaded, Element]] = {}
+        views = []
+        for index, view in enumerate(self._views):
+            answers = tuple(match.applies(view) for match in matches)
+            inherited = self._inherited(tag, parent, index)
+            key = (answers, inherited, id(parent.variables[index]))
+            if key not in known:
+                applying = [(declaration, True) for declaration in own]
+                for match, answer in zip(matches, answers, strict=True):
+                    if answer is not False:
+                        applying += [(declaration, bool(answer)) for declaration in match.rule.declarations]
+                applying += [(declaration, True) for declaration in inline]
+                cascaded = cascade(applying, parent.variables[index], self._quirks, self._budget)
+                element = Element(tag, cascaded.values, inherited)
+                self._budget.spend(30 + len(element.look.colours) * len(element.look.backgrounds) * 3)
+                known[key] = cascaded, element
+            views.append(known[key])
+        schemes, desktops = views[: len(self._schemes)], views[len(self._schemes) :]
+        elements = [element for _, element in schemes]
+        contents = [content for cascaded, _ in schemes for content in cascaded.values.get("content", ["unset"])]
+        unknown = [item for cascaded, element in schemes for item in cascaded.unknown + element.unaccounted]
         displays = {display for element in elements for display in element.displays}
         style = Style(
-            tuple(element.look for element in elements),
-            tuple(variables),
+            tuple(element.look for _, element in views),
+            tuple(cascaded.variables for cascaded, _ in views),
             sight=either({element.look.sight() for element in elements}),
             block=any(not display.startswith(_IN_LINE) for display in displays),
             floats=any(element.floats for element in elements),
@@ -187,6 +219,11 @@ class Styles:
             style.content = " ".join(texts)
             if len(set(contents)) > 1:
                 style.sight = max(style.sight, Sight.SOMETIMES)
+        if style.sight == Sight.SOMETIMES and any(
+            element.look.sight() >= Sight.SELDOM or (pseudo_element and "content" not in cascaded.values)
+            for cascaded, element in desktops
+        ):
+            style.sight = Sight.SELDOM
         if not style.undisplayed and any(look.opacity[1] for look in style.looks):
             self.unaccounted += unknown
         return style
@@ -211,6 +248,27 @@ def _edges(tag: str, displays: set[str], block: bool, is_item: bool, out_of_flow
     return (OPEN, CLOSE) if boxed and tag not in VOID else ("", "")
 
 
+def _at_rest(selector: Selector, rule: Rule) -> Rule:
+    """Without what only moves or tints an element while the reader points at it."""
+    if not _POINTED_AT.search(selector.text):
+        return rule
+    return rule._replace(declarations=tuple(d for d in rule.declarations if not _POINTER_EFFECTS.fullmatch(d.name)))
+
+
+def _outlooks_hiding(sources: list[str], budget: Budget) -> list[Rule]:
+    """Outlook's own rules that could hide text, each as `mso-hide`. What they reveal still counts as hidden."""
+    distinct = dict.fromkeys(sources)
+    if sum(map(len, distinct)) > declarations.MAX_CSS:
+        raise TooComplex
+    found = []
+    for rule in (rule for css in distinct for rule in sheets.parse(css, "").rules):
+        values = cascade([(item, True) for item in rule.declarations], {}, True, budget).values
+        if Element("span", values, Look()).look.sight() != Sight.SHOWN:
+            understood = tuple(selector for selector in rule.selectors if selector.compounds)
+            found.append(Rule(understood, declarations.from_text("mso-hide:all!important"), ()))
+    return found
+
+
 def _sheets(tree: LexborHTMLParser) -> Sheet:
     whole = Sheet()
     sources = []
@@ -223,7 +281,7 @@ def _sheets(tree: LexborHTMLParser) -> Sheet:
             sources.append((node.text(deep=False), attributes.get("media") or ""))
     # A long thread repeats its sheets, and of equal ones only the last counts.
     distinct = list(dict.fromkeys(reversed(sources)))
-    if sum(len(css) + len(media) for css, media in distinct) > declarations.MAX_CSS:
+    if sum(len(css) + len(query) for css, query in distinct) > declarations.MAX_CSS:
         raise TooComplex
     for source in reversed(distinct):
         sheet = sheets.parse(*source)

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from itertools import accumulate
 
 from sendlatch._message.html.legibility import Sight
 from sendlatch._message.html.page import Page
@@ -25,7 +26,14 @@ _PADDING = re.compile(
 )
 _BLANK = f" \t\n\r\f{LINE}{SEAM}{THIN}"
 _BETWEEN_BOXES = re.compile(f"{SEAM}\\s*+{SEAM}")
-_NARROW = f"{SEAM}{THIN}\u2006\u2009\u200a\u202f"
+_THIN_SPACES = "\u2006\u2009\u200a\u202f"
+_WITHOUT_THIN_SPACES = dict.fromkeys(map(ord, _THIN_SPACES))
+_NARROW = SEAM + THIN + _THIN_SPACES
+# Chinese, Japanese and Thai put no space between an address and the words around it.
+_ADDRESS_PART = re.compile(f"(?:[^\\W\u0e00-\u0eff\u3040-\ud7af]|[-./:@\u2024\uff0e{_FILLERS}])*+")
+_INNER_DOT = re.compile(r"[^\s.][.\u2024\uff0e][^\s.]")
+_BOX_EDGES = OPEN + CLOSE + THIN
+_MAX_ADDRESS = 256
 _WORD = re.compile(r"[^\W_]")
 
 
@@ -61,20 +69,24 @@ class Text:
         #: What somebody is shown, in order.
         self.pieces: list[str] = []
         self.tooltips: list[str] = []
-        # These four hold places in `pieces`, in order.
+        # These five hold places in `pieces`, in order.
         self._conditional: list[int] = []
+        self._seldom: list[int] = []
         self._alts: list[int] = []
         self._floated: list[int] = []
         self._hidden: list[tuple[int, str]] = []
         self._no_preview_from: int | None = None
         self._code: list[str] = []
+        self._quoted: list[str] = []
 
     def add(self, text: str, sight: Sight) -> None:
         if sight == Sight.HIDDEN:
             self._hidden.append((len(self.pieces), text))
             return
-        if sight == Sight.SOMETIMES:
+        if sight != Sight.SHOWN:
             self._conditional.append(len(self.pieces))
+        if sight == Sight.SELDOM:
+            self._seldom.append(len(self.pieces))
         self.pieces.append(text)
 
     def add_alt(self, text: str) -> None:
@@ -94,8 +106,36 @@ class Text:
     def mark_code(self, start: int) -> None:
         self._code += [*self.pieces[start:], BREAK]
 
+    def mark_quoted(self, start: int) -> None:
+        self._quoted += [*self.pieces[start:], BREAK]
+
+    def set_digits_apart(self, start: int) -> None:
+        """Keeps a raised or lowered number from reading as more digits of the one before it."""
+        first = next((place for place in range(start, len(self.pieces)) if self.pieces[place]), None)
+        if first is not None and self.pieces[first][0].isdigit():
+            before = next((self.pieces[place] for place in range(start - 1, -1, -1) if self.pieces[place]), "")
+            if before[-1:].isdigit():
+                self.pieces[first] = "^" + self.pieces[first]
+
+    def whole_addresses(self, spans: list[tuple[int, int]]) -> list[str | None]:
+        """For each span of pieces that is only part of something like an address, its text with the rest of that."""
+        whole, offsets = "".join(self.pieces), [0, *accumulate(map(len, self.pieces))]
+        found: list[str | None] = []
+        for start, end in ((offsets[start], offsets[end]) for start, end in spans):
+            own = _closed_up(whole[start:end])
+            before, after = whole[max(0, start - _MAX_ADDRESS) : start][::-1], whole[end : end + _MAX_ADDRESS]
+            # Boxes side by side are the items of a menu, unless the second starts with a dot.
+            before = before.lstrip(_BOX_EDGES) if own.startswith(".") else before
+            after = after.lstrip(_BOX_EDGES) if after.lstrip(_BOX_EDGES).startswith(".") else after
+            run = _address_part(before, own[:1])[::-1] + own + _address_part(after, own[-1:]).rstrip("-./:@")
+            found.append(_lines(run).replace("\n", " ") if run != own and _INNER_DOT.search(run) else None)
+        return found
+
+    def between(self, start: int, end: int) -> str:
+        return _lines("".join(self.pieces[start:end]))
+
     def since(self, start: int) -> str:
-        return _lines("".join(self.pieces[start:])).replace("\n", " ")
+        return self.between(start, len(self.pieces)).replace("\n", " ")
 
     def variants(self, start: int) -> list[str]:
         """Other readings: closed up, then also without alt text, then also without all that may be elsewhere."""
@@ -111,7 +151,12 @@ class Text:
         page.prose = _lines(self._without(self._alts), keep_empty=True)
         page.labels = _lines(BREAK.join(dict.fromkeys([*(pieces[place] for place in self._alts), *self.tooltips])))
         page.code = _lines("".join(self._code))
-        page.conditional = self._conditional_text()
+        page.quoted = _lines("".join(self._quoted))
+        page.conditional = self._runs(self._conditional)
+        if self._seldom:
+            usual = set(_lines(self._without(self._seldom + self._alts)).split())
+            rare = self._runs(self._seldom).split("\n")
+            page.seldom = "\n".join(line for line in dict.fromkeys(rare) if not usual.issuperset(line.split()))
         shown = _lines("".join(pieces)) if self._alts or "\n\n" in page.prose else page.prose
         # Words run together or apart in other ways when the images load, or a part is left out.
         variants = [page.prose] if self._alts else []
@@ -130,10 +175,10 @@ class Text:
             kept[place - start] = ""
         return "".join(kept)
 
-    def _conditional_text(self) -> str:
+    def _runs(self, places: list[int]) -> str:
         runs = (
             self.pieces[place] if before == place - 1 else BREAK + self.pieces[place]
-            for before, place in zip([-1, *self._conditional], self._conditional, strict=False)
+            for before, place in zip([-1, *places], places, strict=False)
         )
         return _lines("".join(runs))
 
@@ -151,6 +196,11 @@ class Text:
             page.hidden = _joined([text for place, text in self._hidden if place > first])
         else:
             page.hidden = _joined([text for _, text in self._hidden])
+
+
+def _address_part(text: str, beside: str) -> str:
+    found = _ADDRESS_PART.match(text.translate(_WITHOUT_THIN_SPACES))
+    return found[0] if found and beside and _ADDRESS_PART.fullmatch(beside) else ""
 
 
 def _joined(texts: list[str]) -> str:

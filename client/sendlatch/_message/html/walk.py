@@ -21,7 +21,7 @@ _PREFORMATTED = names("pre xmp listing plaintext")
 _CODE = _PREFORMATTED | names("code kbd samp tt")
 _DRAWN = names("svg math")
 _FRAMES = names("iframe noembed noframes")
-_SPECIAL = given.TAGS | SOURCE | _CODE | _DRAWN | _FRAMES | {"br", "template"}
+_SPECIAL = given.TAGS | SOURCE | _CODE | _DRAWN | _FRAMES | names("br template blockquote sup sub")
 
 
 def attributes_of(node: LexborNode) -> dict[str, str]:
@@ -39,12 +39,23 @@ class Walk:
         self.inert: list[str] = []
         self._pulled = 0.0
         self._conditions = 0
-        self._in_code = False
+        self._in_code = self._in_quote = False
+        #: For the `id` of each link, the pieces of text that it holds.
+        self._spans: dict[int, tuple[int, int]] = {}
         self._may_be_dark = b"color-scheme" in document.tree.raw_html.lower()
         if (root := document.tree.root) and root.parent:
             self._children(root.parent, self._styles.root, 0)
+        if self._spans:
+            self._widen_links()
         self.page.remote += self._styles.addresses
         self.page.unaccounted += self._styles.unaccounted
+
+    def _widen_links(self) -> None:
+        texts = dict(zip(self._spans, self.text.whole_addresses(list(self._spans.values())), strict=True))
+        self.page.links = [
+            link._replace(variants=(*link.variants, whole)) if (whole := texts.get(id(link))) else link
+            for link in self.page.links
+        ]
 
     def _children(self, parent: LexborNode, style: Style, depth: int) -> None:
         """Most of a reading's time is spent here, so ordinary elements and plainly shown text take no further call."""
@@ -120,6 +131,8 @@ class Walk:
             self._text(f" {words} ", style)
         outermost_code = tag in _CODE and not self._in_code
         self._in_code |= outermost_code
+        outermost_quote = tag == "blockquote" and attributes.get("type", "").lower() == "cite" and not self._in_quote
+        self._in_quote |= outermost_quote
         if self._holds_page_text(node, tag, attributes, style):
             self._children(node, style, depth + 1)
         self._generated(style, "after")
@@ -128,10 +141,16 @@ class Walk:
             if tag in _PREFORMATTED:
                 text.keep_line_ends(start)
             text.mark_code(start)
+        if outermost_quote:
+            self._in_quote = False
+            text.mark_quoted(start)
+        if tag in ("sup", "sub"):
+            text.set_digits_apart(start)
         if tag in _DRAWN and has_words(self._since(start)):
             self.page.unaccounted.append(f"text in <{tag}>")
         if (target := given.link_target(tag, attributes)) is not None:
             self.page.links.insert(links, self._link(start, target))
+            self._spans[id(self.page.links[links])] = start, len(text.pieces)
             if style.sight == Sight.HIDDEN:
                 text.rule_out_preview_line()
         if style.floats:

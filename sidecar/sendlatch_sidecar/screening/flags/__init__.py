@@ -12,7 +12,7 @@ from sendlatch_sidecar.screening.reading import Reading
 KINDS = {"lookalike_domain", "mixed_script", "posing_name", "misleading_link", "active_content", "executable"}
 KINDS |= {"inline_text", "invisible_characters", "hidden_text", "bodies_differ", "template", "sent_before"}
 KINDS |= {"unchecked", "bcc", "reply_to", "external", "new_recipient", "remote_images", "dotless_domain"}
-KINDS |= {"preview_line", "invitee", "asked_again"}
+KINDS |= {"preview_line", "invitee", "asked_again", "program_link"}
 
 
 def flags(

@@ -10,15 +10,17 @@ from sendlatch_sidecar.screening.flags.making import DANGER, flag
 
 _EXECUTABLE = re.compile(
     r"(?i)\.(?:exe|com|scr|pif|bat|cmd|msi|msix|dll|cpl|ps1|vbs|vbe|js|jse|wsf|hta|jar|lnk|reg|sh|command"
-    r"|apk|app|dmg|iso|chm|docm|xlsm|pptm|xll)[. ]*$"
+    r"|apk|app|dmg|iso|chm|docm|xlsm|pptm|xll"
+    r"|url|website|webloc|inetloc|fileloc|desktop|scf|rdp|appref-ms|library-ms|search-ms|searchconnector-ms"
+    r"|settingcontent-ms|application|appinstaller|diagcab|jnlp|iqy|msc)[. ]*$"
 )
-_PROGRAM = re.compile(rb"(?s)\x7fELF|\xcf\xfa\xed\xfe|MZ.{58}..\0\0")
+_PROGRAM = re.compile(rb"(?s)\x7fELF|\xcf\xfa\xed\xfe|MZ.{58}..\0\0|L\0\0\0\x01\x14\x02\0|\[(?i:InternetShortcut)\]")
 
 
 def flags(attachments: Iterable[Attachment]) -> Iterator[Flag]:
     files = [(file.filename or "(no name)", file) for file in attachments]
     programs = (name for name, file in files if _EXECUTABLE.search(name) or _PROGRAM.match(file.content))
-    yield from flag("executable", DANGER, "Can run code", programs)
+    yield from flag("executable", DANGER, "Can run code, or open a program", programs)
     inline = ((name, file) for name, file in files if file.inline and not is_calendar(file))
     texts = (name for name, file in inline if file.content_type.lower().startswith("text/"))
     yield from flag("inline_text", DANGER, "Mail programs may show this attachment as part of the body", texts)

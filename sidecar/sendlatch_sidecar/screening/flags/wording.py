@@ -1,5 +1,7 @@
 """Flags on the words themselves."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 
 from sendlatch.v1.action_pb2 import EmailAction
@@ -8,6 +10,8 @@ from sendlatch_sidecar.screening import leftovers
 from sendlatch_sidecar.screening.characters import DECEPTIVE, code_point, out_of_place, without_padding
 from sendlatch_sidecar.screening.flags.making import CHECK, DANGER, flag
 from sendlatch_sidecar.screening.reading import Reading
+
+_QUOTED_LINE = re.compile(r"(?m)^>.*")
 
 
 def flags(action: EmailAction, reading: Reading) -> Iterator[Flag]:
@@ -32,16 +36,21 @@ def _characters(action: EmailAction, reading: Reading, names: str) -> Iterator[F
 
 
 def _unfinished(reading: Reading, names: str) -> Iterator[str]:
-    """Blanks come before markup, since an email with one lacks something."""
+    """Blanks come before markup, since an email with one lacks something. Quoted words are someone else's."""
     yield from leftovers.placeholders(names)
     for one in reading.with_parts():
         page = one.page
         yield from leftovers.placeholders(one.subject)
-        yield from leftovers.placeholders(one.text)
+        yield from leftovers.placeholders(_own(one.text))
         if found := leftovers.placeholders(f"{page.preview_line}\n{page.shown}"):
             in_code = set(leftovers.placeholders(page.code))
-            yield from (mark for mark in found if mark not in in_code)
+            own = Counter(found) - Counter(leftovers.placeholders(page.quoted))
+            yield from (mark for mark in own if mark not in in_code)
         yield from leftovers.placeholders("\n".join(link.target for link in page.links if "{{" in link.target))
     for one in reading.with_parts():
         yield from leftovers.markup(one.subject)
-        yield from leftovers.markup(one.text)
+        yield from leftovers.markup(_own(one.text))
+
+
+def _own(text: str) -> str:
+    return _QUOTED_LINE.sub("", text) if ">" in text else text
