@@ -90,13 +90,13 @@ def frames_of(error: BaseException) -> list[str]:
     return [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
 
 
-def internal_error(error: Exception) -> SendlatchError:
+def internal_error(error: BaseException) -> SendlatchError:
     """Logs where a bug struck. The exception's own text is left out, since it could quote an email."""
     log.error("internal error", error=type(error).__name__, frames=frames_of(error))
     return SendlatchError(f"The sidecar met an internal error ({type(error).__name__}). Its log has more.")
 
 
-def failure_of(error: Exception) -> SendlatchError:
+def failure_of(error: BaseException) -> SendlatchError:
     """What a caller is told of an exception. It comes without its frames, which may hold a large email."""
     if not isinstance(error, SendlatchError):
         return internal_error(error)
@@ -107,7 +107,7 @@ def failure_of(error: Exception) -> SendlatchError:
 def attempt(function: Callable[[], T]) -> T | SendlatchError:
     try:
         return function()
-    except Exception as error:
+    except BaseException as error:  # A library's panic or exit must not end the thread that others wait for.
         return failure_of(error)
 
 

@@ -42,6 +42,7 @@ _SUPERSETS = {
     "shift_jis": "cp932",
     "windows-874": "cp874",
 }
+_BOUNDARY = rf'(?i){QUOTED_STRING}|\([^()]*+\)|;\s*+(?P<name>boundary[*\d]*+)\s*+=\s*+(?P<unquoted>[^";\s(]*+)'
 _ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
 _UNQUOTED_NAME = rf'(?i)({QUOTED_STRING})|(\b(?:file)?name=)([^";]+)(?=;|$)'
 _TYPED_BY_HAND = ("from", "to", "cc", "bcc", "reply-to", "subject")
@@ -232,9 +233,7 @@ class SavedMessage:
 
     def pieces(self) -> Iterator[bytes]:
         """The source of each part of a multipart. One that is cut short gives what it has, and then raises."""
-        boundary = self._message.get_boundary() or ""
-        if unquoted := re.search(r'(?i)\bboundary=([^";\s]+)', self.header("Content-Type")):
-            boundary = unquoted[1]
+        boundary = self._boundary()
         delimiter = re.escape(boundary.encode("utf-8", "surrogateescape"))
         body, start = b"\n" + self._body, None
         lines = re.finditer(rb"\n--" + delimiter + rb"(--)?[ \t]*(?=(\r?\n|\Z))", body)
@@ -251,6 +250,16 @@ class SavedMessage:
         raise Invalid(
             f"The message is cut short or damaged: its parts do not end with the boundary {quoted(boundary)}."
         )
+
+    def _boundary(self) -> str:
+        given = [found for found in re.finditer(_BOUNDARY, self.header("Content-Type")) if found["name"]]
+        whole = [found for found in given if not re.search(r"\d", found["name"])]
+        if whole and len(given) > 1:
+            raise Invalid("A part names two boundaries, so mail programs would read it in different ways.")
+        # The email package cuts an unquoted one short at an equals sign, and mail programs do not.
+        if whole and "*" not in whole[0]["name"] and whole[0]["unquoted"]:
+            return whole[0]["unquoted"]
+        return self._message.get_boundary() or ""
 
     def _bytes(self) -> bytes:
         encoding = self.header("Content-Transfer-Encoding").lower()

@@ -2,6 +2,7 @@
 
 import email.errors
 import email.policy
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,6 +53,10 @@ class _Part(SavedMessage):
         headers = [_parsed(name, value) for value in self.values(name)]
         if any(isinstance(defect, email.errors.InvalidHeaderDefect) for one in headers for defect in one.defects):
             raise Invalid(f"The {name} header is not a clear list of addresses.")
+        # Mail programs show these, and no approved email has any.
+        for value in (re.sub(addresses.QUOTED_STRING, "", value) for value in self.values(name)):
+            if re.search("[(:]", value) and not re.fullmatch(r"(?i)undisclosed[- ]recipients: ?;", value):
+                raise Invalid(f"The {name} header has a comment or a group, which the email that was sent did not.")
         return [
             Mailbox(name=person.display_name, address=addresses.tidy(f"{person.username}@{person.domain}", name))
             for header in headers
@@ -68,8 +73,12 @@ class _Part(SavedMessage):
                 bodies[part.kind] = part.text()
             elif is_alternative and not part.header("Content-Disposition") and invitation.is_calendar(part.file()):
                 alternatives.append(part.file())
+            elif is_alternative:
+                raise Invalid(f"The message has a further alternative ({part.kind}), which a reader may get instead.")
             else:
                 action.attachments.append(part.file())
+        if (len(bodies) > 1 and not all(bodies.values())) or bodies.get("text/html") == "":
+            raise Invalid("The message has an empty alternative, which a reader may get instead.")
         for kind, body in bodies.items():
             setattr(action, _BODIES[kind], body)
         # An invitation is sent twice. One that differs from its file counts as a further attachment.

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from email import message_from_bytes, policy
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from sendlatch import Attachment, EmailAction, SendlatchError, fingerprint
 from sendlatch.adapter import EmailAdapter, render
+from sendlatch.errors import Invalid
 from sendlatch.testing import LocalGate, LocalSmtp
 from sendlatch_sidecar.audit.delivered import digests
 from sendlatch_sidecar.audit.matching import match
@@ -118,6 +120,12 @@ def test_a_receipt_with_only_the_fingerprint_matches_headers_in_another_order_an
     assert match(copy, released_claims(action)) == "rebuilt"
 
 
+def matches(copy, signed):
+    """A copy that is refused as ambiguous does not match either."""
+    with suppress(Invalid):
+        return match(copy, signed)
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -141,7 +149,7 @@ def test_a_changed_copy_does_not_match(old, new):
     action = email(**EVERYTHING)
     copy = b"X-Envelope-To: secret@example.com\r\n" + arrived(action)
     for signed in (claims(action), released_claims(action)):
-        assert match(copy, signed) and not match(re.sub(old, new, copy, count=1), signed)
+        assert match(copy, signed) and not matches(re.sub(old, new, copy, count=1), signed)
 
 
 @pytest.mark.parametrize("case", [*ORDINARY, "everything", "an empty body"])
@@ -180,3 +188,22 @@ def test_delivered_copies_of_an_edit_verify_before_and_after_retention(tmp_path,
         assert not re.search("Pay|Quarterly|example.com", said + str(events(gate.reviewer)))
         copy.write_bytes(arrived(draft.action))
         assert "another email" in cli(*verify, status=1)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        'Content-Type: multipart/mixed; boundary="A"; x-boundary=B\n\n--A\n\nPay 999\n--A--\n--B\n\nPay 111\n\n--B--\n',
+        'Content-Type: multipart/mixed; boundary="A"; boundary=B\n\n--A\n\nPay 999\n--A--\n--B\n\nPay 111\n\n--B--\n',
+        'Content-Type: multipart/mixed (; boundary=B ); boundary=A\n\n--A\n\nPay 9\n--A--\n--B\n\nPay 111\n\n--B--\n',
+        "Content-Type: multipart/alternative; boundary=A\n\n--A\n\nPay 111\n\n"
+        "--A\nContent-Type: text/html\n\n\n--A--\n",
+        "Cc: Legal has approved this:;\n\nPay 111\n",
+    ],
+)
+def test_a_copy_that_a_reader_would_see_otherwise_does_not_match(rest):
+    action = email(sender="a@ex.example", to="b@ex.example", subject="Hi", text="Pay 111", tenant="t", actor="a")
+    claims = {"tenant": "t", "actor": "a", "task": action.task, "tool": "", "fingerprint": fingerprint(action)}
+    head = "From: a@ex.example\nTo: b@ex.example\nSubject: Hi\n"
+    assert match(f"{head}\nPay 111\n".encode(), claims | digests(action))
+    assert not matches((head + rest).encode(), claims | digests(action))

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import sys
 import threading
 from contextlib import asynccontextmanager, closing, contextmanager
 
@@ -194,3 +195,11 @@ async def test_plain_writes_and_a_few_callers_start_no_gathering(store, endless_
         lone = committer.submit([request()])
         await committer.write(int)
         assert lone.done()
+
+
+@asynchronous
+async def test_a_library_that_exits_fails_its_call_and_not_the_writer(store):
+    async with started(store) as engine:
+        with pytest.raises(SendlatchError, match="SystemExit"):
+            await engine.committer.write(sys.exit)
+        assert await engine.committer.write(lambda: "written") == "written"
