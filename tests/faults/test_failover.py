@@ -5,6 +5,7 @@ import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
 from sendlatch.errors import NotConfigured, SendlatchError
 from sendlatch.testing import LocalGate
@@ -131,3 +132,15 @@ def test_storage_that_is_durable_without_fsync_can_be_declared(cluster, url):
     finally:
         cluster.sql("ALTER SYSTEM RESET fsync")
         cluster.sql("SELECT pg_reload_conf()")
+
+
+def test_the_writer_leaves_a_live_old_primary_once_a_reader_has_seen_the_new(cluster, url):
+    other = cluster.new_database()
+    open_store(other).close()
+    with closing(open_store(url)) as store:
+        with store.transaction(["default"]) as txn:
+            old = txn.server_identity()
+        store._options |= conninfo_to_dict(other)  # As when a name comes to point at another server.
+        new = store.server_identity()
+        with store.transaction(["default"]) as txn:
+            assert txn.server_identity() == new != old

@@ -36,6 +36,14 @@ class Signed(NamedTuple):
     head: Head
     #: By the store's clock.
     time: int
+    #: The id of the store. 0.1.0 gave none.
+    store: str
+    #: Goes up when a restore has lost checkpoints, since the new ones may then have lower numbers.
+    branch: int
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return self.branch, self.head.seq
 
 
 def read_signed(path: Path) -> Iterator[Signed]:
@@ -47,46 +55,66 @@ def read_signed(path: Path) -> Iterator[Signed]:
                 with suppress(ValueError, IndexError, KeyError, TypeError):
                     claims = orjson.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
                     time = round(datetime.fromisoformat(claims["time"]).timestamp() * 1e6)
-                    yield Signed(token, claims["tenant"], Head(claims["seq"], claims["hash"]), time)
+                    head = Head(claims["seq"], claims["hash"])
+                    yield Signed(token, claims["tenant"], head, time, claims.get("store", ""), claims.get("branch", 0))
     except FileNotFoundError:
         return
     except OSError as error:
         raise NotConfigured(f"Cannot read {path}: {error.strerror}.") from error
 
 
+def latest(path: Path, store: str) -> dict[str, Signed]:
+    """Each tenant's. Once this store has been signed for, what was signed for another says nothing about it."""
+    of_any: dict[str, Signed] = {}
+    of_this: dict[str, Signed] = {}
+    is_known = False
+    for one in read_signed(path):
+        is_known |= bool(store) and one.store == store
+        for found in (of_any, of_this) if one.store in (store, "") else (of_any,):
+            if one.rank >= found.get(one.tenant, one).rank:
+                found[one.tenant] = one
+    return of_this if is_known else of_any
+
+
 class CheckpointFile:
-    """Follows the file as it changes, and forgets no head when it is removed or replaced. For one thread at a time."""
+    """Follows the file as it changes, and forgets no head when it is removed or replaced. For one thread at a time.
+
+    It only ever appends: other sidecars may share the file, and even a damaged line is evidence.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._store = path, ""
         self._version: tuple[int, ...] | None = None
         self._whole: dict[str, Head] = {}
-        self._remembered: dict[str, set[Head]] = {}
+        self._remembered: dict[str, dict[Head, int]] = {}
         self._failed: set[str] = set()
 
+    def refresh(self, store: str) -> None:
+        """Call it before the others, with the store's id."""
+        try:
+            version = _version(self._path.stat())
+            if (version, store) != (self._version, self._store):
+                self._read(store)
+                self._version, self._store = version, store
+        except FileNotFoundError:
+            self._version, self._whole = None, {}
+        except OSError as error:
+            raise NotConfigured(f"Cannot read {self._path}: {error.strerror}.") from error
+
     def heads(self) -> dict[str, Head]:
-        self._refresh()
         return {tenant: max(heads) for tenant, heads in self._remembered.items()}
 
-    def anchors(self, tenant: str) -> list[Head]:
-        """The heads that the tenant's chain must pass through, in order. A changed file can add one."""
-        self._refresh()
-        return sorted(self._remembered.get(tenant, {Head()}))
-
-    def forget(self, tenant: str, heads: Iterable[Head]) -> None:
-        """For heads that have been taken out of the file."""
-        self._version = None
-        if kept := self._remembered.pop(tenant, set()).difference(heads):
-            self._remembered[tenant] = kept
+    def anchors(self, tenant: str) -> dict[Head, int]:
+        """The heads that the tenant's chain must pass through, with their branches. A changed file can add one."""
+        return self._remembered.get(tenant, {})
 
     def holds(self, tenant: str, head: Head) -> bool:
-        self._refresh()
         return tenant not in self._failed and self._whole.get(tenant, Head()) == head
 
-    def append(self, tenant: str, head: Head, token: str) -> None:
-        """The caller has checked that `head` extends every anchor."""
+    def append(self, tenant: str, head: Head, branch: int, token: str) -> None:
+        """The caller has checked that `head` extends every anchor that no restore has lost."""
         # A write that fails may still have reached the disk, so the head binds from here on.
-        self._remembered[tenant] = {head}
+        self._remembered[tenant] = {head: branch}
         self._failed.add(tenant)
         try:
             with self._path.open("a+b") as file:
@@ -104,28 +132,13 @@ class CheckpointFile:
         if self._version == _version(before) and after.st_size == before.st_size + written:
             self._version, self._whole[tenant] = _version(after), head
 
-    def _refresh(self) -> None:
-        try:
-            version = _version(self._path.stat())
-            if version != self._version:
-                self._read()
-                self._version = version
-        except FileNotFoundError:
-            self._version, self._whole = None, {}
-        except OSError as error:
-            raise NotConfigured(f"Cannot read {self._path}: {error.strerror}.") from error
-
-    def _read(self) -> None:
-        furthest: dict[str, Head] = {}
-        whole: dict[str, Head] = {}
-        for token, tenant, head, _ in read_signed(self._path):
-            if head.seq >= furthest.get(tenant, head).seq:
-                furthest[tenant] = head
-                if not is_torn(token):
-                    whole[tenant] = head
-        self._whole = whole
-        for tenant, head in furthest.items():
-            self._remembered.setdefault(tenant, set()).add(head)
+    def _read(self, store: str) -> None:
+        found = latest(self._path, store)
+        self._whole = {
+            tenant: one.head for tenant, one in found.items() if one.store == store and not is_torn(one.token)
+        }
+        for tenant, one in found.items():
+            self._remembered.setdefault(tenant, {})[one.head] = one.branch
 
 
 def _version(status: os.stat_result) -> tuple[int, ...]:

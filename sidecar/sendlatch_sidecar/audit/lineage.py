@@ -1,16 +1,21 @@
 """What a store says of its own past, for each tenant: the server that it was on, and its recoveries."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import orjson
 
+from sendlatch_sidecar.core.spans import DAY
 from sendlatch_sidecar.core.unit import CLOCK_SLACK
 from sendlatch_sidecar.store.interface import Head, Store
 
 #: The name of the tenant's entry.
 ENTRY = "lineage"
+#: The lifetime of a note that must not expire.
+FOR_EVER = 36500 * DAY
+_STORE_ID = "store-id"
 
 
 class Recovered(NamedTuple):
@@ -51,6 +56,18 @@ class Lineage(NamedTuple):
     @property
     def number(self) -> int:
         return self.recoveries[-1].number if self.recoveries else 0
+
+
+def store_id(store: Store) -> str:
+    """What a store and its copies have in common. Empty until `give_id`."""
+    return store.note(_STORE_ID) or ""
+
+
+def give_id(store: Store) -> None:
+    if not store_id(store):
+        # From the oldest event, so that copies of a store that 0.1.0 wrote agree.
+        firsts = filter(None, (line_at(store, tenant, 1) for tenant in store.heads()))
+        store.lease(_STORE_ID, hashlib.sha256(min(firsts, default=os.urandom(16))).hexdigest()[:32], FOR_EVER)
 
 
 def changed_parts(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

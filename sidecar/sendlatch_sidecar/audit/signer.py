@@ -12,6 +12,7 @@ from sendlatch.errors import NotConfigured
 from sendlatch_sidecar.audit import chain, delivered, forks
 from sendlatch_sidecar.audit.chain import Broken
 from sendlatch_sidecar.audit.checkpoints import CheckpointFile
+from sendlatch_sidecar.audit.lineage import store_id
 from sendlatch_sidecar.config.schema import Audit
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.store.interface import Head, Store
@@ -35,6 +36,7 @@ class Signer:
         heads = self._store.heads()
         with self._lock:
             try:
+                self._file.refresh(store_id(self._store))
                 signed = self._file.heads()
                 return [
                     tenant
@@ -47,15 +49,20 @@ class Signer:
 
     def checkpoint(self, tenant: str) -> tuple[str, Head]:
         with self._lock:
-            if lost := forks.set_aside(self._store, tenant, self._audit.checkpoints, self._file.anchors(tenant)):
-                self._file.forget(tenant, lost)
-            anchors = self._file.anchors(tenant)
+            self._file.refresh(store := store_id(self._store))
+            branches = self._file.anchors(tenant)
+            lost = forks.lost_in_a_restore(self._store, tenant, self._audit.checkpoints, branches)
+            branch = max((number + 1 if head in lost else number for head, number in branches.items()), default=0)
+            anchors = sorted(branches.keys() - lost) or [Head()]
             head = anchors[0]
             for head, _ in self._walk(tenant, anchors[0], anchors):  # noqa: B007
                 pass
-            token = self._sign("sendlatch-checkpoint", {"tenant": tenant, "seq": head.seq, "hash": head.hash})
-            if not self._file.holds(tenant, head):
-                self._file.append(tenant, head, token)
+            claims = {"tenant": tenant, "seq": head.seq, "hash": head.hash, "store": store, "branch": branch}
+            token = self._sign("sendlatch-checkpoint", claims)
+            if lost:
+                log.warning("signed events lost in a restore", tenant=tenant, seq=max(lost).seq)
+            if lost or not self._file.holds(tenant, head):
+                self._file.append(tenant, head, branch, token)
                 log.info("checkpoint", tenant=tenant, seq=head.seq, checkpoint=token)
             return token, head
 

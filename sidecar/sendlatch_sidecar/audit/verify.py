@@ -23,6 +23,8 @@ class Verified(NamedTuple):
     checkpoints: int
     #: How many were left out, because their writing was cut short.
     torn: int
+    #: How many were left out, because they were signed for another store than the first of them was.
+    foreign: int
 
 
 def verify_export(lines: Iterable[bytes], public: KeySet, kept: Iterable[str] = ()) -> Verified:
@@ -35,16 +37,9 @@ def verify_export(lines: Iterable[bytes], public: KeySet, kept: Iterable[str] = 
     except (ValueError, KeyError, AttributeError):
         raise Broken(1, "The file does not start with an event. An export is JSON lines in UTF-8.") from None
 
-    signed: dict[int, set[str]] = {}
-    torn = 0
-    for token in checkpoints.tokens(kept):
-        if checkpoints.is_torn(token):
-            torn += 1
-            continue
-        claims = keys.verify(token, public, keys.CHECKPOINT)
-        if claims["tenant"] == tenant:
-            signed.setdefault(claims["seq"], set()).add(claims["hash"])
-
+    signed, torn, foreign = _read_kept(kept, public, tenant)
+    restored, passed = 0, 0
+    lost: list[int] = []
     head, agreed, sealed = Head(), 0, False
     for line in one_after_another([first], stripped):
         if sealed := line.startswith(b'{"checkpoint"'):
@@ -56,26 +51,63 @@ def verify_export(lines: Iterable[bytes], public: KeySet, kept: Iterable[str] = 
                 raise Invalid(f"The export of {tenant} ends with a checkpoint of another tenant.")
             if claims["seq"] != head.seq:
                 raise _cut_off(head, claims["seq"])
-            expected = {claims["hash"]}
-        else:
-            head = chain.follow(head, line)
-            if head.seq not in signed:
-                continue
-            expected = signed[head.seq]
-        if expected != {head.hash}:
-            raise Broken(
-                head.seq,
-                f"The chain differs from a signed checkpoint: it was rewritten in events {agreed + 1} to {head.seq}.",
-            )
-        agreed = head.seq
-    if signed and max(signed) > head.seq:
-        raise _cut_off(head, max(signed))
+            if claims["hash"] != head.hash:
+                raise _rewritten(agreed, head)
+            agreed = head.seq
+            continue
+        head = chain.follow(head, line)
+        if not restored and b'"restored"' in line and orjson.loads(line).get("kind") == "restored":
+            restored = head.seq
+        hashes = signed.get(head.seq, set())
+        if hashes - {head.hash}:
+            if not restored:
+                raise _rewritten(agreed, head)
+            lost.append(head.seq)
+        if head.hash in hashes:
+            agreed, passed = head.seq, passed + 1
+    lost += sorted(seq for seq in signed if seq > head.seq)
+    if lost and not restored:
+        raise _cut_off(head, lost[-1])
     if not sealed:
         raise Broken(
             head.seq,
             f"The export does not end with a signed checkpoint: it was cut or added to after event {agreed}.",
         )
-    return Verified(tenant, head.seq, len(signed), torn)
+    if lost:
+        # Whoever rewrites a chain can put a `restored` event in it, so that explains the loss and does not excuse it.
+        raise Broken(
+            restored,
+            f"The store was restored, first at event {restored}, and signed events are gone: the chain does not pass "
+            f"through {len(lost)} kept checkpoints, of events {lost[0]} to {lost[-1]}. It is otherwise intact, and "
+            f"passes through {passed}. If you can account for each restore, give only the checkpoints signed since.",
+        )
+    return Verified(tenant, head.seq, len(signed), torn, foreign)
+
+
+def _read_kept(kept: Iterable[str], public: KeySet, tenant: str) -> tuple[dict[int, set[str]], int, int]:
+    """The tenant's signed hashes by event, and how many checkpoints were torn, and of another store."""
+    signed: dict[int, set[str]] = {}
+    torn, foreign, store = 0, 0, None
+    for token in checkpoints.tokens(kept):
+        if checkpoints.is_torn(token):
+            torn += 1
+            continue
+        claims = keys.verify(token, public, keys.CHECKPOINT)
+        # Not the export's store, which whoever rewrites a chain could choose.
+        store = store or claims.get("store")
+        if claims["tenant"] != tenant:
+            continue
+        if claims.get("store") and claims["store"] != store:
+            foreign += 1
+        else:
+            signed.setdefault(claims["seq"], set()).add(claims["hash"])
+    return signed, torn, foreign
+
+
+def _rewritten(agreed: int, head: Head) -> Broken:
+    return Broken(
+        head.seq, f"The chain differs from a signed checkpoint: it was rewritten in events {agreed + 1} to {head.seq}."
+    )
 
 
 def _cut_off(head: Head, signed: int) -> Broken:

@@ -183,6 +183,7 @@ def verify(
     return say(
         f"Intact: {verified.events} events of {verified.tenant}, checked against the export's own checkpoint {against}."
         + (f" Left out {verified.torn} whose writing was cut short." if verified.torn else "")
+        + (f" Left out {verified.foreign} signed for another store." if verified.foreign else "")
     )
 
 

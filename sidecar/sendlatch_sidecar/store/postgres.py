@@ -69,10 +69,10 @@ def _translated(sql: str) -> bytes:
 class PostgresConnection:
     def __init__(self, options: dict[str, Any], parts: Sequence[str] = ()) -> None:
         """`parts` are those of the server's identity that it reads."""
+        self.made_at = time.monotonic()
         self.raw = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         self._cursor = self.raw.cursor(binary=True)
         self._known: set[str] = set()
-        self.made_at = time.monotonic()
         self._parts = parts
         self._now_and_identity = ", ".join([_NOW, *(f"({_IDENTITY[part]})::text" for part in parts)])
         #: As last read. Behind a pooler, the next transaction may be on another.
@@ -205,18 +205,21 @@ class PostgresStore(SqlStore):
 
     def server_identity(self) -> Mapping[str, str]:
         with self.reading() as db:
-            return cast(PostgresConnection, db).identify()
+            return self._saw(cast(PostgresConnection, db).identify())
 
     def server_at_begin(self, db: Connection) -> Mapping[str, str]:
-        server = cast(PostgresConnection, db).server or self._server
-        if server != self._server:
-            self._server, self._moved_at = server, time.monotonic()
+        return self._saw(cast(PostgresConnection, db).server or self._server)
+
+    def _saw(self, server: Mapping[str, str]) -> Mapping[str, str]:
+        if self._server and server != self._server:
+            self._moved_at = time.monotonic()
+        self._server = server
         return server
 
     def is_outdated(self, db: Connection) -> bool:
-        # A server that has been replaced may still be up, and answer those who stay connected to it.
-        connection = cast(PostgresConnection, db)
-        return connection.made_at < self._moved_at and connection.server != self._server
+        # A server that has been replaced may still be up, and answer those who stay connected to it. Only a new
+        # connection shows which of two is at the address now.
+        return cast(PostgresConnection, db).made_at < self._moved_at
 
     def wait_for_commit(self, timeout: float) -> bool:
         try:

@@ -1,6 +1,7 @@
 """The default store: one file, in WAL mode, synced at every commit."""
 
 import os
+import queue
 import sqlite3
 import threading
 import time
@@ -9,6 +10,7 @@ from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, cast
+from weakref import WeakSet
 
 import orjson
 
@@ -48,6 +50,12 @@ def _file_id(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
+def _is_store(path: Path) -> bool:
+    """Reads the file alone, because the WAL beside it may be another's, which SQLite would apply or delete."""
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)) as db:
+        return db.execute("SELECT * FROM pragma_application_id").fetchall() == [(_APPLICATION_ID,)]
+
+
 def _refuse_unfit_library() -> None:
     advice = "Use a Python that is built with a newer or fuller SQLite, or use PostgreSQL."
     if sqlite3.sqlite_version_info < _MIN_VERSION:
@@ -62,7 +70,8 @@ def _refuse_unfit_library() -> None:
 
 
 class SqliteConnection:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, generation: int = 0) -> None:
+        self.generation, self.is_open = generation, True
         #: Read first, so that a file that is replaced at this moment counts as outdated.
         self.file = _file_id(path)
         # mode=rw: a store that has been deleted must not come back empty under a running sidecar.
@@ -103,6 +112,7 @@ class SqliteConnection:
 
     def close(self) -> None:
         self.raw.close()
+        self.is_open = False
 
 
 class SqliteWordIndex(SqlWordIndex):
@@ -128,6 +138,9 @@ class SqliteStore(SqlStore):
         _refuse_unfit_library()
         self.path = path.absolute()
         self._opening = threading.Lock()
+        #: Goes up when the store lets go of its files. The same file may come back, but not with the same WAL.
+        self._generation = 0
+        self._connections: WeakSet[SqliteConnection] = WeakSet()
         try:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             if not self.path.exists():
@@ -143,35 +156,60 @@ class SqliteStore(SqlStore):
 
     def connect(self) -> SqliteConnection:
         with self._opening:
-            if _file_id(self.path) not in (self._watcher.file, None):
-                self._leave_replaced_file()
-                with closing(SqliteConnection(self.path)) as new:
-                    # An empty file may be a copy that is still being written.
-                    if new.run("PRAGMA application_id") != [(_APPLICATION_ID,)]:
-                        raise sqlite3.OperationalError("the file has been replaced by one that is not a store")
+            if self._has_moved():
+                file = _file_id(self.path)
+                # An empty file may be a copy that is still being written.
+                if file != self._watcher.file and not _is_store(self.path):
+                    raise sqlite3.OperationalError("the file has been replaced by one that is not a store")
+                self._leave_files()
+                # A process's connections to one file share an index of the WAL, and theirs is of the old one.
+                if any(db.is_open and db.file == file for db in self._connections):
+                    raise sqlite3.OperationalError("the file is being opened again")
                 self._open()
-            return SqliteConnection(self.path)
+            db = SqliteConnection(self.path, self._generation)
+            self._connections.add(db)
+            return db
 
     def is_outdated(self, db: Connection) -> bool:
-        return cast(SqliteConnection, db).file != _file_id(self.path)
+        return self._has_moved() or cast(SqliteConnection, db).generation != self._generation
+
+    def _has_moved(self) -> bool:
+        # Another process may have removed the WAL while the file was away.
+        watcher, (wal, wal_file) = self._watcher, self._logs[0]
+        return not watcher.is_open or _file_id(self.path) != watcher.file or _file_id(wal) != wal_file
 
     def _open(self) -> None:
         db = SqliteConnection(self.path)
-        self._prepare(db)
-        db.run("SELECT 1 FROM heads LIMIT 1")  # Makes the WAL, and keeps it open.
-        self._watcher = db
+        try:
+            self._prepare(db)
+            db.run("SELECT 1 FROM heads LIMIT 1")  # Makes the WAL, and keeps it open.
+        except BaseException:
+            db.close()
+            raise
         logs = [Path(f"{self.path.resolve()}-{suffix}") for suffix in ("wal", "shm")]
-        self._logs = {log: _file_id(log) for log in logs}
+        self._logs = [(log, _file_id(log)) for log in logs]
+        self._watcher = db
 
-    def _leave_replaced_file(self) -> None:
+    def _leave_files(self) -> None:
         """SQLite finds a WAL by name, and would apply the old file's pages to the new one."""
-        with suppress(sqlite3.Error):
-            self._watcher.run("PRAGMA wal_checkpoint(TRUNCATE)")  # The old file may have been kept.
-        logs, self._logs = self._logs, {}
-        for log, file in logs.items():
-            if _file_id(log) == file:
-                with suppress(OSError):
-                    log.unlink()
+        if self._watcher.is_open:
+            with suppress(sqlite3.Error):
+                self._watcher.run("PRAGMA wal_checkpoint(TRUNCATE)")  # The old file may have been kept.
+            self._generation += 1
+            for log, file in self._logs:
+                if _file_id(log) == file:
+                    with suppress(OSError):
+                        log.unlink()
+            self._watcher.close()
+        for pool in (self._readers, self._writer):
+            idle = []
+            with suppress(queue.Empty):
+                while True:
+                    idle.append(pool.get_nowait())
+            for db in idle:
+                pool.put(None)
+                if db:
+                    db.close()
 
     def _prepare(self, db: SqliteConnection) -> None:
         about = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
@@ -203,7 +241,8 @@ class SqliteStore(SqlStore):
         for _ in range(max(1, round(timeout / _POLL))):
             time.sleep(_POLL)
             try:
-                version = self._watcher.run("PRAGMA data_version")[0][0]
+                with self._opening:
+                    version = self._watcher.run("PRAGMA data_version")[0][0]
             except sqlite3.Error:
                 return True
             if version != self._version_seen:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import orjson
 
-from sendlatch_sidecar.audit.checkpoints import read_signed
+from sendlatch_sidecar.audit.checkpoints import latest
 from sendlatch_sidecar.audit.lineage import Recovered
 from sendlatch_sidecar.config.files import write_whole
 from sendlatch_sidecar.store.interface import Head
@@ -39,12 +39,8 @@ class Seen(NamedTuple):
         return [Sighting(tenant, head, self.number) for tenant, head in self.heads.items() if head.seq]
 
 
-def from_checkpoints(path: Path) -> list[Sighting]:
-    furthest: dict[str, Sighting] = {}
-    for one in read_signed(path):
-        if one.tenant not in furthest or one.head.seq >= furthest[one.tenant].head.seq:
-            furthest[one.tenant] = Sighting(one.tenant, one.head, time=one.time)
-    return list(furthest.values())
+def from_checkpoints(path: Path, store: str) -> list[Sighting]:
+    return [Sighting(one.tenant, one.head, time=one.time) for one in latest(path, store).values()]
 
 
 def heads_file(store_url: str) -> Path | None:

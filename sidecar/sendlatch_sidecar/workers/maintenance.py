@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from sendlatch.errors import Unavailable
+from sendlatch_sidecar.audit.lineage import FOR_EVER
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import commands as c
@@ -31,6 +32,9 @@ from sendlatch_sidecar.workers.chores import failures_among
 
 _PAGE = 200
 _RETRY_SECONDS = 10
+_ERASURE_OVERDUE_SECONDS = 60
+_MAX_ERASURE_WAIT_SECONDS = 300
+_LAST_PASS = "purge-time"
 
 
 class _Undo(Exception):
@@ -45,6 +49,8 @@ class Maintenance:
         self._clock_offset: int | None = None
         # The last sidecar may have stopped between purging and erasing.
         self._has_purged, self._must_erase = bool(config.retention), False
+        self._unerased_since: float | None = None
+        self._erase_at = 0.0
         # Grants that are due and could not be expired, with when to try each again.
         self._stuck: dict[str, float] = {}
         #: Tenants whose audit chain does not extend its last checkpoint.
@@ -120,19 +126,39 @@ class Maintenance:
         ]
 
     async def _erase(self) -> None:
-        """A reader can hold this up, so it is tried until it works and not only at the next pass."""
-        if self._must_erase:
-            self._must_erase = erased = False
-            try:
-                erased = await self._engine.committer.write(erase_deleted, self._store)
-            finally:
-                self._must_erase |= not erased
+        """A reader or a full disk can hold this up, so it is tried until it works, ever less often."""
+        if not self._must_erase or time.monotonic() < self._erase_at:
+            return
+        self._must_erase = erased = False
+        try:
+            erased = await self._engine.committer.write(erase_deleted, self._store)
+        finally:
+            now = time.monotonic()
+            self._must_erase |= not erased
+            self._unerased_since = None if erased else self._unerased_since or now
+            waited = now - (self._unerased_since or now)
+            self._erase_at = now + min(waited / 2, _MAX_ERASURE_WAIT_SECONDS)
+            if overdue := waited > _ERASURE_OVERDUE_SECONDS:
+                log.error("purged text not erased", problem="A reader holds the store open, or its disk is full.")
+            self._engine.health.report(Fault.WORKER, overdue, "text to erase")
 
     async def _cautious_time(self) -> int:
         """The store's time, without a jump that it has made since the last pass. What is purged cannot come back."""
         now, ticks = await self._engine.work(self._store.now), time.monotonic_ns() // 1000
-        offset, self._clock_offset = self._clock_offset, now - ticks
-        return now if offset is None else min(now, ticks + offset)
+        if self._clock_offset is not None:
+            believed = min(now, ticks + self._clock_offset)
+        elif last_pass := await self._shared.get(_LAST_PASS):
+            believed, read = map(int, last_pass.split())
+            if 0 <= now - read < self._purge_period:
+                # Starting again is no second opinion on the clock, and must not put that off either.
+                self._clock_offset = now - ticks
+                return believed + now - read
+            believed = min(now, read + self._purge_period)
+        else:
+            believed = 0
+        await self._shared.put(_LAST_PASS, f"{believed} {now}", FOR_EVER)
+        self._clock_offset = now - ticks
+        return believed
 
     async def _checkpoint_once(self) -> None:
         if self._config.audit.key and await self._shared.lock("checkpoint", self._config.audit.every * 2):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from sendlatch.errors import NotConfigured, NotFound, SendlatchError, Unavailable
-from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, changed_parts, holds, is_event
+from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, changed_parts, give_id, holds, is_event, store_id
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.commands import Command, EndRecovery, MarkRestored, Recover
 from sendlatch_sidecar.core.principal import SYSTEM
@@ -58,6 +58,7 @@ class Recovery:
 
     async def start(self, forced: bool = False) -> int:
         """Call it before serving. Returns how many grants it marked."""
+        await self._engine.committer.write(give_id, self._store)
         if self._heads_file:
             self._sightings += await self._engine.work(evidence.from_heads_file, self._heads_file)
         if problem := await self._read_checkpoints():
@@ -94,8 +95,9 @@ class Recovery:
 
     async def _read_checkpoints(self) -> NotConfigured | None:
         if not self._checkpoints_read:
+            store = await self._engine.work(store_id, self._store)
             try:
-                found = await self._engine.work(evidence.from_checkpoints, self._config.audit.checkpoints)
+                found = await self._engine.work(evidence.from_checkpoints, self._config.audit.checkpoints, store)
             except NotConfigured as problem:
                 return problem
             await self._engine.committer.write(lambda: self._sightings.extend(found))
@@ -189,7 +191,8 @@ class Recovery:
             }
             cause = next((cause for cause, found in signs.items() if found), "")
             if cause:
-                number, marking = max(txn.now, number + 1, self._number + 1), tenants
+                highest = max(number, self._number, *(one.number or 0 for one in sightings))
+                number, marking = max(txn.now, highest + 1), tenants
             else:
                 # A tenant that the copy had never heard of has no grants to recover, but its agents may repeat some.
                 recent_or_lost = tenants if recent else {one.tenant for one in lost}

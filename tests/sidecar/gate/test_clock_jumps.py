@@ -140,3 +140,16 @@ async def test_retention_believes_a_jump_only_at_its_second_pass(tmp_path):
             await maintenance._purge()
             purged.append((await bare.gate.get(bare.agent, pb.GetRequest(grant_id=grant.id))).grant.purged)
         assert purged == [False, False, True]
+
+
+@asynchronous
+async def test_retention_believes_no_jump_at_a_start_and_goes_on_through_restarts(tmp_path):
+    async with bare_gate(tmp_path, clocks.Clock) as bare:
+        grant = (await bare.gate.request(bare.agent, pb.RequestRequest(action=email()))).grant
+        await bare.gate.reject(bare.reviewer, pb.RejectRequest(grant_id=grant.id))
+        shared, purged = SharedState(bare.engine), []
+        for skew in (JUMP, 0, JUMP, JUMP, JUMP + 40 * MINUTE, JUMP + 80 * MINUTE):
+            bare.engine.store.skew = skew
+            await Maintenance(Config(retention="7d"), bare.engine, shared, None)._purge()
+            purged.append((await bare.gate.get(bare.agent, pb.GetRequest(grant_id=grant.id))).grant.purged)
+        assert purged == [False] * 5 + [True]

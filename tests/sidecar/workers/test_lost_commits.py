@@ -1,14 +1,18 @@
 """A chain that has gone back or forked is noticed, and recovered once, with no word from an operator."""
 
+import json
 import shutil
 import signal
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 
 from sendlatch.errors import Unavailable
 from sendlatch.testing import LocalGate
+from sendlatch_sidecar.cli.options import load_config
+from sendlatch_sidecar.core.spans import DAY
 from sendlatch_sidecar.workers import recovery
 from tests.support import approved, cli, denial, email, events, eventually, state
 from tests.support.clock import ClockedGate
@@ -47,12 +51,20 @@ def export(gate, status=0):
     return cli("audit", "export", "-o", gate.folder / "export", gate=gate, status=status)
 
 
+def verify(gate, kept="checkpoints.jws", status=0):
+    export(gate)
+    options = ("--key", gate.folder / "signing.pub", "--checkpoints", gate.folder / kept)
+    return cli("audit", "verify", gate.folder / "export", *options, status=status)
+
+
 def test_the_checkpoints_show_a_copy_put_back_and_signing_goes_on():
     with LocalGate() as gate:
         grant = spent_since_the_copy(gate)
         for _ in range(2):  # The same copy, restored twice.
             gate.stop()
-            last = (gate.folder / "checkpoints.jws").read_text().split()[-1]
+            with (gate.folder / "checkpoints.jws").open("a") as file:
+                file.write("eyJhbGciOiJFZERTQS.torn\n")
+            before = (gate.folder / "checkpoints.jws").read_text()
             put_back(gate)
             (gate.folder / ".sendlatch.db.heads").unlink()
             gate.start()
@@ -63,9 +75,42 @@ def test_the_checkpoints_show_a_copy_put_back_and_signing_goes_on():
             assert state(gate, grant) == "APPROVED"
             (event,) = recoveries(gate)
             assert (event["cause"], event["lost_seq"] >= event["seq"]) == ("chain", True)
-            export(gate)
-            assert last in (gate.folder / "checkpoints.jws.lost").read_text()
-            assert last not in (gate.folder / "checkpoints.jws").read_text()
+            assert f"restored, first at event {event['seq']}" in verify(gate, status=1)
+            after = (gate.folder / "checkpoints.jws").read_text()
+            assert after.startswith(before)
+            (gate.folder / "since.jws").write_text(after.removeprefix(before))
+            assert "Intact" in verify(gate, "since.jws")
+
+
+def test_serving_another_store_by_mistake_leaves_the_real_one_as_it_was():
+    with LocalGate() as gate:
+        gate.add_token("idle", "agent", tenants=["idle"])  # Only the other store will have a chain for this one.
+        grant = approved(gate)
+        gate.stop()
+        audit = {"KEY": load_config(gate.config).audit.key, "CHECKPOINTS": gate.folder / "checkpoints.jws"}
+        with LocalGate(env={f"SENDLATCH_AUDIT__{name}": str(path) for name, path in audit.items()}) as scratch:
+            scratch.add_token("idle", "agent", tenants=["idle"])
+            scratch.stop()
+            cli("store", "recover", "--config", scratch.config)
+            scratch.start()
+            for _ in range(3):  # Its chain passes the real one's.
+                scratch.agent.request(email())
+        gate.start()
+        assert (state(gate, grant), recoveries(gate)) == ("APPROVED", [])
+        approved(gate)
+        assert "signed for another store" in verify(gate)
+
+
+def test_a_restore_is_recovered_after_a_recovery_with_the_clock_ahead():
+    with LocalGate() as gate:
+        grant = spent_since_the_copy(gate)
+        gate.stop()
+        seen = gate.folder / ".sendlatch.db.heads"
+        heads, _ = json.loads(seen.read_text())
+        seen.write_text(json.dumps([heads, time.time_ns() // 1000 + 30 * DAY]))  # That recovery's number.
+        put_back(gate)
+        gate.start()
+        assert (state(gate, grant), len(recoveries(gate))) == ("PENDING", 1)
 
 
 def test_a_copy_put_back_is_noticed_without_a_signing_key():

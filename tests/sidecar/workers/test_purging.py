@@ -4,14 +4,20 @@ import re
 import sqlite3
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from sendlatch import Attachment
 from sendlatch.testing import LocalGate
+from sendlatch_sidecar.config.schema import Config
+from sendlatch_sidecar.review.faults import Fault
+from sendlatch_sidecar.runtime.shared import SharedState
 from sendlatch_sidecar.store.interface import ContentRow, Writes
 from sendlatch_sidecar.store.sqlite import SqliteStore
+from sendlatch_sidecar.workers import maintenance
 from tests.support import approved, email, events, eventually
+from tests.support.inprocess import asynchronous, bare_gate
 
 
 @pytest.fixture
@@ -80,3 +86,26 @@ def test_rows_that_sqlite_has_moved_leave_no_copy(tmp_path):
         assert store.erase_deleted()
         left = stored(tmp_path)
     assert {name.decode() for name in re.findall(rb"(<\d{4}>)\1", left)}.isdisjoint(gone)
+
+
+@asynchronous
+async def test_erasing_that_is_held_up_backs_off_and_shows_in_health(tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=1, monotonic=lambda: clock.now, monotonic_ns=time.monotonic_ns)
+    monkeypatch.setattr(maintenance, "time", clock)
+    async with bare_gate(tmp_path) as bare:
+        store, health, tries = bare.engine.store, bare.engine.health, []
+        erase = store.erase_deleted
+        store.erase_deleted = lambda: tries.append(clock.now) or erase()
+        worker = maintenance.Maintenance(Config(retention="7d"), bare.engine, SharedState(bare.engine), None)
+        with closing(sqlite3.connect(store.path, isolation_level=None)) as reader:
+            reader.execute("BEGIN")
+            reader.execute("SELECT count(*) FROM grants").fetchall()
+            await worker._purge()
+            assert (tries, health.faults) == ([1], [])
+            for _ in range(3600):
+                clock.now += 1
+                await worker._erase()
+            assert (len(tries) < 30, health.faults) == (True, [Fault.WORKER])
+        clock.now += 300
+        await worker._erase()
+        assert health.faults == []

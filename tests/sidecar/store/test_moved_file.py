@@ -1,0 +1,34 @@
+"""A SQLite file that is moved away under a running store, and back, loses no commit."""
+
+import subprocess
+import sys
+from contextlib import closing, suppress
+
+import pytest
+
+from sendlatch.errors import Unavailable
+from sendlatch_sidecar.core.spans import DAY
+from sendlatch_sidecar.store.sqlite import SqliteStore
+
+READ = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute('SELECT name FROM notes ORDER BY 1'))"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda path: path.touch(), lambda path: path.write_text("text" * 999), lambda path: SqliteStore(path).close()],
+    ids=["empty", "not a database", "another store"],
+)
+def test_commits_outlast_another_file_standing_in_for_a_moment(tmp_path, make):
+    path, other = tmp_path / "store.db", tmp_path / "other.db"
+    make(other)
+    with closing(SqliteStore(path)) as store:
+        store.put_note("before", "yes", DAY)
+        away = path.rename(tmp_path / "away.db")
+        other.rename(path)
+        with suppress(Unavailable):
+            assert store.note("before") is None
+        away.replace(path)
+        store.put_note("after", "yes", DAY)
+        # Another process sees only what would be left after a crash.
+        found = subprocess.check_output([sys.executable, "-c", READ, path], text=True)
+        assert found.strip() == "('after',) ('before',)"
