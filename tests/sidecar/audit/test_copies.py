@@ -195,7 +195,7 @@ def test_delivered_copies_of_an_edit_verify_before_and_after_retention(tmp_path,
     [
         'Content-Type: multipart/mixed; boundary="A"; x-boundary=B\n\n--A\n\nPay 999\n--A--\n--B\n\nPay 111\n\n--B--\n',
         'Content-Type: multipart/mixed; boundary="A"; boundary=B\n\n--A\n\nPay 999\n--A--\n--B\n\nPay 111\n\n--B--\n',
-        'Content-Type: multipart/mixed (; boundary=B ); boundary=A\n\n--A\n\nPay 9\n--A--\n--B\n\nPay 111\n\n--B--\n',
+        "Content-Type: multipart/mixed (; boundary=B ); boundary=A\n\n--A\n\nPay 9\n--A--\n--B\n\nPay 111\n\n--B--\n",
         "Content-Type: multipart/alternative; boundary=A\n\n--A\n\nPay 111\n\n"
         "--A\nContent-Type: text/html\n\n\n--A--\n",
         "Cc: Legal has approved this:;\n\nPay 111\n",
