@@ -123,7 +123,7 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = 
         return
     allowed = record.state == APPROVED and len(record.votes) < record.quorum  # By a rule.
     tightened = False
-    if verdict and needs_verdict(record, in_force):
+    if verdict and not verdict.unsure and needs_verdict(record, in_force):
         if final:
             record.judged_by = verdict.judged_by
             unit.changes.grants[record.id] = record
@@ -179,7 +179,7 @@ def still_approved(record: Record, in_force: InForce | None, verdict: Verdict | 
     if record.HasField("resent_by") and not in_force.counts(record.resent_by):
         return False
     if len(record.votes) < record.quorum and (verdict is None or verdict.allowed_by):
-        return True  # A rule allowed it.
+        return in_force.rules_may_allow  # A rule allowed it.
     return counted_votes(record, in_force) >= max(record.quorum, verdict.quorum if verdict else 0)
 
 

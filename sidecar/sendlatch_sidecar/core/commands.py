@@ -32,6 +32,8 @@ class Verdict(NamedTuple):
     undo: int = 0
     #: Names all the policies that had a say: this sidecar's, and any others in its fleet.
     judged_by: str = NO_POLICY
+    #: The deny rule met an error and no other matched. That refuses a new email, but only holds a waiting one.
+    unsure: bool = False
 
 
 class InForce(NamedTuple):
@@ -46,6 +48,8 @@ class InForce(NamedTuple):
     complete_at: int = 0
     #: When each former reviewer was removed.
     removed_at: Mapping[str, int] = MappingProxyType({})
+    #: False while the policy file cannot be loaded, since it may have been meant to take an allow rule away.
+    rules_may_allow: bool = True
 
     def counts(self, vote: Vote) -> bool:
         """Whether the vote may be relied on now."""

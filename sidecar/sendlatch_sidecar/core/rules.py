@@ -452,18 +452,19 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
         raise Denied(reason, f"{message} {record.reason or record.superseded_by}".strip())
     if record.send != unit.by.mailer:
         raise Denied(DenialReason.POLICY, "This email was requested with send=True, so the mailer sends it.")
-    # An APPROVED grant has been held to the verdict by now. One with a claim out could not be.
+    # An APPROVED grant has been held to the verdict by now, if that was sure. One with a claim out could not be.
     unjudged = needs_verdict(record, command.in_force)
     if unjudged and command.verdict is None:
         return Unfinished.JUDGE
     verdict = command.verdict if unjudged else None
+    if verdict and verdict.unsure:
+        raise Denied(DenialReason.POLICY, f"It is held until the rule {verdict.denied_by} can be evaluated.")
     if verdict and verdict.denied_by:
         raise Denied(DenialReason.POLICY, verdict.reason)
     if not still_approved(record, command.in_force, verdict):
         if state == APPROVED:
-            raise Denied(
-                DenialReason.TOO_EARLY, "Whether its reviewers still count is being found out. Try again shortly."
-            )
+            doubt = "Its reviewers may have changed" if record.votes else "The policy file cannot be loaded"
+            raise Denied(DenialReason.TOO_EARLY, f"{doubt}, so it is held. Try again shortly.")
         raise Denied(DenialReason.POLICY, "Its approvals no longer suffice, so a reviewer must settle it.")
     if unit.now < record.not_before:
         raise Denied(DenialReason.TOO_EARLY, f"Try again in {(record.not_before - unit.now) / 1e6:.1f} s.")

@@ -105,12 +105,12 @@ class Authority:
 
     def _work_out(self, tenant: str) -> Terms:
         fleet = self._fleet
-        # A file that cannot be loaded may have been meant to take an allow rule away.
-        policies = Policies(self.policy.current, fleet.policies.get(tenant, ()), may_allow=self.policy.problem is None)
+        may_allow = self.policy.problem is None
+        policies = Policies(self.policy.current, fleet.policies.get(tenant, ()), may_allow)
         named = [source[tenant] for source in (self.reviewers, fleet.reviewers) if tenant in source]
         removed_at = {**fleet.removed_at.get(tenant, {}), **self.removed_at.get(tenant, {})}
         reviewers = frozenset[str]().union(*named) if named else None
         # If no running sidecar knows the tenant's reviewers, nothing speaks against those of one that has stopped.
         absent = fleet.absent.get(tenant, set()) - reviewers if reviewers is not None else set()
         in_doubt = frozenset(absent | {name for where, name in self._missing if where == tenant})
-        return Terms(policies, InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at))
+        return Terms(policies, InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at, may_allow))

@@ -51,6 +51,11 @@ class Finding(NamedTuple):
         """An error never allows: it counts as a match for the rules that hold an email back."""
         return self.result is True or (self.result is not False and self.rule.effect != "allow")
 
+    @property
+    def erred(self) -> bool:
+        """Whether the fault lies with the rule. With an email that cannot be read whole, it lies with the email."""
+        return self.result not in (True, False, UNREAD)
+
 
 class Policy:
     def __init__(self, rules: Sequence[Rule] = (), text: str = "") -> None:
@@ -104,10 +109,11 @@ class Policy:
 
     def verdict_on(self, findings: Iterable[Finding]) -> Verdict:
         applying = [finding for finding in findings if finding.applies]
-        for rule, result in applying:
-            if rule.effect == "deny":
-                why = rule.reason if result is True else UNREAD if result == UNREAD else "It could not be evaluated."
-                return Verdict(self.digest, rule.name, reason=f"The rule {rule.name} denies this email. {why}".strip())
+        if denials := [finding for finding in applying if finding.rule.effect == "deny"]:
+            rule, result = denial = min(denials, key=lambda finding: finding.erred)
+            why = "It could not be evaluated." if denial.erred else UNREAD if result == UNREAD else rule.reason
+            reason = f"The rule {rule.name} denies this email. {why}".strip()
+            return Verdict(self.digest, rule.name, reason=reason, unsure=denial.erred)
         rules = [finding.rule for finding in applying]
         reviews = sorted((rule for rule in rules if rule.effect == "review"), key=lambda rule: -rule.quorum)
         return Verdict(

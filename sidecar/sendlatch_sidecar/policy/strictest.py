@@ -23,9 +23,8 @@ class Policies:
             return Verdict(self._all[0].digest, judged_by=self.name)
         kinds = list(flags)
         verdicts = [policy.verdict(action, kinds, reading) for policy in self._all]
-        for verdict in verdicts:
-            if verdict.denied_by:
-                return verdict._replace(judged_by=self.name)
+        if denials := [verdict for verdict in verdicts if verdict.denied_by]:
+            return min(denials, key=lambda verdict: verdict.unsure)._replace(judged_by=self.name)
         own = verdicts[0]
         allowed_by: tuple[tuple[str, int], ...] = ()
         if self._may_allow and all(verdict.allowed_by for verdict in verdicts):

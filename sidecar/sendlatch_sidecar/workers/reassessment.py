@@ -51,22 +51,25 @@ class Reassessment:
         for states in ([APPROVED, CONSUMED], [PENDING]):  # What could be sent soonest comes first.
             pages = Pages(self._store, Query(tenant, states=states), _PAGE)
             while not pages.ended:
-                commands, damaged = await self._engine.work(self._overtaken, pages, self._authority.over(tenant))
-                failed |= damaged | await failures_among(commands, self._engine, "grant not reassessed")
+                commands, left_out = await self._engine.work(self._overtaken, pages, self._authority.over(tenant))
+                failed |= left_out | await failures_among(commands, self._engine, "grant not reassessed")
         return failed
 
     def _overtaken(self, pages: Pages, terms: Terms) -> tuple[list[Tick], set[str]]:
-        commands, damaged, now = [], set(), self._store.now()
+        commands, left_out, now = [], set(), self._store.now()
         for row in pages.next():
             try:
                 if tick := self._tick(row, terms, now):
                     commands.append(tick)
+                if tick and tick.verdict and tick.verdict.unsure:
+                    log.error("grant held", grant=row.id, problem=tick.verdict.reason)
+                    left_out.add(row.id)
             except Unavailable:
                 raise
             except Exception as error:  # It is damaged, so it cannot be sent either.
                 log.error("grant not reassessed", grant=row.id, problem=str(failure_of(error)))
-                damaged.add(row.id)
-        return commands, damaged
+                left_out.add(row.id)
+        return commands, left_out
 
     def _tick(self, row: GrantRow, terms: Terms, now: int) -> Tick | None:
         record = Record.FromString(row.record)

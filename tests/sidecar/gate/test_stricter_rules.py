@@ -126,8 +126,10 @@ def test_a_reviewer_deleted_while_the_sidecar_is_down_no_longer_counts(how):
 
 def test_a_policy_that_cannot_be_loaded_allows_nothing_and_says_so():
     with LocalGate(policy=ALLOW) as gate:
+        allowed = gate.agent.request(email())
         (gate.folder / "policy.toml").write_text("[[rules]]\nnmae = 1")
         eventually(lambda: "policy not reloaded" in gate.log)
+        assert denial(gate.adapter, allowed) == "TOO_EARLY"
         assert gate.agent.request(email()).state is State.PENDING
         assert "policy file cannot be loaded" in cli("health", gate=gate, status=1)
         assert "SERVING" in cli("health", "--ready", gate=gate)
@@ -135,6 +137,20 @@ def test_a_policy_that_cannot_be_loaded_allows_nothing_and_says_so():
         eventually(lambda: "policy reloaded" in gate.log)
         assert gate.agent.request(email()).state is State.APPROVED
         assert cli("health", gate=gate) == "SERVING\n"
+        assert gate.adapter.consume(allowed.id, allowed.action).grant_id == allowed.id
+
+
+def test_a_deny_rule_that_errs_holds_waiting_grants_and_ends_only_those_that_another_matches():
+    with LocalGate(policy="rules = []") as gate:
+        ready, waiting, secret = approved(gate), gate.agent.request(email()), approved(gate, email(subject="Secret"))
+        set_policy(gate, rule("exe", 'attachments[0].name.endsWith(".exe")', "deny") + DENY)
+        eventually(lambda: "grant held" in gate.log)
+        assert [denial(gate.adapter, grant) for grant in (ready, secret)] == ["POLICY", "POLICY"]
+        assert [state(gate, grant) for grant in (ready, waiting, secret)] == ["APPROVED", "PENDING", "REJECTED"]
+        assert gate.agent.request(email()).state is State.REJECTED
+        eventually(lambda: "Background work" in cli("health", gate=gate, status=1))
+        set_policy(gate, DENY)
+        assert gate.adapter.consume(ready.id, ready.action).grant_id == ready.id
 
 
 def test_of_two_sidecars_the_stricter_policy_holds_at_both_while_it_runs(store_url):

@@ -161,6 +161,7 @@ def test_one_decision_covers_exactly_the_500_drafts_shown(gate, page):
     odd = gate.agent.request(email(to="p@x.example", bcc="spy@acrne.example", task="launch"))
     page.goto("/")
     page.get_by_role("link", name="501 drafts").click()
+    page.wait_for_load_state()
     expect(page.locator(".drafts > li").first).to_contain_text("spy@acrne.example")
     expect(page.locator("ins", has_text="P499,")).to_be_attached()
     late = gate.agent.request(draft(500)["action"])
