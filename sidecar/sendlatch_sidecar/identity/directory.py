@@ -22,7 +22,8 @@ class Directory:
     def __init__(self, config: Reloading[Config]) -> None:
         self._config = config
         self._issued: dict[str, Identity] = {}
-        self._holders, self._named = rights_of(config.current.principals)
+        self._holders, self._named, _ = rights_of(config.current.principals)
+        self._last_whole = self._holders
         self._configured = _identities(self._holders)
         self._blank_since: float | None = None
         #: Called when the principals have changed.
@@ -71,7 +72,7 @@ class Directory:
     def _reloaded(self) -> None:
         config = self._config
         if config.path and config.problem:
-            rights = rights_despite_faults(config.path, self._holders)
+            rights = rights_despite_faults(config.path, self._last_whole)
         else:
             rights = rights_of(config.current.principals)
         if rights is None:
@@ -80,7 +81,9 @@ class Directory:
                 log.error("no token works until the configuration can be read")
                 self._configured = {}
             return
-        holders, self._named = rights
+        holders, self._named, whole = rights
+        if whole:
+            self._last_whole = holders
         if config.problem is None or holders != self._holders:
             log.info("principals reloaded", count=len({(who.name, who.tenants) for who in holders.values()}))
         self._holders, self._configured, self._blank_since = holders, _identities(holders), None

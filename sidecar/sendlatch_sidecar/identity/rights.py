@@ -22,6 +22,8 @@ class Rights(NamedTuple):
     holders: Holders
     #: Every principal whose entry is sound, with or without a token.
     named: Sequence[Principal]
+    #: False if some entry may have been passed over for a fault.
+    whole: bool = True
 
 
 def rights_of(principals: Sequence[PrincipalConfig]) -> Rights:
@@ -32,7 +34,8 @@ def rights_of(principals: Sequence[PrincipalConfig]) -> Rights:
 def rights_despite_faults(path: Path, before: Holders) -> Rights | None:
     """What a file that cannot be loaded still grants. None if it cannot be read or names no token at all.
 
-    If its principals are sound, they hold. If not, a token stays only while the file still shows it unchanged.
+    If its principals are sound, they hold. If not, a token works only while its own entry, read alone, is sound
+    and gives it the same rights as `before`.
     """
     try:
         text = tomlfile.read_text(path)
@@ -45,13 +48,20 @@ def rights_despite_faults(path: Path, before: Holders) -> Rights | None:
             return rights_of(principals)
     if "sha256:" not in text and "principals" not in text:
         return None
-    written = set(re.findall(r"sha256:[0-9a-f]{64}", re.sub(r"#.*", "", text)))
-    sound, named = rights_of([*_sound_entries(data.get("principals"))])
-    kept = {hashed: who for hashed, who in before.items() if hashed in written and sound.get(hashed, who) == who}
-    return Rights(kept, named)
+    granted, named, _ = rights_of([*(_sound_entries(data) if data else _sound_tables(path, text))])
+    kept = {hashed: who for hashed, who in before.items() if granted.get(hashed) == who}
+    # A stray bracket can cut a table short, so what one lacks shows no purpose unless the whole file parses.
+    return Rights(kept, named if data else [], whole=False)
 
 
-def _sound_entries(entries: object) -> Iterable[PrincipalConfig]:
+def _sound_tables(path: Path, text: str) -> Iterable[PrincipalConfig]:
+    for table in re.split(r"(?m)^(?=[ \t]*\[)", text):
+        with suppress(Invalid):
+            yield from _sound_entries(tomlfile.parse(path, table))
+
+
+def _sound_entries(data: dict[str, Any]) -> Iterable[PrincipalConfig]:
+    entries = data.get("principals")
     for entry in entries if isinstance(entries, list) else ():
         with suppress(ValidationError):
             yield PrincipalConfig.model_validate(entry)

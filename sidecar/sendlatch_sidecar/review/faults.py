@@ -22,7 +22,10 @@ class Fault(StrEnum):
 
 _WORDS = {
     Fault.STORE: "The store is failing, so nothing can be decided or sent.",
-    Fault.CONFIGURATION: "The configuration file cannot be loaded. Tokens that were taken out of it have stopped.",
+    Fault.CONFIGURATION: (
+        "The configuration file cannot be loaded. A token has no right that its own entry does not give it, "
+        "and none while that entry is broken."
+    ),
     Fault.POLICY: "The policy file cannot be loaded. The last good one holds, but no rule allows an email unreviewed.",
     Fault.FLEET: "Sidecars on this store have different policies for one tenant. The strictest of them holds.",
     Fault.WORKER: "Background work, such as sending mail, keeps failing.",

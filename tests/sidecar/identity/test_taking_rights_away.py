@@ -44,17 +44,30 @@ def test_a_hand_edit_takes_a_right_away_whatever_else_is_broken():
         sound, hashed = gate.config.read_text(), token_hash(gate.tokens["reviewer"])
         other_typo = sound.replace('name = "adapter"', 'nmae = "adapter"')
         for text, error in [
-            (sound.replace(hashed, "") + "\nnonsense [", Unauthenticated),
-            (sound.replace(f'tokens = ["{hashed}', f'# tokens = ["{hashed}') + "\nnonsense [", Unauthenticated),
+            (sound.replace(hashed, "") + "\n[nonsense", Unauthenticated),
+            (sound.replace(f'tokens = ["{hashed}', f'# tokens = ["{hashed}') + "\n[nonsense", Unauthenticated),
             (other_typo.replace(f'"{hashed}"', ""), Unauthenticated),
             (other_typo.replace('roles = ["reviewer"]', 'roles = ["agent"]'), Unauthenticated),
+            (sound.replace('roles = ["reviewer"]', "roles = []"), Unauthenticated),
+            (sound.replace('roles = ["reviewer"]', 'roles = ["agent"'), Unauthenticated),
+            (sound.replace('roles = ["reviewer"]', 'roles = ["agent"]') + "\n[nonsense", Unauthenticated),
             ("typo = 1\n" + sound.replace('roles = ["reviewer"]', 'roles = ["agent"]'), Forbidden),
         ]:
             gate.config.write_text(text)
             eventually(lambda error=error: refused(lambda: gate.reviewer.reject("g")) is error)
-            assert gate.agent.list() == gate.adapter.list() == []
+            assert gate.agent.list() == []
+            assert refused(gate.adapter.list) is (Unauthenticated if "nmae" in text else None)
             gate.config.write_text(sound)
             eventually(lambda: refused(lambda: gate.reviewer.reject("g")) is NotFound)
+
+
+def test_a_mended_entry_works_again_beside_a_syntax_error():
+    with LocalGate() as gate:
+        broken = "nonsense\n" + gate.config.read_text()
+        gate.config.write_text(broken.replace('roles = ["reviewer"]', "roles = []"))
+        eventually(lambda: refused(gate.reviewer.list) is Unauthenticated)
+        gate.config.write_text(broken)
+        eventually(lambda: refused(gate.reviewer.list) is None)
 
 
 @pytest.mark.parametrize("spoil", [lambda path: path.write_text(""), lambda path: path.unlink()], ids=["empty", "gone"])
