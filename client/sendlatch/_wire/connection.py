@@ -39,8 +39,13 @@ def is_local(target: str) -> bool:
 
 
 def read_secret(path: FilePath, what: str) -> str:
+    return read_password(path, what).strip()
+
+
+def read_password(path: FilePath, what: str) -> str:
+    """Spaces at either end are part of it. The line end is not."""
     try:
-        return Path(path).read_text("utf-8-sig").strip()
+        return Path(path).read_text("utf-8-sig").rstrip("\n")
     except OSError as error:
         raise NotConfigured(f"Cannot read the {what} in {path}: {error.strerror}.") from error
     except UnicodeError:

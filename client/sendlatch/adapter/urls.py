@@ -55,6 +55,7 @@ def open_transport(
     if parts.scheme == "resend":
         from sendlatch.adapter.resend import ResendTransport
 
+        password = password.strip()
         if not password:
             raise NotConfigured("No Resend API key. Use password_file or SENDLATCH_MAIL_PASSWORD.")
         if not (password.isascii() and password.isprintable()):  # The HTTP library's error would quote it.

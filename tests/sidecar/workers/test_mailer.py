@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 import yaml
+from aiosmtpd.smtp import AuthResult
 
 from sendlatch import Attachment, State
 from sendlatch.errors import Forbidden
@@ -124,3 +125,16 @@ def test_after_the_prestop_hook_the_email_in_hand_ends_and_no_other_is_left_for_
         eventually(lambda: not gate.agent.list(states=["consumed"]))
         time.sleep(1)
         assert {gate.agent.get(grant.id).state for grant in grants} == {State.SENT, State.APPROVED}
+
+
+@pytest.mark.filterwarnings("ignore:Session.login_data")
+@pytest.mark.parametrize("written", [" pä密 ", " pä密 \n", "\ufeff pä密 \r\n"])
+def test_a_password_keeps_its_spaces_and_loses_its_line_end(tmp_path, written):
+    def check(server, session, envelope, mechanism, login):
+        return AuthResult(success=login.password.decode() == " pä密 ", handled=False)
+
+    (tmp_path / "password").write_bytes(written.encode())
+    with ScriptedSmtp(authenticator=check, auth_require_tls=False) as smtp:
+        config = tmp_path / "sendlatch.toml"
+        config.write_text(f'[tenants.default.mail]\nurl = "{smtp.url}"\nusername = "bot"\npassword_file = "password"')
+        assert "works" in cli("mail", "test", "--config", config)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sendlatch._wire.connection import read_secret
+from sendlatch._wire.connection import read_password
 from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.adapter import Idempotency, Result, Transport, open_transport
 from sendlatch.errors import MailUnavailable, SendlatchError
@@ -29,7 +29,7 @@ def _guarding(step: str, *expected: type[Exception]) -> Iterator[None]:
 
 class Guarded(Transport):
     def __init__(self, mail: Mail) -> None:
-        password = read_secret(mail.password_file, "mail password") if mail.password_file else None
+        password = read_password(mail.password_file, "mail password") if mail.password_file else None
         with _guarding("set-up", SendlatchError):
             self._inner = open_transport(mail.url, username=mail.username, password=password, ca_file=mail.ca_file)
         #: Why `deliver` raised, if it has. Its caller is told only that the outcome is uncertain.
