@@ -1,6 +1,10 @@
-"""A third party's transport, `flaky:FOLDER`. A file there named STEP.once or STEP.always makes that step raise."""
+"""A third party's transport, `flaky:FOLDER`. A file there named STEP.once or STEP.always makes that step raise.
+
+It blocks for as long as there is one named STEP.stuck.
+"""
 
 import builtins
+import time
 from pathlib import Path
 
 from sendlatch import Outcome
@@ -16,6 +20,8 @@ class Flaky(Transport):
         self._step("make")
 
     def _step(self, name):
+        while (self._folder / f"{name}.stuck").exists():
+            time.sleep(0.02)
         for order in self._folder.glob(f"{name}.*"):
             kind = getattr(builtins, order.read_text() or "RuntimeError", MailUnavailable)
             if order.suffix == ".once":

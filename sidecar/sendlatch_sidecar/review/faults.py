@@ -28,5 +28,5 @@ _WORDS = {
     ),
     Fault.POLICY: "The policy file cannot be loaded. The last good one holds, but no rule allows an email unreviewed.",
     Fault.FLEET: "Sidecars on this store have different policies for one tenant. The strictest of them holds.",
-    Fault.WORKER: "Background work, such as sending mail, keeps failing.",
+    Fault.WORKER: "Background work, such as sending mail, is stuck or keeps failing.",
 }

@@ -11,7 +11,7 @@ from aiosmtpd.smtp import AuthResult
 from sendlatch import Attachment, State
 from sendlatch.errors import Forbidden
 from sendlatch.testing import LocalGate
-from tests.support import ROOT, approved, batch, cli, denial, email, eventually
+from tests.support import ROOT, approved, batch, cli, denial, email, eventually, flaky
 from tests.support.smtp import ScriptedSmtp
 
 QUICK = '[times]\nretry = "100ms"\n'
@@ -138,3 +138,17 @@ def test_a_password_keeps_its_spaces_and_loses_its_line_end(tmp_path, written):
         config = tmp_path / "sendlatch.toml"
         config.write_text(f'[tenants.default.mail]\nurl = "{smtp.url}"\nusername = "bot"\npassword_file = "password"')
         assert "works" in cli("mail", "test", "--config", config)
+
+
+@pytest.mark.unforked
+def test_a_transport_that_outlasts_its_lease_shows_in_health_until_it_returns(tmp_path):
+    mail = f'[tenants.default.mail]\nurl = "flaky:{tmp_path}"\nsenders = ["*@acme.example"]\n[times]\nlease = "2s"'
+    (stuck := tmp_path / "deliver.stuck").touch()
+    with LocalGate(config=mail, env=flaky.install(tmp_path)) as gate:
+        _, second = approved(gate, send=True), approved(gate, send=True)
+        eventually(lambda: "deliver has not returned within the lease of 2 seconds" in gate.log)
+        assert "is stuck" in cli("health", gate=gate, status=1)
+        stuck.unlink()
+        assert sent(gate, second)
+        eventually(lambda: "worker recovered" in gate.log)
+        assert "is stuck" not in cli("health", gate=gate)

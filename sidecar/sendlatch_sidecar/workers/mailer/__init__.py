@@ -25,5 +25,6 @@ def mailer_for(tenant: str, mail: Mail, times: Times, target: str, directory: Di
         asyncio.run_coroutine_threadsafe(record_pause(shared, tenant, why), loop)
 
     token = directory.issue(Principal("sendlatch:mailer", (tenant,), frozenset([Role.ADAPTER]), ("*",), mailer=True))
+    lease = times.lease / SECOND
     # It keeps trying to report for as long as the report is of use.
-    return Mailer(tenant, mail, Client(target, token, timeout=times.lease / SECOND + 60), on_pause)
+    return Mailer(tenant, mail, Client(target, token, timeout=lease + 60), lease, on_pause)

@@ -1,5 +1,6 @@
 """A tenant's transport, which may be anyone's code: whatever it raises comes out as an error that quotes nothing."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -34,6 +35,17 @@ class Guarded(Transport):
             self._inner = open_transport(mail.url, username=mail.username, password=password, ca_file=mail.ca_file)
         #: Why `deliver` raised, if it has. Its caller is told only that the outcome is uncertain.
         self.failure: TransportFailed | None = None
+        #: The call that has yet to return, and when it began by the monotonic clock.
+        self.busy: tuple[str, float] | None = None
+
+    @contextmanager
+    def _calling(self, step: str, *expected: type[Exception]) -> Iterator[None]:
+        self.busy = step, time.monotonic()
+        try:
+            with _guarding(step, *expected):
+                yield
+        finally:
+            self.busy = None
 
     @property
     def idempotency(self) -> Idempotency | None:  # type: ignore[override]
@@ -41,12 +53,12 @@ class Guarded(Transport):
             return self._inner.idempotency
 
     def open(self) -> None:
-        with _guarding("open", MailUnavailable):
+        with self._calling("open", MailUnavailable):
             self._inner.open()
 
     def deliver(self, email: DispatchableAction) -> Result:
         try:
-            with _guarding("deliver"):
+            with self._calling("deliver"):
                 result = self._inner.deliver(email)
                 return Result(result.outcome, result.detail)
         except TransportFailed as failure:
@@ -54,5 +66,5 @@ class Guarded(Transport):
             return Result(Outcome.UNCERTAIN, str(failure))
 
     def close(self) -> None:
-        with _guarding("close"):
+        with self._calling("close"):
             self._inner.close()

@@ -29,8 +29,11 @@ _LOGGED_CAUSE = re.compile(
 
 
 class Mailer:
-    def __init__(self, tenant: str, mail: Mail, client: Client, on_pause: Callable[[str | None], None]) -> None:
-        """`on_pause` is told why the mailer has paused, or None when it goes on."""
+    def __init__(
+        self, tenant: str, mail: Mail, client: Client, lease: float, on_pause: Callable[[str | None], None]
+    ) -> None:
+        """`lease` is in seconds. `on_pause` is told why the mailer has paused, or None when it goes on."""
+        self._lease = lease
         self.tenant, self._mail, self._client, self._on_pause = tenant, mail, client, on_pause
         self._transport = Guarded(mail)
         self._schedule = Schedule()
@@ -50,6 +53,7 @@ class Mailer:
         self._on_pause(None)  # It may have been paused when it was stopped.
         supervisor.thread(f"mailer {self.tenant} watcher", self._watch, self._schedule.closed, endless=True)
         self._sender = supervisor.thread(f"mailer {self.tenant} sender", self._send_next, self._schedule.closed)
+        supervisor.every(1, f"mailer {self.tenant} transport", self._check_transport)
 
     def finish(self) -> None:
         """Lets the email in hand be sent and reported, and starts no other."""
@@ -60,6 +64,14 @@ class Mailer:
         if self._sender:
             self._sender.join(timeout)
         self._client.close()
+
+    async def _check_transport(self) -> None:
+        """A stuck call is waited for: it cannot be stopped, and a transport need not be safe to run twice at once."""
+        if (busy := self._transport.busy) and time.monotonic() - busy[1] > self._lease:
+            raise SendlatchError(
+                f"The transport's {busy[0]} has not returned within the lease of {self._lease:g} seconds. "
+                "This mailer sends nothing until it does, or the sidecar is restarted."
+            )
 
     def _watch(self) -> None:
         """Each watch begins with every live grant, so one that follows a failure has missed nothing."""
