@@ -73,7 +73,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         await server.start(gate)
         if config.audit.key:
             stack.push_async_callback(_parting, engine, maintenance.checkpoint)
-        stack.push_async_callback(_logging_failure, recovery.save)
+        stack.push_async_callback(_logging_failure, recovery.stop)
         stack.push_async_callback(_drain, server, mailers, engine)
 
         supervisor.every(0.25, "configuration", partial(_reload, followed, Fault.CONFIGURATION, engine))

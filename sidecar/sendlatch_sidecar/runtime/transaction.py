@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from sendlatch.errors import Unavailable
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.core import rules, states
-from sendlatch_sidecar.core.commands import Command, WithDraft
+from sendlatch_sidecar.core.commands import Claimed, Command, WithDraft
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.core.unit import Changes, Clock, plausible
 from sendlatch_sidecar.runtime.clock import ClockWatch
@@ -24,8 +24,8 @@ class Guard(Protocol):
     def checker(self, tenants: Collection[str]) -> Callable[[Transaction], bool]:
         """Called before a transaction. What it gives says, within that, whether commands may be decided."""
 
-    def saw(self, heads: Mapping[str, Head]) -> None:
-        """Called after a transaction that passed the check has committed."""
+    def saw(self, heads: Mapping[str, Head], claimed: bool) -> None:
+        """Called after a transaction that passed the check has committed, and before any claim in it is handed out."""
 
     def settle(self, tenants: Collection[str]) -> object:
         """Called after one that did not, to put the store right."""
@@ -50,7 +50,7 @@ def transact(
                 txn.save(writes)
         if decided:
             if guard:
-                guard.saw(heads)
+                guard.saw(heads, any(isinstance(answer, Claimed) for answer in decided[0]))
             return decided
         if guard:
             guard.settle(tenants)

@@ -33,6 +33,7 @@ from sendlatch_sidecar.store.interface import (
 )
 from sendlatch_sidecar.workers import evidence, roster
 from sendlatch_sidecar.workers.evidence import Seen, Sighting
+from sendlatch_sidecar.workers.heads_file import HeadsFile
 
 # Kept for as long as requests may be repeated, for the sidecars of tenants that the restored copy does not know.
 _RECENTLY_RESTORED = "recently-restored"
@@ -52,7 +53,7 @@ class Recovery:
         #: From files, and not yet held against the store.
         self._sightings: list[Sighting] = []
         self._checkpoints_read = False
-        self._heads_file = evidence.heads_file(config.store)
+        self._heads_file = HeadsFile.beside(config.store)
         self._saved: dict[str, Head] = {}
         engine.committer.guard = self
 
@@ -60,7 +61,7 @@ class Recovery:
         """Call it before serving. Returns how many grants it marked."""
         await self._engine.committer.write(give_id, self._store)
         if self._heads_file:
-            self._sightings += await self._engine.work(evidence.from_heads_file, self._heads_file)
+            self._sightings += await self._engine.work(self._heads_file.read)
         if problem := await self._read_checkpoints():
             log.error("store not compared with its checkpoints", problem=str(problem))
         return await self._engine.committer.write(self.settle, (), forced)
@@ -89,9 +90,18 @@ class Recovery:
 
     async def save(self) -> None:
         if self._heads_file and self._heads != self._saved:
-            seen = await self._engine.committer.write(lambda: Seen(self._heads.copy(), self._number))
-            await self._engine.work(evidence.save_heads_file, self._heads_file, seen)
-            self._saved = dict(seen.heads)
+            await self._engine.committer.write(self._append_moved, self._heads_file)
+            await self._engine.work(self._heads_file.sync)
+
+    async def stop(self) -> None:
+        await self.save()
+        if self._heads_file:
+            await self._engine.committer.write(self._heads_file.close)
+
+    def _append_moved(self, file: HeadsFile) -> None:
+        file.append(Seen(dict(self._heads.items() - self._saved.items()), self._number).sightings())
+        file.shorten()
+        self._saved = self._heads.copy()
 
     async def _read_checkpoints(self) -> NotConfigured | None:
         if not self._checkpoints_read:
@@ -119,8 +129,10 @@ class Recovery:
 
         return lambda txn: server_of(txn) == self._server and all(is_unbroken(txn, tenant) for tenant in tenants)
 
-    def saw(self, heads: Mapping[str, Head]) -> None:
+    def saw(self, heads: Mapping[str, Head], claimed: bool = False) -> None:
         self._heads.update(heads)
+        if claimed and self._heads_file:
+            self._heads_file.append(Seen(heads, self._number).sightings())
 
     def _looker(self, sightings: Sequence[Sighting]) -> Callable[[Transaction, str, Head], tuple[bool, Lineage]]:
         """Gives whether a chain passes through one of these heads, and its lineage. Call it before the transaction."""

@@ -13,7 +13,10 @@ from sendlatch.errors import Unavailable
 from sendlatch.testing import LocalGate
 from sendlatch_sidecar.cli.options import load_config
 from sendlatch_sidecar.core.spans import DAY
+from sendlatch_sidecar.store.interface import Head
 from sendlatch_sidecar.workers import recovery
+from sendlatch_sidecar.workers.evidence import Sighting
+from sendlatch_sidecar.workers.heads_file import HeadsFile
 from tests.support import approved, cli, denial, email, events, eventually, state
 from tests.support.clock import ClockedGate
 
@@ -106,8 +109,8 @@ def test_a_restore_is_recovered_after_a_recovery_with_the_clock_ahead():
         grant = spent_since_the_copy(gate)
         gate.stop()
         seen = gate.folder / ".sendlatch.db.heads"
-        heads, _ = json.loads(seen.read_text())
-        seen.write_text(json.dumps([heads, time.time_ns() // 1000 + 30 * DAY]))  # That recovery's number.
+        tenant, _, *head = json.loads(seen.read_text().splitlines()[-1])
+        seen.write_text(json.dumps([tenant, time.time_ns() // 1000 + 30 * DAY, *head]))  # That recovery's number.
         put_back(gate)
         gate.start()
         assert (state(gate, grant), len(recoveries(gate))) == ("PENDING", 1)
@@ -216,3 +219,31 @@ def test_a_recovery_that_is_cut_short_is_finished_by_another_sidecar_before_it_d
             assert denial(other.adapter, oldest) == "PENDING"
             kinds = [event["kind"] for event in events(other.reviewer)]
             assert (kinds.count("restored"), kinds.count("recovered")) == (1, 3)
+
+
+def test_a_claim_is_on_record_beside_the_store_before_it_is_handed_out(monkeypatch):
+    async def never(_):
+        pass
+
+    monkeypatch.setattr(recovery.Recovery, "save", never)  # As when the sidecar is killed at once.
+    with ClockedGate() as killed:
+        grant = approved(killed)
+        store, kept = files(killed)
+        copy(store, kept)
+        killed.adapter.consume(grant.id, grant.fingerprint)
+        shutil.copy(store.with_name(".sendlatch.db.heads"), store.with_name(".copy.db.heads"))
+        with LocalGate(store=f"sqlite:{kept}") as restored:
+            assert denial(restored.adapter, grant) == "PENDING"
+
+
+def test_the_heads_file_stays_short_and_keeps_what_each_sidecar_saw_last(tmp_path):
+    url, path = f"sqlite:{tmp_path}/db", tmp_path / ".db.heads"
+    with closing(HeadsFile.beside(url)) as one, closing(HeadsFile.beside(url)) as other:
+        other.append([Sighting("restored", Head(2, "new"), 7), Sighting("restored", Head(9, "lost"), 0)])
+        with path.open("ab") as file:
+            file.write(b'\n["torn",0,')
+        one.append(Sighting("busy", Head(seq, "h" * 64), 0) for seq in range(5000))
+        one.shorten()
+        other.append([Sighting("late", Head(1, "h"), 7)])
+        assert path.stat().st_size < 200
+        assert {seen.tenant: seen.head.seq for seen in one.read()} == {"restored": 2, "busy": 4999, "late": 1}

@@ -1,0 +1,85 @@
+"""Keeps, beside a SQLite store, the heads that its sidecars have seen. They all append to the one file."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import orjson
+
+from sendlatch_sidecar.config.files import writing_whole
+from sendlatch_sidecar.store.interface import Head
+from sendlatch_sidecar.workers.evidence import Sighting
+
+_MAX_GROWTH = 2**18
+
+
+class HeadsFile:
+    """It raises no fault: it only adds to the other evidence, and the store on the same disk reports its own.
+
+    `append` and `shorten` are for the writer's thread.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+        self._size = self._shortened_size = 0
+
+    @classmethod
+    def beside(cls, store_url: str) -> Self | None:
+        """Under a name that a pattern for the store's own files does not copy or remove."""
+        scheme, _, rest = store_url.partition(":")
+        return cls(Path(rest).with_name(f".{Path(rest).name}.heads")) if scheme == "sqlite" else None
+
+    def read(self) -> list[Sighting]:
+        with suppress(OSError):
+            return _latest(self._path.read_bytes())
+        return []
+
+    def append(self, sightings: Iterable[Sighting]) -> None:
+        """What it writes outlives the process at once, and a power cut after `sync`."""
+        lines = _lines(sightings)
+        with suppress(OSError):
+            while True:
+                if self._descriptor is None:
+                    self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+                os.write(self._descriptor, lines)
+                status = os.fstat(self._descriptor)
+                if status.st_nlink:
+                    self._size = status.st_size
+                    return
+                self.close()  # The file has been shortened or removed.
+
+    def sync(self) -> None:
+        with suppress(OSError), self._path.open("rb") as file:
+            os.fsync(file.fileno())
+
+    def shorten(self) -> None:
+        """Once the file has grown, leaves one line for each tenant."""
+        if self._size > 2 * self._shortened_size + _MAX_GROWTH:
+            with suppress(OSError), self._path.open("rb") as old:
+                with writing_whole(self._path, 0o600) as new:
+                    self._shortened_size = new.write(_lines(_latest(old.read())))
+                self.close()
+                self.append(_latest(old.read()))  # What other sidecars have added meanwhile.
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            descriptor, self._descriptor = self._descriptor, None
+            os.close(descriptor)
+
+
+def _lines(sightings: Iterable[Sighting]) -> bytes:
+    """Each starts a line, so that a torn write spoils no other."""
+    return b"".join(b"\n" + orjson.dumps([one.tenant, one.number, *one.head]) for one in sightings)
+
+
+def _latest(lines: bytes) -> list[Sighting]:
+    found: dict[str, tuple[int, Head]] = {}
+    for line in lines.splitlines():
+        with suppress(ValueError, TypeError):
+            tenant, number, seq, digest = orjson.loads(line)
+            seen = int(number), Head(int(seq), digest)
+            found[tenant] = max(seen, found.get(tenant, seen))
+    return [Sighting(tenant, head, number) for tenant, (number, head) in found.items()]
