@@ -79,6 +79,7 @@ class Rules:
         self.skew = 0
         #: What the sidecar makes of the clock.
         self.clock = Clock(suspect=True)
+        self.uncompared = False
 
     @property
     def now(self):

@@ -4,7 +4,7 @@ import base64
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,8 @@ from sendlatch_sidecar.store.interface import Head
 _START = re.compile(r"(?=eyJhbGciOiJFZERTQS)")
 # An Ed25519 signature takes 86 characters.
 _TORN = re.compile(r"[\w-]*(\.[\w-]*(\.[\w-]{0,85})?)?")
+# Longer than a checkpoint, so that one that was still being written is read again from its start.
+_END_BYTES = 2048
 
 
 def tokens(lines: Iterable[str]) -> Iterator[str]:
@@ -46,17 +48,41 @@ class Signed(NamedTuple):
         return self.branch, self.head.seq
 
 
-def read_signed(path: Path) -> Iterator[Signed]:
+def read_signed(path: Path, start: int = 0) -> Iterator[Signed]:
     """Each checkpoint whose claims are whole. Raises `NotConfigured` if the file is there and unreadable."""
+    with _reading(path), path.open("rb") as file:
+        file.seek(start)
+        lines = file if os.fstat(file.fileno()).st_size else ()  # A device has no size, and may have no end.
+        for token in tokens(line.decode(errors="replace") for line in lines):
+            with suppress(ValueError, IndexError, KeyError, TypeError):
+                claims = orjson.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+                time = round(datetime.fromisoformat(claims["time"]).timestamp() * 1e6)
+                head = Head(claims["seq"], claims["hash"])
+                yield Signed(token, claims["tenant"], head, time, claims.get("store", ""), claims.get("branch", 0))
+
+
+class End(NamedTuple):
+    """A file's last bytes, and where they start. A file that still has them there has only been appended to."""
+
+    start: int = 0
+    last: bytes = b""
+
+
+def end_of(path: Path, earlier: End) -> tuple[End, bool]:
+    """Gives the file's end, and whether it still holds the earlier one. Raises as `read_signed` does."""
+    with _reading(path), path.open("rb") as file:
+        descriptor = file.fileno()
+        size = os.fstat(descriptor).st_size
+        start = max(size - _END_BYTES, 0)
+        kept = bool(earlier.last) and os.pread(descriptor, len(earlier.last), earlier.start) == earlier.last
+        return End(start, os.pread(descriptor, size - start, start)), kept
+    return End(), False
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            lines = file if os.fstat(file.fileno()).st_size else ()  # A device has no size, and may have no end.
-            for token in tokens(line.decode(errors="replace") for line in lines):
-                with suppress(ValueError, IndexError, KeyError, TypeError):
-                    claims = orjson.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-                    time = round(datetime.fromisoformat(claims["time"]).timestamp() * 1e6)
-                    head = Head(claims["seq"], claims["hash"])
-                    yield Signed(token, claims["tenant"], head, time, claims.get("store", ""), claims.get("branch", 0))
+        yield
     except FileNotFoundError:
         return
     except OSError as error:

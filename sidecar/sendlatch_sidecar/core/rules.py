@@ -60,6 +60,7 @@ from sendlatch_sidecar.core.unit import Changes, Facts, Unit
 # Pauses and replays are not counted as tries, so this bounds the size of a record.
 _MAX_ATTEMPTS = 500
 _RESTORED_AT = "restored-at"
+_UNCOMPARED = "The checkpoints file cannot be read, so it is not known whether the store was restored from a copy."
 
 Answer = TypeVar("Answer")
 
@@ -202,7 +203,9 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         record.reason = "The store was restored from a copy, which may have lost an earlier request for this email."
     elif overruling:
         record.reason = "A reviewer revoked this same email, and the agent has asked for it again."
-    if record.recovered or overruling:
+    elif unit.facts.uncompared and verdict.allowed_by:
+        record.reason = _UNCOMPARED
+    if record.recovered or overruling or unit.facts.uncompared:
         verdict = verdict._replace(allowed_by=())
     record.policy = verdict.policy
     if verdict.judged_by != (verdict.policy or c.NO_POLICY):
@@ -468,6 +471,8 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
         raise Denied(DenialReason.POLICY, "Its approvals no longer suffice, so a reviewer must settle it.")
     if unit.now < record.not_before:
         raise Denied(DenialReason.TOO_EARLY, f"Try again in {(record.not_before - unit.now) / 1e6:.1f} s.")
+    if unit.facts.uncompared:
+        raise Denied(DenialReason.TOO_EARLY, _UNCOMPARED)
 
     if not lost_reply:
         _claim(unit, record, command, replay)

@@ -39,6 +39,8 @@ class Facts(Protocol):
     times: Times
     limits: Limits
     clock: Clock
+    #: The checkpoints file cannot be read, and might show that the store has lost commits.
+    uncompared: bool
 
     def grant(self, grant_id: str) -> bytes | None:
         """A serialized Record."""

@@ -21,6 +21,9 @@ _MAX_CHECKS = 3
 class Guard(Protocol):
     """Keeps commands from being decided on a store that may have lost commits."""
 
+    #: As `Facts.uncompared`.
+    uncompared: bool
+
     def checker(self, tenants: Collection[str]) -> Callable[[Transaction], bool]:
         """Called before a transaction. What it gives says, within that, whether commands may be decided."""
 
@@ -41,10 +44,11 @@ def transact(
 ) -> tuple[list[object], Events]:
     """Decides commands in order, and gives an answer or a refusal for each. If it raises, nothing was decided."""
     tenants, writes = {command.tenant for command in commands}, Writes()
+    uncompared = guard is not None and guard.uncompared
     for _ in range(_MAX_CHECKS):
         may_decide = guard.checker(tenants) if guard else lambda _: True
         with store.transaction(tenants) as txn:
-            decided = decide_all(txn, commands, times, limits, watch, writes) if may_decide(txn) else None
+            decided = decide_all(txn, commands, times, limits, watch, writes, uncompared) if may_decide(txn) else None
             heads = {tenant: txn.heads[tenant] for tenant in tenants} | writes.heads
             if decided:
                 txn.save(writes)
@@ -64,6 +68,7 @@ def decide_all(
     limits: Limits,
     watch: ClockWatch,
     writes: Writes,
+    uncompared: bool = False,
 ) -> tuple[list[object], Events]:
     """Adds the commands' changes to `writes`, for the caller to save."""
     by_tenant = defaultdict(list)
@@ -72,7 +77,7 @@ def decide_all(
     answers: list[object] = []
     events: Events = []
     clock = watch.observe(txn.now)
-    facts = {tenant: _Facts(txn, tenant, times, limits, clock, writes) for tenant in by_tenant}
+    facts = {tenant: _Facts(txn, tenant, times, limits, clock, writes, uncompared) for tenant in by_tenant}
     for tenant, own in by_tenant.items():
         facts[tenant].prefetch(own)
     now = plausible(txn.now)
@@ -88,9 +93,16 @@ class _Facts:
     """One tenant's facts within a transaction, with the earlier commands of the group applied."""
 
     def __init__(
-        self, txn: Transaction, tenant: str, times: Times, limits: Limits, clock: Clock, writes: Writes
+        self,
+        txn: Transaction,
+        tenant: str,
+        times: Times,
+        limits: Limits,
+        clock: Clock,
+        writes: Writes,
+        uncompared: bool,
     ) -> None:
-        self.times, self.limits, self.clock = times, limits, clock
+        self.times, self.limits, self.clock, self.uncompared = times, limits, clock, uncompared
         self._txn, self._tenant, self._writes = txn, tenant, writes
         self._time = ""
         self._grants: dict[str, bytes | None] = {}

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from sendlatch_sidecar.audit.checkpoints import latest
-from sendlatch_sidecar.audit.lineage import Recovered
-from sendlatch_sidecar.store.interface import Head
+from sendlatch_sidecar.audit.checkpoints import End, end_of, latest, read_signed
+from sendlatch_sidecar.audit.lineage import Recovered, holds, store_id
+from sendlatch_sidecar.store.interface import Head, Store
 
 
 class Sighting(NamedTuple):
@@ -35,5 +35,11 @@ class Seen(NamedTuple):
         return [Sighting(tenant, head, self.number) for tenant, head in self.heads.items() if head.seq]
 
 
-def from_checkpoints(path: Path, store: str) -> list[Sighting]:
-    return [Sighting(one.tenant, one.head, time=one.time) for one in latest(path, store).values()]
+def from_checkpoints(path: Path, store: Store, read_to: End) -> tuple[list[Sighting], End]:
+    """Gives none if the file has only grown since `read_to`, by checkpoints that the store holds."""
+    end, grown = end_of(path, read_to)
+    if end == read_to or (
+        grown and all(holds(store, one.tenant, one.head) for one in read_signed(path, read_to.start))
+    ):
+        return [], end
+    return [Sighting(one.tenant, one.head, time=one.time) for one in latest(path, store_id(store)).values()], end

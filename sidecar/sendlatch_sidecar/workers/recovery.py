@@ -12,13 +12,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from sendlatch.errors import NotConfigured, NotFound, SendlatchError, Unavailable
-from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, changed_parts, give_id, holds, is_event, store_id
+from sendlatch_sidecar.audit.checkpoints import End
+from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, changed_parts, give_id, holds, is_event
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.commands import Command, EndRecovery, MarkRestored, Recover
 from sendlatch_sidecar.core.principal import SYSTEM
 from sendlatch_sidecar.core.states import LIVE
 from sendlatch_sidecar.identity import sessions
 from sendlatch_sidecar.logs import log
+from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.transaction import Events, decide_all
 from sendlatch_sidecar.store.interface import (
@@ -52,7 +54,8 @@ class Recovery:
         self._server: Mapping[str, str] = {}
         #: From files, and not yet held against the store.
         self._sightings: list[Sighting] = []
-        self._checkpoints_read = False
+        self._checkpoints_end = End()
+        self.uncompared = False
         self._heads_file = HeadsFile.beside(config.store)
         self._saved: dict[str, Head] = {}
         engine.committer.guard = self
@@ -62,8 +65,7 @@ class Recovery:
         await self._engine.committer.write(give_id, self._store)
         if self._heads_file:
             self._sightings += await self._engine.work(self._heads_file.read)
-        if problem := await self._read_checkpoints():
-            log.error("store not compared with its checkpoints", problem=str(problem))
+        await self._read_checkpoints()
         return await self._engine.committer.write(self.settle, (), forced)
 
     async def run(self) -> None:
@@ -103,16 +105,22 @@ class Recovery:
         file.shorten()
         self._saved = self._heads.copy()
 
-    async def _read_checkpoints(self) -> NotConfigured | None:
-        if not self._checkpoints_read:
-            store = await self._engine.work(store_id, self._store)
-            try:
-                found = await self._engine.work(evidence.from_checkpoints, self._config.audit.checkpoints, store)
-            except NotConfigured as problem:
-                return problem
-            await self._engine.committer.write(lambda: self._sightings.extend(found))
-            self._checkpoints_read = True
-        return None
+    async def _read_checkpoints(self) -> None:
+        """Follows the file, since one that was missing or was another's may be put right at any time."""
+        path, read_to = self._config.audit.checkpoints, self._checkpoints_end
+        try:
+            found, self._checkpoints_end = await self._engine.work(
+                evidence.from_checkpoints, path, self._store, read_to
+            )
+        except NotConfigured as problem:
+            if not (self.uncompared or read_to.last):
+                log.error("store not compared with its checkpoints", problem=f"{problem} Nothing is sent meanwhile.")
+                self.uncompared = True
+        else:
+            if found:
+                await self._engine.committer.write(lambda: self._sightings.extend(found))
+            self.uncompared = False
+        self._engine.health.report(Fault.WORKER, self.uncompared, "checkpoints to compare")
 
     # The check in every transaction
 

@@ -19,6 +19,7 @@ from sendlatch_sidecar.workers.evidence import Sighting
 from sendlatch_sidecar.workers.heads_file import HeadsFile
 from tests.support import approved, cli, denial, email, events, eventually, state
 from tests.support.clock import ClockedGate
+from tests.support.policy import rule
 
 
 def copy(source, target):
@@ -247,3 +248,45 @@ def test_the_heads_file_stays_short_and_keeps_what_each_sidecar_saw_last(tmp_pat
         other.append([Sighting("late", Head(1, "h"), 7)])
         assert path.stat().st_size < 200
         assert {seen.tenant: seen.head.seq for seen in one.read()} == {"restored": 2, "busy": 4999, "late": 1}
+
+
+def restored_with_the_checkpoints_put_aside(gate):
+    grant = spent_since_the_copy(gate)
+    gate.stop()
+    put_back(gate)
+    (gate.folder / ".sendlatch.db.heads").unlink()
+    checkpoints = gate.folder / "checkpoints.jws"
+    return grant, checkpoints, checkpoints.rename(gate.folder / "aside")
+
+
+def test_nothing_is_allowed_or_claimed_until_unreadable_checkpoints_have_been_compared():
+    with LocalGate(policy=rule("quick", 'subject == "Quick"', "allow")) as gate:
+        grant, checkpoints, aside = restored_with_the_checkpoints_put_aside(gate)
+        checkpoints.symlink_to(gate.folder)
+        gate.start()
+        assert denial(gate.adapter, grant) == "TOO_EARLY"
+        asked = gate.agent.request(email(subject="Quick"))
+        assert (asked.state.name, "checkpoints file" in asked.reason) == ("PENDING", True)
+        cli("health", gate=gate, status=1)
+
+        aside.replace(checkpoints)
+        eventually(lambda: state(gate, grant) == "PENDING")
+        assert gate.reviewer.get(asked.id).possibly_sent
+        gate.reviewer.approve(asked.id, asked.fingerprint)
+        gate.adapter.consume(asked.id, asked.fingerprint)
+        cli("health", gate=gate)
+
+
+@pytest.mark.parametrize("how", ["moved", "written over", "appended"])
+def test_checkpoints_that_are_put_back_under_a_running_sidecar_start_a_recovery(how):
+    with LocalGate() as gate:
+        grant, checkpoints, aside = restored_with_the_checkpoints_put_aside(gate)
+        gate.start()
+        if how == "moved":
+            aside.replace(checkpoints)
+        else:
+            export(gate)  # Starts a new file.
+            with checkpoints.open("ab" if how == "appended" else "wb") as file:
+                file.write(aside.read_bytes())
+        eventually(lambda: state(gate, grant) == "PENDING")
+        assert len(recoveries(gate)) == 1
