@@ -258,7 +258,9 @@ def _join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
 def _expects_repeats(unit: Unit) -> bool:
     """Whether a request may be an agent's repeat of one that was made, and sent, after the restored copy was."""
     restored_at = int(unit.entry(_RESTORED_AT) or 0)
-    return restored_at > 0 and unit.now < restored_at + unit.facts.times.after_restore
+    if not restored_at:
+        return False
+    return unit.now - unit.facts.clock.skipped_since(restored_at) < restored_at + unit.facts.times.after_restore
 
 
 def _charge(unit: Unit, actor: str, size: int) -> None:

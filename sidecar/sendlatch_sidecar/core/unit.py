@@ -31,6 +31,15 @@ class Clock(NamedTuple):
     #: How far it last went back otherwise, and to what time.
     set_back: int = 0
     set_back_to: int = 0
+    #: Its latest steps either way, oldest first, each as the time that it left and the time that it went to.
+    steps: tuple[tuple[int, int], ...] = ()
+
+    def skipped_since(self, time: int) -> int:
+        """How much of what the clock has gained since `time` was gained by jumping."""
+        skipped = 0
+        for before, after in self.steps:
+            skipped = max(skipped + max(after, time) - max(before, time), 0)
+        return skipped
 
 
 class Facts(Protocol):

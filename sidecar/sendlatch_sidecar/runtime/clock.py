@@ -10,6 +10,7 @@ from sendlatch_sidecar.core.unit import Clock, plausible
 _TOLERANCE = 4 * SECOND
 _STEADY_AFTER = 30 * SECOND
 _MAX_JUMPS = 8
+_MAX_STEPS = 64
 
 
 class ClockWatch:
@@ -27,7 +28,9 @@ class ClockWatch:
             if plausible(now):
                 steady = ticks()
                 if self._offset is None or abs(now - steady - self._offset) > _TOLERANCE:
-                    self._since, self.state = steady, self._after_step(now - steady, now)
+                    steps = () if self._offset is None else (*self.state.steps, (steady + self._offset, now))
+                    self._since = steady
+                    self.state = self._after_step(now - steady, now)._replace(steps=steps[-_MAX_STEPS:])
                 elif steady - self._since >= _STEADY_AFTER and not self.state.steady:
                     self.state = self.state._replace(suspect=False, steady=True)
                 self._offset = now - steady

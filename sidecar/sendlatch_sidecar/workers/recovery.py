@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from sendlatch.errors import NotConfigured, NotFound, SendlatchError, Unavailable
+from sendlatch_sidecar.audit.chain import timestamp
 from sendlatch_sidecar.audit.checkpoints import End
 from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, changed_parts, give_id, holds, is_event
 from sendlatch_sidecar.config.schema import Config
@@ -234,7 +235,13 @@ class Recovery:
             heads_now = {tenant: txn.heads[tenant] for tenant in tenants} | writes.heads
 
         if cause:
-            log.warning("store may have lost commits", cause=cause, changed=sorted(changed))
+            log.warning(
+                "store may have lost commits",
+                cause=cause,
+                changed=sorted(changed),
+                allow_rules_held_until=timestamp(txn.now + self._config.times.after_restore),
+                advice="If no agent will repeat a lost request, run `sendlatch store end-recovery`.",
+            )
         if events:
             self._loop.call_soon_threadsafe(self._engine.committed, events)
         unfinished = [tenant for tenant in tenants if after[tenant].unfinished is not None]

@@ -1,6 +1,8 @@
 """A restore loses requests, which agents then repeat. None may be sent again unless a person takes that risk."""
 
+import json
 import shutil
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -10,6 +12,8 @@ from sendlatch.testing import LocalGate
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.principal import SYSTEM
+from sendlatch_sidecar.core.spans import DAY
+from sendlatch_sidecar.runtime import clock
 from tests.support import approved, cli, email, events
 from tests.support.policy import rule
 from tests.support.rules import TENANT, Rules
@@ -52,6 +56,39 @@ def test_repeats_are_expected_for_as_long_as_a_request_waits():
     assert rules.request(verdict=allowed).state == "PENDING"
     rules.advance(1)
     assert rules.request(verdict=allowed).state == "APPROVED"
+
+
+@pytest.mark.parametrize(("before", "during"), [([], [30]), ([], [30, 0]), ([30, 0], [2, 30, 10]), ([30], [60])])
+def test_a_jump_of_the_clock_does_not_change_how_long_repeats_are_expected(monkeypatch, before, during):
+    rules, watch, allowed = Rules(), clock.ClockWatch(), c.Verdict(allowed_by=(("all", 9),))
+    monkeypatch.setattr(clock, "ticks", lambda: rules.time)
+
+    def jump(days_ahead):
+        for days in days_ahead:
+            rules.advance(1)
+            rules.skew = days * DAY
+            rules.clock = watch.observe(rules.now)
+
+    jump([0, *before])
+    rules.run(c.MarkRestored(SYSTEM, TENANT, ""))
+    jump(during)
+    rules.advance(72 * 3600 - len(during) - 1)
+    assert rules.request("Repeated", verdict=allowed).state == "PENDING"
+    rules.advance(1)
+    assert rules.request("New", verdict=allowed).state == "APPROVED"
+
+
+def test_an_empty_store_beside_old_evidence_logs_until_when_rules_are_held_and_how_to_end_that():
+    with LocalGate() as gate:
+        approved(gate)
+        gate.stop()
+        for file in gate.folder.glob("sendlatch.db*"):
+            file.unlink()
+        gate.start()
+        (line,) = [json.loads(line) for line in gate.log.splitlines() if "store may have lost commits" in line]
+        (restored,) = events(gate.reviewer)
+        held = datetime.fromisoformat(line["allow_rules_held_until"]) - datetime.fromisoformat(restored["time"])
+        assert (held, "sendlatch store end-recovery" in line["advice"]) == (timedelta(hours=72), True)
 
 
 def test_an_approval_from_before_the_warning_is_stale_by_every_way_in(tmp_path):
