@@ -15,16 +15,16 @@ demo: .venv/.sidecar
 	@$(BIN)/sendlatch demo
 
 # Without cached bytecode, every process that a test starts would compile its imports again.
-PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadfile
 
 test: .venv/.test
-	$(PYTEST) -m 'not slow' $(ARGS)
+	$(PYTEST) -n 4 -m 'not slow' $(ARGS)
 
 test-slow: .venv/.dev
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) -n 2 -m slow $(ARGS)
 
 test-all: .venv/.dev
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -n 2 $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

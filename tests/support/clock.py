@@ -27,9 +27,11 @@ class Wrapped:
 
 
 class Clock(Wrapped):
-    time = time.time_ns() // 10**9 * 10**6
-    #: Microseconds by which the clock is wrong.
-    skew = 0
+    def __init__(self, store):
+        super().__init__(store)
+        self.time = time.time_ns() // 10**9 * 10**6
+        #: Microseconds by which the clock is wrong.
+        self.skew = 0
 
     @property
     def word_index(self):

@@ -213,6 +213,7 @@ def test_a_gate_that_is_away_is_not_called_a_rejection(tmp_path):
     assert "exactly the same arguments" in tool.send("1", draft()).text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", ["langgraph_agent", "openai_agent", "mcp_client"])
 def test_the_example_runs(gate, smtp, example):
     command = [sys.executable, ROOT / f"docs/examples/{example}.py"]

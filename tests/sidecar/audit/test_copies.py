@@ -86,6 +86,7 @@ def test_a_copy_matches_however_it_is_saved(case):
     assert all(match(copy, claims(action)) for copy in as_saved(arrived(action)))
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(ACTION, st.lists(FILE | SPECIAL_FILE, max_size=4), st.sampled_from(["subject", "text", "html", "to", "file"]))
 def test_any_accepted_email_matches_its_copy_and_no_changed_one(fields, files, changed):
@@ -166,6 +167,7 @@ def test_the_digests_never_change():
     }
 
 
+@pytest.mark.slow
 def test_delivered_copies_of_an_edit_verify_before_and_after_retention(tmp_path, monkeypatch):
     monkeypatch.setenv("SENDLATCH_RETENTION", "3s")
     receipt, copy = tmp_path / "receipt", tmp_path / "copy.eml"

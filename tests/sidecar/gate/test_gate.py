@@ -184,6 +184,7 @@ def test_a_grant_consumed_before_kill_9_is_used_after_it(store_url):
         assert [event["kind"] for event in events(gate.reviewer)] == ["requested", "approved", "consumed", "denied"]
 
 
+@pytest.mark.slow
 def test_a_25_mb_attachment_arrives_intact(store_url, smtp):
     content = os.urandom(25_000_000)
     with LocalGate(store=store_url) as gate, EmailAdapter(gate.adapter, smtp.url) as adapter:

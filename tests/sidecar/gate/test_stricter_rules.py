@@ -209,6 +209,7 @@ def works(client):
 def test_a_gap_in_which_no_sidecar_could_renew_its_entry_does_not_let_the_laxer_policy_win(tmp_path):
     store = f"sqlite:{tmp_path}/store.db"
     with ClockedGate(store, policy=ALLOW) as lax, LocalGate(store=store, policy=DENY) as strict:
+        eventually(lambda: lax.agent.request(email(subject="Secret")).state is State.REJECTED)
         strict.process.send_signal(signal.SIGSTOP)
         try:
             lax.clock.advance(120)

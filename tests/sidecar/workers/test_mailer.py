@@ -140,6 +140,7 @@ def test_a_password_keeps_its_spaces_and_loses_its_line_end(tmp_path, written):
         assert "works" in cli("mail", "test", "--config", config)
 
 
+@pytest.mark.slow
 @pytest.mark.unforked
 def test_a_transport_that_outlasts_its_lease_shows_in_health_until_it_returns(tmp_path):
     mail = f'[tenants.default.mail]\nurl = "flaky:{tmp_path}"\nsenders = ["*@acme.example"]\n[times]\nlease = "2s"'

@@ -60,6 +60,7 @@ def test_no_text_of_a_purged_email_is_left_but_what_a_live_grant_holds(gate):
     assert [e["detail"] for e in events(gate.reviewer, grant.id) if "detail" in e] == ["550 <[address]>: [subject]"]
 
 
+@pytest.mark.slow
 def test_a_busy_reader_delays_the_erasing_and_no_write(gate):
     with closing(sqlite3.connect(gate.folder / "sendlatch.db", isolation_level=None)) as reader:
         reader.execute("BEGIN")
