@@ -161,8 +161,8 @@ def commands(gate, folder):
         ("mail", "test", *config, "--mail", f"maildir:{folder}/mail"),
         ("policy", "test", examples / "policy-cases.toml", "--policy", examples / "policy.toml"),
         ("audit", "receipt", grant.id),
-        ("audit", "export", "-o", folder / "export"),
-        ("audit", "verify", folder / "export", "--key", gate.folder / "signing.pub"),
+        ("audit", "export", "-o", gate.folder / "export"),
+        ("audit", "verify", gate.folder / "export", "--key", gate.folder / "signing.pub"),
     ]
     found = {
         " ".join(word for word in map(str, line[:2]) if word != grant.id): milliseconds(
