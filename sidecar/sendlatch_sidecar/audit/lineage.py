@@ -13,9 +13,9 @@ from sendlatch_sidecar.store.interface import Head, Store
 
 #: The name of the tenant's entry.
 ENTRY = "lineage"
-#: The lifetime of a note that must not expire.
-FOR_EVER = 36500 * DAY
 _STORE_ID = "store-id"
+# A store doubles a lease's lifetime, which would take FOREVER past 64 bits.
+_ID_LIFETIME = 36500 * DAY
 
 
 class Recovered(NamedTuple):
@@ -67,7 +67,7 @@ def give_id(store: Store) -> None:
     if not store_id(store):
         # From the oldest event, so that copies of a store that 0.1.0 wrote agree.
         firsts = filter(None, (line_at(store, tenant, 1) for tenant in store.heads()))
-        store.lease(_STORE_ID, hashlib.sha256(min(firsts, default=os.urandom(16))).hexdigest()[:32], FOR_EVER)
+        store.lease(_STORE_ID, hashlib.sha256(min(firsts, default=os.urandom(16))).hexdigest()[:32], _ID_LIFETIME)
 
 
 def changed_parts(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from sendlatch.errors import Unavailable
-from sendlatch_sidecar.audit.lineage import FOR_EVER
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.principal import SYSTEM
-from sendlatch_sidecar.core.spans import HOUR, SECOND
+from sendlatch_sidecar.core.spans import FOREVER, HOUR, SECOND
 from sendlatch_sidecar.core.states import ENDED
 from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.review.faults import Fault
+from sendlatch_sidecar.runtime.clock import ticks
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
 from sendlatch_sidecar.store.interface import (
@@ -144,20 +144,20 @@ class Maintenance:
 
     async def _cautious_time(self) -> int:
         """The store's time, without a jump that it has made since the last pass. What is purged cannot come back."""
-        now, ticks = await self._engine.work(self._store.now), time.monotonic_ns() // 1000
+        now, steady = await self._engine.work(self._store.now), ticks()
         if self._clock_offset is not None:
-            believed = min(now, ticks + self._clock_offset)
+            believed = min(now, steady + self._clock_offset)
         elif last_pass := await self._shared.get(_LAST_PASS):
             believed, read = map(int, last_pass.split())
             if 0 <= now - read < self._purge_period:
                 # Starting again is no second opinion on the clock, and must not put that off either.
-                self._clock_offset = now - ticks
+                self._clock_offset = now - steady
                 return believed + now - read
             believed = min(now, read + self._purge_period)
         else:
             believed = 0
-        await self._shared.put(_LAST_PASS, f"{believed} {now}", FOR_EVER)
-        self._clock_offset = now - ticks
+        await self._shared.put(_LAST_PASS, f"{believed} {now}", FOREVER)
+        self._clock_offset = now - steady
         return believed
 
     async def _checkpoint_once(self) -> None:
