@@ -8,9 +8,10 @@ import jinja2
 from google.protobuf.timestamp_pb2 import Timestamp
 from markupsafe import Markup, escape
 
-from sendlatch.v1.grant_pb2 import LEVEL_CHECK, LEVEL_DANGER, Grant, Level
+from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Grant, Level
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import presentation
+from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.sections import sections
 from sendlatch_sidecar.screening.characters import visible
 
@@ -58,10 +59,11 @@ _environment.filters |= {
 }
 _environment.tests |= {
     "needs_a_look": lambda grant: grant.possibly_sent or any(flag.level >= LEVEL_CHECK for flag in grant.flags),
-    "dangerous": lambda grant: grant.possibly_sent or any(flag.level >= LEVEL_DANGER for flag in grant.flags),
+    "dangerous": lambda grant: bool(dangers(grant)),
 }
 _environment.globals |= {
     "words": presentation,
+    "dangers": dangers,
     "sections": sections,
     "MAX_SHOWN": MAX_SHOWN,
 }

@@ -1,0 +1,9 @@
+"""Which drafts are approved only by a deliberate second step, wherever a person reviews them."""
+
+from sendlatch.v1.grant_pb2 import LEVEL_DANGER, Grant
+
+
+def dangers(grant: Grant) -> list[str]:
+    """What the second step must put before the reviewer. A draft with none needs no second step."""
+    found = [flag.detail or flag.kind for flag in grant.flags if flag.level >= LEVEL_DANGER]
+    return ["It may have been sent already.", *found] if grant.possibly_sent else found
