@@ -196,6 +196,8 @@ class RequestRequest(google.protobuf.message.Message):
     MERGE_FIELD_NUMBER: builtins.int
     REVIEW_FIELD_NUMBER: builtins.int
     RETRY_FIELD_NUMBER: builtins.int
+    CONTEXT_FIELD_NUMBER: builtins.int
+    REVISES_FIELD_NUMBER: builtins.int
     key: builtins.str
     """The same key from the same actor returns the same grant for good. Without a
     key, the same email returns the grant that is live or ended within the hour.
@@ -213,9 +215,19 @@ class RequestRequest(google.protobuf.message.Message):
     """
     retry: builtins.bool
     """With a key, `merge` passes over a grant that failed or was revoked certainly unsent."""
+    revises: builtins.str
+    """The grant that this is a redraft of: one of the same actor's that has ended and is not SENT.
+    A redraft goes to a person whatever the allow rules say. Without context, it takes that grant's.
+    """
     @property
     def action(self) -> sendlatch.v1.action_pb2.EmailAction:
         """The email."""
+
+    @property
+    def context(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[sendlatch.v1.grant_pb2.Context]:
+        """At most 50 items for the reviewer, outside the fingerprint. They count towards the
+        email's size limit, and are purged with it. A duplicate keeps the context that it has.
+        """
 
     def __init__(
         self,
@@ -227,9 +239,11 @@ class RequestRequest(google.protobuf.message.Message):
         merge: builtins.bool = ...,
         review: builtins.bool = ...,
         retry: builtins.bool = ...,
+        context: collections.abc.Iterable[sendlatch.v1.grant_pb2.Context] | None = ...,
+        revises: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["action", b"action"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "key", b"key", "merge", b"merge", "note", b"note", "retry", b"retry", "review", b"review", "send", b"send"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "context", b"context", "key", b"key", "merge", b"merge", "note", b"note", "retry", b"retry", "review", b"review", "revises", b"revises", "send", b"send"]) -> None: ...
 
 global___RequestRequest = RequestRequest
 
@@ -319,9 +333,33 @@ class ApproveRequest(google.protobuf.message.Message):
         def HasField(self, field_name: typing.Literal["action", b"action"]) -> builtins.bool: ...
         def ClearField(self, field_name: typing.Literal["action", b"action", "fingerprint", b"fingerprint", "grant_id", b"grant_id", "possibly_sent", b"possibly_sent"]) -> None: ...
 
+    @typing.final
+    class CheckedEdit(google.protobuf.message.Message):
+        """An edit that is approved only once the reviewer has seen what it brings."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        EDIT_FIELD_NUMBER: builtins.int
+        CONFIRMATION_FIELD_NUMBER: builtins.int
+        confirmation: builtins.str
+        """From the Warnings that the reviewer was shown and has accepted. Empty at first."""
+        @property
+        def edit(self) -> global___ApproveRequest.Edit:
+            """The edit. If policy denies it, the call is INVALID and nothing changes."""
+
+        def __init__(
+            self,
+            *,
+            edit: global___ApproveRequest.Edit | None = ...,
+            confirmation: builtins.str = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["edit", b"edit"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["confirmation", b"confirmation", "edit", b"edit"]) -> None: ...
+
     SHOWN_FIELD_NUMBER: builtins.int
     EDIT_FIELD_NUMBER: builtins.int
     WHOLE_FIELD_NUMBER: builtins.int
+    CHECKED_EDIT_FIELD_NUMBER: builtins.int
     TTL_FIELD_NUMBER: builtins.int
     @property
     def shown(self) -> global___ApproveRequest.Shown:
@@ -336,6 +374,10 @@ class ApproveRequest(google.protobuf.message.Message):
         """A request and its approval in one call. The action's actor names the agent."""
 
     @property
+    def checked_edit(self) -> global___ApproveRequest.CheckedEdit:
+        """An edit that a person has typed."""
+
+    @property
     def ttl(self) -> google.protobuf.duration_pb2.Duration:
         """How long the approval lasts. Unset means the configured default. A rule's lifetime caps it."""
 
@@ -345,11 +387,12 @@ class ApproveRequest(google.protobuf.message.Message):
         shown: global___ApproveRequest.Shown | None = ...,
         edit: global___ApproveRequest.Edit | None = ...,
         whole: global___RequestRequest | None = ...,
+        checked_edit: global___ApproveRequest.CheckedEdit | None = ...,
         ttl: google.protobuf.duration_pb2.Duration | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["edit", b"edit", "form", b"form", "shown", b"shown", "ttl", b"ttl", "whole", b"whole"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["edit", b"edit", "form", b"form", "shown", b"shown", "ttl", b"ttl", "whole", b"whole"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["form", b"form"]) -> typing.Literal["shown", "edit", "whole"] | None: ...
+    def HasField(self, field_name: typing.Literal["checked_edit", b"checked_edit", "edit", b"edit", "form", b"form", "shown", b"shown", "ttl", b"ttl", "whole", b"whole"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["checked_edit", b"checked_edit", "edit", b"edit", "form", b"form", "shown", b"shown", "ttl", b"ttl", "whole", b"whole"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["form", b"form"]) -> typing.Literal["shown", "edit", "whole", "checked_edit"] | None: ...
 
 global___ApproveRequest = ApproveRequest
 
@@ -361,22 +404,52 @@ class ApproveResponse(google.protobuf.message.Message):
 
     GRANT_FIELD_NUMBER: builtins.int
     DUPLICATE_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
     duplicate: builtins.bool
     """An edit or whole action matched a grant that existed already."""
     @property
     def grant(self) -> sendlatch.v1.grant_pb2.Grant:
         """The approved grant, or the new one after an edit. Still PENDING if short of its quorum."""
 
+    @property
+    def warnings(self) -> global___Warnings:
+        """Set if a checked edit was not approved. `grant` is then the original, unchanged."""
+
     def __init__(
         self,
         *,
         grant: sendlatch.v1.grant_pb2.Grant | None = ...,
         duplicate: builtins.bool = ...,
+        warnings: global___Warnings | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["grant", b"grant"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["duplicate", b"duplicate", "grant", b"grant"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["grant", b"grant", "warnings", b"warnings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["duplicate", b"duplicate", "grant", b"grant", "warnings", b"warnings"]) -> None: ...
 
 global___ApproveResponse = ApproveResponse
+
+@typing.final
+class Warnings(google.protobuf.message.Message):
+    """What a reviewer must see before their edit is approved."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FLAGS_FIELD_NUMBER: builtins.int
+    CONFIRMATION_FIELD_NUMBER: builtins.int
+    confirmation: builtins.str
+    """Accepts these warnings for this exact email, and nothing else."""
+    @property
+    def flags(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[sendlatch.v1.grant_pb2.Flag]:
+        """Its Danger flags, its Check flags that the original lacks, and what it leaves broken. Most serious first."""
+
+    def __init__(
+        self,
+        *,
+        flags: collections.abc.Iterable[sendlatch.v1.grant_pb2.Flag] | None = ...,
+        confirmation: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["confirmation", b"confirmation", "flags", b"flags"]) -> None: ...
+
+global___Warnings = Warnings
 
 @typing.final
 class RejectRequest(google.protobuf.message.Message):
@@ -386,17 +459,21 @@ class RejectRequest(google.protobuf.message.Message):
 
     GRANT_ID_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
+    REQUEST_CHANGES_FIELD_NUMBER: builtins.int
     grant_id: builtins.str
     """The grant."""
     reason: builtins.str
     """Shown to the agent."""
+    request_changes: builtins.bool
+    """Ask for a redraft. `reason` is then the feedback, and is required."""
     def __init__(
         self,
         *,
         grant_id: builtins.str = ...,
         reason: builtins.str = ...,
+        request_changes: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["grant_id", b"grant_id", "reason", b"reason"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["grant_id", b"grant_id", "reason", b"reason", "request_changes", b"request_changes"]) -> None: ...
 
 global___RejectRequest = RejectRequest
 
@@ -690,10 +767,13 @@ class Denial(google.protobuf.message.Message):
     REASON_FIELD_NUMBER: builtins.int
     MESSAGE_FIELD_NUMBER: builtins.int
     CHANGED_FIELDS_FIELD_NUMBER: builtins.int
+    CHANGES_REQUESTED_FIELD_NUMBER: builtins.int
     reason: global___DenialReason.ValueType
     """For programs."""
     message: builtins.str
     """For people."""
+    changes_requested: builtins.bool
+    """With REJECTED: a reviewer wants a redraft, and `message` ends with their feedback."""
     @property
     def changed_fields(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """With CHANGED and a whole candidate: the fields of EmailAction that differ."""
@@ -704,8 +784,9 @@ class Denial(google.protobuf.message.Message):
         reason: global___DenialReason.ValueType = ...,
         message: builtins.str = ...,
         changed_fields: collections.abc.Iterable[builtins.str] | None = ...,
+        changes_requested: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["changed_fields", b"changed_fields", "message", b"message", "reason", b"reason"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["changed_fields", b"changed_fields", "changes_requested", b"changes_requested", "message", b"message", "reason", b"reason"]) -> None: ...
 
 global___Denial = Denial
 
@@ -816,20 +897,24 @@ class GetRequest(google.protobuf.message.Message):
     GRANT_ID_FIELD_NUMBER: builtins.int
     OMIT_ACTION_FIELD_NUMBER: builtins.int
     KEY_FIELD_NUMBER: builtins.int
+    WITH_CONTEXT_FIELD_NUMBER: builtins.int
     grant_id: builtins.str
     """The grant."""
     omit_action: builtins.bool
     """Leave the email out."""
     key: builtins.str
     """In place of grant_id, for an agent: the key that it last requested the grant with."""
+    with_context: builtins.bool
+    """Also give its context, to a reviewer or to the agent whose grant it is."""
     def __init__(
         self,
         *,
         grant_id: builtins.str = ...,
         omit_action: builtins.bool = ...,
         key: builtins.str = ...,
+        with_context: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["grant_id", b"grant_id", "key", b"key", "omit_action", b"omit_action"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["grant_id", b"grant_id", "key", b"key", "omit_action", b"omit_action", "with_context", b"with_context"]) -> None: ...
 
 global___GetRequest = GetRequest
 
@@ -896,6 +981,7 @@ class ListRequest(google.protobuf.message.Message):
     SEARCH_FIELD_NUMBER: builtins.int
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    SHORT_ID_FIELD_NUMBER: builtins.int
     search: builtins.str
     """Words, or their starts, to find in the subject, bodies, addresses, names, filenames, task, actor, id,
     fingerprint or Message-ID. All must be found. Case and accents are ignored, and nothing is syntax.
@@ -904,6 +990,8 @@ class ListRequest(google.protobuf.message.Message):
     """100 by default, 1,000 at most."""
     page_token: builtins.str
     """From the previous page."""
+    short_id: builtins.str
+    """Only grants whose id starts or ends with this. At least 6 characters."""
     @property
     def filter(self) -> global___Filter:
         """Which grants."""
@@ -915,9 +1003,10 @@ class ListRequest(google.protobuf.message.Message):
         search: builtins.str = ...,
         page_size: builtins.int = ...,
         page_token: builtins.str = ...,
+        short_id: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["filter", b"filter"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["filter", b"filter", "page_size", b"page_size", "page_token", b"page_token", "search", b"search"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["filter", b"filter", "page_size", b"page_size", "page_token", b"page_token", "search", b"search", "short_id", b"short_id"]) -> None: ...
 
 global___ListRequest = ListRequest
 

@@ -233,6 +233,30 @@ class Approval(google.protobuf.message.Message):
 global___Approval = Approval
 
 @typing.final
+class Context(google.protobuf.message.Message):
+    """Something that the agent gives the reviewer to read. It is never sent, and nobody has checked it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: builtins.int
+    EMAIL_FIELD_NUMBER: builtins.int
+    text: builtins.str
+    """Plain text."""
+    email: builtins.bytes
+    """A whole message as it was received, such as the one that is being answered."""
+    def __init__(
+        self,
+        *,
+        text: builtins.str = ...,
+        email: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["email", b"email", "kind", b"kind", "text", b"text"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["email", b"email", "kind", b"kind", "text", b"text"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["text", "email"] | None: ...
+
+global___Context = Context
+
+@typing.final
 class Grant(google.protobuf.message.Message):
     """A request to send one exact email, and everything decided about it."""
 
@@ -266,6 +290,11 @@ class Grant(google.protobuf.message.Message):
     REVIEW_URL_FIELD_NUMBER: builtins.int
     PURGED_FIELD_NUMBER: builtins.int
     ACTION_FIELD_NUMBER: builtins.int
+    CHANGES_REQUESTED_FIELD_NUMBER: builtins.int
+    REVISES_FIELD_NUMBER: builtins.int
+    REVISED_BY_FIELD_NUMBER: builtins.int
+    CONTEXT_COUNT_FIELD_NUMBER: builtins.int
+    CONTEXT_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Opaque, with 128 random bits."""
     state: global___State.ValueType
@@ -306,6 +335,14 @@ class Grant(google.protobuf.message.Message):
     """Its review page, if the sidecar knows of one."""
     purged: builtins.bool
     """Retention has removed the email's content."""
+    changes_requested: builtins.bool
+    """It is REJECTED because a reviewer wants a redraft, and `reason` is their feedback."""
+    revises: builtins.str
+    """The grant that this one is a redraft of."""
+    revised_by: builtins.str
+    """The latest redraft of this one."""
+    context_count: builtins.int
+    """How many items of context it has."""
     @property
     def summary(self) -> global___Summary:
         """For lists."""
@@ -338,6 +375,10 @@ class Grant(google.protobuf.message.Message):
     def action(self) -> sendlatch.v1.action_pb2.EmailAction:
         """The email. Only Get fills it. Re-encode it and compare the fingerprint before showing it."""
 
+    @property
+    def context(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Context]:
+        """Only Get fills it, when asked, and never for an adapter."""
+
     def __init__(
         self,
         *,
@@ -369,8 +410,13 @@ class Grant(google.protobuf.message.Message):
         review_url: builtins.str = ...,
         purged: builtins.bool = ...,
         action: sendlatch.v1.action_pb2.EmailAction | None = ...,
+        changes_requested: builtins.bool = ...,
+        revises: builtins.str = ...,
+        revised_by: builtins.str = ...,
+        context_count: builtins.int = ...,
+        context: collections.abc.Iterable[global___Context] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "expire_time", b"expire_time", "not_before", b"not_before", "summary", b"summary", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "claim", b"claim", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "update_time", b"update_time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context", b"context", "context_count", b"context_count", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "update_time", b"update_time"]) -> None: ...
 
 global___Grant = Grant

@@ -60,6 +60,11 @@ class Record(google.protobuf.message.Message):
     RESENT_BY_FIELD_NUMBER: builtins.int
     REVOKED_BY_REVIEWER_FIELD_NUMBER: builtins.int
     DATE_FIELD_NUMBER: builtins.int
+    CHANGES_REQUESTED_FIELD_NUMBER: builtins.int
+    REVISES_FIELD_NUMBER: builtins.int
+    REVISED_BY_FIELD_NUMBER: builtins.int
+    CONTEXT_COUNT_FIELD_NUMBER: builtins.int
+    CONTEXT_SIZE_FIELD_NUMBER: builtins.int
     id: builtins.str
     state: sendlatch.v1.grant_pb2.State.ValueType
     fingerprint: builtins.str
@@ -99,6 +104,12 @@ class Record(google.protobuf.message.Message):
     revoked_by_reviewer: builtins.bool
     date: builtins.int
     """The email's Date, if the time of its first attempt has been corrected since."""
+    changes_requested: builtins.bool
+    revises: builtins.str
+    revised_by: builtins.str
+    context_count: builtins.int
+    context_size: builtins.int
+    """The bytes of all its context."""
     @property
     def summary(self) -> sendlatch.v1.grant_pb2.Summary: ...
     @property
@@ -161,9 +172,14 @@ class Record(google.protobuf.message.Message):
         resent_by: global___Vote | None = ...,
         revoked_by_reviewer: builtins.bool = ...,
         date: builtins.int = ...,
+        changes_requested: builtins.bool = ...,
+        revises: builtins.str = ...,
+        revised_by: builtins.str = ...,
+        context_count: builtins.int = ...,
+        context_size: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["resent_by", b"resent_by", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "changes_requested", b"changes_requested", "context_count", b"context_count", "context_size", b"context_size", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
 
 global___Record = Record
 
@@ -238,7 +254,7 @@ global___Attempt = Attempt
 
 @typing.final
 class Content(google.protobuf.message.Message):
-    """An action's canonical bytes, in order."""
+    """An action's canonical bytes, in order, and its context."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -261,15 +277,38 @@ class Content(google.protobuf.message.Message):
         def ClearField(self, field_name: typing.Literal["blob", b"blob", "data", b"data", "source", b"source"]) -> None: ...
         def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["data", "blob"] | None: ...
 
+    @typing.final
+    class Item(google.protobuf.message.Message):
+        """One item of context. Text is UTF-8."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        IS_EMAIL_FIELD_NUMBER: builtins.int
+        PIECES_FIELD_NUMBER: builtins.int
+        is_email: builtins.bool
+        @property
+        def pieces(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Content.Piece]: ...
+        def __init__(
+            self,
+            *,
+            is_email: builtins.bool = ...,
+            pieces: collections.abc.Iterable[global___Content.Piece] | None = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["is_email", b"is_email", "pieces", b"pieces"]) -> None: ...
+
     PIECES_FIELD_NUMBER: builtins.int
+    CONTEXT_FIELD_NUMBER: builtins.int
     @property
     def pieces(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Content.Piece]: ...
+    @property
+    def context(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Content.Item]: ...
     def __init__(
         self,
         *,
         pieces: collections.abc.Iterable[global___Content.Piece] | None = ...,
+        context: collections.abc.Iterable[global___Content.Item] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["pieces", b"pieces"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["context", b"context", "pieces", b"pieces"]) -> None: ...
 
 global___Content = Content
 

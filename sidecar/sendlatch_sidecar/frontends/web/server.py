@@ -10,7 +10,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from sendlatch.errors import NotConfigured
-from sendlatch_sidecar.frontends.web import campaign, decisions, grant, inbox, signin
+from sendlatch_sidecar.frontends.web import campaign, decisions, editing, grant, inbox, signin
 from sendlatch_sidecar.frontends.web.exchange import Site
 from sendlatch_sidecar.frontends.web.guard import Guard
 from sendlatch_sidecar.gate import Gate
@@ -75,7 +75,7 @@ def _routes(site: Site) -> Starlette:
             Route("/task", site.signed_in(campaign.decide), methods=["POST"]),
             Route("/grants/{id}", site.signed_in(grant.show)),
             Route("/grants/{id}", site.signed_in(decisions.decide), methods=["POST"]),
-            Route("/grants/{id}/edit", site.signed_in(decisions.edit), methods=["GET", "POST"]),
+            Route("/grants/{id}/edit", site.signed_in(editing.edit), methods=["GET", "POST"]),
             Route("/grants/{id}/preview", site.signed_in(grant.preview)),
             Route("/grants/{id}/files/{part}", site.signed_in(grant.download)),
             Mount("/static", StaticFiles(packages=[(__package__, "static")])),

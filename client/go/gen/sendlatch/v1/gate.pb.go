@@ -289,7 +289,13 @@ type RequestRequest struct {
 	// flag "asked_again". With a key, `merge` then returns only a live grant.
 	Review bool `protobuf:"varint,6,opt,name=review,proto3" json:"review,omitempty"`
 	// With a key, `merge` passes over a grant that failed or was revoked certainly unsent.
-	Retry         bool `protobuf:"varint,7,opt,name=retry,proto3" json:"retry,omitempty"`
+	Retry bool `protobuf:"varint,7,opt,name=retry,proto3" json:"retry,omitempty"`
+	// At most 50 items for the reviewer, outside the fingerprint. They count towards the
+	// email's size limit, and are purged with it. A duplicate keeps the context that it has.
+	Context []*Context `protobuf:"bytes,8,rep,name=context,proto3" json:"context,omitempty"`
+	// The grant that this is a redraft of: one of the same actor's that has ended and is not SENT.
+	// A redraft goes to a person whatever the allow rules say. Without context, it takes that grant's.
+	Revises       string `protobuf:"bytes,9,opt,name=revises,proto3" json:"revises,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +379,20 @@ func (x *RequestRequest) GetRetry() bool {
 	return false
 }
 
+func (x *RequestRequest) GetContext() []*Context {
+	if x != nil {
+		return x.Context
+	}
+	return nil
+}
+
+func (x *RequestRequest) GetRevises() string {
+	if x != nil {
+		return x.Revises
+	}
+	return ""
+}
+
 // The grant for a draft.
 type RequestResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -438,6 +458,7 @@ type ApproveRequest struct {
 	//	*ApproveRequest_Shown_
 	//	*ApproveRequest_Edit_
 	//	*ApproveRequest_Whole
+	//	*ApproveRequest_CheckedEdit_
 	Form isApproveRequest_Form `protobuf_oneof:"form"`
 	// How long the approval lasts. Unset means the configured default. A rule's lifetime caps it.
 	Ttl           *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
@@ -509,6 +530,15 @@ func (x *ApproveRequest) GetWhole() *RequestRequest {
 	return nil
 }
 
+func (x *ApproveRequest) GetCheckedEdit() *ApproveRequest_CheckedEdit {
+	if x != nil {
+		if x, ok := x.Form.(*ApproveRequest_CheckedEdit_); ok {
+			return x.CheckedEdit
+		}
+	}
+	return nil
+}
+
 func (x *ApproveRequest) GetTtl() *durationpb.Duration {
 	if x != nil {
 		return x.Ttl
@@ -535,11 +565,18 @@ type ApproveRequest_Whole struct {
 	Whole *RequestRequest `protobuf:"bytes,3,opt,name=whole,proto3,oneof"`
 }
 
+type ApproveRequest_CheckedEdit_ struct {
+	// An edit that a person has typed.
+	CheckedEdit *ApproveRequest_CheckedEdit `protobuf:"bytes,5,opt,name=checked_edit,json=checkedEdit,proto3,oneof"`
+}
+
 func (*ApproveRequest_Shown_) isApproveRequest_Form() {}
 
 func (*ApproveRequest_Edit_) isApproveRequest_Form() {}
 
 func (*ApproveRequest_Whole) isApproveRequest_Form() {}
+
+func (*ApproveRequest_CheckedEdit_) isApproveRequest_Form() {}
 
 // The result of a yes.
 type ApproveResponse struct {
@@ -547,7 +584,9 @@ type ApproveResponse struct {
 	// The approved grant, or the new one after an edit. Still PENDING if short of its quorum.
 	Grant *Grant `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
 	// An edit or whole action matched a grant that existed already.
-	Duplicate     bool `protobuf:"varint,2,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
+	Duplicate bool `protobuf:"varint,2,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
+	// Set if a checked edit was not approved. `grant` is then the original, unchanged.
+	Warnings      *Warnings `protobuf:"bytes,3,opt,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -596,20 +635,84 @@ func (x *ApproveResponse) GetDuplicate() bool {
 	return false
 }
 
+func (x *ApproveResponse) GetWarnings() *Warnings {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// What a reviewer must see before their edit is approved.
+type Warnings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its Danger flags, its Check flags that the original lacks, and what it leaves broken. Most serious first.
+	Flags []*Flag `protobuf:"bytes,1,rep,name=flags,proto3" json:"flags,omitempty"`
+	// Accepts these warnings for this exact email, and nothing else.
+	Confirmation  string `protobuf:"bytes,2,opt,name=confirmation,proto3" json:"confirmation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Warnings) Reset() {
+	*x = Warnings{}
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Warnings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Warnings) ProtoMessage() {}
+
+func (x *Warnings) ProtoReflect() protoreflect.Message {
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Warnings.ProtoReflect.Descriptor instead.
+func (*Warnings) Descriptor() ([]byte, []int) {
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Warnings) GetFlags() []*Flag {
+	if x != nil {
+		return x.Flags
+	}
+	return nil
+}
+
+func (x *Warnings) GetConfirmation() string {
+	if x != nil {
+		return x.Confirmation
+	}
+	return ""
+}
+
 // A reviewer's no.
 type RejectRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The grant.
 	GrantId string `protobuf:"bytes,1,opt,name=grant_id,json=grantId,proto3" json:"grant_id,omitempty"`
 	// Shown to the agent.
-	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Ask for a redraft. `reason` is then the feedback, and is required.
+	RequestChanges bool `protobuf:"varint,3,opt,name=request_changes,json=requestChanges,proto3" json:"request_changes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RejectRequest) Reset() {
 	*x = RejectRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[4]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +724,7 @@ func (x *RejectRequest) String() string {
 func (*RejectRequest) ProtoMessage() {}
 
 func (x *RejectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[4]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +737,7 @@ func (x *RejectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejectRequest.ProtoReflect.Descriptor instead.
 func (*RejectRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{4}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RejectRequest) GetGrantId() string {
@@ -651,6 +754,13 @@ func (x *RejectRequest) GetReason() string {
 	return ""
 }
 
+func (x *RejectRequest) GetRequestChanges() bool {
+	if x != nil {
+		return x.RequestChanges
+	}
+	return false
+}
+
 // The result of a no.
 type RejectResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -662,7 +772,7 @@ type RejectResponse struct {
 
 func (x *RejectResponse) Reset() {
 	*x = RejectResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[5]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -674,7 +784,7 @@ func (x *RejectResponse) String() string {
 func (*RejectResponse) ProtoMessage() {}
 
 func (x *RejectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[5]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -687,7 +797,7 @@ func (x *RejectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejectResponse.ProtoReflect.Descriptor instead.
 func (*RejectResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{5}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RejectResponse) GetGrant() *Grant {
@@ -715,7 +825,7 @@ type RevokeRequest struct {
 
 func (x *RevokeRequest) Reset() {
 	*x = RevokeRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[6]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +837,7 @@ func (x *RevokeRequest) String() string {
 func (*RevokeRequest) ProtoMessage() {}
 
 func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[6]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +850,7 @@ func (x *RevokeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeRequest.ProtoReflect.Descriptor instead.
 func (*RevokeRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{6}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RevokeRequest) GetScope() isRevokeRequest_Scope {
@@ -808,7 +918,7 @@ type RevokeResponse struct {
 
 func (x *RevokeResponse) Reset() {
 	*x = RevokeResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[7]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +930,7 @@ func (x *RevokeResponse) String() string {
 func (*RevokeResponse) ProtoMessage() {}
 
 func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[7]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +943,7 @@ func (x *RevokeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeResponse.ProtoReflect.Descriptor instead.
 func (*RevokeResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{7}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RevokeResponse) GetGrant() *Grant {
@@ -870,7 +980,7 @@ type Idempotency struct {
 
 func (x *Idempotency) Reset() {
 	*x = Idempotency{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[8]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +992,7 @@ func (x *Idempotency) String() string {
 func (*Idempotency) ProtoMessage() {}
 
 func (x *Idempotency) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[8]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +1005,7 @@ func (x *Idempotency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Idempotency.ProtoReflect.Descriptor instead.
 func (*Idempotency) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{8}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Idempotency) GetScope() string {
@@ -939,7 +1049,7 @@ type ConsumeRequest struct {
 
 func (x *ConsumeRequest) Reset() {
 	*x = ConsumeRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[9]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1061,7 @@ func (x *ConsumeRequest) String() string {
 func (*ConsumeRequest) ProtoMessage() {}
 
 func (x *ConsumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[9]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1074,7 @@ func (x *ConsumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsumeRequest.ProtoReflect.Descriptor instead.
 func (*ConsumeRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{9}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ConsumeRequest) GetGrantId() string {
@@ -1054,7 +1164,7 @@ type ConsumeResponse struct {
 
 func (x *ConsumeResponse) Reset() {
 	*x = ConsumeResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[10]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1176,7 @@ func (x *ConsumeResponse) String() string {
 func (*ConsumeResponse) ProtoMessage() {}
 
 func (x *ConsumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[10]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1189,7 @@ func (x *ConsumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsumeResponse.ProtoReflect.Descriptor instead.
 func (*ConsumeResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{10}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ConsumeResponse) GetResult() isConsumeResponse_Result {
@@ -1154,7 +1264,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[11]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1276,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[11]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1289,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{11}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Claim) GetGrantId() string {
@@ -1264,7 +1374,7 @@ type Rendered struct {
 
 func (x *Rendered) Reset() {
 	*x = Rendered{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[12]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1276,7 +1386,7 @@ func (x *Rendered) String() string {
 func (*Rendered) ProtoMessage() {}
 
 func (x *Rendered) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[12]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1289,7 +1399,7 @@ func (x *Rendered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rendered.ProtoReflect.Descriptor instead.
 func (*Rendered) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{12}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Rendered) GetSender() string {
@@ -1336,13 +1446,15 @@ type Denial struct {
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// With CHANGED and a whole candidate: the fields of EmailAction that differ.
 	ChangedFields []string `protobuf:"bytes,3,rep,name=changed_fields,json=changedFields,proto3" json:"changed_fields,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// With REJECTED: a reviewer wants a redraft, and `message` ends with their feedback.
+	ChangesRequested bool `protobuf:"varint,4,opt,name=changes_requested,json=changesRequested,proto3" json:"changes_requested,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Denial) Reset() {
 	*x = Denial{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[13]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1354,7 +1466,7 @@ func (x *Denial) String() string {
 func (*Denial) ProtoMessage() {}
 
 func (x *Denial) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[13]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1367,7 +1479,7 @@ func (x *Denial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Denial.ProtoReflect.Descriptor instead.
 func (*Denial) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{13}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Denial) GetReason() DenialReason {
@@ -1391,6 +1503,13 @@ func (x *Denial) GetChangedFields() []string {
 	return nil
 }
 
+func (x *Denial) GetChangesRequested() bool {
+	if x != nil {
+		return x.ChangesRequested
+	}
+	return false
+}
+
 // What the holder of a claim saw.
 type ReportRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1408,7 +1527,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[14]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1420,7 +1539,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[14]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1433,7 +1552,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{14}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReportRequest) GetGrantId() string {
@@ -1475,7 +1594,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[15]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1487,7 +1606,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[15]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1500,7 +1619,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{15}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReportResponse) GetGrant() *Grant {
@@ -1525,7 +1644,7 @@ type ResolveRequest struct {
 
 func (x *ResolveRequest) Reset() {
 	*x = ResolveRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[16]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1656,7 @@ func (x *ResolveRequest) String() string {
 func (*ResolveRequest) ProtoMessage() {}
 
 func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[16]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1669,7 @@ func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
 func (*ResolveRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{16}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResolveRequest) GetGrantId() string {
@@ -1585,7 +1704,7 @@ type ResolveResponse struct {
 
 func (x *ResolveResponse) Reset() {
 	*x = ResolveResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[17]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1597,7 +1716,7 @@ func (x *ResolveResponse) String() string {
 func (*ResolveResponse) ProtoMessage() {}
 
 func (x *ResolveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[17]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1610,7 +1729,7 @@ func (x *ResolveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveResponse.ProtoReflect.Descriptor instead.
 func (*ResolveResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{17}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ResolveResponse) GetGrant() *Grant {
@@ -1628,14 +1747,16 @@ type GetRequest struct {
 	// Leave the email out.
 	OmitAction bool `protobuf:"varint,2,opt,name=omit_action,json=omitAction,proto3" json:"omit_action,omitempty"`
 	// In place of grant_id, for an agent: the key that it last requested the grant with.
-	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Key string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// Also give its context, to a reviewer or to the agent whose grant it is.
+	WithContext   bool `protobuf:"varint,4,opt,name=with_context,json=withContext,proto3" json:"with_context,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[18]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1647,7 +1768,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[18]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1660,7 +1781,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{18}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetRequest) GetGrantId() string {
@@ -1684,6 +1805,13 @@ func (x *GetRequest) GetKey() string {
 	return ""
 }
 
+func (x *GetRequest) GetWithContext() bool {
+	if x != nil {
+		return x.WithContext
+	}
+	return false
+}
+
 // One grant.
 type GetResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1695,7 +1823,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[19]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1707,7 +1835,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[19]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1720,7 +1848,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{19}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetResponse) GetGrant() *Grant {
@@ -1747,7 +1875,7 @@ type Filter struct {
 
 func (x *Filter) Reset() {
 	*x = Filter{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[20]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1759,7 +1887,7 @@ func (x *Filter) String() string {
 func (*Filter) ProtoMessage() {}
 
 func (x *Filter) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[20]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1772,7 +1900,7 @@ func (x *Filter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Filter.ProtoReflect.Descriptor instead.
 func (*Filter) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{20}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Filter) GetTenant() string {
@@ -1814,14 +1942,16 @@ type ListRequest struct {
 	// 100 by default, 1,000 at most.
 	PageSize uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// From the previous page.
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only grants whose id starts or ends with this. At least 6 characters.
+	ShortId       string `protobuf:"bytes,5,opt,name=short_id,json=shortId,proto3" json:"short_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[21]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1833,7 +1963,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[21]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1846,7 +1976,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{21}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListRequest) GetFilter() *Filter {
@@ -1877,6 +2007,13 @@ func (x *ListRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListRequest) GetShortId() string {
+	if x != nil {
+		return x.ShortId
+	}
+	return ""
+}
+
 // A page of grants.
 type ListResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1890,7 +2027,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[22]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1902,7 +2039,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[22]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1915,7 +2052,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{22}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListResponse) GetGrants() []*Grant {
@@ -1947,7 +2084,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[23]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1959,7 +2096,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[23]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1972,7 +2109,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{23}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WatchRequest) GetFilter() *Filter {
@@ -2009,7 +2146,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[24]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2021,7 +2158,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[24]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2034,7 +2171,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{24}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WatchResponse) GetGrants() []*Grant {
@@ -2062,7 +2199,7 @@ type BatchRequest struct {
 
 func (x *BatchRequest) Reset() {
 	*x = BatchRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[25]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2074,7 +2211,7 @@ func (x *BatchRequest) String() string {
 func (*BatchRequest) ProtoMessage() {}
 
 func (x *BatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[25]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2087,7 +2224,7 @@ func (x *BatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchRequest.ProtoReflect.Descriptor instead.
 func (*BatchRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{25}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *BatchRequest) GetItems() []*BatchRequest_Item {
@@ -2108,7 +2245,7 @@ type BatchResponse struct {
 
 func (x *BatchResponse) Reset() {
 	*x = BatchResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[26]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2120,7 +2257,7 @@ func (x *BatchResponse) String() string {
 func (*BatchResponse) ProtoMessage() {}
 
 func (x *BatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[26]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2133,7 +2270,7 @@ func (x *BatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchResponse.ProtoReflect.Descriptor instead.
 func (*BatchResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{26}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *BatchResponse) GetItems() []*BatchResponse_Item {
@@ -2158,7 +2295,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[27]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2170,7 +2307,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[27]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2183,7 +2320,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{27}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Error) GetReason() ErrorReason {
@@ -2222,7 +2359,7 @@ type ApproveRequest_Shown struct {
 
 func (x *ApproveRequest_Shown) Reset() {
 	*x = ApproveRequest_Shown{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[28]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2234,7 +2371,7 @@ func (x *ApproveRequest_Shown) String() string {
 func (*ApproveRequest_Shown) ProtoMessage() {}
 
 func (x *ApproveRequest_Shown) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[28]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2288,7 +2425,7 @@ type ApproveRequest_Edit struct {
 
 func (x *ApproveRequest_Edit) Reset() {
 	*x = ApproveRequest_Edit{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[29]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2300,7 +2437,7 @@ func (x *ApproveRequest_Edit) String() string {
 func (*ApproveRequest_Edit) ProtoMessage() {}
 
 func (x *ApproveRequest_Edit) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[29]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,6 +2481,61 @@ func (x *ApproveRequest_Edit) GetPossiblySent() bool {
 	return false
 }
 
+// An edit that is approved only once the reviewer has seen what it brings.
+type ApproveRequest_CheckedEdit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The edit. If policy denies it, the call is INVALID and nothing changes.
+	Edit *ApproveRequest_Edit `protobuf:"bytes,1,opt,name=edit,proto3" json:"edit,omitempty"`
+	// From the Warnings that the reviewer was shown and has accepted. Empty at first.
+	Confirmation  string `protobuf:"bytes,2,opt,name=confirmation,proto3" json:"confirmation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApproveRequest_CheckedEdit) Reset() {
+	*x = ApproveRequest_CheckedEdit{}
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApproveRequest_CheckedEdit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApproveRequest_CheckedEdit) ProtoMessage() {}
+
+func (x *ApproveRequest_CheckedEdit) ProtoReflect() protoreflect.Message {
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApproveRequest_CheckedEdit.ProtoReflect.Descriptor instead.
+func (*ApproveRequest_CheckedEdit) Descriptor() ([]byte, []int) {
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{2, 2}
+}
+
+func (x *ApproveRequest_CheckedEdit) GetEdit() *ApproveRequest_Edit {
+	if x != nil {
+		return x.Edit
+	}
+	return nil
+}
+
+func (x *ApproveRequest_CheckedEdit) GetConfirmation() string {
+	if x != nil {
+		return x.Confirmation
+	}
+	return ""
+}
+
 // One call.
 type BatchRequest_Item struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2365,7 +2557,7 @@ type BatchRequest_Item struct {
 
 func (x *BatchRequest_Item) Reset() {
 	*x = BatchRequest_Item{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[30]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2377,7 +2569,7 @@ func (x *BatchRequest_Item) String() string {
 func (*BatchRequest_Item) ProtoMessage() {}
 
 func (x *BatchRequest_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[30]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2390,7 +2582,7 @@ func (x *BatchRequest_Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchRequest_Item.ProtoReflect.Descriptor instead.
 func (*BatchRequest_Item) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{25, 0}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{26, 0}
 }
 
 func (x *BatchRequest_Item) GetCall() isBatchRequest_Item_Call {
@@ -2538,7 +2730,7 @@ type BatchResponse_Item struct {
 
 func (x *BatchResponse_Item) Reset() {
 	*x = BatchResponse_Item{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[31]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2550,7 +2742,7 @@ func (x *BatchResponse_Item) String() string {
 func (*BatchResponse_Item) ProtoMessage() {}
 
 func (x *BatchResponse_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[31]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2563,7 +2755,7 @@ func (x *BatchResponse_Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchResponse_Item.ProtoReflect.Descriptor instead.
 func (*BatchResponse_Item) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{26, 0}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{27, 0}
 }
 
 func (x *BatchResponse_Item) GetResult() isBatchResponse_Item_Result {
@@ -2709,7 +2901,7 @@ var File_sendlatch_v1_gate_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\n" +
-	"\x17sendlatch/v1/gate.proto\x12\fsendlatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19sendlatch/v1/action.proto\x1a\x18sendlatch/v1/grant.proto\"\xc1\x01\n" +
+	"\x17sendlatch/v1/gate.proto\x12\fsendlatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19sendlatch/v1/action.proto\x1a\x18sendlatch/v1/grant.proto\"\x8c\x02\n" +
 	"\x0eRequestRequest\x121\n" +
 	"\x06action\x18\x01 \x01(\v2\x19.sendlatch.v1.EmailActionR\x06action\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x12\n" +
@@ -2717,14 +2909,17 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\x04send\x18\x04 \x01(\bR\x04send\x12\x14\n" +
 	"\x05merge\x18\x05 \x01(\bR\x05merge\x12\x16\n" +
 	"\x06review\x18\x06 \x01(\bR\x06review\x12\x14\n" +
-	"\x05retry\x18\a \x01(\bR\x05retry\"Z\n" +
+	"\x05retry\x18\a \x01(\bR\x05retry\x12/\n" +
+	"\acontext\x18\b \x03(\v2\x15.sendlatch.v1.ContextR\acontext\x12\x18\n" +
+	"\arevises\x18\t \x01(\tR\arevises\"Z\n" +
 	"\x0fRequestResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\x12\x1c\n" +
-	"\tduplicate\x18\x02 \x01(\bR\tduplicate\"\xf9\x03\n" +
+	"\tduplicate\x18\x02 \x01(\bR\tduplicate\"\xb2\x05\n" +
 	"\x0eApproveRequest\x12:\n" +
 	"\x05shown\x18\x01 \x01(\v2\".sendlatch.v1.ApproveRequest.ShownH\x00R\x05shown\x127\n" +
 	"\x04edit\x18\x02 \x01(\v2!.sendlatch.v1.ApproveRequest.EditH\x00R\x04edit\x124\n" +
-	"\x05whole\x18\x03 \x01(\v2\x1c.sendlatch.v1.RequestRequestH\x00R\x05whole\x12+\n" +
+	"\x05whole\x18\x03 \x01(\v2\x1c.sendlatch.v1.RequestRequestH\x00R\x05whole\x12M\n" +
+	"\fchecked_edit\x18\x05 \x01(\v2(.sendlatch.v1.ApproveRequest.CheckedEditH\x00R\vcheckedEdit\x12+\n" +
 	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x1ai\n" +
 	"\x05Shown\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12 \n" +
@@ -2734,14 +2929,22 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x121\n" +
 	"\x06action\x18\x03 \x01(\v2\x19.sendlatch.v1.EmailActionR\x06action\x12#\n" +
-	"\rpossibly_sent\x18\x04 \x01(\bR\fpossiblySentB\x06\n" +
-	"\x04form\"Z\n" +
+	"\rpossibly_sent\x18\x04 \x01(\bR\fpossiblySent\x1ah\n" +
+	"\vCheckedEdit\x125\n" +
+	"\x04edit\x18\x01 \x01(\v2!.sendlatch.v1.ApproveRequest.EditR\x04edit\x12\"\n" +
+	"\fconfirmation\x18\x02 \x01(\tR\fconfirmationB\x06\n" +
+	"\x04form\"\x8e\x01\n" +
 	"\x0fApproveResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\x12\x1c\n" +
-	"\tduplicate\x18\x02 \x01(\bR\tduplicate\"B\n" +
+	"\tduplicate\x18\x02 \x01(\bR\tduplicate\x122\n" +
+	"\bwarnings\x18\x03 \x01(\v2\x16.sendlatch.v1.WarningsR\bwarnings\"X\n" +
+	"\bWarnings\x12(\n" +
+	"\x05flags\x18\x01 \x03(\v2\x12.sendlatch.v1.FlagR\x05flags\x12\"\n" +
+	"\fconfirmation\x18\x02 \x01(\tR\fconfirmation\"k\n" +
 	"\rRejectRequest\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\";\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12'\n" +
+	"\x0frequest_changes\x18\x03 \x01(\bR\x0erequestChanges\";\n" +
 	"\x0eRejectResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\"w\n" +
 	"\rRevokeRequest\x12\x1b\n" +
@@ -2787,11 +2990,12 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"recipients\x12\x12\n" +
 	"\x04mime\x18\x03 \x01(\fR\x04mime\x12\x1a\n" +
 	"\bsmtputf8\x18\x04 \x01(\bR\bsmtputf8\x12\x1b\n" +
-	"\teight_bit\x18\x05 \x01(\bR\beightBit\"}\n" +
+	"\teight_bit\x18\x05 \x01(\bR\beightBit\"\xaa\x01\n" +
 	"\x06Denial\x122\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x1a.sendlatch.v1.DenialReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12%\n" +
-	"\x0echanged_fields\x18\x03 \x03(\tR\rchangedFields\"\x89\x01\n" +
+	"\x0echanged_fields\x18\x03 \x03(\tR\rchangedFields\x12+\n" +
+	"\x11changes_requested\x18\x04 \x01(\bR\x10changesRequested\"\x89\x01\n" +
 	"\rReportRequest\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12/\n" +
@@ -2806,26 +3010,28 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"resolution\x18\x03 \x01(\x0e2\x18.sendlatch.v1.ResolutionR\n" +
 	"resolution\"<\n" +
 	"\x0fResolveResponse\x12)\n" +
-	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\"Z\n" +
+	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\"}\n" +
 	"\n" +
 	"GetRequest\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12\x1f\n" +
 	"\vomit_action\x18\x02 \x01(\bR\n" +
 	"omitAction\x12\x10\n" +
-	"\x03key\x18\x03 \x01(\tR\x03key\"8\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\x12!\n" +
+	"\fwith_context\x18\x04 \x01(\bR\vwithContext\"8\n" +
 	"\vGetResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\"w\n" +
 	"\x06Filter\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x12\n" +
 	"\x04task\x18\x03 \x01(\tR\x04task\x12+\n" +
-	"\x06states\x18\x04 \x03(\x0e2\x13.sendlatch.v1.StateR\x06states\"\x8f\x01\n" +
+	"\x06states\x18\x04 \x03(\x0e2\x13.sendlatch.v1.StateR\x06states\"\xaa\x01\n" +
 	"\vListRequest\x12,\n" +
 	"\x06filter\x18\x01 \x01(\v2\x14.sendlatch.v1.FilterR\x06filter\x12\x16\n" +
 	"\x06search\x18\x02 \x01(\tR\x06search\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"c\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x19\n" +
+	"\bshort_id\x18\x05 \x01(\tR\ashortId\"c\n" +
 	"\fListResponse\x12+\n" +
 	"\x06grants\x18\x01 \x03(\v2\x13.sendlatch.v1.GrantR\x06grants\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"o\n" +
@@ -2927,126 +3133,135 @@ func file_sendlatch_v1_gate_proto_rawDescGZIP() []byte {
 }
 
 var file_sendlatch_v1_gate_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sendlatch_v1_gate_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_sendlatch_v1_gate_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_sendlatch_v1_gate_proto_goTypes = []any{
-	(ErrorReason)(0),              // 0: sendlatch.v1.ErrorReason
-	(DenialReason)(0),             // 1: sendlatch.v1.DenialReason
-	(Resolution)(0),               // 2: sendlatch.v1.Resolution
-	(*RequestRequest)(nil),        // 3: sendlatch.v1.RequestRequest
-	(*RequestResponse)(nil),       // 4: sendlatch.v1.RequestResponse
-	(*ApproveRequest)(nil),        // 5: sendlatch.v1.ApproveRequest
-	(*ApproveResponse)(nil),       // 6: sendlatch.v1.ApproveResponse
-	(*RejectRequest)(nil),         // 7: sendlatch.v1.RejectRequest
-	(*RejectResponse)(nil),        // 8: sendlatch.v1.RejectResponse
-	(*RevokeRequest)(nil),         // 9: sendlatch.v1.RevokeRequest
-	(*RevokeResponse)(nil),        // 10: sendlatch.v1.RevokeResponse
-	(*Idempotency)(nil),           // 11: sendlatch.v1.Idempotency
-	(*ConsumeRequest)(nil),        // 12: sendlatch.v1.ConsumeRequest
-	(*ConsumeResponse)(nil),       // 13: sendlatch.v1.ConsumeResponse
-	(*Claim)(nil),                 // 14: sendlatch.v1.Claim
-	(*Rendered)(nil),              // 15: sendlatch.v1.Rendered
-	(*Denial)(nil),                // 16: sendlatch.v1.Denial
-	(*ReportRequest)(nil),         // 17: sendlatch.v1.ReportRequest
-	(*ReportResponse)(nil),        // 18: sendlatch.v1.ReportResponse
-	(*ResolveRequest)(nil),        // 19: sendlatch.v1.ResolveRequest
-	(*ResolveResponse)(nil),       // 20: sendlatch.v1.ResolveResponse
-	(*GetRequest)(nil),            // 21: sendlatch.v1.GetRequest
-	(*GetResponse)(nil),           // 22: sendlatch.v1.GetResponse
-	(*Filter)(nil),                // 23: sendlatch.v1.Filter
-	(*ListRequest)(nil),           // 24: sendlatch.v1.ListRequest
-	(*ListResponse)(nil),          // 25: sendlatch.v1.ListResponse
-	(*WatchRequest)(nil),          // 26: sendlatch.v1.WatchRequest
-	(*WatchResponse)(nil),         // 27: sendlatch.v1.WatchResponse
-	(*BatchRequest)(nil),          // 28: sendlatch.v1.BatchRequest
-	(*BatchResponse)(nil),         // 29: sendlatch.v1.BatchResponse
-	(*Error)(nil),                 // 30: sendlatch.v1.Error
-	(*ApproveRequest_Shown)(nil),  // 31: sendlatch.v1.ApproveRequest.Shown
-	(*ApproveRequest_Edit)(nil),   // 32: sendlatch.v1.ApproveRequest.Edit
-	(*BatchRequest_Item)(nil),     // 33: sendlatch.v1.BatchRequest.Item
-	(*BatchResponse_Item)(nil),    // 34: sendlatch.v1.BatchResponse.Item
-	(*EmailAction)(nil),           // 35: sendlatch.v1.EmailAction
-	(*Grant)(nil),                 // 36: sendlatch.v1.Grant
-	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
-	(Outcome)(0),                  // 39: sendlatch.v1.Outcome
-	(State)(0),                    // 40: sendlatch.v1.State
+	(ErrorReason)(0),                   // 0: sendlatch.v1.ErrorReason
+	(DenialReason)(0),                  // 1: sendlatch.v1.DenialReason
+	(Resolution)(0),                    // 2: sendlatch.v1.Resolution
+	(*RequestRequest)(nil),             // 3: sendlatch.v1.RequestRequest
+	(*RequestResponse)(nil),            // 4: sendlatch.v1.RequestResponse
+	(*ApproveRequest)(nil),             // 5: sendlatch.v1.ApproveRequest
+	(*ApproveResponse)(nil),            // 6: sendlatch.v1.ApproveResponse
+	(*Warnings)(nil),                   // 7: sendlatch.v1.Warnings
+	(*RejectRequest)(nil),              // 8: sendlatch.v1.RejectRequest
+	(*RejectResponse)(nil),             // 9: sendlatch.v1.RejectResponse
+	(*RevokeRequest)(nil),              // 10: sendlatch.v1.RevokeRequest
+	(*RevokeResponse)(nil),             // 11: sendlatch.v1.RevokeResponse
+	(*Idempotency)(nil),                // 12: sendlatch.v1.Idempotency
+	(*ConsumeRequest)(nil),             // 13: sendlatch.v1.ConsumeRequest
+	(*ConsumeResponse)(nil),            // 14: sendlatch.v1.ConsumeResponse
+	(*Claim)(nil),                      // 15: sendlatch.v1.Claim
+	(*Rendered)(nil),                   // 16: sendlatch.v1.Rendered
+	(*Denial)(nil),                     // 17: sendlatch.v1.Denial
+	(*ReportRequest)(nil),              // 18: sendlatch.v1.ReportRequest
+	(*ReportResponse)(nil),             // 19: sendlatch.v1.ReportResponse
+	(*ResolveRequest)(nil),             // 20: sendlatch.v1.ResolveRequest
+	(*ResolveResponse)(nil),            // 21: sendlatch.v1.ResolveResponse
+	(*GetRequest)(nil),                 // 22: sendlatch.v1.GetRequest
+	(*GetResponse)(nil),                // 23: sendlatch.v1.GetResponse
+	(*Filter)(nil),                     // 24: sendlatch.v1.Filter
+	(*ListRequest)(nil),                // 25: sendlatch.v1.ListRequest
+	(*ListResponse)(nil),               // 26: sendlatch.v1.ListResponse
+	(*WatchRequest)(nil),               // 27: sendlatch.v1.WatchRequest
+	(*WatchResponse)(nil),              // 28: sendlatch.v1.WatchResponse
+	(*BatchRequest)(nil),               // 29: sendlatch.v1.BatchRequest
+	(*BatchResponse)(nil),              // 30: sendlatch.v1.BatchResponse
+	(*Error)(nil),                      // 31: sendlatch.v1.Error
+	(*ApproveRequest_Shown)(nil),       // 32: sendlatch.v1.ApproveRequest.Shown
+	(*ApproveRequest_Edit)(nil),        // 33: sendlatch.v1.ApproveRequest.Edit
+	(*ApproveRequest_CheckedEdit)(nil), // 34: sendlatch.v1.ApproveRequest.CheckedEdit
+	(*BatchRequest_Item)(nil),          // 35: sendlatch.v1.BatchRequest.Item
+	(*BatchResponse_Item)(nil),         // 36: sendlatch.v1.BatchResponse.Item
+	(*EmailAction)(nil),                // 37: sendlatch.v1.EmailAction
+	(*Context)(nil),                    // 38: sendlatch.v1.Context
+	(*Grant)(nil),                      // 39: sendlatch.v1.Grant
+	(*durationpb.Duration)(nil),        // 40: google.protobuf.Duration
+	(*Flag)(nil),                       // 41: sendlatch.v1.Flag
+	(*timestamppb.Timestamp)(nil),      // 42: google.protobuf.Timestamp
+	(Outcome)(0),                       // 43: sendlatch.v1.Outcome
+	(State)(0),                         // 44: sendlatch.v1.State
 }
 var file_sendlatch_v1_gate_proto_depIdxs = []int32{
-	35, // 0: sendlatch.v1.RequestRequest.action:type_name -> sendlatch.v1.EmailAction
-	36, // 1: sendlatch.v1.RequestResponse.grant:type_name -> sendlatch.v1.Grant
-	31, // 2: sendlatch.v1.ApproveRequest.shown:type_name -> sendlatch.v1.ApproveRequest.Shown
-	32, // 3: sendlatch.v1.ApproveRequest.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
-	3,  // 4: sendlatch.v1.ApproveRequest.whole:type_name -> sendlatch.v1.RequestRequest
-	37, // 5: sendlatch.v1.ApproveRequest.ttl:type_name -> google.protobuf.Duration
-	36, // 6: sendlatch.v1.ApproveResponse.grant:type_name -> sendlatch.v1.Grant
-	36, // 7: sendlatch.v1.RejectResponse.grant:type_name -> sendlatch.v1.Grant
-	23, // 8: sendlatch.v1.RevokeRequest.all:type_name -> sendlatch.v1.Filter
-	36, // 9: sendlatch.v1.RevokeResponse.grant:type_name -> sendlatch.v1.Grant
-	37, // 10: sendlatch.v1.Idempotency.window:type_name -> google.protobuf.Duration
-	35, // 11: sendlatch.v1.ConsumeRequest.action:type_name -> sendlatch.v1.EmailAction
-	11, // 12: sendlatch.v1.ConsumeRequest.idempotency:type_name -> sendlatch.v1.Idempotency
-	14, // 13: sendlatch.v1.ConsumeResponse.claim:type_name -> sendlatch.v1.Claim
-	16, // 14: sendlatch.v1.ConsumeResponse.denial:type_name -> sendlatch.v1.Denial
-	37, // 15: sendlatch.v1.Claim.lease:type_name -> google.protobuf.Duration
-	38, // 16: sendlatch.v1.Claim.date:type_name -> google.protobuf.Timestamp
-	15, // 17: sendlatch.v1.Claim.rendered:type_name -> sendlatch.v1.Rendered
-	1,  // 18: sendlatch.v1.Denial.reason:type_name -> sendlatch.v1.DenialReason
-	39, // 19: sendlatch.v1.ReportRequest.outcome:type_name -> sendlatch.v1.Outcome
-	36, // 20: sendlatch.v1.ReportResponse.grant:type_name -> sendlatch.v1.Grant
-	2,  // 21: sendlatch.v1.ResolveRequest.resolution:type_name -> sendlatch.v1.Resolution
-	36, // 22: sendlatch.v1.ResolveResponse.grant:type_name -> sendlatch.v1.Grant
-	36, // 23: sendlatch.v1.GetResponse.grant:type_name -> sendlatch.v1.Grant
-	40, // 24: sendlatch.v1.Filter.states:type_name -> sendlatch.v1.State
-	23, // 25: sendlatch.v1.ListRequest.filter:type_name -> sendlatch.v1.Filter
-	36, // 26: sendlatch.v1.ListResponse.grants:type_name -> sendlatch.v1.Grant
-	23, // 27: sendlatch.v1.WatchRequest.filter:type_name -> sendlatch.v1.Filter
-	36, // 28: sendlatch.v1.WatchResponse.grants:type_name -> sendlatch.v1.Grant
-	33, // 29: sendlatch.v1.BatchRequest.items:type_name -> sendlatch.v1.BatchRequest.Item
-	34, // 30: sendlatch.v1.BatchResponse.items:type_name -> sendlatch.v1.BatchResponse.Item
-	0,  // 31: sendlatch.v1.Error.reason:type_name -> sendlatch.v1.ErrorReason
-	35, // 32: sendlatch.v1.ApproveRequest.Edit.action:type_name -> sendlatch.v1.EmailAction
-	3,  // 33: sendlatch.v1.BatchRequest.Item.request:type_name -> sendlatch.v1.RequestRequest
-	5,  // 34: sendlatch.v1.BatchRequest.Item.approve:type_name -> sendlatch.v1.ApproveRequest
-	7,  // 35: sendlatch.v1.BatchRequest.Item.reject:type_name -> sendlatch.v1.RejectRequest
-	9,  // 36: sendlatch.v1.BatchRequest.Item.revoke:type_name -> sendlatch.v1.RevokeRequest
-	12, // 37: sendlatch.v1.BatchRequest.Item.consume:type_name -> sendlatch.v1.ConsumeRequest
-	17, // 38: sendlatch.v1.BatchRequest.Item.report:type_name -> sendlatch.v1.ReportRequest
-	19, // 39: sendlatch.v1.BatchRequest.Item.resolve:type_name -> sendlatch.v1.ResolveRequest
-	4,  // 40: sendlatch.v1.BatchResponse.Item.request:type_name -> sendlatch.v1.RequestResponse
-	6,  // 41: sendlatch.v1.BatchResponse.Item.approve:type_name -> sendlatch.v1.ApproveResponse
-	8,  // 42: sendlatch.v1.BatchResponse.Item.reject:type_name -> sendlatch.v1.RejectResponse
-	10, // 43: sendlatch.v1.BatchResponse.Item.revoke:type_name -> sendlatch.v1.RevokeResponse
-	13, // 44: sendlatch.v1.BatchResponse.Item.consume:type_name -> sendlatch.v1.ConsumeResponse
-	18, // 45: sendlatch.v1.BatchResponse.Item.report:type_name -> sendlatch.v1.ReportResponse
-	20, // 46: sendlatch.v1.BatchResponse.Item.resolve:type_name -> sendlatch.v1.ResolveResponse
-	30, // 47: sendlatch.v1.BatchResponse.Item.error:type_name -> sendlatch.v1.Error
-	3,  // 48: sendlatch.v1.GateService.Request:input_type -> sendlatch.v1.RequestRequest
-	5,  // 49: sendlatch.v1.GateService.Approve:input_type -> sendlatch.v1.ApproveRequest
-	7,  // 50: sendlatch.v1.GateService.Reject:input_type -> sendlatch.v1.RejectRequest
-	9,  // 51: sendlatch.v1.GateService.Revoke:input_type -> sendlatch.v1.RevokeRequest
-	12, // 52: sendlatch.v1.GateService.Consume:input_type -> sendlatch.v1.ConsumeRequest
-	17, // 53: sendlatch.v1.GateService.Report:input_type -> sendlatch.v1.ReportRequest
-	19, // 54: sendlatch.v1.GateService.Resolve:input_type -> sendlatch.v1.ResolveRequest
-	21, // 55: sendlatch.v1.GateService.Get:input_type -> sendlatch.v1.GetRequest
-	24, // 56: sendlatch.v1.GateService.List:input_type -> sendlatch.v1.ListRequest
-	26, // 57: sendlatch.v1.GateService.Watch:input_type -> sendlatch.v1.WatchRequest
-	28, // 58: sendlatch.v1.GateService.Batch:input_type -> sendlatch.v1.BatchRequest
-	4,  // 59: sendlatch.v1.GateService.Request:output_type -> sendlatch.v1.RequestResponse
-	6,  // 60: sendlatch.v1.GateService.Approve:output_type -> sendlatch.v1.ApproveResponse
-	8,  // 61: sendlatch.v1.GateService.Reject:output_type -> sendlatch.v1.RejectResponse
-	10, // 62: sendlatch.v1.GateService.Revoke:output_type -> sendlatch.v1.RevokeResponse
-	13, // 63: sendlatch.v1.GateService.Consume:output_type -> sendlatch.v1.ConsumeResponse
-	18, // 64: sendlatch.v1.GateService.Report:output_type -> sendlatch.v1.ReportResponse
-	20, // 65: sendlatch.v1.GateService.Resolve:output_type -> sendlatch.v1.ResolveResponse
-	22, // 66: sendlatch.v1.GateService.Get:output_type -> sendlatch.v1.GetResponse
-	25, // 67: sendlatch.v1.GateService.List:output_type -> sendlatch.v1.ListResponse
-	27, // 68: sendlatch.v1.GateService.Watch:output_type -> sendlatch.v1.WatchResponse
-	29, // 69: sendlatch.v1.GateService.Batch:output_type -> sendlatch.v1.BatchResponse
-	59, // [59:70] is the sub-list for method output_type
-	48, // [48:59] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	37, // 0: sendlatch.v1.RequestRequest.action:type_name -> sendlatch.v1.EmailAction
+	38, // 1: sendlatch.v1.RequestRequest.context:type_name -> sendlatch.v1.Context
+	39, // 2: sendlatch.v1.RequestResponse.grant:type_name -> sendlatch.v1.Grant
+	32, // 3: sendlatch.v1.ApproveRequest.shown:type_name -> sendlatch.v1.ApproveRequest.Shown
+	33, // 4: sendlatch.v1.ApproveRequest.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
+	3,  // 5: sendlatch.v1.ApproveRequest.whole:type_name -> sendlatch.v1.RequestRequest
+	34, // 6: sendlatch.v1.ApproveRequest.checked_edit:type_name -> sendlatch.v1.ApproveRequest.CheckedEdit
+	40, // 7: sendlatch.v1.ApproveRequest.ttl:type_name -> google.protobuf.Duration
+	39, // 8: sendlatch.v1.ApproveResponse.grant:type_name -> sendlatch.v1.Grant
+	7,  // 9: sendlatch.v1.ApproveResponse.warnings:type_name -> sendlatch.v1.Warnings
+	41, // 10: sendlatch.v1.Warnings.flags:type_name -> sendlatch.v1.Flag
+	39, // 11: sendlatch.v1.RejectResponse.grant:type_name -> sendlatch.v1.Grant
+	24, // 12: sendlatch.v1.RevokeRequest.all:type_name -> sendlatch.v1.Filter
+	39, // 13: sendlatch.v1.RevokeResponse.grant:type_name -> sendlatch.v1.Grant
+	40, // 14: sendlatch.v1.Idempotency.window:type_name -> google.protobuf.Duration
+	37, // 15: sendlatch.v1.ConsumeRequest.action:type_name -> sendlatch.v1.EmailAction
+	12, // 16: sendlatch.v1.ConsumeRequest.idempotency:type_name -> sendlatch.v1.Idempotency
+	15, // 17: sendlatch.v1.ConsumeResponse.claim:type_name -> sendlatch.v1.Claim
+	17, // 18: sendlatch.v1.ConsumeResponse.denial:type_name -> sendlatch.v1.Denial
+	40, // 19: sendlatch.v1.Claim.lease:type_name -> google.protobuf.Duration
+	42, // 20: sendlatch.v1.Claim.date:type_name -> google.protobuf.Timestamp
+	16, // 21: sendlatch.v1.Claim.rendered:type_name -> sendlatch.v1.Rendered
+	1,  // 22: sendlatch.v1.Denial.reason:type_name -> sendlatch.v1.DenialReason
+	43, // 23: sendlatch.v1.ReportRequest.outcome:type_name -> sendlatch.v1.Outcome
+	39, // 24: sendlatch.v1.ReportResponse.grant:type_name -> sendlatch.v1.Grant
+	2,  // 25: sendlatch.v1.ResolveRequest.resolution:type_name -> sendlatch.v1.Resolution
+	39, // 26: sendlatch.v1.ResolveResponse.grant:type_name -> sendlatch.v1.Grant
+	39, // 27: sendlatch.v1.GetResponse.grant:type_name -> sendlatch.v1.Grant
+	44, // 28: sendlatch.v1.Filter.states:type_name -> sendlatch.v1.State
+	24, // 29: sendlatch.v1.ListRequest.filter:type_name -> sendlatch.v1.Filter
+	39, // 30: sendlatch.v1.ListResponse.grants:type_name -> sendlatch.v1.Grant
+	24, // 31: sendlatch.v1.WatchRequest.filter:type_name -> sendlatch.v1.Filter
+	39, // 32: sendlatch.v1.WatchResponse.grants:type_name -> sendlatch.v1.Grant
+	35, // 33: sendlatch.v1.BatchRequest.items:type_name -> sendlatch.v1.BatchRequest.Item
+	36, // 34: sendlatch.v1.BatchResponse.items:type_name -> sendlatch.v1.BatchResponse.Item
+	0,  // 35: sendlatch.v1.Error.reason:type_name -> sendlatch.v1.ErrorReason
+	37, // 36: sendlatch.v1.ApproveRequest.Edit.action:type_name -> sendlatch.v1.EmailAction
+	33, // 37: sendlatch.v1.ApproveRequest.CheckedEdit.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
+	3,  // 38: sendlatch.v1.BatchRequest.Item.request:type_name -> sendlatch.v1.RequestRequest
+	5,  // 39: sendlatch.v1.BatchRequest.Item.approve:type_name -> sendlatch.v1.ApproveRequest
+	8,  // 40: sendlatch.v1.BatchRequest.Item.reject:type_name -> sendlatch.v1.RejectRequest
+	10, // 41: sendlatch.v1.BatchRequest.Item.revoke:type_name -> sendlatch.v1.RevokeRequest
+	13, // 42: sendlatch.v1.BatchRequest.Item.consume:type_name -> sendlatch.v1.ConsumeRequest
+	18, // 43: sendlatch.v1.BatchRequest.Item.report:type_name -> sendlatch.v1.ReportRequest
+	20, // 44: sendlatch.v1.BatchRequest.Item.resolve:type_name -> sendlatch.v1.ResolveRequest
+	4,  // 45: sendlatch.v1.BatchResponse.Item.request:type_name -> sendlatch.v1.RequestResponse
+	6,  // 46: sendlatch.v1.BatchResponse.Item.approve:type_name -> sendlatch.v1.ApproveResponse
+	9,  // 47: sendlatch.v1.BatchResponse.Item.reject:type_name -> sendlatch.v1.RejectResponse
+	11, // 48: sendlatch.v1.BatchResponse.Item.revoke:type_name -> sendlatch.v1.RevokeResponse
+	14, // 49: sendlatch.v1.BatchResponse.Item.consume:type_name -> sendlatch.v1.ConsumeResponse
+	19, // 50: sendlatch.v1.BatchResponse.Item.report:type_name -> sendlatch.v1.ReportResponse
+	21, // 51: sendlatch.v1.BatchResponse.Item.resolve:type_name -> sendlatch.v1.ResolveResponse
+	31, // 52: sendlatch.v1.BatchResponse.Item.error:type_name -> sendlatch.v1.Error
+	3,  // 53: sendlatch.v1.GateService.Request:input_type -> sendlatch.v1.RequestRequest
+	5,  // 54: sendlatch.v1.GateService.Approve:input_type -> sendlatch.v1.ApproveRequest
+	8,  // 55: sendlatch.v1.GateService.Reject:input_type -> sendlatch.v1.RejectRequest
+	10, // 56: sendlatch.v1.GateService.Revoke:input_type -> sendlatch.v1.RevokeRequest
+	13, // 57: sendlatch.v1.GateService.Consume:input_type -> sendlatch.v1.ConsumeRequest
+	18, // 58: sendlatch.v1.GateService.Report:input_type -> sendlatch.v1.ReportRequest
+	20, // 59: sendlatch.v1.GateService.Resolve:input_type -> sendlatch.v1.ResolveRequest
+	22, // 60: sendlatch.v1.GateService.Get:input_type -> sendlatch.v1.GetRequest
+	25, // 61: sendlatch.v1.GateService.List:input_type -> sendlatch.v1.ListRequest
+	27, // 62: sendlatch.v1.GateService.Watch:input_type -> sendlatch.v1.WatchRequest
+	29, // 63: sendlatch.v1.GateService.Batch:input_type -> sendlatch.v1.BatchRequest
+	4,  // 64: sendlatch.v1.GateService.Request:output_type -> sendlatch.v1.RequestResponse
+	6,  // 65: sendlatch.v1.GateService.Approve:output_type -> sendlatch.v1.ApproveResponse
+	9,  // 66: sendlatch.v1.GateService.Reject:output_type -> sendlatch.v1.RejectResponse
+	11, // 67: sendlatch.v1.GateService.Revoke:output_type -> sendlatch.v1.RevokeResponse
+	14, // 68: sendlatch.v1.GateService.Consume:output_type -> sendlatch.v1.ConsumeResponse
+	19, // 69: sendlatch.v1.GateService.Report:output_type -> sendlatch.v1.ReportResponse
+	21, // 70: sendlatch.v1.GateService.Resolve:output_type -> sendlatch.v1.ResolveResponse
+	23, // 71: sendlatch.v1.GateService.Get:output_type -> sendlatch.v1.GetResponse
+	26, // 72: sendlatch.v1.GateService.List:output_type -> sendlatch.v1.ListResponse
+	28, // 73: sendlatch.v1.GateService.Watch:output_type -> sendlatch.v1.WatchResponse
+	30, // 74: sendlatch.v1.GateService.Batch:output_type -> sendlatch.v1.BatchResponse
+	64, // [64:75] is the sub-list for method output_type
+	53, // [53:64] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_sendlatch_v1_gate_proto_init() }
@@ -3060,20 +3275,21 @@ func file_sendlatch_v1_gate_proto_init() {
 		(*ApproveRequest_Shown_)(nil),
 		(*ApproveRequest_Edit_)(nil),
 		(*ApproveRequest_Whole)(nil),
+		(*ApproveRequest_CheckedEdit_)(nil),
 	}
-	file_sendlatch_v1_gate_proto_msgTypes[6].OneofWrappers = []any{
+	file_sendlatch_v1_gate_proto_msgTypes[7].OneofWrappers = []any{
 		(*RevokeRequest_GrantId)(nil),
 		(*RevokeRequest_All)(nil),
 	}
-	file_sendlatch_v1_gate_proto_msgTypes[9].OneofWrappers = []any{
+	file_sendlatch_v1_gate_proto_msgTypes[10].OneofWrappers = []any{
 		(*ConsumeRequest_Action)(nil),
 		(*ConsumeRequest_Fingerprint)(nil),
 	}
-	file_sendlatch_v1_gate_proto_msgTypes[10].OneofWrappers = []any{
+	file_sendlatch_v1_gate_proto_msgTypes[11].OneofWrappers = []any{
 		(*ConsumeResponse_Claim)(nil),
 		(*ConsumeResponse_Denial)(nil),
 	}
-	file_sendlatch_v1_gate_proto_msgTypes[30].OneofWrappers = []any{
+	file_sendlatch_v1_gate_proto_msgTypes[32].OneofWrappers = []any{
 		(*BatchRequest_Item_Request)(nil),
 		(*BatchRequest_Item_Approve)(nil),
 		(*BatchRequest_Item_Reject)(nil),
@@ -3082,7 +3298,7 @@ func file_sendlatch_v1_gate_proto_init() {
 		(*BatchRequest_Item_Report)(nil),
 		(*BatchRequest_Item_Resolve)(nil),
 	}
-	file_sendlatch_v1_gate_proto_msgTypes[31].OneofWrappers = []any{
+	file_sendlatch_v1_gate_proto_msgTypes[33].OneofWrappers = []any{
 		(*BatchResponse_Item_Request)(nil),
 		(*BatchResponse_Item_Approve)(nil),
 		(*BatchResponse_Item_Reject)(nil),
@@ -3098,7 +3314,7 @@ func file_sendlatch_v1_gate_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sendlatch_v1_gate_proto_rawDesc), len(file_sendlatch_v1_gate_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   32,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -51,7 +51,7 @@ type GateServiceClient interface {
 	Request(ctx context.Context, in *RequestRequest, opts ...grpc.CallOption) (*RequestResponse, error)
 	// Approves a pending grant, an edit of one, or a whole action. Role: reviewer.
 	Approve(ctx context.Context, in *ApproveRequest, opts ...grpc.CallOption) (*ApproveResponse, error)
-	// Refuses a pending grant. Role: reviewer.
+	// Refuses a pending grant, or asks for changes to it. Role: reviewer.
 	Reject(ctx context.Context, in *RejectRequest, opts ...grpc.CallOption) (*RejectResponse, error)
 	// Withdraws grants, following edits. Roles: reviewer, and agent for its own.
 	Revoke(ctx context.Context, in *RevokeRequest, opts ...grpc.CallOption) (*RevokeResponse, error)
@@ -217,7 +217,7 @@ type GateServiceServer interface {
 	Request(context.Context, *RequestRequest) (*RequestResponse, error)
 	// Approves a pending grant, an edit of one, or a whole action. Role: reviewer.
 	Approve(context.Context, *ApproveRequest) (*ApproveResponse, error)
-	// Refuses a pending grant. Role: reviewer.
+	// Refuses a pending grant, or asks for changes to it. Role: reviewer.
 	Reject(context.Context, *RejectRequest) (*RejectResponse, error)
 	// Withdraws grants, following edits. Roles: reviewer, and agent for its own.
 	Revoke(context.Context, *RevokeRequest) (*RevokeResponse, error)

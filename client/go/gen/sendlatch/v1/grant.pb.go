@@ -439,6 +439,93 @@ func (x *Approval) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
+// Something that the agent gives the reviewer to read. It is never sent, and nobody has checked it.
+type Context struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What it is.
+	//
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*Context_Text
+	//	*Context_Email
+	Kind          isContext_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Context) Reset() {
+	*x = Context{}
+	mi := &file_sendlatch_v1_grant_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Context) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Context) ProtoMessage() {}
+
+func (x *Context) ProtoReflect() protoreflect.Message {
+	mi := &file_sendlatch_v1_grant_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Context.ProtoReflect.Descriptor instead.
+func (*Context) Descriptor() ([]byte, []int) {
+	return file_sendlatch_v1_grant_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Context) GetKind() isContext_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Context) GetText() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Context_Text); ok {
+			return x.Text
+		}
+	}
+	return ""
+}
+
+func (x *Context) GetEmail() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Context_Email); ok {
+			return x.Email
+		}
+	}
+	return nil
+}
+
+type isContext_Kind interface {
+	isContext_Kind()
+}
+
+type Context_Text struct {
+	// Plain text.
+	Text string `protobuf:"bytes,1,opt,name=text,proto3,oneof"`
+}
+
+type Context_Email struct {
+	// A whole message as it was received, such as the one that is being answered.
+	Email []byte `protobuf:"bytes,2,opt,name=email,proto3,oneof"`
+}
+
+func (*Context_Text) isContext_Kind() {}
+
+func (*Context_Email) isContext_Kind() {}
+
 // A request to send one exact email, and everything decided about it.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -497,14 +584,24 @@ type Grant struct {
 	// Retention has removed the email's content.
 	Purged bool `protobuf:"varint,27,opt,name=purged,proto3" json:"purged,omitempty"`
 	// The email. Only Get fills it. Re-encode it and compare the fingerprint before showing it.
-	Action        *EmailAction `protobuf:"bytes,28,opt,name=action,proto3" json:"action,omitempty"`
+	Action *EmailAction `protobuf:"bytes,28,opt,name=action,proto3" json:"action,omitempty"`
+	// It is REJECTED because a reviewer wants a redraft, and `reason` is their feedback.
+	ChangesRequested bool `protobuf:"varint,29,opt,name=changes_requested,json=changesRequested,proto3" json:"changes_requested,omitempty"`
+	// The grant that this one is a redraft of.
+	Revises string `protobuf:"bytes,30,opt,name=revises,proto3" json:"revises,omitempty"`
+	// The latest redraft of this one.
+	RevisedBy string `protobuf:"bytes,31,opt,name=revised_by,json=revisedBy,proto3" json:"revised_by,omitempty"`
+	// How many items of context it has.
+	ContextCount uint32 `protobuf:"varint,32,opt,name=context_count,json=contextCount,proto3" json:"context_count,omitempty"`
+	// Only Get fills it, when asked, and never for an adapter.
+	Context       []*Context `protobuf:"bytes,33,rep,name=context,proto3" json:"context,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_sendlatch_v1_grant_proto_msgTypes[3]
+	mi := &file_sendlatch_v1_grant_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +613,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_grant_proto_msgTypes[3]
+	mi := &file_sendlatch_v1_grant_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +626,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_grant_proto_rawDescGZIP(), []int{3}
+	return file_sendlatch_v1_grant_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Grant) GetId() string {
@@ -728,6 +825,41 @@ func (x *Grant) GetAction() *EmailAction {
 	return nil
 }
 
+func (x *Grant) GetChangesRequested() bool {
+	if x != nil {
+		return x.ChangesRequested
+	}
+	return false
+}
+
+func (x *Grant) GetRevises() string {
+	if x != nil {
+		return x.Revises
+	}
+	return ""
+}
+
+func (x *Grant) GetRevisedBy() string {
+	if x != nil {
+		return x.RevisedBy
+	}
+	return ""
+}
+
+func (x *Grant) GetContextCount() uint32 {
+	if x != nil {
+		return x.ContextCount
+	}
+	return 0
+}
+
+func (x *Grant) GetContext() []*Context {
+	if x != nil {
+		return x.Context
+	}
+	return nil
+}
+
 var File_sendlatch_v1_grant_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_grant_proto_rawDesc = "" +
@@ -748,7 +880,11 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\x04size\x18\x06 \x01(\x04R\x04size\"V\n" +
 	"\bApproval\x12\x1a\n" +
 	"\breviewer\x18\x01 \x01(\tR\breviewer\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xd0\a\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"?\n" +
+	"\aContext\x12\x14\n" +
+	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x16\n" +
+	"\x05email\x18\x02 \x01(\fH\x00R\x05emailB\x06\n" +
+	"\x04kind\"\x8c\t\n" +
 	"\x05Grant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.sendlatch.v1.StateR\x05state\x12 \n" +
@@ -786,7 +922,13 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\n" +
 	"review_url\x18\x1a \x01(\tR\treviewUrl\x12\x16\n" +
 	"\x06purged\x18\x1b \x01(\bR\x06purged\x121\n" +
-	"\x06action\x18\x1c \x01(\v2\x19.sendlatch.v1.EmailActionR\x06action*\xe0\x01\n" +
+	"\x06action\x18\x1c \x01(\v2\x19.sendlatch.v1.EmailActionR\x06action\x12+\n" +
+	"\x11changes_requested\x18\x1d \x01(\bR\x10changesRequested\x12\x18\n" +
+	"\arevises\x18\x1e \x01(\tR\arevises\x12\x1d\n" +
+	"\n" +
+	"revised_by\x18\x1f \x01(\tR\trevisedBy\x12#\n" +
+	"\rcontext_count\x18  \x01(\rR\fcontextCount\x12/\n" +
+	"\acontext\x18! \x03(\v2\x15.sendlatch.v1.ContextR\acontext*\xe0\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_PENDING\x10\x01\x12\x12\n" +
@@ -830,7 +972,7 @@ func file_sendlatch_v1_grant_proto_rawDescGZIP() []byte {
 }
 
 var file_sendlatch_v1_grant_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sendlatch_v1_grant_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_sendlatch_v1_grant_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_sendlatch_v1_grant_proto_goTypes = []any{
 	(State)(0),                    // 0: sendlatch.v1.State
 	(Outcome)(0),                  // 1: sendlatch.v1.Outcome
@@ -838,27 +980,29 @@ var file_sendlatch_v1_grant_proto_goTypes = []any{
 	(*Flag)(nil),                  // 3: sendlatch.v1.Flag
 	(*Summary)(nil),               // 4: sendlatch.v1.Summary
 	(*Approval)(nil),              // 5: sendlatch.v1.Approval
-	(*Grant)(nil),                 // 6: sendlatch.v1.Grant
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*EmailAction)(nil),           // 8: sendlatch.v1.EmailAction
+	(*Context)(nil),               // 6: sendlatch.v1.Context
+	(*Grant)(nil),                 // 7: sendlatch.v1.Grant
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*EmailAction)(nil),           // 9: sendlatch.v1.EmailAction
 }
 var file_sendlatch_v1_grant_proto_depIdxs = []int32{
 	2,  // 0: sendlatch.v1.Flag.level:type_name -> sendlatch.v1.Level
-	7,  // 1: sendlatch.v1.Approval.time:type_name -> google.protobuf.Timestamp
+	8,  // 1: sendlatch.v1.Approval.time:type_name -> google.protobuf.Timestamp
 	0,  // 2: sendlatch.v1.Grant.state:type_name -> sendlatch.v1.State
 	4,  // 3: sendlatch.v1.Grant.summary:type_name -> sendlatch.v1.Summary
 	3,  // 4: sendlatch.v1.Grant.flags:type_name -> sendlatch.v1.Flag
 	5,  // 5: sendlatch.v1.Grant.approvals:type_name -> sendlatch.v1.Approval
-	7,  // 6: sendlatch.v1.Grant.create_time:type_name -> google.protobuf.Timestamp
-	7,  // 7: sendlatch.v1.Grant.update_time:type_name -> google.protobuf.Timestamp
-	7,  // 8: sendlatch.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	7,  // 9: sendlatch.v1.Grant.not_before:type_name -> google.protobuf.Timestamp
-	8,  // 10: sendlatch.v1.Grant.action:type_name -> sendlatch.v1.EmailAction
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	8,  // 6: sendlatch.v1.Grant.create_time:type_name -> google.protobuf.Timestamp
+	8,  // 7: sendlatch.v1.Grant.update_time:type_name -> google.protobuf.Timestamp
+	8,  // 8: sendlatch.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	8,  // 9: sendlatch.v1.Grant.not_before:type_name -> google.protobuf.Timestamp
+	9,  // 10: sendlatch.v1.Grant.action:type_name -> sendlatch.v1.EmailAction
+	6,  // 11: sendlatch.v1.Grant.context:type_name -> sendlatch.v1.Context
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_sendlatch_v1_grant_proto_init() }
@@ -867,13 +1011,17 @@ func file_sendlatch_v1_grant_proto_init() {
 		return
 	}
 	file_sendlatch_v1_action_proto_init()
+	file_sendlatch_v1_grant_proto_msgTypes[3].OneofWrappers = []any{
+		(*Context_Text)(nil),
+		(*Context_Email)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sendlatch_v1_grant_proto_rawDesc), len(file_sendlatch_v1_grant_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

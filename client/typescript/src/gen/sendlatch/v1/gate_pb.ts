@@ -8,7 +8,7 @@ import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { EmailAction } from "./action_pb.js";
 import { file_sendlatch_v1_action } from "./action_pb.js";
-import type { Grant, Outcome, State } from "./grant_pb.js";
+import type { Context, Flag, Grant, Outcome, State } from "./grant_pb.js";
 import { file_sendlatch_v1_grant } from "./grant_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sendlatch/v1/gate.proto.
  */
 export const file_sendlatch_v1_gate: GenFile = /*@__PURE__*/
-  fileDesc("ChdzZW5kbGF0Y2gvdjEvZ2F0ZS5wcm90bxIMc2VuZGxhdGNoLnYxIpIBCg5SZXF1ZXN0UmVxdWVzdBIpCgZhY3Rpb24YASABKAsyGS5zZW5kbGF0Y2gudjEuRW1haWxBY3Rpb24SCwoDa2V5GAIgASgJEgwKBG5vdGUYAyABKAkSDAoEc2VuZBgEIAEoCBINCgVtZXJnZRgFIAEoCBIOCgZyZXZpZXcYBiABKAgSDQoFcmV0cnkYByABKAgiSAoPUmVxdWVzdFJlc3BvbnNlEiIKBWdyYW50GAEgASgLMhMuc2VuZGxhdGNoLnYxLkdyYW50EhEKCWR1cGxpY2F0ZRgCIAEoCCKPAwoOQXBwcm92ZVJlcXVlc3QSMwoFc2hvd24YASABKAsyIi5zZW5kbGF0Y2gudjEuQXBwcm92ZVJlcXVlc3QuU2hvd25IABIxCgRlZGl0GAIgASgLMiEuc2VuZGxhdGNoLnYxLkFwcHJvdmVSZXF1ZXN0LkVkaXRIABItCgV3aG9sZRgDIAEoCzIcLnNlbmRsYXRjaC52MS5SZXF1ZXN0UmVxdWVzdEgAEiYKA3R0bBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhpFCgVTaG93bhIQCghncmFudF9pZBgBIAEoCRITCgtmaW5nZXJwcmludBgCIAEoCRIVCg1wb3NzaWJseV9zZW50GAMgASgIGm8KBEVkaXQSEAoIZ3JhbnRfaWQYASABKAkSEwoLZmluZ2VycHJpbnQYAiABKAkSKQoGYWN0aW9uGAMgASgLMhkuc2VuZGxhdGNoLnYxLkVtYWlsQWN0aW9uEhUKDXBvc3NpYmx5X3NlbnQYBCABKAhCBgoEZm9ybSJICg9BcHByb3ZlUmVzcG9uc2USIgoFZ3JhbnQYASABKAsyEy5zZW5kbGF0Y2gudjEuR3JhbnQSEQoJZHVwbGljYXRlGAIgASgIIjEKDVJlamVjdFJlcXVlc3QSEAoIZ3JhbnRfaWQYASABKAkSDgoGcmVhc29uGAIgASgJIjQKDlJlamVjdFJlc3BvbnNlEiIKBWdyYW50GAEgASgLMhMuc2VuZGxhdGNoLnYxLkdyYW50ImEKDVJldm9rZVJlcXVlc3QSEgoIZ3JhbnRfaWQYASABKAlIABIjCgNhbGwYAiABKAsyFC5zZW5kbGF0Y2gudjEuRmlsdGVySAASDgoGcmVhc29uGAMgASgJQgcKBXNjb3BlIlUKDlJldm9rZVJlc3BvbnNlEiIKBWdyYW50GAEgASgLMhMuc2VuZGxhdGNoLnYxLkdyYW50Eg0KBWNvdW50GAIgASgNEhAKCHRvb19sYXRlGAMgAygJIkcKC0lkZW1wb3RlbmN5Eg0KBXNjb3BlGAEgASgJEikKBndpbmRvdxgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiLHAQoOQ29uc3VtZVJlcXVlc3QSEAoIZ3JhbnRfaWQYASABKAkSKwoGYWN0aW9uGAIgASgLMhkuc2VuZGxhdGNoLnYxLkVtYWlsQWN0aW9uSAASFQoLZmluZ2VycHJpbnQYAyABKAlIABISCgphdHRlbXB0X2lkGAQgASgJEg4KBnJlbmRlchgFIAEoCBIuCgtpZGVtcG90ZW5jeRgGIAEoCzIZLnNlbmRsYXRjaC52MS5JZGVtcG90ZW5jeUILCgljYW5kaWRhdGUiaQoPQ29uc3VtZVJlc3BvbnNlEiQKBWNsYWltGAEgASgLMhMuc2VuZGxhdGNoLnYxLkNsYWltSAASJgoGZGVuaWFsGAIgASgLMhQuc2VuZGxhdGNoLnYxLkRlbmlhbEgAQggKBnJlc3VsdCL7AQoFQ2xhaW0SEAoIZ3JhbnRfaWQYASABKAkSEQoJY2Fub25pY2FsGAIgASgMEhMKC2ZpbmdlcnByaW50GAMgASgJEg0KBXRva2VuGAQgASgJEigKBWxlYXNlGAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhcKD2lkZW1wb3RlbmN5X2tleRgGIAEoCRISCgptZXNzYWdlX2lkGAcgASgJEigKBGRhdGUYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEigKCHJlbmRlcmVkGAkgASgLMhYuc2VuZGxhdGNoLnYxLlJlbmRlcmVkImEKCFJlbmRlcmVkEg4KBnNlbmRlchgBIAEoCRISCgpyZWNpcGllbnRzGAIgAygJEgwKBG1pbWUYAyABKAwSEAoIc210cHV0ZjgYBCABKAgSEQoJZWlnaHRfYml0GAUgASgIIl0KBkRlbmlhbBIqCgZyZWFzb24YASABKA4yGi5zZW5kbGF0Y2gudjEuRGVuaWFsUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSFgoOY2hhbmdlZF9maWVsZHMYAyADKAkiaAoNUmVwb3J0UmVxdWVzdBIQCghncmFudF9pZBgBIAEoCRINCgV0b2tlbhgCIAEoCRImCgdvdXRjb21lGAMgASgOMhUuc2VuZGxhdGNoLnYxLk91dGNvbWUSDgoGZGV0YWlsGAQgASgJIjQKDlJlcG9ydFJlc3BvbnNlEiIKBWdyYW50GAEgASgLMhMuc2VuZGxhdGNoLnYxLkdyYW50Il8KDlJlc29sdmVSZXF1ZXN0EhAKCGdyYW50X2lkGAEgASgJEg0KBWNsYWltGAIgASgNEiwKCnJlc29sdXRpb24YAyABKA4yGC5zZW5kbGF0Y2gudjEuUmVzb2x1dGlvbiI1Cg9SZXNvbHZlUmVzcG9uc2USIgoFZ3JhbnQYASABKAsyEy5zZW5kbGF0Y2gudjEuR3JhbnQiQAoKR2V0UmVxdWVzdBIQCghncmFudF9pZBgBIAEoCRITCgtvbWl0X2FjdGlvbhgCIAEoCBILCgNrZXkYAyABKAkiMQoLR2V0UmVzcG9uc2USIgoFZ3JhbnQYASABKAsyEy5zZW5kbGF0Y2gudjEuR3JhbnQiWgoGRmlsdGVyEg4KBnRlbmFudBgBIAEoCRINCgVhY3RvchgCIAEoCRIMCgR0YXNrGAMgASgJEiMKBnN0YXRlcxgEIAMoDjITLnNlbmRsYXRjaC52MS5TdGF0ZSJqCgtMaXN0UmVxdWVzdBIkCgZmaWx0ZXIYASABKAsyFC5zZW5kbGF0Y2gudjEuRmlsdGVyEg4KBnNlYXJjaBgCIAEoCRIRCglwYWdlX3NpemUYAyABKA0SEgoKcGFnZV90b2tlbhgEIAEoCSJMCgxMaXN0UmVzcG9uc2USIwoGZ3JhbnRzGAEgAygLMhMuc2VuZGxhdGNoLnYxLkdyYW50EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJWCgxXYXRjaFJlcXVlc3QSJAoGZmlsdGVyGAEgASgLMhQuc2VuZGxhdGNoLnYxLkZpbHRlchIQCghncmFudF9pZBgCIAEoCRIOCgZjdXJzb3IYAyABKAkiRAoNV2F0Y2hSZXNwb25zZRIjCgZncmFudHMYASADKAsyEy5zZW5kbGF0Y2gudjEuR3JhbnQSDgoGY3Vyc29yGAIgASgJIqADCgxCYXRjaFJlcXVlc3QSLgoFaXRlbXMYASADKAsyHy5zZW5kbGF0Y2gudjEuQmF0Y2hSZXF1ZXN0Lkl0ZW0a3wIKBEl0ZW0SLwoHcmVxdWVzdBgBIAEoCzIcLnNlbmRsYXRjaC52MS5SZXF1ZXN0UmVxdWVzdEgAEi8KB2FwcHJvdmUYAiABKAsyHC5zZW5kbGF0Y2gudjEuQXBwcm92ZVJlcXVlc3RIABItCgZyZWplY3QYAyABKAsyGy5zZW5kbGF0Y2gudjEuUmVqZWN0UmVxdWVzdEgAEi0KBnJldm9rZRgEIAEoCzIbLnNlbmRsYXRjaC52MS5SZXZva2VSZXF1ZXN0SAASLwoHY29uc3VtZRgFIAEoCzIcLnNlbmRsYXRjaC52MS5Db25zdW1lUmVxdWVzdEgAEi0KBnJlcG9ydBgGIAEoCzIbLnNlbmRsYXRjaC52MS5SZXBvcnRSZXF1ZXN0SAASLwoHcmVzb2x2ZRgHIAEoCzIcLnNlbmRsYXRjaC52MS5SZXNvbHZlUmVxdWVzdEgAQgYKBGNhbGwi0QMKDUJhdGNoUmVzcG9uc2USLwoFaXRlbXMYASADKAsyIC5zZW5kbGF0Y2gudjEuQmF0Y2hSZXNwb25zZS5JdGVtGo4DCgRJdGVtEjAKB3JlcXVlc3QYASABKAsyHS5zZW5kbGF0Y2gudjEuUmVxdWVzdFJlc3BvbnNlSAASMAoHYXBwcm92ZRgCIAEoCzIdLnNlbmRsYXRjaC52MS5BcHByb3ZlUmVzcG9uc2VIABIuCgZyZWplY3QYAyABKAsyHC5zZW5kbGF0Y2gudjEuUmVqZWN0UmVzcG9uc2VIABIuCgZyZXZva2UYBCABKAsyHC5zZW5kbGF0Y2gudjEuUmV2b2tlUmVzcG9uc2VIABIwCgdjb25zdW1lGAUgASgLMh0uc2VuZGxhdGNoLnYxLkNvbnN1bWVSZXNwb25zZUgAEi4KBnJlcG9ydBgGIAEoCzIcLnNlbmRsYXRjaC52MS5SZXBvcnRSZXNwb25zZUgAEjAKB3Jlc29sdmUYByABKAsyHS5zZW5kbGF0Y2gudjEuUmVzb2x2ZVJlc3BvbnNlSAASJAoFZXJyb3IYDyABKAsyEy5zZW5kbGF0Y2gudjEuRXJyb3JIAEIICgZyZXN1bHQiVQoFRXJyb3ISKQoGcmVhc29uGAEgASgOMhkuc2VuZGxhdGNoLnYxLkVycm9yUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSEAoIZ3JhbnRfaWQYAyABKAkqjAMKC0Vycm9yUmVhc29uEhwKGEVSUk9SX1JFQVNPTl9VTlNQRUNJRklFRBAAEhgKFEVSUk9SX1JFQVNPTl9JTlZBTElEEAESFwoTRVJST1JfUkVBU09OX1NDSEVNQRACEiAKHEVSUk9SX1JFQVNPTl9VTkFVVEhFTlRJQ0FURUQQAxIaChZFUlJPUl9SRUFTT05fRk9SQklEREVOEAQSGgoWRVJST1JfUkVBU09OX05PVF9GT1VORBAFEhkKFUVSUk9SX1JFQVNPTl9DT05GTElDVBAGEhYKEkVSUk9SX1JFQVNPTl9TVEFMRRAHEh8KG0VSUk9SX1JFQVNPTl9OT1RfQ09ORklHVVJFRBAIEhYKEkVSUk9SX1JFQVNPTl9MSU1JVBAJEhUKEUVSUk9SX1JFQVNPTl9CVVNZEAoSHAoYRVJST1JfUkVBU09OX1VOQVZBSUxBQkxFEAsSFgoSRVJST1JfUkVBU09OX0NMT0NLEAwSGQoVRVJST1JfUkVBU09OX0lOVEVSTkFMEA0q8AIKDERlbmlhbFJlYXNvbhIdChlERU5JQUxfUkVBU09OX1VOU1BFQ0lGSUVEEAASGQoVREVOSUFMX1JFQVNPTl9VTktOT1dOEAESFgoSREVOSUFMX1JFQVNPTl9VU0VEEAISGQoVREVOSUFMX1JFQVNPTl9FWFBJUkVEEAMSGAoUREVOSUFMX1JFQVNPTl9TQ0hFTUEQBBIZChVERU5JQUxfUkVBU09OX0NIQU5HRUQQBRIXChNERU5JQUxfUkVBU09OX0NMT0NLEAYSGQoVREVOSUFMX1JFQVNPTl9QRU5ESU5HEAcSGgoWREVOSUFMX1JFQVNPTl9SRUpFQ1RFRBAIEhkKFURFTklBTF9SRUFTT05fUkVWT0tFRBAJEhwKGERFTklBTF9SRUFTT05fU1VQRVJTRURFRBAKEhgKFERFTklBTF9SRUFTT05fUE9MSUNZEAsSGwoXREVOSUFMX1JFQVNPTl9UT09fRUFSTFkQDCpzCgpSZXNvbHV0aW9uEhoKFlJFU09MVVRJT05fVU5TUEVDSUZJRUQQABIWChJSRVNPTFVUSU9OX0FSUklWRUQQARIWChJSRVNPTFVUSU9OX0dJVkVfVVAQAhIZChVSRVNPTFVUSU9OX1NFTkRfQUdBSU4QAzL9BQoLR2F0ZVNlcnZpY2USRgoHUmVxdWVzdBIcLnNlbmRsYXRjaC52MS5SZXF1ZXN0UmVxdWVzdBodLnNlbmRsYXRjaC52MS5SZXF1ZXN0UmVzcG9uc2USRgoHQXBwcm92ZRIcLnNlbmRsYXRjaC52MS5BcHByb3ZlUmVxdWVzdBodLnNlbmRsYXRjaC52MS5BcHByb3ZlUmVzcG9uc2USQwoGUmVqZWN0Ehsuc2VuZGxhdGNoLnYxLlJlamVjdFJlcXVlc3QaHC5zZW5kbGF0Y2gudjEuUmVqZWN0UmVzcG9uc2USQwoGUmV2b2tlEhsuc2VuZGxhdGNoLnYxLlJldm9rZVJlcXVlc3QaHC5zZW5kbGF0Y2gudjEuUmV2b2tlUmVzcG9uc2USRgoHQ29uc3VtZRIcLnNlbmRsYXRjaC52MS5Db25zdW1lUmVxdWVzdBodLnNlbmRsYXRjaC52MS5Db25zdW1lUmVzcG9uc2USQwoGUmVwb3J0Ehsuc2VuZGxhdGNoLnYxLlJlcG9ydFJlcXVlc3QaHC5zZW5kbGF0Y2gudjEuUmVwb3J0UmVzcG9uc2USRgoHUmVzb2x2ZRIcLnNlbmRsYXRjaC52MS5SZXNvbHZlUmVxdWVzdBodLnNlbmRsYXRjaC52MS5SZXNvbHZlUmVzcG9uc2USOgoDR2V0Ehguc2VuZGxhdGNoLnYxLkdldFJlcXVlc3QaGS5zZW5kbGF0Y2gudjEuR2V0UmVzcG9uc2USPQoETGlzdBIZLnNlbmRsYXRjaC52MS5MaXN0UmVxdWVzdBoaLnNlbmRsYXRjaC52MS5MaXN0UmVzcG9uc2USQgoFV2F0Y2gSGi5zZW5kbGF0Y2gudjEuV2F0Y2hSZXF1ZXN0Ghsuc2VuZGxhdGNoLnYxLldhdGNoUmVzcG9uc2UwARJACgVCYXRjaBIaLnNlbmRsYXRjaC52MS5CYXRjaFJlcXVlc3QaGy5zZW5kbGF0Y2gudjEuQmF0Y2hSZXNwb25zZUKlAQoQY29tLnNlbmRsYXRjaC52MUIJR2F0ZVByb3RvUAFaNXNlbmRsYXRjaC5leGFtcGxlL2NsaWVudC9nZW4vc2VuZGxhdGNoL3YxO3NlbmRsYXRjaHYxogIDU1hYqgIMU2VuZGxhdGNoLlYxygIMU2VuZGxhdGNoXFYx4gIYU2VuZGxhdGNoXFYxXEdQQk1ldGFkYXRh6gINU2VuZGxhdGNoOjpWMWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_sendlatch_v1_action, file_sendlatch_v1_grant]);
+  fileDesc("ChdzZW5kbGF0Y2gvdjEvZ2F0ZS5wcm90bxIMc2VuZGxhdGNoLnYxIssBCg5SZXF1ZXN0UmVxdWVzdBIpCgZhY3Rpb24YASABKAsyGS5zZW5kbGF0Y2gudjEuRW1haWxBY3Rpb24SCwoDa2V5GAIgASgJEgwKBG5vdGUYAyABKAkSDAoEc2VuZBgEIAEoCBINCgVtZXJnZRgFIAEoCBIOCgZyZXZpZXcYBiABKAgSDQoFcmV0cnkYByABKAgSJgoHY29udGV4dBgIIAMoCzIVLnNlbmRsYXRjaC52MS5Db250ZXh0Eg8KB3JldmlzZXMYCSABKAkiSAoPUmVxdWVzdFJlc3BvbnNlEiIKBWdyYW50GAEgASgLMhMuc2VuZGxhdGNoLnYxLkdyYW50EhEKCWR1cGxpY2F0ZRgCIAEoCCKnBAoOQXBwcm92ZVJlcXVlc3QSMwoFc2hvd24YASABKAsyIi5zZW5kbGF0Y2gudjEuQXBwcm92ZVJlcXVlc3QuU2hvd25IABIxCgRlZGl0GAIgASgLMiEuc2VuZGxhdGNoLnYxLkFwcHJvdmVSZXF1ZXN0LkVkaXRIABItCgV3aG9sZRgDIAEoCzIcLnNlbmRsYXRjaC52MS5SZXF1ZXN0UmVxdWVzdEgAEkAKDGNoZWNrZWRfZWRpdBgFIAEoCzIoLnNlbmRsYXRjaC52MS5BcHByb3ZlUmVxdWVzdC5DaGVja2VkRWRpdEgAEiYKA3R0bBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhpFCgVTaG93bhIQCghncmFudF9pZBgBIAEoCRITCgtmaW5nZXJwcmludBgCIAEoCRIVCg1wb3NzaWJseV9zZW50GAMgASgIGm8KBEVkaXQSEAoIZ3JhbnRfaWQYASABKAkSEwoLZmluZ2VycHJpbnQYAiABKAkSKQoGYWN0aW9uGAMgASgLMhkuc2VuZGxhdGNoLnYxLkVtYWlsQWN0aW9uEhUKDXBvc3NpYmx5X3NlbnQYBCABKAgaVAoLQ2hlY2tlZEVkaXQSLwoEZWRpdBgBIAEoCzIhLnNlbmRsYXRjaC52MS5BcHByb3ZlUmVxdWVzdC5FZGl0EhQKDGNvbmZpcm1hdGlvbhgCIAEoCUIGCgRmb3JtInIKD0FwcHJvdmVSZXNwb25zZRIiCgVncmFudBgBIAEoCzITLnNlbmRsYXRjaC52MS5HcmFudBIRCglkdXBsaWNhdGUYAiABKAgSKAoId2FybmluZ3MYAyABKAsyFi5zZW5kbGF0Y2gudjEuV2FybmluZ3MiQwoIV2FybmluZ3MSIQoFZmxhZ3MYASADKAsyEi5zZW5kbGF0Y2gudjEuRmxhZxIUCgxjb25maXJtYXRpb24YAiABKAkiSgoNUmVqZWN0UmVxdWVzdBIQCghncmFudF9pZBgBIAEoCRIOCgZyZWFzb24YAiABKAkSFwoPcmVxdWVzdF9jaGFuZ2VzGAMgASgIIjQKDlJlamVjdFJlc3BvbnNlEiIKBWdyYW50GAEgASgLMhMuc2VuZGxhdGNoLnYxLkdyYW50ImEKDVJldm9rZVJlcXVlc3QSEgoIZ3JhbnRfaWQYASABKAlIABIjCgNhbGwYAiABKAsyFC5zZW5kbGF0Y2gudjEuRmlsdGVySAASDgoGcmVhc29uGAMgASgJQgcKBXNjb3BlIlUKDlJldm9rZVJlc3BvbnNlEiIKBWdyYW50GAEgASgLMhMuc2VuZGxhdGNoLnYxLkdyYW50Eg0KBWNvdW50GAIgASgNEhAKCHRvb19sYXRlGAMgAygJIkcKC0lkZW1wb3RlbmN5Eg0KBXNjb3BlGAEgASgJEikKBndpbmRvdxgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiLHAQoOQ29uc3VtZVJlcXVlc3QSEAoIZ3JhbnRfaWQYASABKAkSKwoGYWN0aW9uGAIgASgLMhkuc2VuZGxhdGNoLnYxLkVtYWlsQWN0aW9uSAASFQoLZmluZ2VycHJpbnQYAyABKAlIABISCgphdHRlbXB0X2lkGAQgASgJEg4KBnJlbmRlchgFIAEoCBIuCgtpZGVtcG90ZW5jeRgGIAEoCzIZLnNlbmRsYXRjaC52MS5JZGVtcG90ZW5jeUILCgljYW5kaWRhdGUiaQoPQ29uc3VtZVJlc3BvbnNlEiQKBWNsYWltGAEgASgLMhMuc2VuZGxhdGNoLnYxLkNsYWltSAASJgoGZGVuaWFsGAIgASgLMhQuc2VuZGxhdGNoLnYxLkRlbmlhbEgAQggKBnJlc3VsdCL7AQoFQ2xhaW0SEAoIZ3JhbnRfaWQYASABKAkSEQoJY2Fub25pY2FsGAIgASgMEhMKC2ZpbmdlcnByaW50GAMgASgJEg0KBXRva2VuGAQgASgJEigKBWxlYXNlGAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhcKD2lkZW1wb3RlbmN5X2tleRgGIAEoCRISCgptZXNzYWdlX2lkGAcgASgJEigKBGRhdGUYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEigKCHJlbmRlcmVkGAkgASgLMhYuc2VuZGxhdGNoLnYxLlJlbmRlcmVkImEKCFJlbmRlcmVkEg4KBnNlbmRlchgBIAEoCRISCgpyZWNpcGllbnRzGAIgAygJEgwKBG1pbWUYAyABKAwSEAoIc210cHV0ZjgYBCABKAgSEQoJZWlnaHRfYml0GAUgASgIIngKBkRlbmlhbBIqCgZyZWFzb24YASABKA4yGi5zZW5kbGF0Y2gudjEuRGVuaWFsUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSFgoOY2hhbmdlZF9maWVsZHMYAyADKAkSGQoRY2hhbmdlc19yZXF1ZXN0ZWQYBCABKAgiaAoNUmVwb3J0UmVxdWVzdBIQCghncmFudF9pZBgBIAEoCRINCgV0b2tlbhgCIAEoCRImCgdvdXRjb21lGAMgASgOMhUuc2VuZGxhdGNoLnYxLk91dGNvbWUSDgoGZGV0YWlsGAQgASgJIjQKDlJlcG9ydFJlc3BvbnNlEiIKBWdyYW50GAEgASgLMhMuc2VuZGxhdGNoLnYxLkdyYW50Il8KDlJlc29sdmVSZXF1ZXN0EhAKCGdyYW50X2lkGAEgASgJEg0KBWNsYWltGAIgASgNEiwKCnJlc29sdXRpb24YAyABKA4yGC5zZW5kbGF0Y2gudjEuUmVzb2x1dGlvbiI1Cg9SZXNvbHZlUmVzcG9uc2USIgoFZ3JhbnQYASABKAsyEy5zZW5kbGF0Y2gudjEuR3JhbnQiVgoKR2V0UmVxdWVzdBIQCghncmFudF9pZBgBIAEoCRITCgtvbWl0X2FjdGlvbhgCIAEoCBILCgNrZXkYAyABKAkSFAoMd2l0aF9jb250ZXh0GAQgASgIIjEKC0dldFJlc3BvbnNlEiIKBWdyYW50GAEgASgLMhMuc2VuZGxhdGNoLnYxLkdyYW50IloKBkZpbHRlchIOCgZ0ZW5hbnQYASABKAkSDQoFYWN0b3IYAiABKAkSDAoEdGFzaxgDIAEoCRIjCgZzdGF0ZXMYBCADKA4yEy5zZW5kbGF0Y2gudjEuU3RhdGUifAoLTGlzdFJlcXVlc3QSJAoGZmlsdGVyGAEgASgLMhQuc2VuZGxhdGNoLnYxLkZpbHRlchIOCgZzZWFyY2gYAiABKAkSEQoJcGFnZV9zaXplGAMgASgNEhIKCnBhZ2VfdG9rZW4YBCABKAkSEAoIc2hvcnRfaWQYBSABKAkiTAoMTGlzdFJlc3BvbnNlEiMKBmdyYW50cxgBIAMoCzITLnNlbmRsYXRjaC52MS5HcmFudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiVgoMV2F0Y2hSZXF1ZXN0EiQKBmZpbHRlchgBIAEoCzIULnNlbmRsYXRjaC52MS5GaWx0ZXISEAoIZ3JhbnRfaWQYAiABKAkSDgoGY3Vyc29yGAMgASgJIkQKDVdhdGNoUmVzcG9uc2USIwoGZ3JhbnRzGAEgAygLMhMuc2VuZGxhdGNoLnYxLkdyYW50Eg4KBmN1cnNvchgCIAEoCSKgAwoMQmF0Y2hSZXF1ZXN0Ei4KBWl0ZW1zGAEgAygLMh8uc2VuZGxhdGNoLnYxLkJhdGNoUmVxdWVzdC5JdGVtGt8CCgRJdGVtEi8KB3JlcXVlc3QYASABKAsyHC5zZW5kbGF0Y2gudjEuUmVxdWVzdFJlcXVlc3RIABIvCgdhcHByb3ZlGAIgASgLMhwuc2VuZGxhdGNoLnYxLkFwcHJvdmVSZXF1ZXN0SAASLQoGcmVqZWN0GAMgASgLMhsuc2VuZGxhdGNoLnYxLlJlamVjdFJlcXVlc3RIABItCgZyZXZva2UYBCABKAsyGy5zZW5kbGF0Y2gudjEuUmV2b2tlUmVxdWVzdEgAEi8KB2NvbnN1bWUYBSABKAsyHC5zZW5kbGF0Y2gudjEuQ29uc3VtZVJlcXVlc3RIABItCgZyZXBvcnQYBiABKAsyGy5zZW5kbGF0Y2gudjEuUmVwb3J0UmVxdWVzdEgAEi8KB3Jlc29sdmUYByABKAsyHC5zZW5kbGF0Y2gudjEuUmVzb2x2ZVJlcXVlc3RIAEIGCgRjYWxsItEDCg1CYXRjaFJlc3BvbnNlEi8KBWl0ZW1zGAEgAygLMiAuc2VuZGxhdGNoLnYxLkJhdGNoUmVzcG9uc2UuSXRlbRqOAwoESXRlbRIwCgdyZXF1ZXN0GAEgASgLMh0uc2VuZGxhdGNoLnYxLlJlcXVlc3RSZXNwb25zZUgAEjAKB2FwcHJvdmUYAiABKAsyHS5zZW5kbGF0Y2gudjEuQXBwcm92ZVJlc3BvbnNlSAASLgoGcmVqZWN0GAMgASgLMhwuc2VuZGxhdGNoLnYxLlJlamVjdFJlc3BvbnNlSAASLgoGcmV2b2tlGAQgASgLMhwuc2VuZGxhdGNoLnYxLlJldm9rZVJlc3BvbnNlSAASMAoHY29uc3VtZRgFIAEoCzIdLnNlbmRsYXRjaC52MS5Db25zdW1lUmVzcG9uc2VIABIuCgZyZXBvcnQYBiABKAsyHC5zZW5kbGF0Y2gudjEuUmVwb3J0UmVzcG9uc2VIABIwCgdyZXNvbHZlGAcgASgLMh0uc2VuZGxhdGNoLnYxLlJlc29sdmVSZXNwb25zZUgAEiQKBWVycm9yGA8gASgLMhMuc2VuZGxhdGNoLnYxLkVycm9ySABCCAoGcmVzdWx0IlUKBUVycm9yEikKBnJlYXNvbhgBIAEoDjIZLnNlbmRsYXRjaC52MS5FcnJvclJlYXNvbhIPCgdtZXNzYWdlGAIgASgJEhAKCGdyYW50X2lkGAMgASgJKowDCgtFcnJvclJlYXNvbhIcChhFUlJPUl9SRUFTT05fVU5TUEVDSUZJRUQQABIYChRFUlJPUl9SRUFTT05fSU5WQUxJRBABEhcKE0VSUk9SX1JFQVNPTl9TQ0hFTUEQAhIgChxFUlJPUl9SRUFTT05fVU5BVVRIRU5USUNBVEVEEAMSGgoWRVJST1JfUkVBU09OX0ZPUkJJRERFThAEEhoKFkVSUk9SX1JFQVNPTl9OT1RfRk9VTkQQBRIZChVFUlJPUl9SRUFTT05fQ09ORkxJQ1QQBhIWChJFUlJPUl9SRUFTT05fU1RBTEUQBxIfChtFUlJPUl9SRUFTT05fTk9UX0NPTkZJR1VSRUQQCBIWChJFUlJPUl9SRUFTT05fTElNSVQQCRIVChFFUlJPUl9SRUFTT05fQlVTWRAKEhwKGEVSUk9SX1JFQVNPTl9VTkFWQUlMQUJMRRALEhYKEkVSUk9SX1JFQVNPTl9DTE9DSxAMEhkKFUVSUk9SX1JFQVNPTl9JTlRFUk5BTBANKvACCgxEZW5pYWxSZWFzb24SHQoZREVOSUFMX1JFQVNPTl9VTlNQRUNJRklFRBAAEhkKFURFTklBTF9SRUFTT05fVU5LTk9XThABEhYKEkRFTklBTF9SRUFTT05fVVNFRBACEhkKFURFTklBTF9SRUFTT05fRVhQSVJFRBADEhgKFERFTklBTF9SRUFTT05fU0NIRU1BEAQSGQoVREVOSUFMX1JFQVNPTl9DSEFOR0VEEAUSFwoTREVOSUFMX1JFQVNPTl9DTE9DSxAGEhkKFURFTklBTF9SRUFTT05fUEVORElORxAHEhoKFkRFTklBTF9SRUFTT05fUkVKRUNURUQQCBIZChVERU5JQUxfUkVBU09OX1JFVk9LRUQQCRIcChhERU5JQUxfUkVBU09OX1NVUEVSU0VERUQQChIYChRERU5JQUxfUkVBU09OX1BPTElDWRALEhsKF0RFTklBTF9SRUFTT05fVE9PX0VBUkxZEAwqcwoKUmVzb2x1dGlvbhIaChZSRVNPTFVUSU9OX1VOU1BFQ0lGSUVEEAASFgoSUkVTT0xVVElPTl9BUlJJVkVEEAESFgoSUkVTT0xVVElPTl9HSVZFX1VQEAISGQoVUkVTT0xVVElPTl9TRU5EX0FHQUlOEAMy/QUKC0dhdGVTZXJ2aWNlEkYKB1JlcXVlc3QSHC5zZW5kbGF0Y2gudjEuUmVxdWVzdFJlcXVlc3QaHS5zZW5kbGF0Y2gudjEuUmVxdWVzdFJlc3BvbnNlEkYKB0FwcHJvdmUSHC5zZW5kbGF0Y2gudjEuQXBwcm92ZVJlcXVlc3QaHS5zZW5kbGF0Y2gudjEuQXBwcm92ZVJlc3BvbnNlEkMKBlJlamVjdBIbLnNlbmRsYXRjaC52MS5SZWplY3RSZXF1ZXN0Ghwuc2VuZGxhdGNoLnYxLlJlamVjdFJlc3BvbnNlEkMKBlJldm9rZRIbLnNlbmRsYXRjaC52MS5SZXZva2VSZXF1ZXN0Ghwuc2VuZGxhdGNoLnYxLlJldm9rZVJlc3BvbnNlEkYKB0NvbnN1bWUSHC5zZW5kbGF0Y2gudjEuQ29uc3VtZVJlcXVlc3QaHS5zZW5kbGF0Y2gudjEuQ29uc3VtZVJlc3BvbnNlEkMKBlJlcG9ydBIbLnNlbmRsYXRjaC52MS5SZXBvcnRSZXF1ZXN0Ghwuc2VuZGxhdGNoLnYxLlJlcG9ydFJlc3BvbnNlEkYKB1Jlc29sdmUSHC5zZW5kbGF0Y2gudjEuUmVzb2x2ZVJlcXVlc3QaHS5zZW5kbGF0Y2gudjEuUmVzb2x2ZVJlc3BvbnNlEjoKA0dldBIYLnNlbmRsYXRjaC52MS5HZXRSZXF1ZXN0Ghkuc2VuZGxhdGNoLnYxLkdldFJlc3BvbnNlEj0KBExpc3QSGS5zZW5kbGF0Y2gudjEuTGlzdFJlcXVlc3QaGi5zZW5kbGF0Y2gudjEuTGlzdFJlc3BvbnNlEkIKBVdhdGNoEhouc2VuZGxhdGNoLnYxLldhdGNoUmVxdWVzdBobLnNlbmRsYXRjaC52MS5XYXRjaFJlc3BvbnNlMAESQAoFQmF0Y2gSGi5zZW5kbGF0Y2gudjEuQmF0Y2hSZXF1ZXN0Ghsuc2VuZGxhdGNoLnYxLkJhdGNoUmVzcG9uc2VCpQEKEGNvbS5zZW5kbGF0Y2gudjFCCUdhdGVQcm90b1ABWjVzZW5kbGF0Y2guZXhhbXBsZS9jbGllbnQvZ2VuL3NlbmRsYXRjaC92MTtzZW5kbGF0Y2h2MaICA1NYWKoCDFNlbmRsYXRjaC5WMcoCDFNlbmRsYXRjaFxWMeICGFNlbmRsYXRjaFxWMVxHUEJNZXRhZGF0YeoCDVNlbmRsYXRjaDo6VjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_sendlatch_v1_action, file_sendlatch_v1_grant]);
 
 /**
  * An agent's draft.
@@ -75,6 +75,22 @@ export type RequestRequest = Message<"sendlatch.v1.RequestRequest"> & {
    * @generated from field: bool retry = 7;
    */
   retry: boolean;
+
+  /**
+   * At most 50 items for the reviewer, outside the fingerprint. They count towards the
+   * email's size limit, and are purged with it. A duplicate keeps the context that it has.
+   *
+   * @generated from field: repeated sendlatch.v1.Context context = 8;
+   */
+  context: Context[];
+
+  /**
+   * The grant that this is a redraft of: one of the same actor's that has ended and is not SENT.
+   * A redraft goes to a person whatever the allow rules say. Without context, it takes that grant's.
+   *
+   * @generated from field: string revises = 9;
+   */
+  revises: string;
 };
 
 /**
@@ -147,6 +163,14 @@ export type ApproveRequest = Message<"sendlatch.v1.ApproveRequest"> & {
      */
     value: RequestRequest;
     case: "whole";
+  } | {
+    /**
+     * An edit that a person has typed.
+     *
+     * @generated from field: sendlatch.v1.ApproveRequest.CheckedEdit checked_edit = 5;
+     */
+    value: ApproveRequest_CheckedEdit;
+    case: "checkedEdit";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -242,6 +266,34 @@ export const ApproveRequest_EditSchema: GenMessage<ApproveRequest_Edit> = /*@__P
   messageDesc(file_sendlatch_v1_gate, 2, 1);
 
 /**
+ * An edit that is approved only once the reviewer has seen what it brings.
+ *
+ * @generated from message sendlatch.v1.ApproveRequest.CheckedEdit
+ */
+export type ApproveRequest_CheckedEdit = Message<"sendlatch.v1.ApproveRequest.CheckedEdit"> & {
+  /**
+   * The edit. If policy denies it, the call is INVALID and nothing changes.
+   *
+   * @generated from field: sendlatch.v1.ApproveRequest.Edit edit = 1;
+   */
+  edit?: ApproveRequest_Edit | undefined;
+
+  /**
+   * From the Warnings that the reviewer was shown and has accepted. Empty at first.
+   *
+   * @generated from field: string confirmation = 2;
+   */
+  confirmation: string;
+};
+
+/**
+ * Describes the message sendlatch.v1.ApproveRequest.CheckedEdit.
+ * Use `create(ApproveRequest_CheckedEditSchema)` to create a new message.
+ */
+export const ApproveRequest_CheckedEditSchema: GenMessage<ApproveRequest_CheckedEdit> = /*@__PURE__*/
+  messageDesc(file_sendlatch_v1_gate, 2, 2);
+
+/**
  * The result of a yes.
  *
  * @generated from message sendlatch.v1.ApproveResponse
@@ -260,6 +312,13 @@ export type ApproveResponse = Message<"sendlatch.v1.ApproveResponse"> & {
    * @generated from field: bool duplicate = 2;
    */
   duplicate: boolean;
+
+  /**
+   * Set if a checked edit was not approved. `grant` is then the original, unchanged.
+   *
+   * @generated from field: sendlatch.v1.Warnings warnings = 3;
+   */
+  warnings?: Warnings | undefined;
 };
 
 /**
@@ -268,6 +327,34 @@ export type ApproveResponse = Message<"sendlatch.v1.ApproveResponse"> & {
  */
 export const ApproveResponseSchema: GenMessage<ApproveResponse> = /*@__PURE__*/
   messageDesc(file_sendlatch_v1_gate, 3);
+
+/**
+ * What a reviewer must see before their edit is approved.
+ *
+ * @generated from message sendlatch.v1.Warnings
+ */
+export type Warnings = Message<"sendlatch.v1.Warnings"> & {
+  /**
+   * Its Danger flags, its Check flags that the original lacks, and what it leaves broken. Most serious first.
+   *
+   * @generated from field: repeated sendlatch.v1.Flag flags = 1;
+   */
+  flags: Flag[];
+
+  /**
+   * Accepts these warnings for this exact email, and nothing else.
+   *
+   * @generated from field: string confirmation = 2;
+   */
+  confirmation: string;
+};
+
+/**
+ * Describes the message sendlatch.v1.Warnings.
+ * Use `create(WarningsSchema)` to create a new message.
+ */
+export const WarningsSchema: GenMessage<Warnings> = /*@__PURE__*/
+  messageDesc(file_sendlatch_v1_gate, 4);
 
 /**
  * A reviewer's no.
@@ -288,6 +375,13 @@ export type RejectRequest = Message<"sendlatch.v1.RejectRequest"> & {
    * @generated from field: string reason = 2;
    */
   reason: string;
+
+  /**
+   * Ask for a redraft. `reason` is then the feedback, and is required.
+   *
+   * @generated from field: bool request_changes = 3;
+   */
+  requestChanges: boolean;
 };
 
 /**
@@ -295,7 +389,7 @@ export type RejectRequest = Message<"sendlatch.v1.RejectRequest"> & {
  * Use `create(RejectRequestSchema)` to create a new message.
  */
 export const RejectRequestSchema: GenMessage<RejectRequest> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 4);
+  messageDesc(file_sendlatch_v1_gate, 5);
 
 /**
  * The result of a no.
@@ -316,7 +410,7 @@ export type RejectResponse = Message<"sendlatch.v1.RejectResponse"> & {
  * Use `create(RejectResponseSchema)` to create a new message.
  */
 export const RejectResponseSchema: GenMessage<RejectResponse> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 5);
+  messageDesc(file_sendlatch_v1_gate, 6);
 
 /**
  * What to withdraw.
@@ -360,7 +454,7 @@ export type RevokeRequest = Message<"sendlatch.v1.RevokeRequest"> & {
  * Use `create(RevokeRequestSchema)` to create a new message.
  */
 export const RevokeRequestSchema: GenMessage<RevokeRequest> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 6);
+  messageDesc(file_sendlatch_v1_gate, 7);
 
 /**
  * What was withdrawn.
@@ -395,7 +489,7 @@ export type RevokeResponse = Message<"sendlatch.v1.RevokeResponse"> & {
  * Use `create(RevokeResponseSchema)` to create a new message.
  */
 export const RevokeResponseSchema: GenMessage<RevokeResponse> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 7);
+  messageDesc(file_sendlatch_v1_gate, 8);
 
 /**
  * A provider that sends a request once, however often it is repeated with one key.
@@ -423,7 +517,7 @@ export type Idempotency = Message<"sendlatch.v1.Idempotency"> & {
  * Use `create(IdempotencySchema)` to create a new message.
  */
 export const IdempotencySchema: GenMessage<Idempotency> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 8);
+  messageDesc(file_sendlatch_v1_gate, 9);
 
 /**
  * An adapter's bid for the right to send.
@@ -491,7 +585,7 @@ export type ConsumeRequest = Message<"sendlatch.v1.ConsumeRequest"> & {
  * Use `create(ConsumeRequestSchema)` to create a new message.
  */
 export const ConsumeRequestSchema: GenMessage<ConsumeRequest> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 9);
+  messageDesc(file_sendlatch_v1_gate, 10);
 
 /**
  * A claim, or a denial that holds nothing to send.
@@ -528,7 +622,7 @@ export type ConsumeResponse = Message<"sendlatch.v1.ConsumeResponse"> & {
  * Use `create(ConsumeResponseSchema)` to create a new message.
  */
 export const ConsumeResponseSchema: GenMessage<ConsumeResponse> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 10);
+  messageDesc(file_sendlatch_v1_gate, 11);
 
 /**
  * The one right to send an email.
@@ -607,7 +701,7 @@ export type Claim = Message<"sendlatch.v1.Claim"> & {
  * Use `create(ClaimSchema)` to create a new message.
  */
 export const ClaimSchema: GenMessage<Claim> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 11);
+  messageDesc(file_sendlatch_v1_gate, 12);
 
 /**
  * An email ready for SMTP.
@@ -656,7 +750,7 @@ export type Rendered = Message<"sendlatch.v1.Rendered"> & {
  * Use `create(RenderedSchema)` to create a new message.
  */
 export const RenderedSchema: GenMessage<Rendered> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 12);
+  messageDesc(file_sendlatch_v1_gate, 13);
 
 /**
  * A refusal to hand over an email.
@@ -684,6 +778,13 @@ export type Denial = Message<"sendlatch.v1.Denial"> & {
    * @generated from field: repeated string changed_fields = 3;
    */
   changedFields: string[];
+
+  /**
+   * With REJECTED: a reviewer wants a redraft, and `message` ends with their feedback.
+   *
+   * @generated from field: bool changes_requested = 4;
+   */
+  changesRequested: boolean;
 };
 
 /**
@@ -691,7 +792,7 @@ export type Denial = Message<"sendlatch.v1.Denial"> & {
  * Use `create(DenialSchema)` to create a new message.
  */
 export const DenialSchema: GenMessage<Denial> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 13);
+  messageDesc(file_sendlatch_v1_gate, 14);
 
 /**
  * What the holder of a claim saw.
@@ -733,7 +834,7 @@ export type ReportRequest = Message<"sendlatch.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 14);
+  messageDesc(file_sendlatch_v1_gate, 15);
 
 /**
  * The result of a report.
@@ -754,7 +855,7 @@ export type ReportResponse = Message<"sendlatch.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 15);
+  messageDesc(file_sendlatch_v1_gate, 16);
 
 /**
  * Settles an uncertain send.
@@ -789,7 +890,7 @@ export type ResolveRequest = Message<"sendlatch.v1.ResolveRequest"> & {
  * Use `create(ResolveRequestSchema)` to create a new message.
  */
 export const ResolveRequestSchema: GenMessage<ResolveRequest> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 16);
+  messageDesc(file_sendlatch_v1_gate, 17);
 
 /**
  * The result of a finding.
@@ -810,7 +911,7 @@ export type ResolveResponse = Message<"sendlatch.v1.ResolveResponse"> & {
  * Use `create(ResolveResponseSchema)` to create a new message.
  */
 export const ResolveResponseSchema: GenMessage<ResolveResponse> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 17);
+  messageDesc(file_sendlatch_v1_gate, 18);
 
 /**
  * Names a grant to read.
@@ -838,6 +939,13 @@ export type GetRequest = Message<"sendlatch.v1.GetRequest"> & {
    * @generated from field: string key = 3;
    */
   key: string;
+
+  /**
+   * Also give its context, to a reviewer or to the agent whose grant it is.
+   *
+   * @generated from field: bool with_context = 4;
+   */
+  withContext: boolean;
 };
 
 /**
@@ -845,7 +953,7 @@ export type GetRequest = Message<"sendlatch.v1.GetRequest"> & {
  * Use `create(GetRequestSchema)` to create a new message.
  */
 export const GetRequestSchema: GenMessage<GetRequest> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 18);
+  messageDesc(file_sendlatch_v1_gate, 19);
 
 /**
  * One grant.
@@ -866,7 +974,7 @@ export type GetResponse = Message<"sendlatch.v1.GetResponse"> & {
  * Use `create(GetResponseSchema)` to create a new message.
  */
 export const GetResponseSchema: GenMessage<GetResponse> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 19);
+  messageDesc(file_sendlatch_v1_gate, 20);
 
 /**
  * Narrows a set of grants. An empty field matches everything that the caller may see.
@@ -908,7 +1016,7 @@ export type Filter = Message<"sendlatch.v1.Filter"> & {
  * Use `create(FilterSchema)` to create a new message.
  */
 export const FilterSchema: GenMessage<Filter> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 20);
+  messageDesc(file_sendlatch_v1_gate, 21);
 
 /**
  * Asks for a page of grants.
@@ -944,6 +1052,13 @@ export type ListRequest = Message<"sendlatch.v1.ListRequest"> & {
    * @generated from field: string page_token = 4;
    */
   pageToken: string;
+
+  /**
+   * Only grants whose id starts or ends with this. At least 6 characters.
+   *
+   * @generated from field: string short_id = 5;
+   */
+  shortId: string;
 };
 
 /**
@@ -951,7 +1066,7 @@ export type ListRequest = Message<"sendlatch.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 21);
+  messageDesc(file_sendlatch_v1_gate, 22);
 
 /**
  * A page of grants.
@@ -979,7 +1094,7 @@ export type ListResponse = Message<"sendlatch.v1.ListResponse"> & {
  * Use `create(ListResponseSchema)` to create a new message.
  */
 export const ListResponseSchema: GenMessage<ListResponse> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 22);
+  messageDesc(file_sendlatch_v1_gate, 23);
 
 /**
  * Asks for changes.
@@ -1014,7 +1129,7 @@ export type WatchRequest = Message<"sendlatch.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 23);
+  messageDesc(file_sendlatch_v1_gate, 24);
 
 /**
  * Grants that changed, each as it now stands. One may be seen twice; its latest state is never missed.
@@ -1042,7 +1157,7 @@ export type WatchResponse = Message<"sendlatch.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 24);
+  messageDesc(file_sendlatch_v1_gate, 25);
 
 /**
  * Several calls.
@@ -1063,7 +1178,7 @@ export type BatchRequest = Message<"sendlatch.v1.BatchRequest"> & {
  * Use `create(BatchRequestSchema)` to create a new message.
  */
 export const BatchRequestSchema: GenMessage<BatchRequest> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 25);
+  messageDesc(file_sendlatch_v1_gate, 26);
 
 /**
  * One call.
@@ -1140,7 +1255,7 @@ export type BatchRequest_Item = Message<"sendlatch.v1.BatchRequest.Item"> & {
  * Use `create(BatchRequest_ItemSchema)` to create a new message.
  */
 export const BatchRequest_ItemSchema: GenMessage<BatchRequest_Item> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 25, 0);
+  messageDesc(file_sendlatch_v1_gate, 26, 0);
 
 /**
  * A result for each call.
@@ -1161,7 +1276,7 @@ export type BatchResponse = Message<"sendlatch.v1.BatchResponse"> & {
  * Use `create(BatchResponseSchema)` to create a new message.
  */
 export const BatchResponseSchema: GenMessage<BatchResponse> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 26);
+  messageDesc(file_sendlatch_v1_gate, 27);
 
 /**
  * One result.
@@ -1246,7 +1361,7 @@ export type BatchResponse_Item = Message<"sendlatch.v1.BatchResponse.Item"> & {
  * Use `create(BatchResponse_ItemSchema)` to create a new message.
  */
 export const BatchResponse_ItemSchema: GenMessage<BatchResponse_Item> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 26, 0);
+  messageDesc(file_sendlatch_v1_gate, 27, 0);
 
 /**
  * What a failed call would have said in its status and trailers.
@@ -1281,7 +1396,7 @@ export type Error = Message<"sendlatch.v1.Error"> & {
  * Use `create(ErrorSchema)` to create a new message.
  */
 export const ErrorSchema: GenMessage<Error> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_gate, 27);
+  messageDesc(file_sendlatch_v1_gate, 28);
 
 /**
  * Why a call failed. The comment gives the gRPC status.
@@ -1575,7 +1690,7 @@ export const GateService: GenService<{
     output: typeof ApproveResponseSchema;
   },
   /**
-   * Refuses a pending grant. Role: reviewer.
+   * Refuses a pending grant, or asks for changes to it. Role: reviewer.
    *
    * @generated from rpc sendlatch.v1.GateService.Reject
    */

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sendlatch/v1/grant.proto.
  */
 export const file_sendlatch_v1_grant: GenFile = /*@__PURE__*/
-  fileDesc("ChhzZW5kbGF0Y2gvdjEvZ3JhbnQucHJvdG8SDHNlbmRsYXRjaC52MSJICgRGbGFnEgwKBGtpbmQYASABKAkSIgoFbGV2ZWwYAiABKA4yEy5zZW5kbGF0Y2gudjEuTGV2ZWwSDgoGZGV0YWlsGAMgASgJIn8KB1N1bW1hcnkSDgoGc2VuZGVyGAEgASgJEhIKCnJlY2lwaWVudHMYAiADKAkSFwoPcmVjaXBpZW50X2NvdW50GAMgASgNEg8KB3N1YmplY3QYBCABKAkSGAoQYXR0YWNobWVudF9jb3VudBgFIAEoDRIMCgRzaXplGAYgASgEIkYKCEFwcHJvdmFsEhAKCHJldmlld2VyGAEgASgJEigKBHRpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wItEFCgVHcmFudBIKCgJpZBgBIAEoCRIiCgVzdGF0ZRgCIAEoDjITLnNlbmRsYXRjaC52MS5TdGF0ZRITCgtmaW5nZXJwcmludBgDIAEoCRIOCgZ0ZW5hbnQYBCABKAkSDQoFYWN0b3IYBSABKAkSDAoEdGFzaxgGIAEoCRIMCgRzZW5kGAcgASgIEgwKBG5vdGUYCCABKAkSJgoHc3VtbWFyeRgJIAEoCzIVLnNlbmRsYXRjaC52MS5TdW1tYXJ5EiEKBWZsYWdzGAogAygLMhIuc2VuZGxhdGNoLnYxLkZsYWcSDgoGcXVvcnVtGAsgASgNEikKCWFwcHJvdmFscxgMIAMoCzIWLnNlbmRsYXRjaC52MS5BcHByb3ZhbBIvCgtjcmVhdGVfdGltZRgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLdXBkYXRlX3RpbWUYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC2V4cGlyZV90aW1lGA8gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpub3RfYmVmb3JlGBAgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg1zdXBlcnNlZGVkX2J5GBEgASgJEhIKCnN1cGVyc2VkZXMYEiABKAkSDgoGcmVhc29uGBMgASgJEg0KBWNsYWltGBQgASgNEhUKDXBvc3NpYmx5X3NlbnQYFSABKAgSDwoHcmV2b2tlZBgWIAEoCBIMCgRydWxlGBcgASgJEg4KBnBvbGljeRgYIAEoCRISCgptZXNzYWdlX2lkGBkgASgJEhIKCnJldmlld191cmwYGiABKAkSDgoGcHVyZ2VkGBsgASgIEikKBmFjdGlvbhgcIAEoCzIZLnNlbmRsYXRjaC52MS5FbWFpbEFjdGlvbirgAQoFU3RhdGUSFQoRU1RBVEVfVU5TUEVDSUZJRUQQABIRCg1TVEFURV9QRU5ESU5HEAESEgoOU1RBVEVfQVBQUk9WRUQQAhISCg5TVEFURV9DT05TVU1FRBADEg4KClNUQVRFX1NFTlQQBBIQCgxTVEFURV9GQUlMRUQQBRITCg9TVEFURV9VTkNFUlRBSU4QBhISCg5TVEFURV9SRUpFQ1RFRBAHEhEKDVNUQVRFX1JFVk9LRUQQCBIRCg1TVEFURV9FWFBJUkVEEAkSFAoQU1RBVEVfU1VQRVJTRURFRBAKKo4BCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABIUChBPVVRDT01FX0FDQ0VQVEVEEAESEwoPT1VUQ09NRV9SRUZVU0VEEAISFAoQT1VUQ09NRV9OT1RfU0VOVBADEhIKDk9VVENPTUVfUEFVU0VEEAQSFQoRT1VUQ09NRV9VTkNFUlRBSU4QBSpRCgVMZXZlbBIVChFMRVZFTF9VTlNQRUNJRklFRBAAEg4KCkxFVkVMX05PVEUQARIPCgtMRVZFTF9DSEVDSxACEhAKDExFVkVMX0RBTkdFUhADQqYBChBjb20uc2VuZGxhdGNoLnYxQgpHcmFudFByb3RvUAFaNXNlbmRsYXRjaC5leGFtcGxlL2NsaWVudC9nZW4vc2VuZGxhdGNoL3YxO3NlbmRsYXRjaHYxogIDU1hYqgIMU2VuZGxhdGNoLlYxygIMU2VuZGxhdGNoXFYx4gIYU2VuZGxhdGNoXFYxXEdQQk1ldGFkYXRh6gINU2VuZGxhdGNoOjpWMWIGcHJvdG8z", [file_google_protobuf_timestamp, file_sendlatch_v1_action]);
+  fileDesc("ChhzZW5kbGF0Y2gvdjEvZ3JhbnQucHJvdG8SDHNlbmRsYXRjaC52MSJICgRGbGFnEgwKBGtpbmQYASABKAkSIgoFbGV2ZWwYAiABKA4yEy5zZW5kbGF0Y2gudjEuTGV2ZWwSDgoGZGV0YWlsGAMgASgJIn8KB1N1bW1hcnkSDgoGc2VuZGVyGAEgASgJEhIKCnJlY2lwaWVudHMYAiADKAkSFwoPcmVjaXBpZW50X2NvdW50GAMgASgNEg8KB3N1YmplY3QYBCABKAkSGAoQYXR0YWNobWVudF9jb3VudBgFIAEoDRIMCgRzaXplGAYgASgEIkYKCEFwcHJvdmFsEhAKCHJldmlld2VyGAEgASgJEigKBHRpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIjIKB0NvbnRleHQSDgoEdGV4dBgBIAEoCUgAEg8KBWVtYWlsGAIgASgMSABCBgoEa2luZCLQBgoFR3JhbnQSCgoCaWQYASABKAkSIgoFc3RhdGUYAiABKA4yEy5zZW5kbGF0Y2gudjEuU3RhdGUSEwoLZmluZ2VycHJpbnQYAyABKAkSDgoGdGVuYW50GAQgASgJEg0KBWFjdG9yGAUgASgJEgwKBHRhc2sYBiABKAkSDAoEc2VuZBgHIAEoCBIMCgRub3RlGAggASgJEiYKB3N1bW1hcnkYCSABKAsyFS5zZW5kbGF0Y2gudjEuU3VtbWFyeRIhCgVmbGFncxgKIAMoCzISLnNlbmRsYXRjaC52MS5GbGFnEg4KBnF1b3J1bRgLIAEoDRIpCglhcHByb3ZhbHMYDCADKAsyFi5zZW5kbGF0Y2gudjEuQXBwcm92YWwSLwoLY3JlYXRlX3RpbWUYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3VwZGF0ZV90aW1lGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKbm90X2JlZm9yZRgQIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFQoNc3VwZXJzZWRlZF9ieRgRIAEoCRISCgpzdXBlcnNlZGVzGBIgASgJEg4KBnJlYXNvbhgTIAEoCRINCgVjbGFpbRgUIAEoDRIVCg1wb3NzaWJseV9zZW50GBUgASgIEg8KB3Jldm9rZWQYFiABKAgSDAoEcnVsZRgXIAEoCRIOCgZwb2xpY3kYGCABKAkSEgoKbWVzc2FnZV9pZBgZIAEoCRISCgpyZXZpZXdfdXJsGBogASgJEg4KBnB1cmdlZBgbIAEoCBIpCgZhY3Rpb24YHCABKAsyGS5zZW5kbGF0Y2gudjEuRW1haWxBY3Rpb24SGQoRY2hhbmdlc19yZXF1ZXN0ZWQYHSABKAgSDwoHcmV2aXNlcxgeIAEoCRISCgpyZXZpc2VkX2J5GB8gASgJEhUKDWNvbnRleHRfY291bnQYICABKA0SJgoHY29udGV4dBghIAMoCzIVLnNlbmRsYXRjaC52MS5Db250ZXh0KuABCgVTdGF0ZRIVChFTVEFURV9VTlNQRUNJRklFRBAAEhEKDVNUQVRFX1BFTkRJTkcQARISCg5TVEFURV9BUFBST1ZFRBACEhIKDlNUQVRFX0NPTlNVTUVEEAMSDgoKU1RBVEVfU0VOVBAEEhAKDFNUQVRFX0ZBSUxFRBAFEhMKD1NUQVRFX1VOQ0VSVEFJThAGEhIKDlNUQVRFX1JFSkVDVEVEEAcSEQoNU1RBVEVfUkVWT0tFRBAIEhEKDVNUQVRFX0VYUElSRUQQCRIUChBTVEFURV9TVVBFUlNFREVEEAoqjgEKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhQKEE9VVENPTUVfQUNDRVBURUQQARITCg9PVVRDT01FX1JFRlVTRUQQAhIUChBPVVRDT01FX05PVF9TRU5UEAMSEgoOT1VUQ09NRV9QQVVTRUQQBBIVChFPVVRDT01FX1VOQ0VSVEFJThAFKlEKBUxldmVsEhUKEUxFVkVMX1VOU1BFQ0lGSUVEEAASDgoKTEVWRUxfTk9URRABEg8KC0xFVkVMX0NIRUNLEAISEAoMTEVWRUxfREFOR0VSEANCpgEKEGNvbS5zZW5kbGF0Y2gudjFCCkdyYW50UHJvdG9QAVo1c2VuZGxhdGNoLmV4YW1wbGUvY2xpZW50L2dlbi9zZW5kbGF0Y2gvdjE7c2VuZGxhdGNodjGiAgNTWFiqAgxTZW5kbGF0Y2guVjHKAgxTZW5kbGF0Y2hcVjHiAhhTZW5kbGF0Y2hcVjFcR1BCTWV0YWRhdGHqAg1TZW5kbGF0Y2g6OlYxYgZwcm90bzM", [file_google_protobuf_timestamp, file_sendlatch_v1_action]);
 
 /**
  * Something about an email that a reviewer could miss.
@@ -134,6 +134,43 @@ export type Approval = Message<"sendlatch.v1.Approval"> & {
  */
 export const ApprovalSchema: GenMessage<Approval> = /*@__PURE__*/
   messageDesc(file_sendlatch_v1_grant, 2);
+
+/**
+ * Something that the agent gives the reviewer to read. It is never sent, and nobody has checked it.
+ *
+ * @generated from message sendlatch.v1.Context
+ */
+export type Context = Message<"sendlatch.v1.Context"> & {
+  /**
+   * What it is.
+   *
+   * @generated from oneof sendlatch.v1.Context.kind
+   */
+  kind: {
+    /**
+     * Plain text.
+     *
+     * @generated from field: string text = 1;
+     */
+    value: string;
+    case: "text";
+  } | {
+    /**
+     * A whole message as it was received, such as the one that is being answered.
+     *
+     * @generated from field: bytes email = 2;
+     */
+    value: Uint8Array;
+    case: "email";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message sendlatch.v1.Context.
+ * Use `create(ContextSchema)` to create a new message.
+ */
+export const ContextSchema: GenMessage<Context> = /*@__PURE__*/
+  messageDesc(file_sendlatch_v1_grant, 3);
 
 /**
  * A request to send one exact email, and everything decided about it.
@@ -336,6 +373,41 @@ export type Grant = Message<"sendlatch.v1.Grant"> & {
    * @generated from field: sendlatch.v1.EmailAction action = 28;
    */
   action?: EmailAction | undefined;
+
+  /**
+   * It is REJECTED because a reviewer wants a redraft, and `reason` is their feedback.
+   *
+   * @generated from field: bool changes_requested = 29;
+   */
+  changesRequested: boolean;
+
+  /**
+   * The grant that this one is a redraft of.
+   *
+   * @generated from field: string revises = 30;
+   */
+  revises: string;
+
+  /**
+   * The latest redraft of this one.
+   *
+   * @generated from field: string revised_by = 31;
+   */
+  revisedBy: string;
+
+  /**
+   * How many items of context it has.
+   *
+   * @generated from field: uint32 context_count = 32;
+   */
+  contextCount: number;
+
+  /**
+   * Only Get fills it, when asked, and never for an adapter.
+   *
+   * @generated from field: repeated sendlatch.v1.Context context = 33;
+   */
+  context: Context[];
 };
 
 /**
@@ -343,7 +415,7 @@ export type Grant = Message<"sendlatch.v1.Grant"> & {
  * Use `create(GrantSchema)` to create a new message.
  */
 export const GrantSchema: GenMessage<Grant> = /*@__PURE__*/
-  messageDesc(file_sendlatch_v1_grant, 3);
+  messageDesc(file_sendlatch_v1_grant, 4);
 
 /**
  * Where a grant is in its life.
