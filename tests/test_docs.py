@@ -45,7 +45,7 @@ def test_the_grpcurl_walk_through_works_by_reflection():
 
 def test_the_configuration_example_loads(tmp_path):
     (tmp_path / "c.toml").write_text(blocks("docs/configuration.md", "toml")[0])
-    assert loading.load(tmp_path / "c.toml").tenant("default").mail.allows("bot@acme.example")
+    assert loading.load(tmp_path / "c.toml").tenant("default").mailboxes.choose("bot@acme.example", "agent").url
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

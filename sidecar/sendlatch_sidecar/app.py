@@ -176,7 +176,7 @@ def _metrics(
 def _mailers(
     config: Config, directory: Directory, shared: SharedState, server: RpcServer, stack: AsyncExitStack
 ) -> list["Mailer"]:
-    mail = {name: tenant.mail for name, tenant in config.tenants.items() if tenant.mail and tenant.mail.url}
+    mail = [(name, one, tenant.mailboxes) for name, tenant in config.tenants.items() for one in tenant.mail if one.url]
     if not mail:
         return []
     from sendlatch_sidecar.workers.mailer import mailer_for
@@ -184,7 +184,7 @@ def _mailers(
     # A socket of its own, so that it needs no certificate and cannot be led to another program's.
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sendlatch-"))
     target = server.listen(f"unix:{folder}/mailer", 0o600)
-    return [mailer_for(name, one, config.times, target, directory, shared) for name, one in mail.items()]
+    return [mailer_for(*one, config.times, target, directory, shared) for one in mail]
 
 
 async def _notifiers(config: Config, engine: Engine, shared: SharedState, public_url: str) -> list["Notifier"]:

@@ -28,13 +28,13 @@ def test(
 
     results = []
     for name, one in load_config(config, mail=mail).tenants.items():
-        if one.mail and one.mail.url and tenant in ("", name):
+        for box in (box for box in one.mail if box.url and tenant in ("", name)):
             try:
-                with closing(Guarded(one.mail)) as transport:
+                with closing(Guarded(box)) as transport:
                     transport.open()
                 ok, detail = (
                     True,
-                    f"{one.mail.url} works. It may send as {', '.join(one.mail.allowed_senders)}.",
+                    f"{box.url} works. It may send as {', '.join(box.allowed_senders)}.",
                 )
             except SendlatchError as error:
                 ok, detail = False, str(error)

@@ -47,6 +47,7 @@ def _listed(value: Any) -> Any:
 
 HOST_AND_PORT = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(?:[0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
 Name = Annotated[str, matching(NAME, "letters, digits and . _ @ + -, without spaces, starting with a letter or digit")]
+ActorPattern = Annotated[str, matching(r"[\w.@+*?-]+", "a name, with * or ?")]
 File = Annotated[Path, AfterValidator(_beside_file)]
 Url = Annotated[str, AfterValidator(lambda url, info: anchored(url, info.context or Path.cwd()))]
 Address = Annotated[

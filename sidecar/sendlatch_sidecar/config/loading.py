@@ -64,8 +64,12 @@ def _from_here(url: str) -> str:
 
 
 def _set(table: dict[str, Any], keys: list[str], value: str) -> None:
-    for key in keys[:-1]:
-        table = table.setdefault(key, {})
-        if not isinstance(table, dict):
-            return  # Validation refuses what is there.
-    table[keys[-1]] = value
+    """A key under `mail` is set for each of the tenant's mailboxes."""
+    key, *rest = keys
+    if not rest:
+        table[key] = value
+        return
+    inner = table.setdefault(key, {})
+    for each in inner if key == "mail" and isinstance(inner, list) else [inner]:
+        if isinstance(each, dict):  # Validation refuses anything else.
+            _set(each, rest, value)

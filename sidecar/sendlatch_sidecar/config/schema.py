@@ -2,23 +2,31 @@
 
 import os
 from collections import Counter
-from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
-    PositiveInt,
     field_validator,
     model_validator,
 )
 
-from sendlatch._message import addresses
 from sendlatch._wire.connection import is_local, is_loopback
-from sendlatch_sidecar.config.fields import HOST_AND_PORT, Address, Domain, File, Name, OneOrMore, Url, matching
+from sendlatch_sidecar.config.fields import (
+    HOST_AND_PORT,
+    ActorPattern,
+    Address,
+    Domain,
+    File,
+    Name,
+    OneOrMore,
+    Url,
+    matching,
+)
+from sendlatch_sidecar.config.mail import Mail, Mailboxes
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.spans import MINUTE, SECOND
 from sendlatch_sidecar.core.terms import Limits, Section, Span, Times
@@ -31,7 +39,7 @@ class PrincipalConfig(Section):
     name: Name
     roles: Annotated[list[Role], OneOrMore, Field(min_length=1)]
     tenants: Annotated[list[Name], OneOrMore, Field(min_length=1)] = Field(default=["default"])
-    actors: Annotated[list[Annotated[str, matching(r"[\w.@+*?-]+", "a name, with * or ?")]], OneOrMore] = Field([])
+    actors: Annotated[list[ActorPattern], OneOrMore] = Field([])
     tokens: Annotated[
         list[Annotated[str, matching("sha256:[0-9a-f]{64}", "sha256:HEX. Make one with `sendlatch token add`")]],
         OneOrMore,
@@ -54,38 +62,6 @@ class PrincipalConfig(Section):
         return Principal(self.name, tuple(dict.fromkeys(self.tenants)), frozenset(self.roles), tuple(actors))
 
 
-class Mail(Section):
-    #: Empty when another sidecar on the same store does the sending.
-    url: Url = ""
-    senders: Annotated[
-        list[Annotated[str, AfterValidator(lambda sender: addresses.tidy(sender, "sender").lower())]],
-        OneOrMore,
-    ] = Field(default=[])
-    username: str = ""
-    password_file: File | None = None
-    ca_file: File | None = None
-    per_minute: PositiveInt = 600
-
-    @property
-    def allowed_senders(self) -> list[str]:
-        """Without a list: the login, if it is an address, and else anyone for a server on this machine."""
-        if self.senders:
-            return self.senders
-        parts = urlsplit(self.url)
-        if "@" in (login := self.username or unquote(parts.username or "")):
-            return [login.lower()]
-        return ["*"] if parts.scheme == "maildir" or is_loopback(parts.hostname or "") else []
-
-    def allows(self, sender: str) -> bool:
-        return any(fnmatchcase(sender.lower(), allowed) for allowed in self.allowed_senders)
-
-    @model_validator(mode="after")
-    def _has_senders(self) -> Self:
-        if not self.allowed_senders:
-            raise ValueError('needs senders, the addresses that it may send from, such as ["*@acme.example"]')
-        return self
-
-
 class Endpoint(Section):
     format: Literal["webhook", "slack"] = "webhook"
     url: str = ""
@@ -105,13 +81,27 @@ class Endpoint(Section):
 
 class Tenant(Section):
     domains: Annotated[list[Domain], OneOrMore] = Field(default=[])
-    mail: Mail | None = None
+    mail: Annotated[list[Mail], BeforeValidator(lambda mail: [mail] if isinstance(mail, dict) else mail)] = Field(
+        default=[]
+    )
     notify: list[Endpoint] = Field(default=[])
+
+    @field_validator("mail")
+    @classmethod
+    def _can_be_told_apart(cls, mailboxes: list[Mail]) -> list[Mail]:
+        for label, count in Counter(mail.label for mail in mailboxes).items():
+            if count > 1:
+                raise ValueError(f"reviewers would see two mailboxes as {label}. Give each a name of its own")
+        return mailboxes
+
+    @cached_property
+    def mailboxes(self) -> Mailboxes:
+        return Mailboxes(self.mail)
 
     @property
     def own_domains(self) -> list[str]:
         """Never taken from an email, or an agent could make any recipient look internal by choosing its sender."""
-        senders = self.mail.senders if self.mail else []
+        senders = dict.fromkeys(sender for mail in self.mail for sender in mail.senders)
         return self.domains or [sender[2:] for sender in senders if sender.startswith("*@")]
 
 

@@ -42,6 +42,8 @@ def _explain(problem: Any, model: type[BaseModel], data: Any) -> str:
     """Names the place and the fault. It never repeats the value, which may be a secret in the wrong place."""
     place = ""
     for step in problem["loc"]:
+        if isinstance(step, int) and isinstance(data, dict):
+            continue  # A single table, where there may be several.
         if isinstance(step, int):
             data = data[step] if isinstance(data, list) else None
             place += f"[{data['name']!r}]" if isinstance(data, dict) and "name" in data else f"[{step}]"

@@ -7,7 +7,7 @@ from functools import partial
 
 from sendlatch import canonical
 from sendlatch._message import addresses
-from sendlatch.errors import Forbidden, LimitExceeded, NotConfigured, quoted
+from sendlatch.errors import LimitExceeded, NotConfigured
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.gate_pb2 import RequestRequest
 from sendlatch.v1.grant_pb2 import Summary
@@ -103,13 +103,9 @@ def new_grant_id() -> str:
 
 
 def _need_mailer(tenant: Tenant, action: EmailAction) -> None:
-    if tenant.mail is None:
+    if not tenant.mail:
         raise NotConfigured(
             f"Tenant {action.tenant} has no mailer, so send=True cannot work. "
             f"Add [tenants.{action.tenant}.mail] to the configuration, or serve with --mail."
         )
-    if not tenant.mail.allows(action.sender.address):
-        raise Forbidden(
-            f"sender: the mailer may not send as {quoted(action.sender.address)}, "
-            f"only as {', '.join(tenant.mail.allowed_senders)}."
-        )
+    tenant.mailboxes.choose(action.sender.address, action.actor)

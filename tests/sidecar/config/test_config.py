@@ -3,7 +3,7 @@ import re
 import pytest
 
 from sendlatch.errors import Invalid
-from sendlatch_sidecar.config import loading, schema
+from sendlatch_sidecar.config import loading, mail, schema
 from sendlatch_sidecar.core.terms import Limits, Times
 from tests.support import ROOT
 
@@ -71,7 +71,8 @@ def test_every_key_is_documented():
         schema.Config,
         schema.PrincipalConfig,
         schema.Tenant,
-        schema.Mail,
+        mail.Mail,
+        mail.OAuth,
         schema.Endpoint,
         schema.Tls,
         schema.Audit,

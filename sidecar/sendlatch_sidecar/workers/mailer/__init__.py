@@ -3,7 +3,7 @@
 import asyncio
 
 from sendlatch import Client
-from sendlatch_sidecar.config.schema import Mail
+from sendlatch_sidecar.config.mail import Mail, Mailboxes
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.core.terms import Times
@@ -16,7 +16,9 @@ from sendlatch_sidecar.workers.mailer.mailer import Mailer
 __all__ = ["Guarded", "Mailer", "mailer_for"]
 
 
-def mailer_for(tenant: str, mail: Mail, times: Times, target: str, directory: Directory, shared: SharedState) -> Mailer:
+def mailer_for(
+    tenant: str, mail: Mail, mailboxes: Mailboxes, times: Times, target: str, directory: Directory, shared: SharedState
+) -> Mailer:
     """A tenant's mailer, with a token of its own for the sidecar at `target`. Call it on the event loop."""
     loop = asyncio.get_running_loop()
 
@@ -27,4 +29,4 @@ def mailer_for(tenant: str, mail: Mail, times: Times, target: str, directory: Di
     token = directory.issue(Principal("sendlatch:mailer", (tenant,), frozenset([Role.ADAPTER]), ("*",), mailer=True))
     lease = times.lease / SECOND
     # It keeps trying to report for as long as the report is of use.
-    return Mailer(tenant, mail, Client(target, token, timeout=lease + 60), lease, on_pause)
+    return Mailer(tenant, mail, mailboxes, Client(target, token, timeout=lease + 60), lease, on_pause)

@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sendlatch._wire.connection import read_password
 from sendlatch._wire.dispatchable import DispatchableAction
-from sendlatch.adapter import Idempotency, Result, Transport, open_transport
+from sendlatch.adapter import Idempotency, Result, Transport
 from sendlatch.errors import MailUnavailable, SendlatchError
 from sendlatch.grant import Outcome
-from sendlatch_sidecar.config.schema import Mail
+from sendlatch_sidecar.config.mail import Mail
+from sendlatch_sidecar.config.transports import transport_for
 from sendlatch_sidecar.logs import frames_of
 
 
@@ -30,9 +30,8 @@ def _guarding(step: str, *expected: type[Exception]) -> Iterator[None]:
 
 class Guarded(Transport):
     def __init__(self, mail: Mail) -> None:
-        password = read_password(mail.password_file, "mail password") if mail.password_file else None
         with _guarding("set-up", SendlatchError):
-            self._inner = open_transport(mail.url, username=mail.username, password=password, ca_file=mail.ca_file)
+            self._inner = transport_for(mail)
         #: Why `deliver` raised, if it has. Its caller is told only that the outcome is uncertain.
         self.failure: TransportFailed | None = None
         #: The call that has yet to return, and when it began by the monotonic clock.

@@ -10,7 +10,7 @@ from contextlib import suppress
 from sendlatch import Client, DenialReason, Denied, Grant, Outcome, SendlatchError, State
 from sendlatch.adapter import EmailAdapter, Result, replay_delay
 from sendlatch.errors import MailUnavailable, Unavailable
-from sendlatch_sidecar.config.schema import Mail
+from sendlatch_sidecar.config.mail import Mail, Mailboxes
 from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.runtime.supervisor import Supervisor
 from sendlatch_sidecar.workers.mailer.guarded import Guarded, TransportFailed
@@ -30,10 +30,16 @@ _LOGGED_CAUSE = re.compile(
 
 class Mailer:
     def __init__(
-        self, tenant: str, mail: Mail, client: Client, lease: float, on_pause: Callable[[str | None], None]
+        self,
+        tenant: str,
+        mail: Mail,
+        mailboxes: Mailboxes,
+        client: Client,
+        lease: float,
+        on_pause: Callable[[str | None], None],
     ) -> None:
         """`lease` is in seconds. `on_pause` is told why the mailer has paused, or None when it goes on."""
-        self._lease = lease
+        self._lease, self._mailboxes = lease, mailboxes
         self.tenant, self._mail, self._client, self._on_pause = tenant, mail, client, on_pause
         self._transport = Guarded(mail)
         self._schedule = Schedule()
@@ -76,7 +82,8 @@ class Mailer:
     def _watch(self) -> None:
         """Each watch begins with every live grant, so one that follows a failure has missed nothing."""
         for grant in self._client.watch():
-            self._track(grant)
+            if self._mailboxes.sends(self._mail, grant.summary.sender, grant.actor):
+                self._track(grant)
 
     def _track(self, grant: Grant) -> None:
         if grant.state is State.APPROVED:

@@ -1,0 +1,141 @@
+"""A tenant's mailboxes: what the table of each may hold, and which of them sends an email."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Self
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
+
+from sendlatch._message import addresses
+from sendlatch._wire.connection import is_loopback
+from sendlatch.errors import Forbidden, quoted
+from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore, Url, matching
+from sendlatch_sidecar.core.terms import Section, Size
+
+_PROVIDERS = {"gmail": "Gmail", "graph": "Microsoft Graph", "resend": "Resend"}
+_EHLO_NAME = r"|[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*|\[(?:IPv6:)?[0-9A-Fa-f:.]+\]"
+
+
+class OAuth(Section):
+    token_url: str = ""
+    #: Where `mail login` sends the browser.
+    authorize_url: str = ""
+    client_id: str = ""
+    client_secret_file: File | None = None
+    scope: str = ""
+    refresh_token_file: File | None = None
+    service_account_file: File | None = None
+
+
+class Mail(Section):
+    """One mailbox."""
+
+    name: Annotated[str, matching(r"|[!-~\w][ -~\w]{0,99}", "one line of up to 100 letters, digits and signs")] = ""
+    #: Empty when another sidecar on the same store does the sending.
+    url: Url = ""
+    senders: Annotated[
+        list[Annotated[str, AfterValidator(lambda sender: addresses.tidy(sender, "sender").lower())]],
+        OneOrMore,
+    ] = Field(default=[])
+    actors: Annotated[list[ActorPattern], OneOrMore, Field(min_length=1)] = Field(default=["*"])
+    username: str = ""
+    password_file: File | None = None
+    oauth: OAuth | None = None
+    ca_file: File | None = None
+    ehlo_name: Annotated[str, matching(_EHLO_NAME, "a host name, or an address in square brackets")] = ""
+    connections: Annotated[PositiveInt, Field(le=100)] = 3
+    per_minute: PositiveInt = 600
+    max_recipients: PositiveInt | None = None
+    max_bytes: Size | None = None
+
+    @cached_property
+    def _parts(self) -> SplitResult:
+        return urlsplit(self.url)
+
+    @cached_property
+    def login(self) -> str:
+        return self.username or unquote(self._parts.username or "")
+
+    @cached_property
+    def allowed_senders(self) -> list[str]:
+        """Without a list: the login, if it is an address, and else anyone for a server on this machine."""
+        if self.senders:
+            return self.senders
+        if "@" in self.login:
+            return [self.login.lower()]
+        return ["*"] if self._parts.scheme == "maildir" or is_loopback(self._parts.hostname or "") else []
+
+    @cached_property
+    def label(self) -> str:
+        """Its name for people, unique in its tenant. Agents see it too, and a login that is no address can be a key."""
+        if self.name:
+            return self.name
+        parts, first = self._parts, self.allowed_senders[0]
+        server = Path(parts.path).name if parts.scheme == "maildir" else parts.netloc.rpartition("@")[2]
+        provider = "" if parts.scheme in ("smtp", "smtps") else _PROVIDERS.get(parts.scheme, parts.scheme)
+        label = f"{first} via {provider} {server}" if self.url else first
+        if "@" in self.login and self.login.lower() != first:
+            label += f" as {self.login}"
+        return " ".join(label.split())
+
+    def admits(self, actor: str) -> bool:
+        return any(fnmatchcase(actor, pattern) for pattern in self.actors)
+
+    @model_validator(mode="after")
+    def _has_senders(self) -> Self:
+        if not self.allowed_senders:
+            raise ValueError('needs senders, the addresses that it may send from, such as ["*@acme.example"]')
+        return self
+
+
+class Barred(Forbidden):
+    """The sender has a mailbox, and the actor may not use it."""
+
+
+class Mailboxes:
+    """The sender alone says whose address it is, so an actor that is barred there never falls to a wider mailbox."""
+
+    def __init__(self, mailboxes: Sequence[Mail]) -> None:
+        sharing: dict[str, list[Mail]] = {}
+        for mail in mailboxes:
+            for pattern in mail.allowed_senders:
+                sharing.setdefault(pattern, []).append(mail)
+        # The sort is stable, so of two patterns that are as narrow the first in the file wins.
+        self._patterns = sorted(sharing.items(), key=lambda item: _width(item[0]))
+
+    def choose(self, sender: str, actor: str) -> Mail:
+        """The mailbox that sends for this address and actor. Raises Forbidden, or Barred."""
+        address = sender.lower()
+        # Mail for ceo+x@ reaches ceo@, and recipients take it for the same person.
+        untagged = re.sub(r"\+[^@]*@", "@", address) if "+" in address else ""
+        for pattern, mailboxes in self._patterns:
+            matches = fnmatchcase(address, pattern)
+            if matches or (untagged and fnmatchcase(untagged, pattern)):
+                mail = next((mail for mail in mailboxes if mail.admits(actor)), None)
+                if mail is None:
+                    raise Barred(
+                        f"sender: {actor} may not send as {quoted(sender)}. "
+                        f"It is not among the actors of the mailbox {mailboxes[0].label}."
+                    )
+                if matches:
+                    return mail
+        allowed = [pattern for pattern, mailboxes in self._patterns if any(mail.admits(actor) for mail in mailboxes)]
+        others = f"only as {', '.join(allowed)}" if allowed else f"and no mailbox is for {actor}"
+        raise Forbidden(f"sender: the mailer may not send as {quoted(sender)}, {others}.")
+
+    def sends(self, mail: Mail, sender: str, actor: str) -> bool:
+        try:
+            return self.choose(sender, actor) is mail
+        except Forbidden:
+            return False
+
+
+def _width(pattern: str) -> tuple[int, int, int]:
+    """Least for the pattern that fixes most of an address."""
+    simple = re.sub(r"\[.+?\]", "?", pattern)
+    stars, unknown = simple.count("*"), simple.count("?")
+    return stars + unknown - len(simple), stars, -unknown
