@@ -105,6 +105,7 @@ class Grant:
     message_id = _Field(str)
     review_url = _Field(str)
     purged = _Field(bool)
+    mailbox = _Field(str)
 
     def __init__(
         self,

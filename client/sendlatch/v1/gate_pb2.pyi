@@ -287,20 +287,24 @@ class ApproveRequest(google.protobuf.message.Message):
         GRANT_ID_FIELD_NUMBER: builtins.int
         FINGERPRINT_FIELD_NUMBER: builtins.int
         POSSIBLY_SENT_FIELD_NUMBER: builtins.int
+        MAILBOX_FIELD_NUMBER: builtins.int
         grant_id: builtins.str
         """The grant."""
         fingerprint: builtins.str
         """The fingerprint of the email that was shown."""
         possibly_sent: builtins.bool
         """Grant.possibly_sent as it was shown. If it has become true since, the approval is STALE."""
+        mailbox: builtins.str
+        """The mailbox that the reviewer was shown. If it is given and the grant now has another, the call is STALE."""
         def __init__(
             self,
             *,
             grant_id: builtins.str = ...,
             fingerprint: builtins.str = ...,
             possibly_sent: builtins.bool = ...,
+            mailbox: builtins.str = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["fingerprint", b"fingerprint", "grant_id", b"grant_id", "possibly_sent", b"possibly_sent"]) -> None: ...
+        def ClearField(self, field_name: typing.Literal["fingerprint", b"fingerprint", "grant_id", b"grant_id", "mailbox", b"mailbox", "possibly_sent", b"possibly_sent"]) -> None: ...
 
     @typing.final
     class Edit(google.protobuf.message.Message):
@@ -312,12 +316,15 @@ class ApproveRequest(google.protobuf.message.Message):
         FINGERPRINT_FIELD_NUMBER: builtins.int
         ACTION_FIELD_NUMBER: builtins.int
         POSSIBLY_SENT_FIELD_NUMBER: builtins.int
+        MAILBOX_FIELD_NUMBER: builtins.int
         grant_id: builtins.str
         """The grant to replace."""
         fingerprint: builtins.str
         """The fingerprint of the original."""
         possibly_sent: builtins.bool
         """As in Shown, for the original."""
+        mailbox: builtins.str
+        """The mailbox that the reviewer was shown. If it is given and the grant now has another, the call is STALE."""
         @property
         def action(self) -> sendlatch.v1.action_pb2.EmailAction:
             """The whole new email. A blank tenant, actor, task or tool is the original's."""
@@ -329,9 +336,10 @@ class ApproveRequest(google.protobuf.message.Message):
             fingerprint: builtins.str = ...,
             action: sendlatch.v1.action_pb2.EmailAction | None = ...,
             possibly_sent: builtins.bool = ...,
+            mailbox: builtins.str = ...,
         ) -> None: ...
         def HasField(self, field_name: typing.Literal["action", b"action"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["action", b"action", "fingerprint", b"fingerprint", "grant_id", b"grant_id", "possibly_sent", b"possibly_sent"]) -> None: ...
+        def ClearField(self, field_name: typing.Literal["action", b"action", "fingerprint", b"fingerprint", "grant_id", b"grant_id", "mailbox", b"mailbox", "possibly_sent", b"possibly_sent"]) -> None: ...
 
     @typing.final
     class CheckedEdit(google.protobuf.message.Message):

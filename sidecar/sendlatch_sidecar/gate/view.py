@@ -42,6 +42,7 @@ def view(record: Record, public_url: str) -> Grant:
         message_id=record.message_id,
         review_url=review_url(public_url, record.id),
         purged=record.purged,
+        mailbox=record.mailbox,
     )
     for vote in record.votes:
         set_time(grant.approvals.add(reviewer=vote.reviewer).time, vote.at)

@@ -2352,7 +2352,9 @@ type ApproveRequest_Shown struct {
 	// The fingerprint of the email that was shown.
 	Fingerprint string `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// Grant.possibly_sent as it was shown. If it has become true since, the approval is STALE.
-	PossiblySent  bool `protobuf:"varint,3,opt,name=possibly_sent,json=possiblySent,proto3" json:"possibly_sent,omitempty"`
+	PossiblySent bool `protobuf:"varint,3,opt,name=possibly_sent,json=possiblySent,proto3" json:"possibly_sent,omitempty"`
+	// The mailbox that the reviewer was shown. If it is given and the grant now has another, the call is STALE.
+	Mailbox       string `protobuf:"bytes,60,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2408,6 +2410,13 @@ func (x *ApproveRequest_Shown) GetPossiblySent() bool {
 	return false
 }
 
+func (x *ApproveRequest_Shown) GetMailbox() string {
+	if x != nil {
+		return x.Mailbox
+	}
+	return ""
+}
+
 // Another email in place of a pending one.
 type ApproveRequest_Edit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2418,7 +2427,9 @@ type ApproveRequest_Edit struct {
 	// The whole new email. A blank tenant, actor, task or tool is the original's.
 	Action *EmailAction `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// As in Shown, for the original.
-	PossiblySent  bool `protobuf:"varint,4,opt,name=possibly_sent,json=possiblySent,proto3" json:"possibly_sent,omitempty"`
+	PossiblySent bool `protobuf:"varint,4,opt,name=possibly_sent,json=possiblySent,proto3" json:"possibly_sent,omitempty"`
+	// The mailbox that the reviewer was shown. If it is given and the grant now has another, the call is STALE.
+	Mailbox       string `protobuf:"bytes,60,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2479,6 +2490,13 @@ func (x *ApproveRequest_Edit) GetPossiblySent() bool {
 		return x.PossiblySent
 	}
 	return false
+}
+
+func (x *ApproveRequest_Edit) GetMailbox() string {
+	if x != nil {
+		return x.Mailbox
+	}
+	return ""
 }
 
 // An edit that is approved only once the reviewer has seen what it brings.
@@ -2914,22 +2932,24 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\arevises\x18\t \x01(\tR\arevises\"Z\n" +
 	"\x0fRequestResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\x12\x1c\n" +
-	"\tduplicate\x18\x02 \x01(\bR\tduplicate\"\xb2\x05\n" +
+	"\tduplicate\x18\x02 \x01(\bR\tduplicate\"\xe7\x05\n" +
 	"\x0eApproveRequest\x12:\n" +
 	"\x05shown\x18\x01 \x01(\v2\".sendlatch.v1.ApproveRequest.ShownH\x00R\x05shown\x127\n" +
 	"\x04edit\x18\x02 \x01(\v2!.sendlatch.v1.ApproveRequest.EditH\x00R\x04edit\x124\n" +
 	"\x05whole\x18\x03 \x01(\v2\x1c.sendlatch.v1.RequestRequestH\x00R\x05whole\x12M\n" +
 	"\fchecked_edit\x18\x05 \x01(\v2(.sendlatch.v1.ApproveRequest.CheckedEditH\x00R\vcheckedEdit\x12+\n" +
-	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x1ai\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x1a\x83\x01\n" +
 	"\x05Shown\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12#\n" +
-	"\rpossibly_sent\x18\x03 \x01(\bR\fpossiblySent\x1a\x9b\x01\n" +
+	"\rpossibly_sent\x18\x03 \x01(\bR\fpossiblySent\x12\x18\n" +
+	"\amailbox\x18< \x01(\tR\amailbox\x1a\xb5\x01\n" +
 	"\x04Edit\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x121\n" +
 	"\x06action\x18\x03 \x01(\v2\x19.sendlatch.v1.EmailActionR\x06action\x12#\n" +
-	"\rpossibly_sent\x18\x04 \x01(\bR\fpossiblySent\x1ah\n" +
+	"\rpossibly_sent\x18\x04 \x01(\bR\fpossiblySent\x12\x18\n" +
+	"\amailbox\x18< \x01(\tR\amailbox\x1ah\n" +
 	"\vCheckedEdit\x125\n" +
 	"\x04edit\x18\x01 \x01(\v2!.sendlatch.v1.ApproveRequest.EditR\x04edit\x12\"\n" +
 	"\fconfirmation\x18\x02 \x01(\tR\fconfirmationB\x06\n" +
