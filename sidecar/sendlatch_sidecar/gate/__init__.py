@@ -4,7 +4,7 @@ from sendlatch_sidecar.gate.api import Gate
 from sendlatch_sidecar.gate.calls import UNREAD_BYTES, Operation, Stream
 from sendlatch_sidecar.gate.monitor import Events, Monitor
 from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Token
-from sendlatch_sidecar.identity.sessions import SESSION_LIFETIME
+from sendlatch_sidecar.identity.sessions import SESSION_LIFETIME, fits
 
 __all__ = [
     "SESSION_LIFETIME",
@@ -18,4 +18,5 @@ __all__ = [
     "Operation",
     "Stream",
     "Token",
+    "fits",
 ]

@@ -97,11 +97,11 @@ class Gate:
                     self._watching.check_rights(call)
                     await stream.write(response.SerializeToString())
 
-    async def sign_in(self, credential: Credential | LoginLink) -> str:
+    async def sign_in(self, credential: Credential | LoginLink, key: str = "") -> str:
         """Starts a reviewer's session, and gives its secret."""
         started = time.perf_counter()
         try:
-            session = await self._sessions.start(credential)
+            session = await self._sessions.start(credential, key)
         except Exception as error:
             self._calls.record("SignIn", started, failure := failure_of(error))
             raise failure from None

@@ -18,6 +18,8 @@ class LoginLink:
     """The code in a single-use link to the review page."""
 
     secret: str = field(repr=False)
+    #: Random for each opening of the link. A repeat of one attempt, as by a double tap, is not a second use.
+    attempt: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,10 @@
 """Sign-ins to the review page. They live in the store, so they work across a fleet, and only as hashes."""
 
+import hmac
+
 from sendlatch.errors import Unauthenticated
 from sendlatch_sidecar.core.principal import Role
-from sendlatch_sidecar.core.spans import DAY, MINUTE
+from sendlatch_sidecar.core.spans import DAY, MINUTE, SECOND
 from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Proof
 from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.identity.tokens import new_token, token_hash
@@ -10,6 +12,7 @@ from sendlatch_sidecar.runtime.shared import SharedState
 
 SESSION_LIFETIME = 7 * DAY
 _LINK_LIFETIME = 10 * MINUTE
+_REPEAT_WINDOW = 10 * SECOND
 PREFIX = "login:"
 
 
@@ -22,11 +25,13 @@ class Sessions:
     async def new_link(self, proof: Proof) -> LoginLink:
         return LoginLink(await self._keep("link", proof, _LINK_LIFETIME))
 
-    async def start(self, credential: Credential | LoginLink) -> str:
-        """Gives the new session's secret."""
+    async def start(self, credential: Credential | LoginLink, key: str = "") -> str:
+        """Gives the new session's secret, which holds the hash of any `key`. See `fits`."""
         if isinstance(credential, LoginLink):
             credential = await self._spend(credential)
-        return await self._keep("session", self._reviewer(credential).proof, SESSION_LIFETIME)
+        return await self._keep(
+            "session", self._reviewer(credential).proof, SESSION_LIFETIME, _lock_for(key) if key else ""
+        )
 
     async def resume(self, session: str) -> Identity:
         reference = await self._shared.get(_name("session", session))
@@ -37,16 +42,18 @@ class Sessions:
     async def end(self, session: str) -> None:
         await self._shared.take(_name("session", session))
 
-    async def _keep(self, kind: str, proof: Proof, lifetime: int) -> str:
-        secret = new_token()
+    async def _keep(self, kind: str, proof: Proof, lifetime: int, suffix: str = "") -> str:
+        secret = new_token() + suffix
         await self._shared.put(_name(kind, secret), proof.reference, lifetime)
         return secret
 
     async def _spend(self, link: LoginLink) -> Proof:
-        name = _name("link", link.secret)
+        name, attempt = _name("link", link.secret), token_hash(link.attempt or new_token())
         # Looked up first, so that guesses cost no write.
-        reference = await self._shared.get(name) and await self._shared.take(name)
-        if not reference:
+        reference, _, spent_by = (await self._shared.get(name) or "").partition(" by ")
+        if reference and not spent_by and await self._shared.reserve(f"{name}:attempt", attempt, _LINK_LIFETIME):
+            await self._shared.put(name, f"{reference} by {attempt}", _REPEAT_WINDOW)
+        elif spent_by != attempt:
             raise Unauthenticated("This link has been used or has expired. Run `sendlatch login-link` for another.")
         return Proof(reference)
 
@@ -54,6 +61,16 @@ class Sessions:
         identity = self._directory.identify(credential)
         identity.principal.require(Role.REVIEWER)
         return identity
+
+
+def fits(session: str, key: str) -> bool:
+    """Whether this is the key that the session was started with. One that was started without a key needs none."""
+    _, dot, lock = session.partition(".")
+    return not dot or hmac.compare_digest(f".{lock}".encode(), _lock_for(key).encode())
+
+
+def _lock_for(key: str) -> str:
+    return "." + token_hash(key).removeprefix("sha256:")
 
 
 def _name(kind: str, secret: str) -> str:

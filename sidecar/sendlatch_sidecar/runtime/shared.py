@@ -27,10 +27,14 @@ class SharedState:
         """Deletes the expired values, and those whose names have this prefix."""
         await self._write(self._store.drop_notes, prefix)
 
+    async def reserve(self, name: str, value: str, lifetime: int) -> bool:
+        """Sets a value, unless another is there."""
+        return await self._write(self._store.lease, name, value, lifetime)
+
     async def lock(self, name: str, lifetime: int) -> bool:
         """Takes or renews a lock on a job that one sidecar does for the fleet, unless another sidecar has it."""
         self._locks.add(name)  # First, since a write goes ahead even if the wait for it is cancelled.
-        return await self._write(self._store.lease, f"lease:{name}", self._holder, lifetime)
+        return await self.reserve(f"lease:{name}", self._holder, lifetime)
 
     async def unlock(self, name: str) -> None:
         """Leaves the lock alone if it is another sidecar's."""

@@ -77,6 +77,18 @@ async def test_a_link_starts_one_session_and_only_a_reviewer_has_one(tmp_path):
 
 
 @asynchronous
+async def test_a_link_takes_the_same_attempt_twice_at_once_and_no_other(tmp_path):
+    async with bare_gate(tmp_path) as bare:
+        gate, link = bare.gate, await link_for(bare, bare.reviewer)
+        tap = LoginLink(link.secret, "mine")
+        await asyncio.gather(gate.sign_in(tap), gate.sign_in(tap))
+        await gate.signed_in(await gate.sign_in(tap))
+        for other in (link, LoginLink(link.secret, "theirs")):
+            with pytest.raises(Unauthenticated):
+                await gate.sign_in(other)
+
+
+@asynchronous
 async def test_a_proof_is_no_token(tmp_path):
     async with bare_gate(tmp_path) as bare:
         gate = bare.gate

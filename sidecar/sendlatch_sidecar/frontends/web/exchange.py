@@ -1,8 +1,9 @@
 """One request to the page: who is asking, their form, and the page that answers."""
 
 import hmac
+import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -10,19 +11,18 @@ from starlette.datastructures import ImmutableMultiDict
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from sendlatch.errors import ErrorReason, Forbidden, LimitExceeded, SendlatchError, Unauthenticated
+from sendlatch.errors import Busy, ErrorReason, LimitExceeded, SendlatchError
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.frontends.web.rendering import render
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.gate import Credential, Gate, Identity
-from sendlatch_sidecar.logs import failure_of
 
 Handler = Callable[["Exchange"], Awaitable[Response]]
-Endpoint = Callable[[Request], Awaitable[Response]]
 
-_FORM_BYTES = 8 * 2**20
-_LOGIN_FORM_BYTES = 4096
+_MAX_FORM_BYTES = 8 * 2**20
+_MAX_FORM_FIELDS = 10_000
+_SMALL_FORM_BYTES = 4096
 _STATUS: dict[Any, int] = {
     ErrorReason.UNAUTHENTICATED: 401,
     ErrorReason.FORBIDDEN: 403,
@@ -35,11 +35,26 @@ _STATUS: dict[Any, int] = {
 }
 
 
+class Allowance:
+    """Bounds the large forms of all who are not signed in. They are read only to give a reviewer their typing back."""
+
+    def __init__(self) -> None:
+        self._minute = self._spent = 0
+
+    def spend(self, size: int) -> None:
+        if (minute := int(time.monotonic() / 60)) != self._minute:
+            self._minute, self._spent = minute, 0
+        self._spent += size
+        if self._spent > 2 * _MAX_FORM_BYTES:
+            raise Busy("You are not signed in, and the page is busy. Reload in a minute to get your typing back.")
+
+
 @dataclass
 class Site:
     gate: Gate
     #: Browsers share cookies between the ports of a host, so the name holds the port.
     cookie_name: str
+    strangers: Allowance = field(default_factory=Allowance)
 
     @property
     def secure(self) -> bool:
@@ -48,31 +63,6 @@ class Site:
     @property
     def cookie(self) -> str:
         return "__Host-sendlatch" if self.secure else self.cookie_name
-
-    def public(self, handler: Handler) -> Endpoint:
-        return self._endpoint(handler, signed_in=False)
-
-    def signed_in(self, handler: Handler) -> Endpoint:
-        return self._endpoint(handler, signed_in=True)
-
-    def _endpoint(self, handler: Handler, signed_in: bool) -> Endpoint:
-        async def endpoint(request: Request) -> Response:
-            exchange = Exchange(self, request)
-            try:
-                if signed_in:
-                    try:
-                        exchange.identity = await self.gate.signed_in(exchange.session)
-                    except (Unauthenticated, Forbidden):
-                        return redirect("/login", next="" if exchange.posted else exchange.address)
-                if exchange.posted:
-                    await exchange.read_form(_FORM_BYTES if signed_in else _LOGIN_FORM_BYTES)
-                    if signed_in and not hmac.compare_digest(exchange.field("csrf").encode(), exchange.csrf.encode()):
-                        raise Forbidden("This form is from an earlier sign-in. Open the page again.")
-                return await handler(exchange)
-            except Exception as error:
-                return await exchange.page("problem.html", problem=failure_of(error))
-
-        return endpoint
 
 
 class Exchange:
@@ -85,13 +75,15 @@ class Exchange:
         self.identity: Identity | None = None
         self.form: ImmutableMultiDict[str, str] = ImmutableMultiDict()
 
-    async def read_form(self, max_bytes: int) -> None:
+    async def read_form(self) -> None:
         body = bytearray()
         async for chunk in self.request.stream():
             body += chunk
-            if len(body) > max_bytes:
-                raise LimitExceeded(f"A form may hold {max_bytes} bytes.")
-        self.form = ImmutableMultiDict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+            if len(body) > _MAX_FORM_BYTES:
+                raise LimitExceeded(f"A form may hold {_MAX_FORM_BYTES} bytes.")
+            if len(body) > _SMALL_FORM_BYTES and not self.identity:
+                self.site.strangers.spend(len(chunk))
+        self.form = parse_form(body.decode(errors="replace"))
 
     def field(self, name: str) -> str:
         return self.form.get(name) or ""
@@ -119,6 +111,13 @@ class Exchange:
         values["faults"] = self.gate.monitor.faults if reviewer else []
         html = await in_thread(render, template, values)
         return HTMLResponse(html, _STATUS.get(problem.reason, 400) if problem else 200)
+
+
+def parse_form(text: str) -> ImmutableMultiDict[str, str]:
+    try:
+        return ImmutableMultiDict(parse_qsl(text, keep_blank_values=True, max_num_fields=_MAX_FORM_FIELDS))
+    except ValueError:
+        raise LimitExceeded(f"A form may hold {_MAX_FORM_FIELDS} fields.") from None
 
 
 def redirect(path: str, **query: object) -> Response:

@@ -13,6 +13,7 @@ from sendlatch.errors import NotConfigured
 from sendlatch_sidecar.frontends.web import campaign, decisions, editing, grant, inbox, signin
 from sendlatch_sidecar.frontends.web.exchange import Site
 from sendlatch_sidecar.frontends.web.guard import Guard
+from sendlatch_sidecar.frontends.web.signin import Entrance
 from sendlatch_sidecar.gate import Gate
 
 
@@ -39,7 +40,7 @@ class WebServer:
         loopback = [f"http://{name}:{self._port}" for name in ("127.0.0.1", "localhost", "[::1]")]
         server = _Server(
             uvicorn.Config(
-                Guard(_routes(Site(gate, f"sendlatch-{self._port}")), [gate.public_url, *loopback]),
+                Guard(_routes(Entrance(Site(gate, f"sendlatch-{self._port}"))), [gate.public_url, *loopback]),
                 log_config=None,
                 log_level="critical",
                 access_log=False,  # A sign-in link is in its path.
@@ -63,14 +64,14 @@ class WebServer:
         self._listener.close()
 
 
-def _routes(site: Site) -> Starlette:
+def _routes(site: Entrance) -> Starlette:
     return Starlette(
         routes=[
             Route("/", site.signed_in(inbox.show)),
             Route("/revision", site.signed_in(inbox.revision)),
             Route("/login", site.public(signin.login), methods=["GET", "POST"]),
             Route("/login/{code}", site.public(signin.login), methods=["GET", "POST"]),
-            Route("/logout", site.signed_in(signin.logout), methods=["POST"]),
+            Route("/logout", site.public(signin.logout), methods=["POST"]),
             Route("/task", site.signed_in(campaign.show)),
             Route("/task", site.signed_in(campaign.decide), methods=["POST"]),
             Route("/grants/{id}", site.signed_in(grant.show)),

@@ -1,34 +1,149 @@
-"""Signing in and out. Opening a link only shows a button, because scanners and chat previews open links too."""
+"""Who gets in. Opening a link only shows a button, because scanners and chat previews open links too.
 
+A browser sends its cookie to every port of the page's host. So `signin.js` adds a key to each form, from storage that
+only this origin can read, and a session that was started with a key takes no form without it.
+"""
+
+import hmac
 import re
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from urllib.parse import urlencode
 
+from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Match, Route
 
-from sendlatch.errors import Forbidden, Unauthenticated
+from sendlatch.errors import Forbidden, SendlatchError, Unauthenticated
 from sendlatch_sidecar.core.spans import SECOND
-from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
-from sendlatch_sidecar.gate import SESSION_LIFETIME, LoginLink, Token
+from sendlatch_sidecar.frontends.web.exchange import Exchange, Handler, Site, parse_form, redirect
+from sendlatch_sidecar.gate import SESSION_LIFETIME, LoginLink, Token, fits
+from sendlatch_sidecar.logs import failure_of
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+_WANTED_SECONDS = 30 * 60
+_SECRET_FIELDS = {"csrf", "key"}
+# They are given back to their form too, but mean nothing to a reader.
+_UNTYPED_FIELDS = {"shown", "decision", "claim", "remove"}
+_MAX_TYPED_FIELDS = 20
+
+
+class Entrance:
+    """Makes routes' endpoints of handlers."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def public(self, handler: Handler) -> Endpoint:
+        async def endpoint(request: Request) -> Response:
+            exchange = Exchange(self._site, request)
+            try:
+                return await handler(exchange)
+            except Exception as error:
+                return await exchange.page("problem.html", problem=failure_of(error))
+
+        return endpoint
+
+    def signed_in(self, handler: Handler) -> Endpoint:
+        async def checked(exchange: Exchange) -> Response:
+            with suppress(Unauthenticated, Forbidden):
+                exchange.identity = await exchange.gate.signed_in(exchange.session)
+            if not exchange.posted:
+                return await handler(exchange) if exchange.identity else redirect("/login", next=exchange.address)
+            await exchange.read_form()
+            if exchange.identity and fits(exchange.session, exchange.field("key")):
+                return await (handler if _is_this_sessions(exchange) else _keep_form)(exchange)
+            exchange.identity = None
+            return await _keep_form(exchange)
+
+        return self.public(checked)
 
 
 async def login(exchange: Exchange) -> Response:
     site, code = exchange.site, exchange.request.path_params.get("code")
-    token = exchange.field("token").strip()
+    wanted = _page_at(exchange, exchange.query("next"))
+    if code and not wanted:
+        wanted = _page_at(exchange, exchange.request.cookies.get(_wanted_cookie(site), ""))
     if not exchange.posted:
-        return await exchange.page("login.html", by_link=bool(code))
-    if not (token or code):
-        return await exchange.page("login.html", Unauthenticated("Paste your reviewer's token."), by_link=False)
+        return await _ask(exchange, wanted, by_link=bool(code))
+    await exchange.read_form()
+    token, kept = exchange.field("token").strip(), exchange.field("kept")
     try:
-        session = await exchange.gate.sign_in(LoginLink(code) if code and not token else Token(token))
+        if not (token or code):
+            raise Unauthenticated("Paste your reviewer's token.")
+        credential = LoginLink(code, exchange.field("attempt")) if code and not token else Token(token)
+        session = await exchange.gate.sign_in(credential, exchange.field("key"))
     except (Unauthenticated, Forbidden) as error:
-        return await exchange.page("login.html", error, by_link=False)
-    wanted = exchange.query("next")
-    response = redirect(wanted if re.fullmatch(r"/(?:grants/\w+|(?:task)?\?[\w%&=+.~-]*)", wanted) else "/")
+        return await _ask(exchange, wanted, error, kept)
+    if exchange.session:
+        await exchange.gate.sign_out(exchange.session)
+    # A script would have taken what was kept, to put it back in its form.
+    response = await _show_kept(exchange, wanted, kept) if kept else redirect(wanted or "/")
     response.set_cookie(site.cookie, session, SESSION_LIFETIME // SECOND, secure=site.secure, httponly=True)
+    if _wanted_cookie(site) in exchange.request.cookies:
+        response.delete_cookie(_wanted_cookie(site), secure=site.secure, httponly=True)
     return response
 
 
 async def logout(exchange: Exchange) -> Response:
-    await exchange.gate.sign_out(exchange.session)
+    """It needs no key, so that a browser that has lost its own can still end the session."""
+    await exchange.read_form()
+    if exchange.session:
+        if not _is_this_sessions(exchange):
+            raise Forbidden("This form is from an earlier sign-in, so you are still signed in. Open the page again.")
+        await exchange.gate.sign_out(exchange.session)
     response = redirect("/login")
     response.delete_cookie(exchange.site.cookie, secure=exchange.site.secure, httponly=True)
     return response
+
+
+def _is_this_sessions(exchange: Exchange) -> bool:
+    return hmac.compare_digest(exchange.field("csrf").encode(), exchange.csrf.encode())
+
+
+async def _keep_form(exchange: Exchange) -> Response:
+    """Does nothing that the form asks, and hands it back for the page that it came from."""
+    kept = urlencode([(name, value) for name, value in exchange.form.multi_items() if name not in _SECRET_FIELDS])
+    came_from = re.sub(r"^https?://[^/]*", "", exchange.request.headers.get("referer", ""))
+    wanted = _page_at(exchange, came_from) or _page_at(exchange, exchange.address)
+    if exchange.identity:
+        problem = Forbidden("This form is from an earlier sign-in, so nothing was done.")
+        return await _show_kept(exchange, wanted, kept, problem)
+    return await _ask(exchange, wanted, Unauthenticated("Your sign-in has ended, so nothing was done."), kept)
+
+
+async def _ask(
+    exchange: Exchange, wanted: str | None, problem: SendlatchError | None = None, kept: str = "", by_link: bool = False
+) -> Response:
+    attempt = secrets.token_urlsafe() if by_link else None
+    response = await exchange.page("login.html", problem, attempt=attempt, wanted=wanted, kept=kept, typed=_typed(kept))
+    # A link is made elsewhere and knows nothing of what was wanted, so the browser has to remember.
+    if wanted and wanted != "/" and not by_link:
+        site = exchange.site
+        response.set_cookie(_wanted_cookie(site), wanted, _WANTED_SECONDS, secure=site.secure, httponly=True)
+    return response
+
+
+async def _show_kept(
+    exchange: Exchange, wanted: str | None, kept: str, problem: SendlatchError | None = None
+) -> Response:
+    return await exchange.page("not_done.html", problem, wanted=wanted, kept=kept, typed=_typed(kept))
+
+
+def _typed(kept: str) -> list[tuple[str, str]]:
+    fields = [(name, text) for name, text in parse_form(kept).multi_items() if text and name not in _UNTYPED_FIELDS]
+    return sorted(fields, key=lambda field: -len(field[1]))[:_MAX_TYPED_FIELDS]
+
+
+def _wanted_cookie(site: Site) -> str:
+    return f"{site.cookie}-wanted"
+
+
+def _page_at(exchange: Exchange, address: str) -> str | None:
+    """The address, if one of this site's pages is there."""
+    found = re.fullmatch(r"(?!/login|/revision)((?:/[\w-]+)+|/)(?:\?[!-~]{0,2000})?", address, re.ASCII)
+    scope = {"type": "http", "method": "GET", "path": found[1] if found else ""}
+    routes = (route for route in exchange.request.app.routes if isinstance(route, Route))
+    return address if found and any(route.matches(scope)[0] == Match.FULL for route in routes) else None
