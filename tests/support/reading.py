@@ -39,7 +39,16 @@ def as_received(mail):
         for part in leaves
         if part["Content-Disposition"]
     ]
-    usual = {*people, "Subject", "Date", "Message-ID", "MIME-Version", "Content-Type", "Content-Transfer-Encoding"}
+    usual = {
+        *people,
+        "Subject",
+        "Date",
+        "Message-ID",
+        "X-Sendlatch-Id",
+        "MIME-Version",
+        "Content-Type",
+        "Content-Transfer-Encoding",
+    }
     return {
         "envelope": (mail.sender, mail.recipients),
         "people": people,

@@ -218,9 +218,11 @@ def consume(
     return dispatchable.from_claim(response.claim, since)
 
 
-def report(session: Session, email: DispatchableAction, outcome: Outcome | str, detail: str = "") -> Steps[Grant]:
+def report(
+    session: Session, email: DispatchableAction, outcome: Outcome | str, detail: str = "", provider_id: str = ""
+) -> Steps[Grant]:
     """Says what became of a claim. After this, the DispatchableAction cannot be sent."""
-    message = _build(pb.ReportRequest, outcome=_member(Outcome, outcome).value, detail=detail)
+    message = _build(pb.ReportRequest, outcome=_member(Outcome, outcome).value, detail=detail, provider_id=provider_id)
     message.token = dispatchable.spend_for_report(email)
     message.grant_id = email.grant_id
     return session.grant((yield from session.call(message, pb.ReportResponse)).grant)

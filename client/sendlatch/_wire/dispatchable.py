@@ -32,8 +32,10 @@ class DispatchableAction:
     The action's fields can be read on it directly, as in `dispatchable.subject`.
     """
 
-    __slots__ = ("_claim", "_since", "_unsent")
+    __slots__ = ("_claim", "_fate", "_since", "_unsent")
     _claim: Claim
+    #: Whether it was handed over or recalled. The first entry counts, since appending is atomic.
+    _fate: list[str]
     _since: Stopwatch
     _unsent: threading.Lock
 
@@ -72,7 +74,7 @@ class DispatchableAction:
         Check this just before the point of no return, and stop if it is true.
         """
         lease: float = self._claim.lease.ToMicroseconds() / 1e6
-        return lease - self._since.elapsed() < min(_MAX_LEASE_MARGIN, lease / 4)
+        return self._fate[:1] == ["recalled"] or lease - self._since.elapsed() < min(_MAX_LEASE_MARGIN, lease / 4)
 
     def __getattr__(self, name: str) -> Any:
         if name not in EmailAction.DESCRIPTOR.fields_by_name:
@@ -95,7 +97,7 @@ class DispatchableAction:
 def from_claim(claim: Claim, since: Stopwatch) -> DispatchableAction:
     canonical.decode(claim.canonical, claim.fingerprint)
     made = object.__new__(DispatchableAction)
-    for name, value in (("_claim", claim), ("_since", since), ("_unsent", threading.Lock())):
+    for name, value in (("_claim", claim), ("_fate", []), ("_since", since), ("_unsent", threading.Lock())):
         object.__setattr__(made, name, value)
     return made
 
@@ -104,6 +106,21 @@ def spend(dispatchable: DispatchableAction) -> None:
     """Takes the right to send. Only the first caller, in any thread, returns."""
     if not _checked(dispatchable)._unsent.acquire(blocking=False):
         raise Invalid("This DispatchableAction has been sent or reported already. Consume the grant again.")
+
+
+def hand_over(email: DispatchableAction) -> bool:
+    """Call it just before the point of no return, and go on only if it is true."""
+    return not email.lease_is_short and _decide(email, "handed over")
+
+
+def recall(email: DispatchableAction) -> bool:
+    """From any thread, ends the lease early. True if `hand_over` has not been true, and so never will be."""
+    return _decide(email, "recalled")
+
+
+def _decide(email: DispatchableAction, fate: str) -> bool:
+    email._fate.append(fate)
+    return email._fate[0] == fate
 
 
 def spend_for_report(dispatchable: DispatchableAction) -> str:

@@ -4,7 +4,16 @@ from sendlatch._wire.calls import Idempotency
 from sendlatch.adapter.email_adapter import EmailAdapter
 from sendlatch.adapter.mime import render
 from sendlatch.adapter.replay import replay_delay
-from sendlatch.adapter.transport import Result, Transport
+from sendlatch.adapter.transport import Result, Transport, hand_over
 from sendlatch.adapter.urls import open_transport
 
-__all__ = ["EmailAdapter", "Idempotency", "Result", "Transport", "open_transport", "render", "replay_delay"]
+__all__ = [
+    "EmailAdapter",
+    "Idempotency",
+    "Result",
+    "Transport",
+    "hand_over",
+    "open_transport",
+    "render",
+    "replay_delay",
+]

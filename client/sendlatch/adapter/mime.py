@@ -18,6 +18,7 @@ from typing import Any
 from urllib.parse import quote as percent_encode
 
 from sendlatch._message import addresses, invitation
+from sendlatch._message.headers import MARKER
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch.v1.gate_pb2 import Rendered
@@ -34,10 +35,10 @@ def render(action: EmailAction, message_id: str, date: datetime) -> Rendered:
     lines.append(_subject(action.subject))
     lines.append(f"Date: {format_datetime(date)}")
     lines.append(f"Message-ID: {message_id}")
-    lines += [_folded(name, value.split(" ")) for name, value in further_headers(action)]
+    lines += [_folded(name, value.split(" ")) for name, value in further_headers(action, message_id)]
     lines.append("MIME-Version: 1.0")
     head = "\r\n".join(lines) + "\r\n"
-    _check(head, action)
+    _check(head, action, message_id)
 
     # "=_" cannot occur in an encoded part, and an attached message cannot foresee the id.
     boundary = "=_" + hashlib.sha256(message_id.encode()).hexdigest()[:32]
@@ -52,9 +53,9 @@ def render(action: EmailAction, message_id: str, date: datetime) -> Rendered:
     )
 
 
-def further_headers(action: EmailAction) -> list[tuple[str, str]]:
-    """The thread headers and the action's own, which every transport passes on as they are."""
-    thread = [("In-Reply-To", action.in_reply_to), ("References", " ".join(action.references))]
+def further_headers(action: EmailAction, message_id: str) -> list[tuple[str, str]]:
+    """The marker, the thread headers and the action's own, which every transport passes on as they are."""
+    thread = [(MARKER, message_id), ("In-Reply-To", action.in_reply_to), ("References", " ".join(action.references))]
     return [pair for pair in thread if pair[1]] + [(header.name, header.value) for header in action.headers]
 
 
@@ -97,7 +98,7 @@ def _subject(subject: str) -> str:
     return _folded("Subject", (header_encode(piece, "utf-8") for piece in pieces))
 
 
-def _check(head: str, action: EmailAction) -> None:
+def _check(head: str, action: EmailAction, message_id: str) -> None:
     raw = [(name, value.replace("\r\n", "")) for name, value in HeaderParser().parsestr(head).raw_items()]
     expected: list[tuple[str, object]] = [
         (name, [(box.name.split(), box.address) for box in people]) for name, people in _people(action) if people
@@ -107,7 +108,7 @@ def _check(head: str, action: EmailAction) -> None:
         parsed: Any = email.policy.default.header_factory(name, value)
         found.append((name, [(p.display_name.split(), f"{p.username}@{p.domain}") for p in parsed.addresses]))
     (name, subject), _date, _id, *further, _version = raw[len(expected) :]
-    expected += [("Subject", action.subject), *further_headers(action)]
+    expected += [("Subject", action.subject), *further_headers(action, message_id)]
     found += [(name, str(email.policy.default.header_factory(name, subject))), *further]
     if found != expected:
         name = next((want[0] for want, got in zip(expected, found, strict=False) if want != got), "last")

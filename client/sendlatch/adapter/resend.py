@@ -9,7 +9,7 @@ from sendlatch._message import addresses
 from sendlatch._wire.calls import Idempotency
 from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.adapter.mime import further_headers
-from sendlatch.adapter.transport import LEASE_TOO_SHORT, Result, Transport
+from sendlatch.adapter.transport import HELD_BACK, Result, Transport
 from sendlatch.errors import MailUnavailable, missing_extra
 from sendlatch.grant import Outcome
 from sendlatch.v1.action_pb2 import Attachment
@@ -59,7 +59,7 @@ class ResendTransport(Transport):
             self.open()
             assert self._http
             if email.lease_is_short:
-                return LEASE_TOO_SHORT
+                return HELD_BACK
             response = self._http.post("/emails", json=payload, headers={"Idempotency-Key": email.idempotency_key})
         except (MailUnavailable, httpx.ConnectError, httpx.ConnectTimeout) as error:
             self.close()
@@ -97,7 +97,7 @@ def _payload(email: DispatchableAction) -> dict[str, Any]:
         "from": addresses.display(action.sender),
         "subject": action.subject,
         "text": action.text,  # Left out, Resend would make up a text part that nobody reviewed.
-        "headers": {"Message-ID": email.message_id, **dict(further_headers(action))},
+        "headers": {"Message-ID": email.message_id, **dict(further_headers(action, email.message_id))},
     } | _without_empty(optional)
 
 

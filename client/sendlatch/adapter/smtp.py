@@ -1,33 +1,43 @@
 """SMTP, step by step, because only the step that failed tells whether the email may have gone."""
 
-import base64
 import re
 import smtplib
 import socket
 import ssl
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from sendlatch._wire.connection import FilePath, is_loopback
-from sendlatch._wire.dispatchable import DispatchableAction
+from sendlatch._wire.dispatchable import DispatchableAction, hand_over
 from sendlatch.adapter.mime import render
-from sendlatch.adapter.transport import LEASE_TOO_SHORT, Result, Transport
+from sendlatch.adapter.smtp_login import Login
+from sendlatch.adapter.smtp_replies import Reply, recipients_refused, refusal
+from sendlatch.adapter.transport import HELD_BACK, Result, Transport
 from sendlatch.errors import Invalid, MailUnavailable
 from sendlatch.grant import Outcome
-from sendlatch.v1.gate_pb2 import Rendered
 
-# Replies about the account or server, and not this email: closing, log-in trouble, a sending quota.
-_ACCOUNT_CODES = {421, 432, 454, 530, 534, 535, 538}
-_ACCOUNT_STATUS = re.compile(r"[45]\.(?:4\.5|7\.(?:8|9|14|57)|1\.(?:8|90))\b|5\.2\.0\b.*SubmissionQuota")
-_STATUS = re.compile(rb"[45]\.\d{1,3}\.\d{1,3}")
-# A run of this many bytes counts as a part of a secret.
-_TELLING_BYTES = 4
+# For one reply, or for one piece of the data, so that a slow link may take as long as it keeps moving.
 _STEP_TIMEOUT = 60.0
+_PIECE_BYTES = 32 * 1024
 # RFC 5321 gives a server ten minutes to answer the end of the data. Giving up sooner leaves the outcome unknown.
 _FINAL_REPLY_TIMEOUT = 600.0
+# With more commands unanswered than the buffers hold, each side would wait for the other to read.
+_MAX_PIPELINED = 100
+# A connection that was used this recently is taken to be there. If it is not, `deliver` connects again.
+_JUST_USED = 0.1
+_FULL_NAME = re.compile(r"(?:[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?\.)+[A-Za-z]{2,}")
+
+
+class _SpentConnection(Exception):
+    """The server has ended a connection that was kept open, or takes no more email on it."""
 
 
 class SmtpTransport(Transport):
     """Needs TLS with a verified certificate, except to loopback without a `ca_file`."""
+
+    concurrent = recallable = True
 
     def __init__(
         self,
@@ -38,162 +48,207 @@ class SmtpTransport(Transport):
         username: str = "",
         password: str = "",
         ca_file: FilePath | None = None,
+        ehlo_name: str = "",
+        access_token: Callable[[], str] | None = None,
+        token_refused: Callable[[str], None] | None = None,
     ) -> None:
+        """With `access_token`, which may raise `MailUnavailable`, it logs in by XOAUTH2.
+
+        `token_refused` is told of a token that the server refused, and then another is tried.
+        """
         self._host, self._port = host, port
-        self._implicit_tls = implicit_tls
-        try:
-            self._username, self._password = username.encode(), password.encode()
-        except UnicodeError:  # Its text would quote the password.
-            raise Invalid("The mail user name and password must be UTF-8.") from None
-        self._ca_file = ca_file
+        self._implicit_tls, self._ca_file, self._ehlo_name = implicit_tls, ca_file, ehlo_name
+        self._log_in = Login(username, password, access_token, token_refused)
         self._smtp: smtplib.SMTP | None = None
+        self._used_at = 0.0
 
     def open(self) -> None:
-        if self._smtp:
-            with suppress(OSError):
-                if self._smtp.rset()[0] == 250:
-                    return
-            self._drop()
+        if self._smtp and (time.monotonic() - self._used_at < _JUST_USED or _is_silent(self._smtp)):
+            return
+        self._drop()
         try:
             self._connect()
+        except MailUnavailable:
+            self._drop()
+            raise
         except (OSError, UnicodeError) as error:  # smtplib's and ssl's errors are OSErrors too.
             self._drop()
-            refused = isinstance(error, smtplib.SMTPResponseException)
-            cause = _reply(error.smtp_code, error.smtp_error) if refused else error  # type: ignore[union-attr]
+            cause = str(error)
+            if isinstance(error, smtplib.SMTPResponseException):
+                cause = Reply(error.smtp_code, error.smtp_error).explained()
             step = "log in to" if isinstance(error, smtplib.SMTPAuthenticationError) else "use"
-            raise MailUnavailable(f"Cannot {step} the mail server {self._host}:{self._port}: {cause}") from None
+            raise self._unavailable(step, cause) from None
+        self._used_at = time.monotonic()
+
+    def _unavailable(self, step: str, cause: object) -> MailUnavailable:
+        return MailUnavailable(f"Cannot {step} the mail server {self._host}:{self._port}: {cause}")
 
     def _connect(self) -> None:
-        name = socket.gethostname()  # smtplib would ask DNS for one, which can take seconds.
         smtp: smtplib.SMTP
+        # Given no name, smtplib would ask DNS for one, which can take seconds.
         if self._implicit_tls:
-            self._smtp = smtp = smtplib.SMTP_SSL(
-                self._host, self._port, name, timeout=_STEP_TIMEOUT, context=self._tls()
-            )
+            self._smtp = smtp = smtplib.SMTP_SSL(self._host, self._port, "", timeout=_STEP_TIMEOUT, context=self._tls())
         else:
-            self._smtp = smtp = smtplib.SMTP(self._host, self._port, name, timeout=_STEP_TIMEOUT)
-            if self._ca_file or not is_loopback(self._host):
-                smtp.starttls(context=self._tls())
+            self._smtp = smtp = smtplib.SMTP(self._host, self._port, "", timeout=_STEP_TIMEOUT)
         assert smtp.sock
-        # The final dot goes in a write of its own, which Nagle's algorithm would hold for 40 ms.
+        smtp.local_hostname = self._ehlo_name or _own_name(smtp.sock)
+        # The final dot may go in a write of its own, which Nagle's algorithm would hold for 40 ms.
         smtp.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        smtp.ehlo_or_helo_if_needed()
-        if self._username:
-            try:
-                self._log_in(smtp)
-            except smtplib.SMTPResponseException as error:
-                raise smtplib.SMTPAuthenticationError(error.smtp_code, self._unless_secret(error.smtp_error)) from None
-
-    def _log_in(self, smtp: smtplib.SMTP) -> None:
-        if self._plain_login().isascii():
-            smtp.login(self._username.decode(), self._password.decode())
-            return
-        # smtplib sends only ASCII, where RFC 4616 has UTF-8.
-        exchanges = {
-            "PLAIN": [f"AUTH PLAIN {_base64(self._plain_login())}"],
-            "LOGIN": ["AUTH LOGIN", _base64(self._username), _base64(self._password)],
-        }
-        offered = smtp.esmtp_features.get("auth", "").upper().split()
-        refusal: OSError = smtplib.SMTPException("a login that is not ASCII needs AUTH PLAIN or LOGIN, which it lacks.")
-        for lines in (lines for mechanism, lines in exchanges.items() if mechanism in offered):
-            for line in lines:
-                code, text = smtp.docmd(line)
-                if code != 334:
-                    break
-            if code == 235:
-                return
-            refusal = smtplib.SMTPAuthenticationError(code, text)
-        raise refusal
-
-    def _plain_login(self) -> bytes:
-        return b"\0" + self._username + b"\0" + self._password
-
-    def _unless_secret(self, reply: bytes | str) -> bytes:
-        """A server may repeat what it was sent. If any of the password is in its reply, only the status is kept."""
-        text = reply.encode() if isinstance(reply, str) else reply
-        for secret in (self._password, *map(base64.b64encode, (self._password, self._plain_login()))):
-            if any(secret[at : at + _TELLING_BYTES] in text for at in range(max(len(secret) - _TELLING_BYTES, 0) + 1)):
-                return status[0] if (status := _STATUS.match(text)) else b""
-        return text
+        with suppress(AttributeError, OSError):  # Not every system has it.
+            # Or the kernel would take megabytes at once, which hides the progress and puts the dot out of reach early.
+            smtp.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 4 * _PIECE_BYTES)
+        _greet(smtp)
+        if not self._implicit_tls and (self._ca_file or not is_loopback(self._host)):
+            smtp.starttls(context=self._tls())
+            _greet(smtp)
+        self._log_in(smtp)
 
     def _tls(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self._ca_file)
 
+    def check_envelope(self, sender: str, recipient: str) -> None:
+        self.open()
+        utf8 = "" if (sender + recipient).isascii() else " SMTPUTF8"
+        try:
+            refused = self._send_envelope(sender, [recipient], utf8, then_data=False)
+        except OSError as error:
+            raise self._unavailable("use", error) from None
+        finally:
+            self.close()
+        if refused:
+            raise self._unavailable("send through", refused.detail.removeprefix("Sent to nobody. "))
+
     def deliver(self, email: DispatchableAction) -> Result:
         try:
             message = render(email.action, email.message_id, email.date)
-            if not self._smtp:
-                self.open()
         except Invalid as error:
-            return Result(Outcome.REFUSED, str(error))
+            return Result(Outcome.REFUSED, str(error), about_email=True)
+        sender, recipients, mime = message.sender, list(message.recipients), message.mime
+        needs = {"SMTPUTF8": message.smtputf8, "8BITMIME": message.eight_bit}
+        del message  # It holds a second copy of the data.
+        try:
+            try:
+                refused = self._begin(sender, recipients, len(mime), needs)
+            except _SpentConnection:
+                self._drop()
+                refused = self._begin(sender, recipients, len(mime), needs)
+            if refused:
+                # Servers count a connection's refusals against it, so the next email gets a new one.
+                self.close()
+                return refused
+            rest = self._send_body(mime, email)
         except MailUnavailable as error:
             return Result(Outcome.PAUSED, str(error))
-        smtp = self._smtp
-        assert smtp and smtp.sock
-
-        try:
-            if refusal := self._send_envelope(smtp, message):
-                with suppress(OSError):
-                    smtp.rset()
-                return refusal
-            smtp.send(message.mime.replace(b"\r\n.", b"\r\n.."))
         except OSError as error:
             self._drop()
             return Result(Outcome.NOT_SENT, f"The connection failed before the end of the data: {error}")
-
-        if email.lease_is_short:
+        del mime
+        if not hand_over(email):
             self._drop()  # Without the final dot, the server discards what it has.
-            return LEASE_TOO_SHORT
+            return HELD_BACK
+        return self._end(rest)
 
+    def _begin(self, sender: str, recipients: list[str], size: int, needs: dict[str, bool]) -> Result | None:
+        """Returns the refusal, or None when the server is ready for the data."""
+        kept = self._smtp is not None
+        if not kept:
+            self.open()
+        assert self._smtp
+        options = f" SIZE={size}" if self._smtp.has_extn("size") else ""
+        for extension, option in (("SMTPUTF8", " SMTPUTF8"), ("8BITMIME", " BODY=8BITMIME")):
+            if needs[extension] and not self._smtp.has_extn(extension):
+                detail = f"This email needs {extension}, which the mail server lacks."
+                return Result(Outcome.REFUSED, detail, about_email=True)
+            if needs[extension]:
+                options += option
+        return self._send_envelope(sender, recipients, options, kept=kept)
+
+    def _send_envelope(
+        self, sender: str, recipients: Sequence[str], options: str, *, kept: bool = False, then_data: bool = True
+    ) -> Result | None:
+        """MAIL, RCPT and DATA. All or nothing: if one recipient is refused, nobody gets the email."""
+        refused: list[tuple[str, Reply]] = []
+
+        def commands() -> Iterator[str]:
+            yield f"MAIL FROM:<{sender}>{options}"
+            yield from (f"RCPT TO:<{recipient}>" for recipient in recipients)
+            if then_data and not refused:
+                yield "DATA"
+
+        replies = self._replies(commands())
         try:
-            smtp.send(b".\r\n")
+            reply = next(replies)
+        except OSError:
+            if kept:
+                raise _SpentConnection from None
+            raise
+        if reply.code != 250:
+            self._drop()
+            if kept:
+                raise _SpentConnection
+            return refusal("MAIL", reply, f"sender {sender}: ")
+        accepted = 0
+        try:
+            for recipient, reply in zip(recipients, replies, strict=False):
+                if reply.code in (250, 251):
+                    accepted += 1
+                else:
+                    refused.append((recipient, reply))
+        except OSError:
+            if not refused:  # A server may hang up over recipients that it has refused.
+                raise
+        if refused:
+            self._drop()  # DATA may have gone with them, and after a 354 only hanging up sends nothing.
+            return recipients_refused(refused, accepted)
+        if then_data and (reply := next(replies)).code != 354:
+            return refusal("DATA", reply)
+        return None
+
+    def _replies(self, commands: Iterator[str]) -> Iterator[Reply]:
+        """The reply to each command. They are sent only as needed, and several at once if that is offered."""
+        smtp = self._smtp
+        assert smtp
+        together = _MAX_PIPELINED if smtp.has_extn("pipelining") else 1
+        while group := list(islice(commands, together)):
+            # Not smtplib's mail() and rcpt(), which would parse the addresses once more.
+            smtp.send("".join(f"{command}\r\n" for command in group).encode())
+            for _ in group:
+                yield Reply(*smtp.getreply())
+
+    def _send_body(self, mime: bytes, email: DispatchableAction) -> bytes:
+        """Returns what is left to go with the final dot: all of a small email, which saves a write."""
+        assert self._smtp
+        if len(mime) <= _PIECE_BYTES // 2:
+            return mime.replace(b"\r\n.", b"\r\n..")
+        start = 0
+        while start < len(mime) and not email.lease_is_short:
+            # Cut just before a line end, so that no dot is parted from the line end ahead of it.
+            end = cut if (cut := mime.find(b"\r\n", start + _PIECE_BYTES)) > 0 else len(mime)
+            self._smtp.send(mime[start:end].replace(b"\r\n.", b"\r\n.."))
+            start = end
+        if start < len(mime):
+            raise TimeoutError("the claim ended first")
+        return b""
+
+    def _end(self, rest: bytes) -> Result:
+        smtp = self._smtp
+        assert smtp and smtp.sock
+        try:
+            smtp.send(rest + b".\r\n")
             smtp.sock.settimeout(_FINAL_REPLY_TIMEOUT)
-            code, text = smtp.getreply()
+            reply = Reply(*smtp.getreply())
             smtp.sock.settimeout(_STEP_TIMEOUT)
         except OSError as error:
             self._drop()
             return Result(Outcome.UNCERTAIN, f"No reply came to the end of the data: {error}")
-        if 200 <= code < 300:
-            return Result(Outcome.ACCEPTED, _reply(code, text))
-        if 400 <= code < 600:
-            return _refusal(code, text)
+        if 200 <= reply.code < 300:
+            self._used_at = time.monotonic()
+            return Result(Outcome.ACCEPTED, str(reply))
+        if 400 <= reply.code < 600:
+            self.close()
+            return refusal("DATA", reply)
         self._drop()
-        return Result(Outcome.UNCERTAIN, f"The reply to the end of the data made no sense: {_reply(code, text)}")
-
-    @staticmethod
-    def _send_envelope(smtp: smtplib.SMTP, message: Rendered) -> Result | None:
-        """MAIL, RCPT and DATA. All or nothing: if one recipient is refused, nobody gets the email.
-
-        Returns the refusal, or None when the server is ready for the data.
-        """
-        options = f" SIZE={len(message.mime)}" if smtp.has_extn("size") else ""
-        for needed, extension, option in (
-            (message.smtputf8, "SMTPUTF8", " SMTPUTF8"),
-            (message.eight_bit, "8BITMIME", " BODY=8BITMIME"),
-        ):
-            if needed and not smtp.has_extn(extension):
-                return Result(Outcome.REFUSED, f"This email needs {extension}, which the mail server lacks.")
-            if needed:
-                options += option
-        smtp.command_encoding = "utf-8"
-
-        # docmd, because smtplib's mail() and rcpt() would parse the addresses once more.
-        code, text = smtp.docmd("MAIL", f"FROM:<{message.sender}>{options}")
-        if code != 250:
-            return _refusal(code, text, f"sender {message.sender}: ")
-        refusals = []
-        for recipient in message.recipients:
-            code, text = smtp.docmd("RCPT", f"TO:<{recipient}>")
-            if code not in (250, 251):
-                refusals.append(_refusal(code, text, f"{recipient}: "))
-                if refusals[-1].outcome is Outcome.PAUSED:
-                    return refusals[-1]
-        if refusals:
-            final = any(refusal.outcome is Outcome.REFUSED for refusal in refusals)
-            detail = "Sent to nobody. " + "; ".join(refusal.detail for refusal in refusals)
-            return Result(Outcome.REFUSED if final else Outcome.NOT_SENT, detail)
-        code, text = smtp.docmd("DATA")
-        return None if code == 354 else _refusal(code, text)
+        return Result(Outcome.UNCERTAIN, f"The reply to the end of the data made no sense: {reply}")
 
     def close(self) -> None:
         if self._smtp and self._smtp.sock:
@@ -208,18 +263,34 @@ class SmtpTransport(Transport):
         self._smtp = None
 
 
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
+def _greet(smtp: smtplib.SMTP) -> None:
+    code, text = smtp.ehlo()
+    if 400 <= code < 500:  # smtplib would try HELO, and report only that the server had hung up.
+        raise smtplib.SMTPHeloError(code, text)
+    if code != 250:
+        with suppress(smtplib.SMTPServerDisconnected):
+            code, text = smtp.helo()
+        if code != 250:
+            raise smtplib.SMTPHeloError(code, text)
 
 
-def _reply(code: int, text: bytes | str) -> str:
-    words = text.decode(errors="replace") if isinstance(text, bytes) else text
-    return f"{code} {' '.join(words.split())}"
+def _own_name(connection: socket.socket) -> str:
+    """Servers may refuse a short name, such as a container's. RFC 5321 then asks for the address."""
+    if _FULL_NAME.fullmatch(name := socket.gethostname()):
+        return name
+    address = connection.getsockname()[0].partition("%")[0]
+    return f"[IPv6:{address}]" if ":" in address else f"[{address}]"
 
 
-def _refusal(code: int, text: bytes, about: str = "") -> Result:
-    if code in _ACCOUNT_CODES or _ACCOUNT_STATUS.match(text.decode(errors="replace")):
-        outcome = Outcome.PAUSED
-    else:
-        outcome = Outcome.REFUSED if 500 <= code < 600 else Outcome.NOT_SENT
-    return Result(outcome, about + _reply(code, text))
+def _is_silent(smtp: smtplib.SMTP) -> bool:
+    """Between emails, a server sends something only to end the connection. Finding out costs no round trip."""
+    assert smtp.sock
+    smtp.sock.settimeout(0)
+    try:
+        smtp.sock.recv(1)
+    except (BlockingIOError, ssl.SSLWantReadError):
+        smtp.sock.settimeout(_STEP_TIMEOUT)
+        return True
+    except OSError:
+        pass
+    return False

@@ -5,17 +5,25 @@ from typing import NamedTuple, final
 
 from sendlatch._wire import dispatchable
 from sendlatch._wire.calls import Idempotency
-from sendlatch._wire.dispatchable import DispatchableAction
+from sendlatch._wire.dispatchable import DispatchableAction, hand_over
 from sendlatch.grant import Outcome
+
+__all__ = ["HELD_BACK", "Result", "Transport", "hand_over"]
 
 
 class Result(NamedTuple):
     outcome: Outcome
     #: What the mail server said, for the reviewer and the audit trail.
     detail: str = ""
+    #: With ACCEPTED: the provider's own id for the email. It is kept on the grant.
+    provider_id: str = ""
+    #: With REFUSED or NOT_SENT: the fault is certainly this email's, so the mailer never pauses over it.
+    about_email: bool = False
+    #: With PAUSED: how many seconds the provider has asked to be left alone.
+    retry_after: float = 0.0
 
 
-LEASE_TOO_SHORT = Result(Outcome.NOT_SENT, "The lease was about to end, so the email was held back.")
+HELD_BACK = Result(Outcome.NOT_SENT, "The lease was about to end, so the email was held back.", about_email=True)
 
 
 class Transport(ABC):
@@ -23,9 +31,19 @@ class Transport(ABC):
 
     #: Set this only if repeating a request with the same `idempotency_key` cannot send a second email.
     idempotency: Idempotency | None = None
+    #: Several instances may run at once, each in its own thread. Otherwise the mailer makes one, unless
+    #: `connections` is set.
+    concurrent = False
+    #: `deliver` goes past the point of no return only if `hand_over(email)` is true. A sidecar that is
+    #: stopping can then say "not sent" of an email that has not got that far.
+    recallable = False
 
     def open(self) -> None:  # noqa: B027
         """Connects and logs in, or raises `MailUnavailable`. Called before each Consume, so reuse what you can."""
+
+    def check_envelope(self, sender: str, recipient: str) -> None:
+        """Goes as far towards sending as it can without sending, or raises `MailUnavailable`."""
+        self.open()
 
     @abstractmethod
     def deliver(self, email: DispatchableAction) -> Result:
@@ -42,7 +60,7 @@ class Transport(ABC):
         """Delivers a DispatchableAction, once. An exception in `deliver` counts as uncertain."""
         dispatchable.spend(email)
         if email.lease_is_short:
-            return LEASE_TOO_SHORT
+            return HELD_BACK
         try:
             return self.deliver(email)
         except Exception as error:

@@ -808,6 +808,7 @@ class ReportRequest(google.protobuf.message.Message):
     TOKEN_FIELD_NUMBER: builtins.int
     OUTCOME_FIELD_NUMBER: builtins.int
     DETAIL_FIELD_NUMBER: builtins.int
+    PROVIDER_ID_FIELD_NUMBER: builtins.int
     grant_id: builtins.str
     """The grant."""
     token: builtins.str
@@ -816,6 +817,8 @@ class ReportRequest(google.protobuf.message.Message):
     """When in doubt, UNCERTAIN."""
     detail: builtins.str
     """The mail server's reply. Cut to 2,000 characters."""
+    provider_id: builtins.str
+    """With ACCEPTED: the provider's own id for the email. Cut to 256 characters."""
     def __init__(
         self,
         *,
@@ -823,8 +826,9 @@ class ReportRequest(google.protobuf.message.Message):
         token: builtins.str = ...,
         outcome: sendlatch.v1.grant_pb2.Outcome.ValueType = ...,
         detail: builtins.str = ...,
+        provider_id: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["detail", b"detail", "grant_id", b"grant_id", "outcome", b"outcome", "token", b"token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["detail", b"detail", "grant_id", b"grant_id", "outcome", b"outcome", "provider_id", b"provider_id", "token", b"token"]) -> None: ...
 
 global___ReportRequest = ReportRequest
 

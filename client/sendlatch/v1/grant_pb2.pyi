@@ -295,6 +295,7 @@ class Grant(google.protobuf.message.Message):
     REVISED_BY_FIELD_NUMBER: builtins.int
     CONTEXT_COUNT_FIELD_NUMBER: builtins.int
     CONTEXT_FIELD_NUMBER: builtins.int
+    PROVIDER_ID_FIELD_NUMBER: builtins.int
     MAILBOX_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Opaque, with 128 random bits."""
@@ -344,6 +345,8 @@ class Grant(google.protobuf.message.Message):
     """The latest redraft of this one."""
     context_count: builtins.int
     """How many items of context it has."""
+    provider_id: builtins.str
+    """The provider's own id for the sent email, if it gave one."""
     mailbox: builtins.str
     """The mailbox that sends it, named for people. Empty without `send`, and where the tenant has a single unnamed one."""
     @property
@@ -418,9 +421,10 @@ class Grant(google.protobuf.message.Message):
         revised_by: builtins.str = ...,
         context_count: builtins.int = ...,
         context: collections.abc.Iterable[global___Context] | None = ...,
+        provider_id: builtins.str = ...,
         mailbox: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "expire_time", b"expire_time", "not_before", b"not_before", "summary", b"summary", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context", b"context", "context_count", b"context_count", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "update_time", b"update_time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context", b"context", "context_count", b"context_count", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "update_time", b"update_time"]) -> None: ...
 
 global___Grant = Grant

@@ -48,7 +48,7 @@ class Mail(Section):
     ca_file: File | None = None
     ehlo_name: Annotated[str, matching(_EHLO_NAME, "a host name, or an address in square brackets")] = ""
     connections: Annotated[PositiveInt, Field(le=100)] = 3
-    per_minute: PositiveInt = 600
+    per_minute: PositiveInt | None = None
     max_recipients: PositiveInt | None = None
     max_bytes: Size | None = None
 

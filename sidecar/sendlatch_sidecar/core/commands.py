@@ -211,6 +211,7 @@ class Report(Command[Settled]):
     token_hash: bytes
     outcome: Outcome.ValueType
     detail: str
+    provider_id: str = ""
 
 
 @dataclass(slots=True)

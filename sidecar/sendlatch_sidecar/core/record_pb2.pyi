@@ -60,6 +60,7 @@ class Record(google.protobuf.message.Message):
     RESENT_BY_FIELD_NUMBER: builtins.int
     REVOKED_BY_REVIEWER_FIELD_NUMBER: builtins.int
     DATE_FIELD_NUMBER: builtins.int
+    PROVIDER_ID_FIELD_NUMBER: builtins.int
     CHANGES_REQUESTED_FIELD_NUMBER: builtins.int
     REVISES_FIELD_NUMBER: builtins.int
     REVISED_BY_FIELD_NUMBER: builtins.int
@@ -105,6 +106,7 @@ class Record(google.protobuf.message.Message):
     revoked_by_reviewer: builtins.bool
     date: builtins.int
     """The email's Date, if the time of its first attempt has been corrected since."""
+    provider_id: builtins.str
     changes_requested: builtins.bool
     revises: builtins.str
     revised_by: builtins.str
@@ -174,6 +176,7 @@ class Record(google.protobuf.message.Message):
         resent_by: global___Vote | None = ...,
         revoked_by_reviewer: builtins.bool = ...,
         date: builtins.int = ...,
+        provider_id: builtins.str = ...,
         changes_requested: builtins.bool = ...,
         revises: builtins.str = ...,
         revised_by: builtins.str = ...,
@@ -182,7 +185,7 @@ class Record(google.protobuf.message.Message):
         mailbox: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["resent_by", b"resent_by", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "changes_requested", b"changes_requested", "context_count", b"context_count", "context_size", b"context_size", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "mailbox", b"mailbox", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "changes_requested", b"changes_requested", "context_count", b"context_count", "context_size", b"context_size", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "mailbox", b"mailbox", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
 
 global___Record = Record
 

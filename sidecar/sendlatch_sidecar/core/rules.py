@@ -513,7 +513,7 @@ def _report(unit: Unit, command: c.Report) -> Settled:
         # True whichever claim says it and whatever has happened since, and it bars every later claim.
         if attempt.outcome == outcome:
             return Settled(record, duplicate=True)
-        state = SENT
+        state, record.provider_id = SENT, command.provider_id
         _mark_sent(unit, record)
     elif record.state not in (CONSUMED, UNCERTAIN) or attempt != record.attempts[-1]:
         return Settled(record, duplicate=True)

@@ -25,6 +25,7 @@ from sendlatch_sidecar.gate.view import set_time, span_of
 from sendlatch_sidecar.runtime.plans import Plan, commit, work
 
 _FINGERPRINT = re.compile(r"[0-9a-f]{64}")
+_MAX_PROVIDER_ID = 256
 _OUTCOMES = set(grant_pb2.Outcome.values()) - {grant_pb2.OUTCOME_UNSPECIFIED}
 
 
@@ -60,7 +61,8 @@ class Sending:
         tenant = yield from self._reading.tenant_of(who, message.grant_id)
         # Cut and not refused: an outcome must not be lost for the length of its explanation.
         said = (_hashed(message.token), message.outcome, message.detail[:MAX_REASON_CHARACTERS])
-        settled = yield from commit(c.Report(who, tenant, message.grant_id, *said, trace=call.trace))
+        provider_id = message.provider_id[:_MAX_PROVIDER_ID]
+        settled = yield from commit(c.Report(who, tenant, message.grant_id, *said, provider_id, trace=call.trace))
         return pb.ReportResponse(grant=self._reading.view(settled.record))
 
     def _command(self, call: Call, message: pb.ConsumeRequest, token: str) -> c.Consume:

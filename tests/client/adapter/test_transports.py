@@ -145,7 +145,7 @@ def test_resend_gets_every_field_and_invents_no_text(gate, resend):
             "subject": "Week 1",
             "text": "",
             "html": "<p>Hi</p>",
-            "headers": {"Message-ID": grant.message_id, "In-Reply-To": "<1@x>"},
+            "headers": {"Message-ID": grant.message_id, "X-Sendlatch-Id": grant.message_id, "In-Reply-To": "<1@x>"},
             "attachments": [
                 {
                     "filename": "a.png",

@@ -55,11 +55,15 @@ class Guarded(Transport):
         with self._calling("open", MailUnavailable):
             self._inner.open()
 
+    def check_envelope(self, sender: str, recipient: str) -> None:
+        with self._calling("check_envelope", MailUnavailable):
+            self._inner.check_envelope(sender, recipient)
+
     def deliver(self, email: DispatchableAction) -> Result:
         try:
             with self._calling("deliver"):
                 result = self._inner.deliver(email)
-                return Result(result.outcome, result.detail)
+                return Result(*result)
         except TransportFailed as failure:
             self.failure = failure
             return Result(Outcome.UNCERTAIN, str(failure))

@@ -1520,7 +1520,9 @@ type ReportRequest struct {
 	// When in doubt, UNCERTAIN.
 	Outcome Outcome `protobuf:"varint,3,opt,name=outcome,proto3,enum=sendlatch.v1.Outcome" json:"outcome,omitempty"`
 	// The mail server's reply. Cut to 2,000 characters.
-	Detail        string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	// With ACCEPTED: the provider's own id for the email. Cut to 256 characters.
+	ProviderId    string `protobuf:"bytes,50,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1579,6 +1581,13 @@ func (x *ReportRequest) GetOutcome() Outcome {
 func (x *ReportRequest) GetDetail() string {
 	if x != nil {
 		return x.Detail
+	}
+	return ""
+}
+
+func (x *ReportRequest) GetProviderId() string {
+	if x != nil {
+		return x.ProviderId
 	}
 	return ""
 }
@@ -3015,12 +3024,14 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\x06reason\x18\x01 \x01(\x0e2\x1a.sendlatch.v1.DenialReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12%\n" +
 	"\x0echanged_fields\x18\x03 \x03(\tR\rchangedFields\x12+\n" +
-	"\x11changes_requested\x18\x04 \x01(\bR\x10changesRequested\"\x89\x01\n" +
+	"\x11changes_requested\x18\x04 \x01(\bR\x10changesRequested\"\xaa\x01\n" +
 	"\rReportRequest\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12/\n" +
 	"\aoutcome\x18\x03 \x01(\x0e2\x15.sendlatch.v1.OutcomeR\aoutcome\x12\x16\n" +
-	"\x06detail\x18\x04 \x01(\tR\x06detail\";\n" +
+	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x1f\n" +
+	"\vprovider_id\x182 \x01(\tR\n" +
+	"providerId\";\n" +
 	"\x0eReportResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\"{\n" +
 	"\x0eResolveRequest\x12\x19\n" +

@@ -595,6 +595,8 @@ type Grant struct {
 	ContextCount uint32 `protobuf:"varint,32,opt,name=context_count,json=contextCount,proto3" json:"context_count,omitempty"`
 	// Only Get fills it, when asked, and never for an adapter.
 	Context []*Context `protobuf:"bytes,33,rep,name=context,proto3" json:"context,omitempty"`
+	// The provider's own id for the sent email, if it gave one.
+	ProviderId string `protobuf:"bytes,50,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
 	// The mailbox that sends it, named for people. Empty without `send`, and where the tenant has a single unnamed one.
 	Mailbox       string `protobuf:"bytes,60,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -862,6 +864,13 @@ func (x *Grant) GetContext() []*Context {
 	return nil
 }
 
+func (x *Grant) GetProviderId() string {
+	if x != nil {
+		return x.ProviderId
+	}
+	return ""
+}
+
 func (x *Grant) GetMailbox() string {
 	if x != nil {
 		return x.Mailbox
@@ -893,7 +902,7 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\aContext\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x16\n" +
 	"\x05email\x18\x02 \x01(\fH\x00R\x05emailB\x06\n" +
-	"\x04kind\"\xa6\t\n" +
+	"\x04kind\"\xc7\t\n" +
 	"\x05Grant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.sendlatch.v1.StateR\x05state\x12 \n" +
@@ -937,7 +946,9 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\n" +
 	"revised_by\x18\x1f \x01(\tR\trevisedBy\x12#\n" +
 	"\rcontext_count\x18  \x01(\rR\fcontextCount\x12/\n" +
-	"\acontext\x18! \x03(\v2\x15.sendlatch.v1.ContextR\acontext\x12\x18\n" +
+	"\acontext\x18! \x03(\v2\x15.sendlatch.v1.ContextR\acontext\x12\x1f\n" +
+	"\vprovider_id\x182 \x01(\tR\n" +
+	"providerId\x12\x18\n" +
 	"\amailbox\x18< \x01(\tR\amailbox*\xe0\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
