@@ -105,6 +105,9 @@ class Tenant(Section):
         return self.domains or [sender[2:] for sender in senders if sender.startswith("*@")]
 
 
+_UNCONFIGURED = Tenant()
+
+
 class Tls(Section):
     cert: File
     key: File
@@ -176,4 +179,4 @@ class Config(Principals):
         return self
 
     def tenant(self, name: str) -> Tenant:
-        return self.tenants.get(name) or Tenant()
+        return self.tenants.get(name) or _UNCONFIGURED

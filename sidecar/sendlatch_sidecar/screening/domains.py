@@ -54,7 +54,7 @@ def is_top_level(label: str) -> bool:
 
 
 def within(domain: str, parents: Iterable[str]) -> bool:
-    return any(domain == parent or domain.endswith("." + parent) for parent in parents)
+    return f".{domain}".endswith(tuple([f".{parent}" for parent in parents]))
 
 
 def mixes_scripts(domain: str) -> bool:
@@ -81,6 +81,7 @@ def skeleton(domain: str) -> str:
     return text
 
 
+@lru_cache(4096)
 def imitates(domain: str, own: str) -> bool:
     """Whether a domain outside `own` looks like it, has it in front of another, or is one slip away from it."""
     ours, theirs = skeleton(own), skeleton(domain)

@@ -5,6 +5,7 @@ Marks are digests, so they can stay when retention removes the emails.
 
 import hashlib
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import orjson
@@ -22,12 +23,14 @@ class History(NamedTuple):
     found: frozenset[str] = frozenset()
 
     def has(self, kind: str, value: str) -> bool:
-        return mark(kind, value) in self.found
+        return bool(self.found) and mark(kind, value) in self.found
 
     def has_only_similar(self, host: str) -> bool:
         """Whether a domain that looks like this one has been mailed, and this one has not."""
+        if not self.found:
+            return False
         names = {host, site(host)}
-        if not self.found or any(self.has("domain", name) for name in names):
+        if any(self.has("domain", name) for name in names):
             return False
         return any(self.has("skeleton", skeleton(name)) for name in names)
 
@@ -45,7 +48,12 @@ def marks(outsiders: list[str], message_digest: str) -> list[str]:
 
 
 def domain_marks(hosts: Iterable[str]) -> list[str]:
-    names = sorted({name for host in hosts for name in (host, site(host))})
+    return list(dict.fromkeys([one for host in hosts for one in _marks_of_host(host)]))
+
+
+@lru_cache(4096)
+def _marks_of_host(host: str) -> list[str]:
+    names = (host, site(host))
     return [*(mark("domain", name) for name in names), *(mark("skeleton", skeleton(name)) for name in names)]
 
 
@@ -57,7 +65,7 @@ def digest_as_seen(action: EmailAction, reading: Reading) -> str:
         [action.sender.address.lower()],
         {address.lower() for address in addresses.recipients(action)},
         [_as_seen(action.subject)],
-        set(map(_as_seen, bodies)) - {""},
+        set(map(_as_seen, filter(None, bodies))) - {""},
         {link.target for link in page.links}.union(page.remote),
         [file.filename + hashlib.sha256(file.content).hexdigest() for file in action.attachments],
     ]

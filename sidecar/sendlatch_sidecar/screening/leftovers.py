@@ -51,7 +51,7 @@ _INDENTED = re.compile(r":(?:\r?\n(?:(?: {2}|\t).*+|(?=\r?\n)))++")
 
 def placeholders(text: str) -> list[str]:
     """Blanks that were never filled in, and escapes that were never decoded."""
-    if not any(sign in text for sign in "{[<%\\|«") or not _PLACEHOLDER.search(text):
+    if not any(map(text.__contains__, "{[<%\\|«")) or not _PLACEHOLDER.search(text):
         return []
     return list(_outside_code(_PLACEHOLDER, text))
 

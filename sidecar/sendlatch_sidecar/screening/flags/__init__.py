@@ -16,19 +16,19 @@ KINDS |= {"preview_line", "invitee", "asked_again", "program_link"}
 
 
 def flags(
-    action: EmailAction, reading: Reading, own_domains: Sequence[str], history: History, message_digest: str
+    action: EmailAction, reading: Reading, own_domains: Sequence[str], foreign: list[str], history: History, message_digest: str
 ) -> list[Flag]:
     """Most serious first."""
     found = [
-        *lookalikes.flags(action, reading, own_domains, history),
+        *lookalikes.flags(action, foreign, own_domains, history),
         *people.flags(action, own_domains, history),
-        *links.flags(reading),
-        *markup.flags(reading),
+        *(links.flags(reading) if reading.links else ()),
+        *(markup.flags(reading) if action.html or not reading.whole else ()),
         *bodies.flags(reading),
         *wording.flags(action, reading),
-        *files.flags(action.attachments),
-        *parts.flags(action, reading, own_domains, history),
     ]
+    if action.attachments:
+        found += [*files.flags(action.attachments), *parts.flags(action, reading, own_domains, history)]
     if history.has("email", message_digest):
         found.append(Flag(kind="sent_before", level=CHECK, detail="This same email has been sent before."))
     return sorted(found, key=lambda flag: -flag.level)

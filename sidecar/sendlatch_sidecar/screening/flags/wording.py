@@ -29,6 +29,7 @@ def _characters(action: EmailAction, reading: Reading, names: str) -> Iterator[F
     found = {
         f"{code_point(character)} in the {place}": bool(DECEPTIVE.match(character))
         for place, content in places
+        if content
         for character in out_of_place(content)
     }
     level = DANGER if any(found.values()) else CHECK
