@@ -16,7 +16,7 @@ from sendlatch_sidecar.runtime.plans import Plan, Work, Write
 from sendlatch_sidecar.runtime.supervisor import Supervisor
 from sendlatch_sidecar.runtime.threads import Threads
 from sendlatch_sidecar.runtime.transaction import Events
-from sendlatch_sidecar.store.interface import Store
+from sendlatch_sidecar.store.interface import Store, is_in_process
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -34,7 +34,7 @@ class Engine:
         self.on_events: list[Callable[[Events], None]] = [log_events]
         #: By tenant. A place in a chain from before one of these may now be another event's, or beyond the end.
         self.recoveries: Mapping[str, Sequence[Recovered]] = {}
-        self._threads = Threads()
+        self._threads = Threads(reads_wait=not is_in_process(store))
 
     async def run(self, ticket: Ticket, plan: Plan[T]) -> T:
         (result,) = await self.run_all(ticket, [plan])

@@ -24,6 +24,8 @@ _MAX_THREADS = 64
 _THREADS_A_QUEUE = 2
 # A queue gives its thread up this often, and waits for one again. A long batch goes to the back of it then.
 _SLICE_SECONDS = 0.05
+# Two threads that only compute take turns, and are slower than one. So the second then waits for a step this slow.
+_SLOW_STEP_SECONDS = 0.01
 
 
 @dataclass(slots=True)
@@ -38,10 +40,19 @@ class _Job:
 class _Queue:
     jobs: deque[_Job] = field(default_factory=deque)
     runners: int = 0
+    #: The runners that have a thread, or are waiting for one.
+    working: int = 0
+    #: Changes whenever a thread takes a job.
+    taken: int = 0
+
+    def stop_working(self) -> None:
+        self.working -= 1
 
 
 class Threads:
-    def __init__(self) -> None:
+    def __init__(self, reads_wait: bool) -> None:
+        """`reads_wait` says that a step which reads the store leaves time for another."""
+        self._reads_wait = reads_wait
         self._loop = asyncio.get_running_loop()
         self._pool = ThreadPoolExecutor(_MAX_THREADS, "work")
         self._queues: dict[Slots, _Queue] = {}
@@ -75,21 +86,26 @@ class Threads:
     async def _serve(self, queue: _Queue, slots: Slots) -> None:
         try:
             while queue.jobs:
+                if queue.working and not self._reads_wait and await _keeps_moving(queue):
+                    continue
                 async with AsyncExitStack() as held:
+                    queue.working += 1
+                    held.callback(queue.stop_working)
                     for slot in slots:
                         await held.enter_async_context(slot)
                     if queue.jobs:
-                        await self.run(self._work_through, queue.jobs)
+                        await self.run(self._work_through, queue)
         finally:
             queue.runners -= 1
 
-    def _work_through(self, jobs: deque[_Job]) -> None:
-        until = time.monotonic() + _SLICE_SECONDS
+    def _work_through(self, queue: _Queue) -> None:
+        jobs, until = queue.jobs, time.monotonic() + _SLICE_SECONDS
         while time.monotonic() < until:
             try:
                 job = jobs.popleft()
             except IndexError:  # Asking first would race with the queue's other thread.
                 return
+            queue.taken += 1
             while job.steps and not job.ticket.abandoned:
                 job.results.append(attempt(job.steps.popleft()))
                 if time.monotonic() >= until:
@@ -99,6 +115,12 @@ class Threads:
             else:
                 self._loop.call_soon_threadsafe(_finish, job)
             del job  # It may hold a large email.
+
+
+async def _keeps_moving(queue: _Queue) -> bool:
+    taken = queue.taken
+    await asyncio.sleep(_SLOW_STEP_SECONDS)
+    return queue.taken != taken
 
 
 def _finish(job: _Job) -> None:

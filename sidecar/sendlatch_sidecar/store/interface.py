@@ -221,6 +221,11 @@ def max_saved_blob_bytes(store: Store) -> int:
     return int(vars(type(store)).get("max_saved_blob_bytes", 0))
 
 
+def is_in_process(store: Store) -> bool:
+    """A class with the attribute `in_process` reads without waiting for a server. It is not inherited."""
+    return bool(vars(type(store)).get("in_process"))
+
+
 def drop_some_blobs(store: Store, held_before: int) -> bool:
     """Does a part of `drop_blobs`, and says whether there is more, if the store has a method of this name for that.
 

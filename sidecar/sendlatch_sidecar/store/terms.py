@@ -7,7 +7,8 @@ decide it, so two that collide do no harm.
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import pairwise
 
 from sendlatch_sidecar.store.interface import Query
@@ -24,42 +25,40 @@ class Terms:
 
     def __init__(self, key: str) -> None:
         self._keyed = hashlib.blake2s(key=key.encode()[:32], digest_size=4)
-        self._known: dict[tuple[str, str], list[str]] = {}
+        self._starts, self._of_fields = cache(self._digest_starts), cache(self._digest_fields)
 
     def of_grant(self, tenant: str, actor: str, task: str, words: str) -> set[str]:
-        fields = [f"tenant {tenant}", f"actor {actor}", f"task {task}"]
-        fields += [f"actors {actor[:length]}" for length in range(_MAX_START + 1)]
-        terms = set(map(self._digest, fields))
-        for before, word in pairwise(["", *words.split()]):
-            terms.update(self._starts("", word))
-            if before.endswith("."):
-                terms.update(self._starts(before, word))
-        return terms
+        each = words.split()
+        joined = [self._starts(word, before) for before, word in pairwise(each) if before[-1] == "."]
+        return set().union(self._of_fields(tenant, actor, task), *map(self._starts, each), *joined)
 
     def of_search(self, query: Query, phrases: Sequence[str]) -> list[list[str]]:
         """A grant that matches has a term of each list."""
         fields = {"tenant": query.tenant, "actor": query.actor, "task": query.task}
-        needed = [[self._digest(f"{name} {value}")] for name, value in fields.items() if value]
+        needed = [self._digests([f"{name} {value}"]) for name, value in fields.items() if value]
         if query.actors:
             starts = {re.split("[*?]", pattern)[0][:_MAX_START] for pattern in query.actors}
-            needed.append([self._digest(f"actors {start}") for start in starts])
+            needed.append(self._digests(f"actors {start}" for start in starts))
         for phrase in phrases:
             for before, word in list(pairwise(phrase.split())) or [("", phrase)]:
-                needed.append(self._starts(before, word)[-1:])
+                needed.append(self._starts(word, before)[-1:])
         return needed
 
-    def _starts(self, before: str, word: str) -> list[str]:
-        if (before, word) not in self._known:
-            self._known[before, word] = [self._digest(before + start) for start in _starts(word.rstrip("."))]
-        return self._known[before, word]
+    def _digest_fields(self, tenant: str, actor: str, task: str) -> list[str]:
+        starts = {f"actors {actor[:length]}" for length in range(_MAX_START + 1)}
+        return self._digests([f"tenant {tenant}", f"actor {actor}", f"task {task}", *starts])
 
-    def _digest(self, text: str) -> str:
-        digest = self._keyed.copy()
-        digest.update(text.encode())
-        return digest.hexdigest()[:_DIGEST_CHARACTERS]
+    def _digest_starts(self, word: str, before: str = "") -> list[str]:
+        word = word.rstrip(".")
+        lengths = range(1, min(len(word), _MAX_START) + 1)
+        return self._digests(
+            [before + word[:n] for n in lengths if n in _LENGTHS_WITH_DIGITS or word[: n - 1].isalpha()]
+        )
 
-
-def _starts(word: str) -> Iterator[str]:
-    for length in range(1, min(len(word), _MAX_START) + 1):
-        if length in _LENGTHS_WITH_DIGITS or word[: length - 1].isalpha():
-            yield word[:length]
+    def _digests(self, texts: Iterable[str]) -> list[str]:
+        found = []
+        for text in texts:
+            digest = self._keyed.copy()
+            digest.update(text.encode())
+            found.append(digest.hexdigest()[:_DIGEST_CHARACTERS])
+        return found

@@ -14,7 +14,7 @@ from sendlatch_sidecar.runtime.transaction import Events
 from sendlatch_sidecar.screening import reading, search
 from sendlatch_sidecar.store.interface import GrantRow, WordIndex
 
-# A search reads every grant that waits, so past this many they are indexed however busy the sidecar is.
+# A search reads every grant that waits. Past this many, even a busy sidecar indexes while more keep coming.
 _MAX_BACKLOG = 10_000
 _BUSY_EVENTS_A_SECOND = 25
 _MAX_RUN_SECONDS = 4
@@ -24,6 +24,7 @@ class Indexer:
     def __init__(self, index: WordIndex, engine: Engine, shared: SharedState) -> None:
         self._index, self._engine, self._shared = index, engine, shared
         self._events, self._since = 0, time.monotonic()
+        self._requested = False
         engine.on_events.append(self._count)
 
     async def run(self) -> None:
@@ -37,13 +38,15 @@ class Indexer:
 
     def _count(self, events: Events) -> None:
         self._events += len(events)
+        self._requested = self._requested or any(event["kind"] == "requested" for event in events)
 
     async def _is_due(self) -> bool:
         backlog, now = await self._engine.work(self._index.backlog), time.monotonic()
         busy = self._events > _BUSY_EVENTS_A_SECOND * max(now - self._since, 1)
         if now - self._since >= 1:
             self._events, self._since = 0, now
-        return backlog > (_MAX_BACKLOG if busy else 0)
+        growing, self._requested = self._requested, False
+        return backlog > (_MAX_BACKLOG if busy else 0) and (growing or not busy)
 
     def _words(self, row: GrantRow) -> str:
         """Of a grant that was stored without them. One that cannot be read must not hold up the rest."""

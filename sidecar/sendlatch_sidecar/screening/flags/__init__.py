@@ -16,7 +16,12 @@ KINDS |= {"preview_line", "invitee", "asked_again", "program_link"}
 
 
 def flags(
-    action: EmailAction, reading: Reading, own_domains: Sequence[str], foreign: list[str], history: History, message_digest: str
+    action: EmailAction,
+    reading: Reading,
+    own_domains: Sequence[str],
+    foreign: list[str],
+    history: History,
+    message_digest: str,
 ) -> list[Flag]:
     """Most serious first."""
     found = [
