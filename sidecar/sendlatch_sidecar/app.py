@@ -79,7 +79,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         supervisor.every(0.25, "configuration", partial(_reload, followed, Fault.CONFIGURATION, engine))
         supervisor.every(0.25, "policy", partial(_reload, policy, Fault.POLICY, engine))
         supervisor.every(1, "recovery", recovery.run)
-        supervisor.every(0.01, "roster", roster.run)
+        supervisor.every(0, "roster", roster.run)
         supervisor.every(0.25, "reassessment", Reassessment(authority, engine).run)
         if index := word_index(store):
             supervisor.every(1, "indexer", Indexer(index, engine, shared).run)

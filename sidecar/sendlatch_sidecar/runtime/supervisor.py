@@ -15,6 +15,15 @@ _MIN_BACKOFF, _MAX_BACKOFF = 0.25, 10.0
 # A worker that never returns counts as well again once it has run for this long.
 _SETTLED = 3.0
 _LOG_AGAIN = 60.0
+# A timer may go off this early.
+_TIMER_SLACK = 0.002
+
+
+def until_next(period: float) -> float:
+    """The wait for a job's next turn. Frequent jobs keep to one beat, since waking costs more than most of them do."""
+    if not 0 < period <= 1:
+        return period
+    return period - (time.monotonic() + _TIMER_SLACK) % period + _TIMER_SLACK
 
 
 class Supervisor:
@@ -42,7 +51,7 @@ class Supervisor:
                 with worker.run(stopping=task.cancelling):
                     await job()
                 if not task.cancelling():
-                    await asyncio.sleep(max(seconds, worker.backoff))
+                    await asyncio.sleep(max(until_next(seconds), worker.backoff))
 
         task = asyncio.create_task(repeat(), name=name)
         self._tasks.append(task)

@@ -41,9 +41,9 @@ def screen(
     # Stores also hold marks of an email's exact bytes, after the tenant, task, actor and tool that come first.
     origin = EmailAction(tenant=action.tenant, task=action.task, actor=action.actor, tool=action.tool)
     exact = history.mark("email", canonical.digest(chunks[len(canonical.chunks(origin)) :]))
-    foreign = lookalikes.foreign(action, reading, own_domains)
-    found = set(look_up(list({exact, *marks, *history.domain_marks(foreign)})))
+    named = history.domain_marks(lookalikes.foreign(action, reading, own_domains))
+    found = set(look_up(list({exact, *marks, *named})))
     if exact in found:
         found.add(history.mark("email", digest))
-    raised = flags.flags(action, reading, own_domains, foreign, history.History(frozenset(found)), digest)
+    raised = flags.flags(action, reading, own_domains, history.History(frozenset(found)), digest)
     return Screened(chunks, size, reading, raised, marks, digest)

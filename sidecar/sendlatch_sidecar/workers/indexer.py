@@ -18,6 +18,8 @@ from sendlatch_sidecar.store.interface import GrantRow, WordIndex
 _MAX_BACKLOG = 10_000
 _BUSY_EVENTS_A_SECOND = 25
 _MAX_RUN_SECONDS = 4
+# With nothing requested here, it only looks for what a sidecar that has stopped left behind.
+_IDLE_SECONDS = 10
 
 
 class Indexer:
@@ -25,9 +27,12 @@ class Indexer:
         self._index, self._engine, self._shared = index, engine, shared
         self._events, self._since = 0, time.monotonic()
         self._requested = False
+        self._rest_until = 0.0
         engine.on_events.append(self._count)
 
     async def run(self) -> None:
+        if not self._requested and time.monotonic() < self._rest_until:
+            return
         if not (await self._is_due() and await self._shared.lock("indexing", (_MAX_RUN_SECONDS + 2) * SECOND)):
             return
         until = time.monotonic() + _MAX_RUN_SECONDS
@@ -41,11 +46,12 @@ class Indexer:
         self._requested = self._requested or any(event["kind"] == "requested" for event in events)
 
     async def _is_due(self) -> bool:
+        growing, self._requested = self._requested, False
         backlog, now = await self._engine.work(self._index.backlog), time.monotonic()
+        self._rest_until = 0 if backlog else now + _IDLE_SECONDS
         busy = self._events > _BUSY_EVENTS_A_SECOND * max(now - self._since, 1)
         if now - self._since >= 1:
             self._events, self._since = 0, now
-        growing, self._requested = self._requested, False
         return backlog > (_MAX_BACKLOG if busy else 0) and (growing or not busy)
 
     def _words(self, row: GrantRow) -> str:

@@ -24,6 +24,7 @@ from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.clock import ticks
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
+from sendlatch_sidecar.runtime.supervisor import until_next
 
 NAME = "roster"
 _READ_EVERY = 0.5
@@ -81,7 +82,7 @@ class Roster:
     async def run(self) -> None:
         """Waits for a change here, or until it is time to look for one elsewhere."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(_READ_EVERY):
+            async with asyncio.timeout(until_next(_READ_EVERY)):
                 await self._changed.wait()
         self._changed.clear()
         await self._sync()

@@ -16,16 +16,11 @@ KINDS |= {"preview_line", "invitee", "asked_again", "program_link"}
 
 
 def flags(
-    action: EmailAction,
-    reading: Reading,
-    own_domains: Sequence[str],
-    foreign: list[str],
-    history: History,
-    message_digest: str,
+    action: EmailAction, reading: Reading, own_domains: Sequence[str], history: History, message_digest: str
 ) -> list[Flag]:
     """Most serious first."""
     found = [
-        *lookalikes.flags(action, foreign, own_domains, history),
+        *lookalikes.flags(action, reading, own_domains, history),
         *people.flags(action, own_domains, history),
         *(links.flags(reading) if reading.links else ()),
         *(markup.flags(reading) if action.html or not reading.whole else ()),

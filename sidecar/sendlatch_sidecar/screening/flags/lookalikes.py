@@ -19,9 +19,8 @@ def foreign(action: EmailAction, reading: Reading, own: Sequence[str]) -> list[s
     return [domain for domain in named if not domains.within(domain, home)]
 
 
-def flags(action: EmailAction, suspects: list[str], own: Sequence[str], history: History) -> Iterator[Flag]:
-    """`suspects` are the email's `foreign` domains."""
-    home = _home(action, own)
+def flags(action: EmailAction, reading: Reading, own: Sequence[str], history: History) -> Iterator[Flag]:
+    suspects, home = foreign(action, reading, own), _home(action, own)
     # With no domains configured, nothing says which of the two is the real one.
     verb = "is not" if own else "differs from the sender's"
     of_ours, of_mailed = [], []
