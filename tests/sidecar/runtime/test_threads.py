@@ -1,0 +1,27 @@
+import asyncio
+import threading
+
+import pytest
+
+from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.core.terms import Limits
+from sendlatch_sidecar.runtime.admission import Admission
+from sendlatch_sidecar.runtime.threads import Threads
+
+AGENT = Principal("agent", ("default",), frozenset([Role.AGENT]))
+
+
+@pytest.mark.parametrize("reads_wait", [False, True])
+def test_a_slow_step_does_not_hold_up_the_same_principals_next_call(reads_wait):
+    async def scenario():
+        threads, admission, release = Threads(reads_wait), Admission(Limits()), threading.Event()
+        slow = asyncio.create_task(threads.run_for(admission.admit(AGENT), [lambda: release.wait(30)]))
+        await asyncio.sleep(0)
+        try:
+            async with asyncio.timeout(10):
+                quick = [await threads.run_for(admission.admit(AGENT), [lambda n=n: n]) for n in range(3)]
+        finally:
+            release.set()
+        return quick, await slow, await threads.stop()
+
+    assert asyncio.run(scenario()) == ([[0], [1], [2]], [True], None)
