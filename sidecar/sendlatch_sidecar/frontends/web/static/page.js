@@ -1,8 +1,6 @@
 // Keys, live updates and local times. Every decision is a plain form, and works without this file.
 
 const POLL_MS = 1000;
-// A decision opens the next email in the same place, where a double click must not approve it unread.
-const SETTLE_MS = 600;
 
 /** @param {string} selector */
 const all = (selector) => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]);
@@ -66,19 +64,13 @@ document.addEventListener("keydown", (event) => {
     return rows[Math.max(0, rows.indexOf(target) + (event.key === "j" ? 1 : -1))]?.focus();
   }
   const control = all("[data-key]").find((element) => element.dataset.key === event.key);
-  if (!control) return;
+  if (!control || event.repeat) return;
   event.preventDefault();
   // A button only takes the focus, so that no single key decides anything.
   if (control.matches("a, summary")) control.click();
   else control.focus();
 });
 
-document.addEventListener("submit", (event) => {
-  const form = /** @type {HTMLElement} */ (event.target);
-  if (form.matches("[data-decides]") && location.search.includes("done=") && performance.now() < SETTLE_MS) {
-    event.preventDefault();
-  }
-});
 document.addEventListener("change", countTicked);
 for (const reject of all(".reject")) reject.addEventListener("toggle", () => reject.querySelector("input")?.focus());
 

@@ -13,13 +13,23 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
 
 
-@pytest.fixture
-def page(browser, gate):
-    """A signed-in reviewer's tab."""
-    with browser.new_context(base_url=gate.url) as context:
+def signed_in(browser, gate, **options):
+    with browser.new_context(base_url=gate.url, **options) as context:
         page = context.new_page()
         page.goto("/")
         page.get_by_label("Reviewer's token").fill(gate.tokens["reviewer"])
         page.keyboard.press("Enter")
         page.wait_for_url("/")
         yield page
+
+
+@pytest.fixture
+def page(browser, gate):
+    """A signed-in reviewer's tab."""
+    yield from signed_in(browser, gate)
+
+
+@pytest.fixture
+def phone(browser, gate):
+    """The same, with a touch screen."""
+    yield from signed_in(browser, gate, viewport={"width": 390, "height": 664}, has_touch=True, is_mobile=True)

@@ -45,6 +45,7 @@ def test_a_request_appears_by_itself_and_is_approved_and_sent_by_keyboard(gate, 
     grant = gate.agent.request(email(subject="By keyboard"), send=True)
     expect(page.get_by_text("By keyboard")).to_be_visible()
     for key in "ja":
+        expect(page.locator("[data-key=a][aria-disabled]")).to_have_count(0)
         page.keyboard.press(key)
         assert state(gate, grant) == "PENDING"
         with page.expect_navigation():
@@ -148,8 +149,9 @@ def test_a_stale_tab_cannot_approve_what_has_since_changed(gate, page):
     gate.reviewer.approve(grant.id, grant.fingerprint, edited=email(subject="Edited elsewhere"))
     expect(page.get_by_text("This has changed since you opened it")).to_be_visible()
     expect(page.get_by_role("button", name="Approve")).to_be_disabled()
-    with page.expect_navigation():  # As a tab that slept through the warning would.
-        page.evaluate("() => { const b = document.querySelector('[value=approve]'); b.disabled = false; b.click() }")
+    page.route("**/revision*", lambda route: route.abort())  # As a tab that slept through the warning would.
+    page.get_by_role("button", name="Approve").evaluate("button => button.disabled = false")
+    press(page, "Approve")
     expect(page.get_by_role("alert").first).to_contain_text("is SUPERSEDED")
 
 
