@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sendlatch.v1 import gate_pb2 as pb
 
 if TYPE_CHECKING:
-    from sendlatch.grant import Grant
+    from sendlatch.grant import Flag, Grant
 
 REASON_TRAILER = "sendlatch-reason"
 GRANT_TRAILER = "sendlatch-grant"
@@ -72,14 +72,18 @@ class Denied(SendlatchError):
 
     reason: DenialReason
 
-    def __init__(self, reason: DenialReason, message: str, changed_fields: Iterable[str] = ()) -> None:
+    def __init__(
+        self, reason: DenialReason, message: str, changed_fields: Iterable[str] = (), changes_requested: bool = False
+    ) -> None:
         super().__init__(f"{reason.name}: {message}")
         self.reason = reason
         self.message = message
         self.changed_fields = tuple(changed_fields)
+        #: With REJECTED: a reviewer wants a redraft, and the message ends with their feedback.
+        self.changes_requested = changes_requested
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Denied, (self.reason, self.message, self.changed_fields)
+        return Denied, (self.reason, self.message, self.changed_fields, self.changes_requested)
 
 
 class Invalid(SendlatchError, ValueError):
@@ -122,6 +126,17 @@ class Stale(SendlatchError):
     """`grant` is not in the state, or has not the fingerprint, that the call assumed."""
 
     reason = ErrorReason.STALE
+
+
+class Unconfirmed(Stale):
+    """An edit was not approved. Show the reviewer `warnings`, and if they accept, repeat it with `confirmation`."""
+
+    def __init__(self, warnings: Iterable[Flag], confirmation: str) -> None:
+        self.warnings, self.confirmation = tuple(warnings), confirmation
+        super().__init__(" ".join(["Nothing was approved.", *(flag.detail for flag in self.warnings)]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unconfirmed, (self.warnings, self.confirmation)
 
 
 class NotConfigured(SendlatchError):

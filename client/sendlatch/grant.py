@@ -1,6 +1,6 @@
 """A grant as the client sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from enum import Enum
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -56,6 +56,10 @@ class Flag(NamedTuple):
     detail: str
 
 
+def flags_of(messages: Iterable[grant_pb2.Flag]) -> tuple[Flag, ...]:
+    return tuple(Flag(flag.kind, Level(flag.level), flag.detail) for flag in messages)
+
+
 class _Field(Generic[T]):
     """The field of the same name in the grant's message, read when it is asked for."""
 
@@ -76,7 +80,7 @@ def _time(stamp: Any) -> datetime:
 class Grant:
     """A snapshot of a grant. grant.proto describes each field."""
 
-    __slots__ = ("_action", "duplicate", "message")
+    __slots__ = ("_action", "_fetch", "duplicate", "message")
 
     id = _Field(str)
     state = _Field(State)
@@ -87,7 +91,7 @@ class Grant:
     send = _Field(bool)
     note = _Field(str)
     summary: _Field[grant_pb2.Summary] = _Field(lambda summary: summary)
-    flags = _Field(lambda flags: tuple(Flag(f.kind, Level(f.level), f.detail) for f in flags))
+    flags = _Field(flags_of)
     quorum = _Field(int)
     approvals: _Field[tuple[str, ...]] = _Field(lambda approvals: tuple(a.reviewer for a in approvals))
     create_time = _Field(_time)
@@ -107,15 +111,20 @@ class Grant:
     review_url = _Field(str)
     purged = _Field(bool)
     mailbox = _Field(str)
+    changes_requested = _Field(bool)
+    revises = _Field(str)
+    revised_by = _Field(str)
+    context_count = _Field(int)
 
     def __init__(
         self,
         message: grant_pb2.Grant,
         action: EmailAction | Callable[[], EmailAction],
         duplicate: bool = False,
+        fetch: Callable[[str, bool], "Grant"] | None = None,
     ) -> None:
         self.message = message
-        self._action = action
+        self._action, self._fetch = action, fetch
         #: The call found this grant and made none.
         self.duplicate = duplicate
 
@@ -130,8 +139,24 @@ class Grant:
             self._action = self._action()
         return self._action
 
+    @property
+    def feedback(self) -> str | None:
+        """What a reviewer wants changed in a redraft. None after any other decision, such as a refusal."""
+        return self.reason if self.changes_requested else None
+
+    @property
+    def context(self) -> tuple[bytes | str, ...]:
+        """The emails and texts that the agent gave the reviewer. An adapter gets none.
+
+        `get` brings them along. Otherwise the first use fetches them, as for `action`.
+        """
+        if self._fetch and not self.message.context:
+            self.message.context.extend(self._fetch(self.id, True).message.context)
+            self._fetch = None
+        return tuple(item.email if item.HasField("email") else item.text for item in self.message.context)
+
     def __repr__(self) -> str:
-        return f"<Grant {self.id} {self.state.name}>"
+        return f"<Grant {self.id} {self.state.name}{', changes requested' if self.changes_requested else ''}>"
 
 
 class Revocation(NamedTuple):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sendlatch._message import addresses, invitation
+from sendlatch._message.markdown import render
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, Tool
 
@@ -26,6 +27,7 @@ def compose(
     subject: str = "",
     text: str = "",
     html: str = "",
+    markdown: str = "",
     attachments: File | Iterable[File] = (),
     in_reply_to: str = "",
     references: str | Iterable[str] = (),
@@ -40,7 +42,7 @@ def compose(
 
     People may be `name@example.com` or `Name <name@example.com>`, several to a string or in a list.
     An attachment is a `Path`, an `Attachment`, or a dict of its fields. Leave tenant and actor blank
-    to take them from the token.
+    to take them from the token. `markdown` gives both bodies: it is the text, and the HTML is its rendering.
     """
     if unknown:
         known = ", ".join(field.name for field in EmailAction.DESCRIPTOR.fields)
@@ -72,6 +74,11 @@ def compose(
     put("subject", subject)
     put("text", text)
     put("html", html)
+    if markdown is not None and markdown != "":
+        if text or html:
+            raise Invalid("markdown: it gives both bodies, so leave out text and html.")
+        put("text", _text(markdown, "markdown"))
+        action.html = render(markdown)
     put("attachments", attachments, _attachments)
     put("in_reply_to", in_reply_to, lambda value, field: " ".join(_message_ids(value, field)))
     put("references", references, _message_ids)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from html import escape
 from typing import TYPE_CHECKING, Any
 
+from sendlatch._message import markdown
 from sendlatch._message.draft import compose
 from sendlatch._message.html import read
 from sendlatch._message.html.budget import TooComplex
@@ -56,17 +56,17 @@ def _reply(message: SavedMessage, reply_all: bool, quote: bool, fields: dict[str
 
     if quote:
         text, html, _ = message.content(strict=False)
-        lines = (text or _words_of(html)).strip("\n").split("\n")
+        lines = re.split(r"\r\n?|\n", (text or _words_of(html)).strip("\n"))
         author = ", ".join(box.name or box.address for box in message.people("From"))
         date = message.header("Date")
-        heading = f"On {date}, {author} wrote:" if date else f"{author} wrote:"
+        heading = " ".join((f"On {date}, {author} wrote:" if date else f"{author or 'Someone'} wrote:").split())
         if reply.text or not reply.html:
             quotation = "".join(f"> {line}".rstrip() + "\n" for line in lines)
             reply.text = f"{reply.text.rstrip()}\n\n{heading}\n{quotation}"
-        if reply.html:
-            # The original is a stranger's markup, so only its words are quoted.
-            quotation = "<br>\n".join(map(escape, lines))
-            reply.html += f'\n<p>{escape(heading)}</p>\n<blockquote type="cite">{quotation}</blockquote>\n'
+        if fields.get("markdown") and len(reply.text) <= markdown.MAX_CHARACTERS:
+            reply.html = markdown.render(reply.text)
+        elif reply.html:
+            reply.html += "\n" + markdown.quotation(heading, lines)
     return reply
 
 

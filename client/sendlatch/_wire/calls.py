@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from datetime import timedelta
 from enum import Enum
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
@@ -17,14 +18,24 @@ from sendlatch._wire import dispatchable
 from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch._wire.steps import Session, Steps
 from sendlatch._wire.watch import Watch
-from sendlatch.errors import DenialReason, Denied, Invalid
-from sendlatch.grant import Grant, Outcome, Resolution, Revocation, State
+from sendlatch.errors import DenialReason, Denied, Invalid, Unconfirmed
+from sendlatch.grant import Grant, Outcome, Resolution, Revocation, State, flags_of
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.v1.grant_pb2 import Context
 
 M = TypeVar("M", bound=Message)
 E = TypeVar("E", bound=Enum)
+
+
+class SavedEmail(Protocol):
+    """An `email.message.Message`, which is slow to import."""
+
+    def as_bytes(self) -> bytes: ...
+
+
 Span = float | timedelta
+ContextItem = bytes | str | os.PathLike[str] | SavedEmail
 
 
 class Idempotency(NamedTuple):
@@ -52,6 +63,9 @@ def request(
     merge: bool = False,
     review: bool = False,
     retry: bool = False,
+    *,
+    context: ContextItem | Iterable[ContextItem] | None = None,
+    revises: str | None = None,
 ) -> Steps[Grant]:
     """Asks for an email to be approved. With `send`, the sidecar's mailer sends it on approval.
 
@@ -61,26 +75,34 @@ def request(
 
     `review` asks again: a new grant goes to a person whatever the allow rules say, and a key with `merge` finds
     only a live one. With `retry`, a key with `merge` passes over a grant that failed or was revoked certainly unsent.
+
+    `context` is for the reviewer to read, and is never sent: a string is text, and bytes, a `Path` or a `Message` are
+    an email. `revises` is the id of the grant that this is a redraft of. A redraft always goes to a person, who sees
+    the feedback and what changed. Without `context`, it has that of the earlier grant.
     """
     options = {"send": send, "merge": merge, "review": review, "retry": retry}
     message = _build(pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, **options)
-    return _with_action((yield from session.call(message, pb.RequestResponse)), message.action)
+    if context is not None or revises is not None:
+        message.MergeFrom(_build(pb.RequestRequest, context=_context(context), revises=revises))
+    return _with_action(session, (yield from session.call(message, pb.RequestResponse)), message.action)
 
 
-def get(session: Session, grant_id: str) -> Steps[Grant]:
-    """Reads a grant with its email."""
-    grant = (yield from session.call(_build(pb.GetRequest, grant_id=grant_id), pb.GetResponse)).grant
+def get(session: Session, grant_id: str, *, context: bool = True) -> Steps[Grant]:
+    """Reads a grant with its email, and its context unless that is not wanted."""
+    message = _build(pb.GetRequest, grant_id=grant_id, with_context=context)
+    grant = (yield from session.call(message, pb.GetResponse)).grant
     if grant.purged:
         return Grant(grant, partial(_purged, grant.id))
     if grant.possibly_sent and grant.state == State.PENDING.value:
         session.warned_of.add(grant.id)
-    return Grant(grant, canonical.verified(grant.action, grant.fingerprint))
+    return session.grant(grant, action=canonical.verified(grant.action, grant.fingerprint))
 
 
 def wait(session: Session, grant_id: str, timeout: Span | None = None) -> Steps[Grant]:
     """Waits until a grant is decided, or with `send=True` until delivery ends. It follows edits.
 
     After `timeout` it returns the grant as it stands, perhaps PENDING: a timeout is no rejection.
+    A REJECTED grant with `changes_requested` is no refusal either: redraft it by its `feedback`.
     It outlasts a restart of the sidecar.
     """
     deadline = None if timeout is None else time.monotonic() + _seconds(timeout, "timeout")
@@ -89,9 +111,9 @@ def wait(session: Session, grant_id: str, timeout: Span | None = None) -> Steps[
         yield from session.call(_build(pb.GetRequest, grant_id=grant_id, omit_action=True), pb.GetResponse)
         while (settled := (yield from _until_settled(session, grant_id, deadline))) and settled.superseded_by:
             grant_id = settled.superseded_by
-    grant = yield from get(session, grant_id)
+    grant = yield from get(session, grant_id, context=False)
     while grant.state is State.SUPERSEDED:
-        grant = yield from get(session, grant.superseded_by)
+        grant = yield from get(session, grant.superseded_by, context=False)
     return grant
 
 
@@ -103,10 +125,11 @@ def list_grants(
     actor: str = "",
     task: str = "",
     search: str = "",
+    short_id: str = "",
     limit: int | None = None,
 ) -> Steps[list[Grant]]:
-    """Lists the grants that the token may see, newest first."""
-    message = _build(pb.ListRequest, filter=grant_filter(states, tenant, actor, task), search=search)
+    """Lists the grants that the token may see, newest first. `short_id` is the start or the end of an id."""
+    message = _build(pb.ListRequest, filter=grant_filter(states, tenant, actor, task), search=search, short_id=short_id)
     grants: list[Grant] = []
     while limit is None or len(grants) < limit:
         message.page_size = 1000 if limit is None else min(1000, limit - len(grants))
@@ -125,6 +148,8 @@ def approve(
     ttl: Span | None = None,
     edited: EmailAction | None = None,
     possibly_sent: bool | None = None,
+    *,
+    confirmation: str | None = None,
 ) -> Steps[Grant]:
     """Approves a grant. `fingerprint` is that of the email that the reviewer was shown.
 
@@ -133,12 +158,22 @@ def approve(
 
     A grant that may have been sent already is approved only by someone who was shown that. `possibly_sent` says
     whether they were. By default they were if `get` on this client has returned it with that warning.
+
+    For an edit that a person has typed, give `confirmation=""`. If it brings warnings, nothing is approved and
+    `Unconfirmed` is raised, with the confirmation that accepts them. If policy denies it, `Invalid` is.
     """
     if possibly_sent is None:
         possibly_sent = isinstance(grant_id, str) and grant_id in session.warned_of
     shown = {"grant_id": grant_id, "fingerprint": fingerprint, "possibly_sent": possibly_sent}
+    form: dict[str, Any]
     form = {"shown": shown} if edited is None else {"edit": shown | {"action": canonical.require_action(edited)}}
+    if confirmation is not None:
+        if edited is None:
+            raise Invalid("confirmation: only an edit takes one, so give `edited` too.")
+        form = {"checked_edit": form | {"confirmation": confirmation}}
     response = yield from session.call(_build(pb.ApproveRequest, ttl=_duration(ttl), **form), pb.ApproveResponse)
+    if response.HasField("warnings"):
+        raise Unconfirmed(flags_of(response.warnings.flags), response.warnings.confirmation)
     if response.grant.state != State.PENDING.value:
         session.warned_of.discard(grant_id)
     return session.grant(response.grant, response.duplicate)
@@ -155,13 +190,19 @@ def approve_action(
     """Requests and approves in one call, for a trusted approval service. `action.actor` names the agent."""
     whole = _build(pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, send=send)
     response = yield from session.call(pb.ApproveRequest(whole=whole, ttl=_duration(ttl)), pb.ApproveResponse)
-    return _with_action(response, whole.action)
+    return _with_action(session, response, whole.action)
 
 
 def reject(session: Session, grant_id: str, reason: str = "") -> Steps[Grant]:
     """Refuses a pending grant. The agent is shown the reason."""
     response = yield from session.call(_build(pb.RejectRequest, grant_id=grant_id, reason=reason), pb.RejectResponse)
     return session.grant(response.grant)
+
+
+def request_changes(session: Session, grant_id: str, feedback: str) -> Steps[Grant]:
+    """Ends a pending grant, and asks its agent for a redraft. It is then REJECTED, with `changes_requested`."""
+    message = _build(pb.RejectRequest, grant_id=grant_id, reason=feedback, request_changes=True)
+    return session.grant((yield from session.call(message, pb.RejectResponse)).grant)
 
 
 def revoke(session: Session, grant_id: str, reason: str = "") -> Steps[Grant]:
@@ -214,7 +255,7 @@ def consume(
     response = yield from session.call(message, pb.ConsumeResponse)
     if not response.HasField("claim"):
         denial = response.denial
-        raise Denied(DenialReason(denial.reason), denial.message, denial.changed_fields)
+        raise Denied(DenialReason(denial.reason), denial.message, denial.changed_fields, denial.changes_requested)
     return dispatchable.from_claim(response.claim, since)
 
 
@@ -243,11 +284,32 @@ def _until_settled(session: Session, grant_id: str, deadline: float | None) -> S
     return None
 
 
-def _with_action(response: pb.RequestResponse | pb.ApproveResponse, sent: EmailAction) -> Grant:
+def _with_action(session: Session, response: pb.RequestResponse | pb.ApproveResponse, sent: EmailAction) -> Grant:
     """The reply leaves out the email, so the grant gets the one that was sent, checked at first use."""
     grant = response.grant
     sent.tenant, sent.actor = grant.tenant, grant.actor
-    return Grant(grant, partial(canonical.verified, sent, grant.fingerprint), response.duplicate)
+    return session.grant(grant, response.duplicate, partial(canonical.verified, sent, grant.fingerprint))
+
+
+def _context(given: Any) -> list[Context]:
+    one = isinstance(given, str | bytes | bytearray | os.PathLike) or hasattr(given, "as_bytes")
+    items = [] if given is None else [given] if one or not isinstance(given, Iterable) else given
+    return [_context_item(item) for item in items]
+
+
+def _context_item(item: object) -> Context:
+    try:
+        if isinstance(item, str):
+            return Context(text=item)
+        if isinstance(item, bytes | bytearray):
+            return Context(email=bytes(item))
+        if isinstance(item, os.PathLike):
+            return Context(email=Path(item).read_bytes())
+        if hasattr(item, "as_bytes"):
+            return Context(email=item.as_bytes())
+    except (OSError, ValueError) as error:
+        raise Invalid(f"context: cannot use this {type(item).__name__}: {error}") from error
+    raise Invalid(f"context: expected text, or an email as bytes, a Path or a Message, and got {type(item).__name__}.")
 
 
 def _purged(grant_id: str) -> EmailAction:
@@ -258,7 +320,7 @@ def _build(kind: Callable[..., M], **fields: Any) -> M:
     try:
         return kind(**fields)
     except (TypeError, ValueError) as error:
-        if isinstance(fields.get("grant_id"), Grant):
+        if isinstance(fields.get("grant_id") or fields.get("revises"), Grant):
             raise Invalid("Pass grant.id, and not the grant.") from error
         given = ", ".join(f"{name}: {type(value).__name__}" for name, value in fields.items())
         raise Invalid(f"An argument has the wrong type or is not valid Unicode ({given}).") from error

@@ -17,7 +17,6 @@ from sendlatch._wire.connection import DEFAULT_TIMEOUT, Connection, FilePath
 from sendlatch._wire.steps import Call, Open, Receive, Session, Sleep, Step, Steps
 from sendlatch._wire.watch import Watch
 from sendlatch.grant import Grant, State
-from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.gate_pb2 import WatchRequest
 
 P = ParamSpec("P")
@@ -49,7 +48,7 @@ class _Base:
     def _connect(self, connection: Connection, traceparent: Callable[[], str | None] | None) -> None:
         self._connection = connection
         self._traceparent = traceparent
-        self._session = Session(connection.target, connection.timeout, partial(_fetch_action, connection))
+        self._session = Session(connection.target, connection.timeout, partial(_fetch, connection))
         self._stubs: dict[type, Any] = {}
         self._channel: Any = None
         self._times_closed = 0
@@ -87,12 +86,12 @@ class _Base:
         return channel
 
 
-def _fetch_action(connection: Connection, grant_id: str) -> EmailAction:
+def _fetch(connection: Connection, grant_id: str, context: bool) -> Grant:
     """Uses a client of its own, since the one that gave the grant may be closed, or async."""
     client = Client.__new__(Client)
     client._connect(connection, None)
     with client:
-        return client.get(grant_id).action
+        return client.get(grant_id, context=context)
 
 
 def _blocking(operation: Callable[Concatenate[Session, P], Steps[T]]) -> Callable[Concatenate[Client, P], T]:
@@ -125,6 +124,7 @@ class Client(_Base):
     approve = _blocking(calls.approve)
     approve_action = _blocking(calls.approve_action)
     reject = _blocking(calls.reject)
+    request_changes = _blocking(calls.request_changes)
     revoke = _blocking(calls.revoke)
     revoke_all = _blocking(calls.revoke_all)
     resolve = _blocking(calls.resolve)
@@ -190,6 +190,7 @@ class AsyncClient(_Base):
     approve = _awaitable(calls.approve)
     approve_action = _awaitable(calls.approve_action)
     reject = _awaitable(calls.reject)
+    request_changes = _awaitable(calls.request_changes)
     revoke = _awaitable(calls.revoke)
     revoke_all = _awaitable(calls.revoke_all)
     resolve = _awaitable(calls.resolve)

@@ -65,6 +65,10 @@ Step = Call | Open | Receive | Sleep
 Steps = Generator[Step, object, T]
 
 
+def _action(fetch: Callable[[str, bool], Grant], grant_id: str) -> EmailAction:
+    return fetch(grant_id, False).action
+
+
 @dataclass
 class Session:
     """What an operation needs to know of the client that runs it."""
@@ -72,15 +76,22 @@ class Session:
     target: str
     #: How long to keep trying a sidecar that is away.
     timeout: float
-    #: Gets a grant's email with a blocking call, when `Grant.action` is first read.
-    fetch_action: Callable[[str], EmailAction]
+    #: Gets a grant, with its context or not, by a blocking call when `Grant.action` or `.context` is first read.
+    fetch: Callable[[str, bool], Grant]
     #: The waiting grants that this client has read, by `get`, with the warning that they may have been sent.
     warned_of: set[str] = field(default_factory=set)
     #: How many calls were repeated for want of a reply. The first try of each may have taken effect.
     lost_replies: int = 0
 
-    def grant(self, message: grant_pb2.Grant, duplicate: bool = False) -> Grant:
-        return Grant(message, partial(self.fetch_action, message.id), duplicate)
+    def grant(
+        self,
+        message: grant_pb2.Grant,
+        duplicate: bool = False,
+        action: EmailAction | Callable[[], EmailAction] | None = None,
+    ) -> Grant:
+        if action is None:
+            action = partial(_action, self.fetch, message.id)
+        return Grant(message, action, duplicate, self.fetch if message.context_count else None)
 
     def explain(self, failure: Any) -> SendlatchError:
         """The error for a failed gRPC call."""

@@ -162,6 +162,14 @@ class Approve(Command[Settled | Unfinished]):
     warned: bool = False
 
 
+class Check(NamedTuple):
+    """Holds back an edit that a person typed until they have accepted its warnings."""
+
+    #: What the edit leaves broken, which only a comparison with the original shows.
+    broken: Sequence[Flag] = ()
+    confirmation: str = ""
+
+
 @dataclass(slots=True)
 class ApproveEdit(WithDraft):
     """A reviewer approves their own draft in place of the grant that they were shown."""
@@ -170,6 +178,7 @@ class ApproveEdit(WithDraft):
     ttl: int
     #: Whether they were shown that it may have been sent.
     warned: bool = False
+    check: Check | None = None
 
 
 @dataclass(slots=True)
@@ -182,6 +191,8 @@ class ApproveWhole(WithDraft):
 @dataclass(slots=True)
 class Reject(Command[Settled]):
     reason: str
+    #: The reviewer wants a redraft, and the reason is their feedback.
+    request_changes: bool = False
 
 
 @dataclass(slots=True)

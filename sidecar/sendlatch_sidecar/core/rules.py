@@ -31,7 +31,7 @@ from sendlatch.errors import (
 )
 from sendlatch.v1 import gate_pb2, grant_pb2
 from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core import denials, replies
+from sendlatch_sidecar.core import denials, replies, warnings
 from sendlatch_sidecar.core.circumstances import counted_votes, current, needs_verdict, reassess, reopen, still_approved
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.principal import Role
@@ -124,6 +124,8 @@ def _need_clock(unit: Unit, record: Record | None = None) -> None:
 
 
 def _stale(record: Record, wanted: str) -> Stale:
+    if record.changes_requested:
+        return Stale(f"A reviewer has asked for changes to grant {record.id}, so it cannot be {wanted}.", record.id)
     why = f" {record.reason}" if record.denied_later else ""
     return Stale(f"Grant {record.id} is {NAMES[record.state]}, so it cannot be {wanted}.{why}", record.id)
 
@@ -136,6 +138,8 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
     _need_clock(unit)
     new = draft.record
     key = key_entry(new.actor, draft.key)
+    if new.revises and not replacing:
+        new.revises = _last_edit(unit, _find(unit, new.revises)).id
 
     keyed = unit.entry(key) if key else None
     record = _find(unit, keyed.decode()) if keyed else None
@@ -152,8 +156,7 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
             if key and _passes_over(draft, last):
                 overruling |= last.revoked_by_reviewer
                 continue
-            # An edit must not become a second copy, and must not be lost to a grant that will never send it.
-            if unit.now < duplicate_until(last) and (not replacing or (may_arrive(same) and same is last)):
+            if unit.now < duplicate_until(last) and _joins(draft, replacing, same, last):
                 record = same
                 break
 
@@ -169,6 +172,17 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
             _charge(unit, new.actor, 1024)
         unit.changes.entries[key] = record.id.encode()
     return Settled(record, duplicate)
+
+
+def _joins(draft: Draft, replacing: Record | None, same: Record, last: Record) -> bool:
+    """Whether the draft is a repeat of `same`, a grant for the same email, whose last edit is `last`."""
+    if replacing:
+        # An edit must not become a second copy, and must not be lost to a grant that will never send it.
+        denied_before = bool(draft.verdict.denied_by) and same.supersedes == replacing.id
+        return denied_before or (may_arrive(same) and same is last)
+    # A redraft may bring back an earlier wording, or the same one with an answer to the feedback in its note.
+    revises = draft.record.revises
+    return not (revises and last.changes_requested and same.revises != revises)
 
 
 def _passes_over(draft: Draft, earlier: Record) -> bool:
@@ -205,7 +219,11 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         record.reason = "A reviewer revoked this same email, and the agent has asked for it again."
     elif unit.facts.uncompared and verdict.allowed_by:
         record.reason = _UNCOMPARED
-    if record.recovered or overruling or unit.facts.uncompared:
+    elif record.revises and verdict.allowed_by:
+        record.reason = "No rule may allow a redraft."
+    if record.revises and not replacing:
+        _link_redraft(unit, record)
+    if record.recovered or overruling or record.revises or unit.facts.uncompared:
         verdict = verdict._replace(allowed_by=())
     record.policy = verdict.policy
     if verdict.judged_by != (verdict.policy or c.NO_POLICY):
@@ -225,6 +243,8 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         tool=draft.tool,
         send=record.send,
         supersedes=record.supersedes,
+        revises=record.revises,
+        context=record.context_count,
         rule=record.rule,
         policy=record.policy,
     )
@@ -233,6 +253,20 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
     elif allowed_by:
         _start_approval(unit, record)
     return record
+
+
+def _link_redraft(unit: Unit, record: Record) -> None:
+    """Only one version of an email may be on its way, so the earlier one must have ended."""
+    earlier = _find(unit, record.revises)
+    if earlier.actor != record.actor:
+        raise no_such_grant(record.revises)
+    if earlier.state == SENT:
+        raise _stale(earlier, "redrafted")
+    if earlier.state not in ENDED:
+        raise _stale(earlier, "redrafted; revoke it first")
+    record.recovered |= possibly_sent(earlier)
+    earlier.revised_by = record.id
+    unit.changes.grants[earlier.id] = earlier
 
 
 def _copies_entry(draft: Draft) -> str:
@@ -293,6 +327,8 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
     original, edited = _as_shown(unit, command), command.draft.record.fingerprint
     if edited == original.fingerprint:
         reassess(unit, original, command.draft.verdict, final=False)
+        if command.check and original.state == PENDING:
+            warnings.need_accepted(command.check, original, original)
         return _approve_as_it_is(unit, original, command.ttl)
     if original.superseded_by:
         successor = _find(unit, original.superseded_by)
@@ -302,6 +338,12 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
         raise _stale(original, "edited")
     _need_clock(unit, original)
     opened = _open(unit, command.draft, replacing=original)
+    if opened.record.state == REJECTED:
+        if command.check:
+            raise Invalid(f"This edit is not allowed, and the draft is still waiting. {opened.record.reason}")
+        return opened  # A denied edit replaces nothing.
+    if command.check:
+        warnings.need_accepted(command.check, original, opened.record)
     if not (opened.duplicate and possibly_sent(opened.record)):  # They have not been shown that grant's warning.
         _vote_for(unit, opened, command.ttl)
     original.superseded_by = opened.record.id
@@ -356,8 +398,12 @@ def _start_approval(unit: Unit, record: Record) -> None:
 def _reject(unit: Unit, command: c.Reject) -> Settled:
     record = _find(unit, command.grant_id, Role.REVIEWER)
     if record.state == PENDING:
-        record.reason = command.reason
-        unit.move(record, REJECTED, "rejected", reason=command.reason)
+        record.reason, record.changes_requested = command.reason, command.request_changes
+        unit.move(record, REJECTED, "rejected", reason=command.reason, changes_requested=command.request_changes)
+    elif record.changes_requested or command.request_changes:
+        # Only a repeat passes, since the agent would never hear of other feedback, or of a refusal.
+        if (record.changes_requested, record.reason) != (command.request_changes, command.reason):
+            raise _stale(record, "sent back for changes" if command.request_changes else "rejected")
     elif record.state != REJECTED:
         raise _stale(record, "rejected; revoke it instead" if record.state == APPROVED else "rejected")
     return Settled(record)
@@ -452,6 +498,8 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
         raise Denied(DenialReason.CLOCK, "The store's clock is invalid or has gone back.")
     if record.denied_later:
         raise Denied(DenialReason.POLICY, record.reason)
+    if record.changes_requested:
+        raise Denied(DenialReason.REJECTED, f"A reviewer asked for changes: {record.reason}", changes_requested=True)
     if state in _NOT_APPROVED:
         reason, message = _NOT_APPROVED[state]
         raise Denied(reason, f"{message} {record.reason or record.superseded_by}".strip())
@@ -597,6 +645,7 @@ def _purge(unit: Unit, command: c.Purge) -> Settled:
         record.purged = True
         record.note, record.reason = "", replies.lasting(record.reason, record)
         record.ClearField("summary")
+        record.context_count = record.context_size = 0
         for flag in record.flags:
             flag.detail = ""
         unit.changes.purged = record.id

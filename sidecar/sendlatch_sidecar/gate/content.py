@@ -1,13 +1,14 @@
-"""An email's canonical bytes in the store: pieces that are kept with the grant, and blobs that are kept once."""
+"""An email and its context in the store: pieces that are kept with the grant, and blobs that are kept once."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from google.protobuf.message import DecodeError
 
 from sendlatch import canonical
 from sendlatch.errors import NotFound, SendlatchError, Unavailable
 from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.v1.grant_pb2 import Context
 from sendlatch_sidecar.audit import delivered
 from sendlatch_sidecar.core.record_pb2 import Content, Record
 from sendlatch_sidecar.runtime.admission import Ticket
@@ -18,23 +19,31 @@ _MIN_BLOB = 8 * 1024
 _MAX_BLOB = 1024 * 1024
 
 
-def split(chunks: Iterable[bytes]) -> tuple[Content, dict[str, memoryview]]:
+def split(chunks: Iterable[bytes], context: Iterable[Context] = ()) -> tuple[Content, dict[str, memoryview]]:
+    blobs: dict[str, memoryview] = {}
+    content = Content(pieces=_pieces(chunks, blobs))
+    for item in context:
+        is_email = item.HasField("email")
+        content.context.add(is_email=is_email, pieces=_pieces([item.email if is_email else item.text.encode()], blobs))
+    return content, blobs
+
+
+def _pieces(chunks: Iterable[bytes], blobs: dict[str, memoryview]) -> list[Content.Piece]:
     """Joined in order, the pieces are the chunks again. A large value starts a blob, so equal files share them."""
-    content, blobs = Content(), {}
+    pieces = []
     small: list[bytes] = []
     for chunk in chunks:
         if len(chunk) < _MIN_BLOB:
             small.append(chunk)
             continue
-        content.pieces.add(data=b"".join(small))
+        pieces.append(Content.Piece(data=b"".join(small)))
         small.clear()
         for at in range(0, len(chunk), _MAX_BLOB):
             blob = memoryview(chunk)[at : at + _MAX_BLOB]
             name = hashlib.sha256(blob).hexdigest()
             blobs[name] = blob
-            content.pieces.add(blob=name)
-    content.pieces.add(data=b"".join(small))
-    return content, blobs
+            pieces.append(Content.Piece(blob=name))
+    return [*pieces, Content.Piece(data=b"".join(small))]
 
 
 def load(store: Store, record: Record, ticket: Ticket | None = None) -> bytes:
@@ -51,11 +60,36 @@ def read(store: Store, record: Record) -> bytes:
 
     Give the ticket of a call that will keep them.
     """
-    pieces = Content.FromString(store.content(record.id) or b"").pieces
-    parts = [(store.blob(record.tenant, piece.blob) or b"") if piece.blob else piece.data for piece in pieces]
+    parts = _parts(store, record, Content.FromString(store.content(record.id) or b"").pieces)
     if canonical.digest(parts) != record.fingerprint:
         raise SendlatchError(f"The stored email of grant {record.id} is gone or does not match its fingerprint.")
     return b"".join(parts)
+
+
+def load_with_context(store: Store, record: Record, ticket: Ticket) -> tuple[bytes, list[Context]]:
+    ticket.load(record.summary.size + record.context_size)
+    return load(store, record), read_context(store, record)
+
+
+def read_context(store: Store, record: Record) -> list[Context]:
+    """Blocks, unless the grant has none."""
+    if not record.context_count:
+        return []
+    context = []
+    for item in Content.FromString(store.content(record.id) or b"").context:
+        data = b"".join(_parts(store, record, item.pieces))
+        context.append(Context(email=data) if item.is_email else Context(text=data.decode(errors="replace")))
+    if context_size(context) != record.context_size:
+        raise SendlatchError(f"The stored context of grant {record.id} is gone or damaged.")
+    return context
+
+
+def context_size(context: Sequence[Context]) -> int:
+    return sum(item.ByteSize() for item in context)
+
+
+def _parts(store: Store, record: Record, pieces: Iterable[Content.Piece]) -> list[bytes]:
+    return [(store.blob(record.tenant, piece.blob) or b"") if piece.blob else piece.data for piece in pieces]
 
 
 def delivered_digests(store: Store, stored_record: bytes) -> dict[str, str]:

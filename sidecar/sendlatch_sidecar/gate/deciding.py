@@ -4,17 +4,21 @@ from sendlatch import canonical
 from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotFound, quoted
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.v1.grant_pb2 import Context
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.rules import no_such_grant
+from sendlatch_sidecar.core.warnings import Unaccepted
 from sendlatch_sidecar.gate import content, intake
 from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import queries, tenant_for
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.view import span_of
+from sendlatch_sidecar.review import edits
 from sendlatch_sidecar.runtime.plans import Plan, commit, commit_each, work, write
 from sendlatch_sidecar.store.paging import Pages
 
@@ -33,7 +37,7 @@ class Deciding:
         if action.actor != who.name:
             raise Forbidden(f"actor: this token is for {who.name}, and not {quoted(action.actor)}.")
         terms = self._authority.over(action.tenant)
-        draft = yield from work(self._prepare, message, terms)
+        draft = yield from self._prepare(call, message, terms)
         settled = yield from self._commit_draft(
             c.Request(who, action.tenant, "", draft, trace=call.trace, in_force=terms.in_force)
         )
@@ -49,10 +53,17 @@ class Deciding:
                 settled = yield from self._approve_shown(call, message.shown, ttl)
             case "edit":
                 settled = yield from self._approve_edit(call, message.edit, ttl)
+            case "checked_edit":
+                checked = message.checked_edit
+                try:
+                    settled = yield from self._approve_edit(call, checked.edit, ttl, checked.confirmation)
+                except Unaccepted as held:
+                    original = yield from self._reading.record(call, checked.edit.grant_id)
+                    return pb.ApproveResponse(grant=self._reading.view(original), warnings=held.warnings)
             case "whole":
                 settled = yield from self._approve_whole(call, message.whole, ttl)
             case _:
-                raise Invalid("Approve needs one of shown, edit and whole.")
+                raise Invalid("Approve needs one of shown, edit, checked_edit and whole.")
         return pb.ApproveResponse(grant=self._reading.view(settled.record), duplicate=settled.duplicate)
 
     def _approve_shown(self, call: Call, shown: pb.ApproveRequest.Shown, ttl: int) -> Plan[c.Settled]:
@@ -67,26 +78,33 @@ class Deciding:
         assert isinstance(answer, c.Settled)
         return answer
 
-    def _approve_edit(self, call: Call, edit: pb.ApproveRequest.Edit, ttl: int) -> Plan[c.Settled]:
+    def _approve_edit(
+        self, call: Call, edit: pb.ApproveRequest.Edit, ttl: int, confirmation: str | None = None
+    ) -> Plan[c.Settled]:
+        """With a confirmation, even an empty one, the edit is checked."""
         original = yield from self._reading.record(call, edit.grant_id)
         terms, seen = (
             self._authority.over(original.tenant),
             (_quoted_fingerprint(edit.fingerprint), ttl, edit.possibly_sent),
         )
-        draft = yield from work(
-            lambda: self._prepare(
-                _edited(original, content.load(self._store, original, call.ticket), edit.action), terms
-            )
-        )
+
+        def prepare() -> tuple[c.Draft, c.Check | None]:
+            email, context = content.load_with_context(self._store, original, call.ticket)
+            before = canonical.decode(email, original.fingerprint)
+            request = _edited(original, before, edit.action)
+            draft = intake.prepare(request, self._config, terms.policies, self._store, context)
+            return draft, None if confirmation is None else c.Check(edits.broken(before, edit.action), confirmation)
+
+        draft, check = yield from work(prepare)
         command = c.ApproveEdit(
-            call.principal, original.tenant, original.id, draft, *seen, trace=call.trace, in_force=terms.in_force
+            call.principal, original.tenant, original.id, draft, *seen, check, trace=call.trace, in_force=terms.in_force
         )
         return (yield from self._commit_draft(command))
 
     def _approve_whole(self, call: Call, whole: pb.RequestRequest, ttl: int) -> Plan[c.Settled]:
         tenant = whole.action.tenant = tenant_for(call.principal, whole.action.tenant)
         terms = self._authority.over(tenant)
-        draft = yield from work(self._prepare, whole, terms)
+        draft = yield from self._prepare(call, whole, terms)
         command = c.ApproveWhole(call.principal, tenant, "", draft, ttl, trace=call.trace, in_force=terms.in_force)
         return (yield from self._commit_draft(command))
 
@@ -94,7 +112,10 @@ class Deciding:
         who = call.principal
         who.require(Role.REVIEWER)
         tenant = yield from self._reading.tenant_of(who, message.grant_id)
-        settled = yield from commit(c.Reject(who, tenant, message.grant_id, _reason(message.reason), trace=call.trace))
+        if message.request_changes and not message.reason.strip():
+            raise Invalid("Say what should change. The agent needs the feedback for its redraft.")
+        said = (_reason(message.reason), message.request_changes)
+        settled = yield from commit(c.Reject(who, tenant, message.grant_id, *said, trace=call.trace))
         return pb.RejectResponse(grant=self._reading.view(settled.record))
 
     def revoke(self, call: Call, message: pb.RevokeRequest) -> Plan[pb.RevokeResponse]:
@@ -132,8 +153,16 @@ class Deciding:
         command = c.Resolve(who, tenant, message.grant_id, message.claim, message.resolution, trace=call.trace)
         return pb.ResolveResponse(grant=self._reading.view((yield from commit(command)).record))
 
-    def _prepare(self, message: pb.RequestRequest, terms: Terms) -> c.Draft:
-        return intake.prepare(message, self._config, terms.policies, self._store)
+    def _prepare(self, call: Call, message: pb.RequestRequest, terms: Terms) -> Plan[c.Draft]:
+        carried: list[Context] = []
+        if message.revises:
+            earlier = yield from self._reading.record(call, message.revises)
+            if (earlier.tenant, earlier.actor) != (message.action.tenant, message.action.actor):
+                raise no_such_grant(message.revises)
+            if not message.context:
+                call.ticket.load(earlier.context_size)
+                carried = yield from work(content.read_context, self._store, earlier)
+        return (yield from work(intake.prepare, message, self._config, terms.policies, self._store, carried))
 
     def _commit_draft(self, command: c.WithDraft) -> Plan[c.Settled]:
         answer, draft = (yield from commit(command)), command.draft
@@ -146,15 +175,14 @@ class Deciding:
         return answer
 
 
-def _edited(original: Record, email: bytes, action: EmailAction) -> pb.RequestRequest:
-    before = canonical.decode(email, original.fingerprint)
+def _edited(original: Record, before: EmailAction, action: EmailAction) -> pb.RequestRequest:
     for field in ("tenant", "actor"):
         if getattr(action, field) not in ("", getattr(before, field)):
             raise Invalid(f"{field}: an edit cannot move an email to another {field}.")
     action.tenant, action.actor, action.task = before.tenant, before.actor, action.task or before.task
     if not action.tool.ListFields():
         action.tool.CopyFrom(before.tool)
-    return pb.RequestRequest(action=action, note=original.note, send=original.send)
+    return pb.RequestRequest(action=action, note=original.note, send=original.send, revises=original.revises)
 
 
 def _tally(response: pb.RevokeResponse, settled: c.Settled) -> None:

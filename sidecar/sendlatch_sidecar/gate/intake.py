@@ -3,14 +3,15 @@
 import hashlib
 import os
 import time
+from collections.abc import Sequence
 from functools import partial
 
 from sendlatch import canonical
 from sendlatch._message import addresses
-from sendlatch.errors import LimitExceeded, NotConfigured
+from sendlatch.errors import Invalid, LimitExceeded, NotConfigured
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.gate_pb2 import RequestRequest
-from sendlatch.v1.grant_pb2 import Summary
+from sendlatch.v1.grant_pb2 import Context, Summary
 from sendlatch_sidecar.config.schema import Config, Tenant
 from sendlatch_sidecar.core.commands import Draft
 from sendlatch_sidecar.core.record_pb2 import Record
@@ -21,14 +22,17 @@ from sendlatch_sidecar.screening.screen import Screened, screen
 from sendlatch_sidecar.store.interface import Store, max_saved_blob_bytes, word_index
 
 _MAX_NOTE_CHARACTERS = 4000
+_MAX_CONTEXT_ITEMS = 50
 # About what a grant's rows, indexes and events take besides its email.
 _OVERHEAD = 2048
 # About what a word takes with its terms and their index.
 _BYTES_AN_INDEXED_CHARACTER = 8
 
 
-def prepare(request: RequestRequest, config: Config, policy: Policies, store: Store) -> Draft:
-    """Blocks, to screen the email and to read the tenant's history."""
+def prepare(
+    request: RequestRequest, config: Config, policy: Policies, store: Store, carried: Sequence[Context] = ()
+) -> Draft:
+    """Blocks, to screen the email and to read the tenant's history. `carried` is an earlier version's context."""
     action, tenant = request.action, config.tenant(request.action.tenant)
     validation.one_line("key", request.key, 512)
     if len(request.note) > _MAX_NOTE_CHARACTERS:
@@ -40,7 +44,11 @@ def prepare(request: RequestRequest, config: Config, policy: Policies, store: St
         screened = screened._replace(flags=flags.as_asked_again(screened.flags))
 
     record = _record(request, screened)
-    pieces, blobs = content.split(screened.chunks)
+    if request.context:
+        _check_context(request.context, screened.size, config.limits.action_bytes)
+    if context := request.context or carried:
+        record.context_count, record.context_size = len(context), content.context_size(context)
+    pieces, blobs = content.split(screened.chunks, context)
     stored, fields = pieces.SerializeToString(), searching.fields(record, action)
     words = search.words(fields, screened.reading.searchable) if word_index(store) else None
     searchable = len(fields) + _BYTES_AN_INDEXED_CHARACTER * len(words or "")
@@ -70,6 +78,17 @@ def prepare(request: RequestRequest, config: Config, policy: Policies, store: St
     )
 
 
+def _check_context(context: Sequence[Context], email_bytes: int, max_bytes: int) -> None:
+    if len(context) > _MAX_CONTEXT_ITEMS:
+        raise LimitExceeded(f"context: may have {_MAX_CONTEXT_ITEMS} items.")
+    if not all(item.WhichOneof("kind") for item in context):
+        raise Invalid("context: each item is either text or an email.")
+    if (size := email_bytes + content.context_size(context)) > max_bytes:
+        raise LimitExceeded(
+            f"The email and its context have {size} bytes, and may have {max_bytes:d} (limits.action_bytes)."
+        )
+
+
 def _record(request: RequestRequest, screened: Screened) -> Record:
     action, grant_id = request.action, new_grant_id()
     recipients = addresses.recipients(action)
@@ -83,6 +102,7 @@ def _record(request: RequestRequest, screened: Screened) -> Record:
         task=action.task,
         send=request.send,
         note=request.note,
+        revises=request.revises,
         flags=screened.flags,
         marks=screened.marks,
         message_id=message_id,

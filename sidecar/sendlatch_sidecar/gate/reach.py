@@ -11,11 +11,16 @@ from sendlatch_sidecar.screening import validation
 from sendlatch_sidecar.store.interface import Query
 
 _GRANT_ID = re.compile(r"g[0-9a-f]{45}")
+_SHORT_ID = re.compile(r"[g0-9a-f][0-9a-f]{5,45}")
 
 
 def is_grant_id(text: str) -> bool:
     """Text that is no grant's id never reaches the store."""
     return _GRANT_ID.fullmatch(text) is not None
+
+
+def is_short_id(text: str) -> bool:
+    return _SHORT_ID.fullmatch(text) is not None
 
 
 def tenant_for(who: Principal, named: str) -> str:

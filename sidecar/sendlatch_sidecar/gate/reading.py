@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from sendlatch import canonical
-from sendlatch.errors import Invalid, SendlatchError
+from sendlatch.errors import Invalid, SendlatchError, quoted
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.commands import Tick
@@ -13,7 +13,7 @@ from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.rules import key_entry, no_such_grant
 from sendlatch_sidecar.gate import content, searching
 from sendlatch_sidecar.gate.calls import Call
-from sendlatch_sidecar.gate.reach import is_grant_id, matches, queries
+from sendlatch_sidecar.gate.reach import is_grant_id, is_short_id, matches, queries
 from sendlatch_sidecar.gate.view import view
 from sendlatch_sidecar.runtime.plans import Plan, commit_each, work
 from sendlatch_sidecar.screening import validation
@@ -35,15 +35,21 @@ class Reading:
         response = pb.GetResponse(grant=self.view(record))
         if not (message.omit_action or record.purged):
             try:
-                yield from work(
-                    lambda: response.grant.action.ParseFromString(content.load(self.store, record, call.ticket))
-                )
+                yield from work(self._fill, call, record, response.grant, message.with_context)
             except SendlatchError:
                 # Retention may have taken the email since the record was read.
                 if not (record := (yield from self.record(call, grant_id))).purged:
                     raise
                 return pb.GetResponse(grant=self.view(record))
         return response
+
+    def _fill(self, call: Call, record: Record, grant: Grant, with_context: bool) -> None:
+        if with_context and call.principal.reaches(record, Role.REVIEWER, Role.AGENT):
+            email, context = content.load_with_context(self.store, record, call.ticket)
+            grant.context.extend(context)
+        else:
+            email = content.load(self.store, record, call.ticket)
+        grant.action.ParseFromString(email)
 
     def show(self, call: Call, grant_id: str) -> Plan[Grant]:
         """A grant with its email, which is re-encoded so that a person cannot be shown only a part of it."""
@@ -60,10 +66,15 @@ class Reading:
         validation.one_line("search", message.search, 512)
         if message.page_token and not is_grant_id(message.page_token):
             raise Invalid("page_token: pass the next_page_token of the page before.")
+        if message.short_id and not is_short_id(message.short_id):
+            raise Invalid(
+                f"{quoted(message.short_id)} is not a grant's id, nor its first or last 6 or more characters."
+            )
         wanted = [
             replace(
                 query,
                 before=message.page_token,
+                short_id=message.short_id,
                 except_tasks=(except_tasks or {}).get(query.tenant, ()),
             )
             for query in queries(call.principal, message.filter)
@@ -78,7 +89,9 @@ class Reading:
             return rows[:size]
 
         records = yield from self.current(call, find)
-        response.grants.extend(self.view(record) for record in records if matches(message.filter, record))
+        # A store of someone's own may not know `Query.short_id`.
+        named = (one for one in records if one.id.startswith(message.short_id) or one.id.endswith(message.short_id))
+        response.grants.extend(self.view(record) for record in named if matches(message.filter, record))
         return response
 
     def record(self, call: Call, grant_id: str) -> Plan[Record]:

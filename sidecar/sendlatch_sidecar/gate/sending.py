@@ -147,6 +147,7 @@ def _serialized(action: EmailAction, who: Principal) -> tuple[bytes, str]:
 def _denial(denied: Denied) -> pb.ConsumeResponse:
     reason = pb.DenialReason.ValueType(denied.reason.value)
     denial = pb.Denial(reason=reason, message=denied.message, changed_fields=denied.changed_fields)
+    denial.changes_requested = denied.changes_requested
     return pb.ConsumeResponse(denial=denial)
 
 

@@ -44,6 +44,10 @@ def view(record: Record, public_url: str) -> Grant:
         review_url=review_url(public_url, record.id),
         purged=record.purged,
         mailbox=record.mailbox,
+        changes_requested=record.changes_requested,
+        revises=record.revises,
+        revised_by=record.revised_by,
+        context_count=record.context_count,
     )
     for vote in record.votes:
         set_time(grant.approvals.add(reviewer=vote.reviewer).time, vote.at)

@@ -1,29 +1,45 @@
 """A reviewer's edit of an email, as text fields. A field that was not touched keeps its bytes."""
 
+import re
 from collections.abc import Collection, Mapping
+from html import unescape
+from urllib.parse import unquote
 
 from sendlatch import compose
+from sendlatch._message import markdown
 from sendlatch._message.addresses import display
-from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.v1.action_pb2 import Attachment, EmailAction
+from sendlatch.v1.grant_pb2 import Flag
 from sendlatch_sidecar.review.presentation import PEOPLE, people
+from sendlatch_sidecar.screening.flags.making import CHECK, flag
 
 BODIES = ("text", "html")
+_CID = re.compile(r"""(?i)cid:([^\s"'<>()]+)""")
+
+
+def is_markdown(action: EmailAction) -> bool:
+    return markdown.is_rendering(action.text, action.html)
 
 
 def editable(action: EmailAction) -> dict[str, str]:
+    """Where the HTML is the rendering of the text, there is no `html`: it follows the text."""
     fields = {field: ", ".join(map(display, people(action, field))) for field in PEOPLE}
-    return fields | {field: _as_typed(getattr(action, field)) for field in ("subject", *BODIES)}
+    bodies = ("text",) if is_markdown(action) else BODIES
+    return fields | {field: _as_typed(getattr(action, field)) for field in ("subject", *bodies)}
 
 
 def edited(action: EmailAction, typed: Mapping[str, str], removed: Collection[int] = ()) -> EmailAction:
     """`removed` are the positions of attachments to leave out."""
     result = EmailAction()
     result.CopyFrom(action)
-    for field, before in editable(action).items():
+    fields = editable(action)
+    for field, before in fields.items():
         after = _as_typed(typed.get(field, before))
         if after != before:
             result.ClearField(field)  # type: ignore[arg-type]
             result.MergeFrom(compose(**{field: after}))  # type: ignore[arg-type]
+    if "html" not in fields and result.text != action.text:
+        result.html = markdown.render(result.text)
     for position in sorted(set(removed) & set(range(len(action.attachments))), reverse=True):
         del result.attachments[position]
     return result
@@ -34,7 +50,28 @@ def _as_typed(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
 
 
+def broken(before: EmailAction, after: EmailAction) -> list[Flag]:
+    """What an edit has left half done. Its own flags cannot tell, since they do not know the original."""
+    found = []
+    if body := body_left_behind(before, after):
+        detail = f"You changed one body and not the other. Some readers will see the unchanged {body}."
+        found.append(Flag(kind="one_body", level=CHECK, detail=detail))
+    kept = {file.content_id for file in after.attachments}
+    lost = [file.filename or file.content_id for file in _shown_in(after.html, before) if file.content_id not in kept]
+    found += flag("image_removed", CHECK, "Readers will see a broken image where the HTML shows", lost)
+    return found
+
+
 def body_left_behind(before: EmailAction, after: EmailAction) -> str | None:
     """The body that still says the old thing, if an edit changed only one of two."""
     kept = [body for body in BODIES if getattr(before, body) == getattr(after, body)]
-    return kept[0].replace("html", "HTML") if len(kept) == 1 and after.text and after.html else None
+    if len(kept) == 1 and after.text and after.html and not is_markdown(after):
+        return kept[0].replace("html", "HTML")
+    return None
+
+
+def _shown_in(html: str, action: EmailAction) -> list[Attachment]:
+    """The action's files that this HTML refers to."""
+    files = [file for file in action.attachments if file.content_id]
+    named = {form for name in _CID.findall(unescape(html)) for form in (name, unquote(name))} if files else set()
+    return [file for file in files if file.content_id in named]

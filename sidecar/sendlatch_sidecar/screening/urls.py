@@ -13,7 +13,9 @@ from sendlatch_sidecar.screening.characters import normalised, unusual, without_
 
 URL = re.compile(r"""[hHwW](?i:(?<=h)ttps?://|(?<=w)ww\.)[^\s<>"]+""")
 
-_AFTER_URL = ".,;:!?)]*'"
+_AFTER_URL = ".,;:!?)]*'`"
+# Where the words of a Markdown link, which may be an address themselves, give way to its target.
+_BEFORE_TARGET = re.compile(r"\]\((?=https?://)")
 _SCHEME = r"[a-z][a-z\d+.-]{0,30}:"
 _WEB = "(?:https?|ftp|wss?):"
 # A scheme that hands a web address to a program, as microsoft-edge: and ms-word: do.
@@ -59,7 +61,9 @@ def written_in(text: str) -> list[str]:
     """The URLs that start with a scheme or with www."""
     if "://" not in text and "www." not in text.lower():
         return []
-    return [url.rstrip(_AFTER_URL) for url in URL.findall(text)]
+    found = URL.findall(_BEFORE_TARGET.sub(" ", text))
+    # A path may end in Markdown's closing marks, and a host may not.
+    return [url.rstrip(_AFTER_URL if url.count("/") > 2 else _AFTER_URL + "_~") for url in found]
 
 
 def scripts(links: Iterable[Link]) -> list[str]:
@@ -123,7 +127,7 @@ def mentions(text: str, target: str = "") -> Iterator[Mention]:
     for word in dict.fromkeys([word for word in words if "." in word and "." in word.rstrip(".")]):
         for found in _NAME.finditer(word):
             if found["url"]:
-                if name := host(found["url"].rstrip(".:!?")):
+                if name := host(found["url"].rstrip(".:!?`_~")):
                     yield Mention(name)
             elif _is_site(found, file, alone=len(words) == 1) and (name := host("//" + found["host"])):
                 local = found["local"]

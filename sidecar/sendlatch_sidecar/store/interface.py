@@ -88,6 +88,8 @@ class Query:
     unpurged_before: int = 0
     #: Only ids that sort before this.
     before: str = ""
+    #: Only ids that start with this, if it starts with "g", or else end with it. A store may ignore it.
+    short_id: str = ""
 
 
 class Transaction(Protocol):

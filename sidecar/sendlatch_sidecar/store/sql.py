@@ -160,7 +160,7 @@ class SqlStore(ABC):
 
     def find(self, query: Query, limit: int) -> list[GrantRow]:
         # A search may read the whole store, so they go one at a time and leave a connection for the rest.
-        with self.searching if query.search else nullcontext(), self.reading() as db:
+        with self.searching if query.search or query.short_id else nullcontext(), self.reading() as db:
             return _find(db, query, limit)
 
     def count(self, query: Query) -> int:
@@ -397,6 +397,7 @@ def where(query: Query) -> tuple[str, list[Any]]:
         (f"task NOT IN ({', '.join('?' * len(query.except_tasks))})", query.except_tasks),
         (f"state IN ({', '.join('?' * len(query.states))})", query.states),
         ("id < ?", query.before and [query.before]),
+        ("id LIKE ?", query.short_id and [f"{query.short_id}%" if query.short_id[0] == "g" else f"%{query.short_id}"]),
         (content.format(r" AND search LIKE ? ESCAPE '\'"), query.search and [containing(query.search)]),
         (
             f"changed_at < ? AND {content.format('')}",

@@ -54,7 +54,7 @@ def test_no_text_of_a_purged_email_is_left_but_what_a_live_grant_holds(gate):
         html="<p hidden>zebra flag</p>" + "<p>zebra blob</p>" * 1000,
         attachments=[file("zebra"), file("shared")],
     )
-    grant = purged(gate, action, note="zebra note")
+    grant = purged(gate, action, note="zebra note", context=["zebra context", b"Subject: zebra\n\n" * 1000])
     eventually(lambda: b"zebra" not in stored(gate.folder), 10)
     assert gate.reviewer.get(live.id).action == live.action
     assert [e["detail"] for e in events(gate.reviewer, grant.id) if "detail" in e] == ["550 <[address]>: [subject]"]

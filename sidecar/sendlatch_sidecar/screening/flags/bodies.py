@@ -50,9 +50,9 @@ def _differences(reading: Reading, text: str, html: str) -> Iterator[str]:
     if text.split() == html.split():
         yield from _links(written, page)
         return
-    text, html = _without_asides(page, text), _without_asides(page, html)
-    # The text may repeat these, and need not.
-    optional = _prose(f"{page.preview_line}\n{page.hidden}\n{page.labels}\n{page.conditional}")
+    (text, asides), (html, _) = _without_asides(page, text), _without_asides(page, html)
+    # The text may repeat these, and need not. An aside may be the very words of its link.
+    optional = _prose("\n".join([page.preview_line, page.hidden, page.labels, page.conditional, *asides]))
     ours, theirs, spare = (_words(body.split()) for body in (text, html, optional))
     only_text, only_html = ours - theirs - spare, theirs - ours - spare
     if not figures.NUMBERS.keys().isdisjoint(only_text | only_html):
@@ -88,9 +88,10 @@ def _wording(text: str, html: str, optional: str, page: Page, written: set[str])
             yield _only("HTML", sentence)
 
 
-def _without_asides(page: Page, body: str) -> str:
+def _without_asides(page: Page, body: str) -> tuple[str, list[str]]:
     asides = {link.target.lower().partition(":")[2].partition("?")[0] for link in page.links}
-    return _ASIDE.sub(lambda aside: "" if not aside[1] or aside[1] in asides else aside[0], body)
+    found = [aside for aside in dict.fromkeys(_ASIDE.findall(body)) if aside and aside in asides]
+    return _ASIDE.sub(lambda aside: "" if not aside[1] or aside[1] in asides else aside[0], body), found
 
 
 def _only(body: str, words: str) -> str:
@@ -191,7 +192,8 @@ def _links(written: list[str], page: Page) -> Iterator[str]:
     """A link of the text that the HTML lacks. The reverse is usual, and so is a home page in place of a logo."""
     if not written:
         return
-    ours = _by_address(written)
+    images = set(page.remote)  # Markdown gives their addresses.
+    ours = _by_address([url for url in written if url not in images])
     theirs = _by_address([*(link.target for link in page.links), *urls.written_in(page.shown)])
     our_sites, their_sites = ({domains.site(host) for host, _ in links} for links in (ours, theirs))
     others = {host: url for (host, path), url in theirs.items() if (host, path) not in ours}
@@ -207,6 +209,6 @@ def _links(written: list[str], page: Page) -> Iterator[str]:
 
 
 def _by_address(links: list[str]) -> dict[tuple[str, str], str]:
-    """Without the query, where each body has its own tracking."""
+    """Without the query, where each body has its own tracking, and without what may be Markdown's closing marks."""
     web = (url for url in dict.fromkeys(links) if not urls.mailboxes(url))
-    return {(host.removeprefix("www."), urls.path(url)): url for url in web if (host := urls.host(url))}
+    return {(host.removeprefix("www."), urls.path(url).rstrip("_~)")): url for url in web if (host := urls.host(url))}
