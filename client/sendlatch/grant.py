@@ -37,11 +37,12 @@ class Outcome(Enum):
 
 
 class Resolution(Enum):
-    """A reviewer's finding on an uncertain send."""
+    """A reviewer's finding on an uncertain send, or RETRY for one that certainly failed."""
 
     ARRIVED = gate_pb2.RESOLUTION_ARRIVED
     GIVE_UP = gate_pb2.RESOLUTION_GIVE_UP
     SEND_AGAIN = gate_pb2.RESOLUTION_SEND_AGAIN
+    RETRY = gate_pb2.RESOLUTION_RETRY
 
 
 class Level(Enum):

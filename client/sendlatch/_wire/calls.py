@@ -224,7 +224,10 @@ def revoke_all(
 
 
 def resolve(session: Session, grant_id: str, resolution: Resolution | str, claim: int) -> Steps[Grant]:
-    """Settles an UNCERTAIN grant. `claim` is `grant.claim` as you saw it, so a repeat does nothing more."""
+    """Settles an UNCERTAIN grant. `claim` is `grant.claim` as you saw it, so a repeat does nothing more.
+
+    With "retry" it approves afresh a FAILED grant that certainly did not go, under today's policy and quorum.
+    """
     finding = _member(Resolution, resolution).value
     message = _build(pb.ResolveRequest, grant_id=grant_id, claim=claim, resolution=finding)
     return session.grant((yield from session.call(message, pb.ResolveResponse)).grant)

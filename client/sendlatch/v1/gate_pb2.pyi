@@ -169,9 +169,13 @@ class _ResolutionEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     """Leave it: FAILED."""
     RESOLUTION_SEND_AGAIN: _Resolution.ValueType  # 3
     """Risk a second copy: APPROVED, with a fresh lifetime."""
+    RESOLUTION_RETRY: _Resolution.ValueType  # 4
+    """For a FAILED grant that certainly did not go; it never risks a copy. This is a fresh approval by the caller alone,
+    under today's policy: APPROVED, or PENDING if the quorum needs others.
+    """
 
 class Resolution(_Resolution, metaclass=_ResolutionEnumTypeWrapper):
-    """A reviewer's finding on an uncertain send."""
+    """A reviewer's finding on an uncertain or failed send."""
 
 RESOLUTION_UNSPECIFIED: Resolution.ValueType  # 0
 """Refused."""
@@ -181,6 +185,10 @@ RESOLUTION_GIVE_UP: Resolution.ValueType  # 2
 """Leave it: FAILED."""
 RESOLUTION_SEND_AGAIN: Resolution.ValueType  # 3
 """Risk a second copy: APPROVED, with a fresh lifetime."""
+RESOLUTION_RETRY: Resolution.ValueType  # 4
+"""For a FAILED grant that certainly did not go; it never risks a copy. This is a fresh approval by the caller alone,
+under today's policy: APPROVED, or PENDING if the quorum needs others.
+"""
 global___Resolution = Resolution
 
 @typing.final
@@ -545,8 +553,11 @@ class RevokeResponse(google.protobuf.message.Message):
     GRANT_FIELD_NUMBER: builtins.int
     COUNT_FIELD_NUMBER: builtins.int
     TOO_LATE_FIELD_NUMBER: builtins.int
+    IN_TIME_FIELD_NUMBER: builtins.int
     count: builtins.int
     """How many grants this call withdrew."""
+    in_time: builtins.int
+    """Of `count`, those that were waiting for review or to be sent, and now never will be."""
     @property
     def grant(self) -> sendlatch.v1.grant_pb2.Grant:
         """The grant, when one was named."""
@@ -561,9 +572,10 @@ class RevokeResponse(google.protobuf.message.Message):
         grant: sendlatch.v1.grant_pb2.Grant | None = ...,
         count: builtins.int = ...,
         too_late: collections.abc.Iterable[builtins.str] | None = ...,
+        in_time: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["grant", b"grant"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["count", b"count", "grant", b"grant", "too_late", b"too_late"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "grant", b"grant", "in_time", b"in_time", "too_late", b"too_late"]) -> None: ...
 
 global___RevokeResponse = RevokeResponse
 
@@ -855,7 +867,7 @@ global___ReportResponse = ReportResponse
 
 @typing.final
 class ResolveRequest(google.protobuf.message.Message):
-    """Settles an uncertain send."""
+    """Settles an uncertain send, or retries a failed one."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

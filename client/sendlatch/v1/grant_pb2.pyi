@@ -6,6 +6,7 @@ isort:skip_file
 import builtins
 import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.duration_pb2
 import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
@@ -38,7 +39,7 @@ class _StateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     STATE_SENT: _State.ValueType  # 4
     """The mail server accepted it."""
     STATE_FAILED: _State.ValueType  # 5
-    """Refused for good, out of retries, or given up."""
+    """Refused for good, out of retries, or given up. A reviewer can retry one that certainly did not go."""
     STATE_UNCERTAIN: _State.ValueType  # 6
     """It may or may not have been sent. Waits for a late Report or for Resolve."""
     STATE_REJECTED: _State.ValueType  # 7
@@ -64,7 +65,7 @@ STATE_CONSUMED: State.ValueType  # 3
 STATE_SENT: State.ValueType  # 4
 """The mail server accepted it."""
 STATE_FAILED: State.ValueType  # 5
-"""Refused for good, out of retries, or given up."""
+"""Refused for good, out of retries, or given up. A reviewer can retry one that certainly did not go."""
 STATE_UNCERTAIN: State.ValueType  # 6
 """It may or may not have been sent. Waits for a late Report or for Resolve."""
 STATE_REJECTED: State.ValueType  # 7
@@ -295,6 +296,7 @@ class Grant(google.protobuf.message.Message):
     REVISED_BY_FIELD_NUMBER: builtins.int
     CONTEXT_COUNT_FIELD_NUMBER: builtins.int
     CONTEXT_FIELD_NUMBER: builtins.int
+    UNDO_FIELD_NUMBER: builtins.int
     PROVIDER_ID_FIELD_NUMBER: builtins.int
     MAILBOX_FIELD_NUMBER: builtins.int
     id: builtins.str
@@ -385,6 +387,10 @@ class Grant(google.protobuf.message.Message):
     def context(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Context]:
         """Only Get fills it, when asked, and never for an adapter."""
 
+    @property
+    def undo(self) -> google.protobuf.duration_pb2.Duration:
+        """How long policy holds it after approval, so that the approval can be undone."""
+
     def __init__(
         self,
         *,
@@ -421,10 +427,11 @@ class Grant(google.protobuf.message.Message):
         revised_by: builtins.str = ...,
         context_count: builtins.int = ...,
         context: collections.abc.Iterable[global___Context] | None = ...,
+        undo: google.protobuf.duration_pb2.Duration | None = ...,
         provider_id: builtins.str = ...,
         mailbox: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "expire_time", b"expire_time", "not_before", b"not_before", "summary", b"summary", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context", b"context", "context_count", b"context_count", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "update_time", b"update_time"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "expire_time", b"expire_time", "not_before", b"not_before", "summary", b"summary", "undo", b"undo", "update_time", b"update_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context", b"context", "context_count", b"context_count", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
 
 global___Grant = Grant

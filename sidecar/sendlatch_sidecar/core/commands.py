@@ -206,6 +206,17 @@ class Resolve(Command[Settled]):
     resolution: Resolution.ValueType
 
 
+@dataclass(slots=True)
+class Retry(Command[Settled]):
+    """A reviewer approves afresh an email that certainly failed. It always comes with today's verdict."""
+
+    claim: int
+    #: As a Draft's.
+    digest_as_seen: str
+    #: Whether the tenant has sent the same email since this one was requested.
+    mailed_since: bool = False
+
+
 @dataclass(slots=True, kw_only=True)
 class Consume(Command[Claimed | Unfinished]):
     #: Of the email that the caller means to send.

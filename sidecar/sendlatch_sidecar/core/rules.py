@@ -13,7 +13,8 @@ What happens to a grant unasked is in circumstances.py.
 6. A vote or a claim needs the policies in force to have judged the email, and counts only today's reviewers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from sendlatch.errors import (
@@ -60,6 +61,8 @@ from sendlatch_sidecar.core.unit import Changes, Facts, Unit
 # Pauses and replays are not counted as tries, so this bounds the size of a record.
 _MAX_ATTEMPTS = 500
 _RESTORED_AT = "restored-at"
+# Unlike that one, it outlasts the end of a recovery.
+_LAST_RESTORE = "last-restore"
 _UNCOMPARED = "The checkpoints file cannot be read, so it is not known whether the store was restored from a copy."
 
 Answer = TypeVar("Answer")
@@ -93,7 +96,7 @@ def entries_read_by(draft: Draft) -> list[str]:
         _RESTORED_AT,
         f"pending:{actor}",
         f"stored:{actor}",
-        _copies_entry(draft),
+        _copies_entry(draft.digest_as_seen),
         *filter(None, [key_entry(actor, draft.key)]),
     ]
 
@@ -269,8 +272,17 @@ def _link_redraft(unit: Unit, record: Record) -> None:
     unit.changes.grants[earlier.id] = earlier
 
 
-def _copies_entry(draft: Draft) -> str:
-    return f"copies:{draft.digest_as_seen}"
+def _copies_entry(digest_as_seen: str) -> str:
+    return f"copies:{digest_as_seen}"
+
+
+def _copies_that_may_arrive(unit: Unit, digest_as_seen: str) -> Iterator[str]:
+    earlier = unit.entry(_copies_entry(digest_as_seen))
+    while earlier:
+        copy = _find(unit, earlier.decode())
+        if may_arrive(copy):
+            yield copy.id
+        earlier = unit.entry(f"copy-before:{copy.id}")
 
 
 def _join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
@@ -278,14 +290,11 @@ def _join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
 
     The list is linked from the latest back. Those that ended unsent drop out, so none is passed over twice.
     """
-    earlier = unit.entry(_copies_entry(draft))
-    while earlier:
-        copy = _find(unit, earlier.decode())
-        if may_arrive(copy) and not (replacing and replacing.id == copy.id):
-            unit.changes.entries[f"copy-before:{draft.record.id}"] = earlier
-            break
-        earlier = unit.entry(f"copy-before:{copy.id}")
-    unit.changes.entries[_copies_entry(draft)] = draft.record.id.encode()
+    copies = _copies_that_may_arrive(unit, draft.digest_as_seen)
+    earlier = next((copy for copy in copies if not (replacing and replacing.id == copy)), None)
+    if earlier:
+        unit.changes.entries[f"copy-before:{draft.record.id}"] = earlier.encode()
+    unit.changes.entries[_copies_entry(draft.digest_as_seen)] = draft.record.id.encode()
     return bool(earlier)
 
 
@@ -450,6 +459,51 @@ def _resolve(unit: Unit, command: c.Resolve) -> Settled:
     return Settled(record)
 
 
+def _retry(unit: Unit, command: c.Retry) -> Settled:
+    """The earlier approvals were for a moment that has passed, so the quorum is counted afresh."""
+    record, verdict = _find(unit, command.grant_id, Role.REVIEWER), command.verdict
+    if any(a.claim == command.claim and a.resolution == gate_pb2.RESOLUTION_RETRY for a in record.attempts):
+        return Settled(record, duplicate=True)
+    if record.state != FAILED:
+        raise _stale(record, "retried")
+    if command.claim != claim_number(record):
+        raise Stale(f"Grant {record.id} is now at claim {claim_number(record)}. Read it again.", record.id)
+    if obstacle := _obstacle_to_retry(unit, record, command):
+        raise Stale(f"Grant {record.id} cannot be sent again. {obstacle}", record.id)
+    _need_clock(unit, record)
+
+    record.attempts[-1].resolution = gate_pb2.RESOLUTION_RETRY
+    del record.votes[:]
+    record.ClearField("resent_by")
+    reopen(unit, record, f"It failed, and {unit.by.name} wants it sent again.")
+    unit.changes.entries[_copies_entry(command.digest_as_seen)] = record.id.encode()
+    unit.move(record, PENDING, "resolved", claim=command.claim, resolution="RETRY")
+    reassess(unit, record, verdict)
+    return _vote_for(unit, Settled(record), 0)
+
+
+def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | None:
+    if possibly_sent(record):
+        return "It may have gone."
+    if record.changed_at <= int(unit.entry(_LAST_RESTORE) or 0):
+        return "The store has been restored from a copy since it failed, so it may have gone."
+    if record.revoked or record.purged or _worn_out(record):
+        return "It was revoked, its content was removed, or it has no tries left."
+    if record.revised_by:
+        return f"The agent has redrafted it, as grant {record.revised_by}."
+    # Its reviewers were warned of the copy that there was at the time, and of no other.
+    other = next(_copies_that_may_arrive(unit, command.digest_as_seen), None)
+    if other and other.encode() != unit.entry(f"copy-before:{record.id}"):
+        return f"The same email was requested again, as grant {other}."
+    if command.mailed_since:
+        return "The same email has been sent since."
+    verdict = command.verdict
+    assert verdict
+    if verdict.denied_by:
+        return f"The rule {verdict.denied_by} cannot be evaluated." if verdict.unsure else verdict.reason
+    return None
+
+
 # Sending
 
 _NOT_APPROVED = {
@@ -575,7 +629,8 @@ def _report(unit: Unit, command: c.Report) -> Settled:
         state = FAILED
     else:
         counted = outcome == grant_pb2.OUTCOME_NOT_SENT
-        tries = [outcome, *(a.outcome for a in record.attempts)].count(grant_pb2.OUTCOME_NOT_SENT)
+        since_retry = takewhile(lambda a: a.resolution != gate_pb2.RESOLUTION_RETRY, reversed(record.attempts))
+        tries = [outcome, *(a.outcome for a in since_retry)].count(grant_pb2.OUTCOME_NOT_SENT)
         spent = tries >= unit.facts.limits.tries or _worn_out(record)
         state = REVOKED if record.revoked else FAILED if spent else APPROVED
         backoff = unit.facts.times.retry * (2 ** (tries - 1) if counted else 1)
@@ -603,7 +658,7 @@ def _tick(unit: Unit, command: c.Tick) -> Settled:
 
 def _mark_restored(unit: Unit, command: c.MarkRestored) -> None:
     _need_clock(unit)
-    unit.changes.entries[_RESTORED_AT] = b"%d" % unit.now
+    unit.changes.entries[_RESTORED_AT] = unit.changes.entries[_LAST_RESTORE] = b"%d" % unit.now
     lost_seq, lost_hash = command.lost or (0, "")
     unit.audit("restored", None, cause=command.cause, lost_seq=lost_seq, lost_hash=lost_hash)
 
@@ -661,6 +716,7 @@ _RULES: dict[type, Callable[[Unit, Any], Any]] = {
     c.Reject: _reject,
     c.Revoke: _revoke,
     c.Resolve: _resolve,
+    c.Retry: _retry,
     c.Consume: _consume,
     c.Report: _report,
     c.Tick: _tick,

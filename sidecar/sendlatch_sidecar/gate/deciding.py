@@ -1,7 +1,9 @@
 """Making grants, and what people decide about them."""
 
+from dataclasses import replace
+
 from sendlatch import canonical
-from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotFound, quoted
+from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotFound, Stale, quoted
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Context
@@ -20,9 +22,11 @@ from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.view import span_of
 from sendlatch_sidecar.review import edits
 from sendlatch_sidecar.runtime.plans import Plan, commit, commit_each, work, write
+from sendlatch_sidecar.store.interface import Query
 from sendlatch_sidecar.store.paging import Pages
 
 MAX_REASON_CHARACTERS = 2000
+_REVOKED_AT_ONCE = 500
 _RESOLUTIONS = set(pb.Resolution.values()) - {pb.RESOLUTION_UNSPECIFIED}
 
 
@@ -133,10 +137,17 @@ class Deciding:
         who, response = call.principal, pb.RevokeResponse()
         if not (wanted.tenant or wanted.actor or wanted.task):
             raise Invalid("Name the tenant, actor or task whose grants are to be revoked.")
-        for query in queries(who, wanted, only_live=True):
-            pages = Pages(self._store, query, 500)
-            while rows := (yield from work(pages.next)):
-                commands = [c.Revoke(who, row.tenant, row.id, reason, trace=call.trace) for row in rows]
+        live = queries(who, wanted, only_live=True)
+        # The mailer is racing this call, from the oldest approved grant on. The second pass, over every live state,
+        # also finds whatever was approved or claimed during the first.
+        approved = [replace(query, states=[states.APPROVED]) for query in live if states.APPROVED in query.states]
+        seen: set[str] = set()
+        for some in (approved, live):
+            found = [one for one in (yield from work(self._oldest_first, some)) if one[0] not in seen]
+            seen.update(grant_id for grant_id, _ in found)
+            for at in range(0, len(found), _REVOKED_AT_ONCE):
+                lot = found[at : at + _REVOKED_AT_ONCE]
+                commands = [c.Revoke(who, tenant, grant_id, reason, trace=call.trace) for grant_id, tenant in lot]
                 for answer in (yield from commit_each(commands)):
                     if isinstance(answer, c.Settled):
                         _tally(response, answer)
@@ -144,11 +155,18 @@ class Deciding:
                         raise answer
         return response
 
+    def _oldest_first(self, wanted: list[Query]) -> list[tuple[str, str]]:
+        """Blocks to read the id and tenant of every grant that matches."""
+        pages = (Pages(self._store, query, _REVOKED_AT_ONCE) for query in wanted)
+        return sorted((row.id, row.tenant) for one in pages for rows in iter(one.next, []) for row in rows)
+
     def resolve(self, call: Call, message: pb.ResolveRequest) -> Plan[pb.ResolveResponse]:
         who = call.principal
         who.require(Role.REVIEWER)
         if message.resolution not in _RESOLUTIONS:
-            raise Invalid("resolution: must be ARRIVED, GIVE_UP or SEND_AGAIN.")
+            raise Invalid("resolution: must be ARRIVED, GIVE_UP, SEND_AGAIN or RETRY.")
+        if message.resolution == pb.RESOLUTION_RETRY:
+            return pb.ResolveResponse(grant=self._reading.view((yield from self._retry(call, message)).record))
         tenant = yield from self._reading.tenant_of(who, message.grant_id)
         command = c.Resolve(who, tenant, message.grant_id, message.claim, message.resolution, trace=call.trace)
         return pb.ResolveResponse(grant=self._reading.view((yield from commit(command)).record))
@@ -163,6 +181,28 @@ class Deciding:
                 call.ticket.load(earlier.context_size)
                 carried = yield from work(content.read_context, self._store, earlier)
         return (yield from work(intake.prepare, message, self._config, terms.policies, self._store, carried))
+
+    def _retry(self, call: Call, message: pb.ResolveRequest) -> Plan[c.Settled]:
+        record = yield from self._reading.record(call, message.grant_id)
+        if record.purged:
+            raise Stale(f"Retention has removed the email of grant {record.id}.", record.id)
+        terms = self._authority.over(record.tenant)
+
+        def examined() -> c.Retry:
+            email = content.load(self._store, record)
+            # As a new request, it meets today's limits and mailboxes, and shows whether it has been sent since.
+            request = pb.RequestRequest(action=EmailAction.FromString(email), send=record.send)
+            again = intake.prepare(request, self._config, terms.policies, self._store, [])
+            new_flags = {flag.kind for flag in again.record.flags} - {flag.kind for flag in record.flags}
+            return c.Retry(
+                *(call.principal, record.tenant, record.id, message.claim, again.digest_as_seen),
+                mailed_since="sent_before" in new_flags,
+                trace=call.trace,
+                in_force=terms.in_force,
+                verdict=terms.judge(self._store, record, email),
+            )
+
+        return (yield from commit((yield from work(examined))))
 
     def _commit_draft(self, command: c.WithDraft) -> Plan[c.Settled]:
         answer, draft = (yield from commit(command)), command.draft
@@ -188,6 +228,8 @@ def _edited(original: Record, before: EmailAction, action: EmailAction) -> pb.Re
 def _tally(response: pb.RevokeResponse, settled: c.Settled) -> None:
     if not settled.duplicate:
         response.count += 1
+        if settled.record.state == states.REVOKED:
+            response.in_time += 1
     if settled.record.state == states.SENT or states.possibly_sent(settled.record):
         response.too_late.append(settled.record.id)
 

@@ -109,6 +109,8 @@ def event_in_words(event: dict[str, Any]) -> str:
         return f"It was held to the policy and reviewers of the moment, and needs {event['quorum']} to approve.{former}"
     if kind == "rejected" and "rule" in event:
         return f"A new rule rejected it. {reason}"
+    if kind == "resolved" and event["resolution"] == "RETRY":
+        return f"{by} asked for it to be sent again"
     if kind == "resolved":
         return f"{by} resolved it: {event['resolution'].lower().replace('_', ' ')}"
     return {

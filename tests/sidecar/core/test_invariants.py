@@ -51,7 +51,7 @@ def any_command(pick, rules):
         c.Approve(reviewer, *about, shown, pick([0, SECOND])),
         c.ApproveEdit(reviewer, *about, new, shown, 0),
         c.ApproveWhole(reviewer, TENANT, "", new, 0),
-        c.Resolve(reviewer, *about, claim_number(record), pick(Resolution.values()[1:])),
+        c.Resolve(reviewer, *about, claim_number(record), pick(Resolution.values()[1:4])),
         c.Report(ADAPTER, *about, held, pick(Outcome.values()[1:]), "Said"),
         consume,
         consume,
@@ -59,6 +59,7 @@ def any_command(pick, rules):
     rare = [
         c.Reject(reviewer, *about, "No"),
         c.Revoke(AGENT, *about, "No"),
+        c.Retry(reviewer, *about, claim_number(record), record.fingerprint, verdict=pick(VERDICTS)),
         c.Tick(SYSTEM, *about),
         c.Recover(SYSTEM, *about),
         c.Purge(SYSTEM, *about, SECOND),

@@ -35,6 +35,7 @@ _NEWS = {
     ("recovered", "PENDING"),
     ("reassessed", "PENDING"),
     ("retimed", "PENDING"),
+    ("resolved", "PENDING"),
     ("recovered", "UNCERTAIN"),
     ("reported", "UNCERTAIN"),
     ("lapsed", "UNCERTAIN"),

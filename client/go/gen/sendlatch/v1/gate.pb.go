@@ -213,7 +213,7 @@ func (DenialReason) EnumDescriptor() ([]byte, []int) {
 	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{1}
 }
 
-// A reviewer's finding on an uncertain send.
+// A reviewer's finding on an uncertain or failed send.
 type Resolution int32
 
 const (
@@ -225,6 +225,9 @@ const (
 	Resolution_RESOLUTION_GIVE_UP Resolution = 2
 	// Risk a second copy: APPROVED, with a fresh lifetime.
 	Resolution_RESOLUTION_SEND_AGAIN Resolution = 3
+	// For a FAILED grant that certainly did not go; it never risks a copy. This is a fresh approval by the caller alone,
+	// under today's policy: APPROVED, or PENDING if the quorum needs others.
+	Resolution_RESOLUTION_RETRY Resolution = 4
 )
 
 // Enum value maps for Resolution.
@@ -234,12 +237,14 @@ var (
 		1: "RESOLUTION_ARRIVED",
 		2: "RESOLUTION_GIVE_UP",
 		3: "RESOLUTION_SEND_AGAIN",
+		4: "RESOLUTION_RETRY",
 	}
 	Resolution_value = map[string]int32{
 		"RESOLUTION_UNSPECIFIED": 0,
 		"RESOLUTION_ARRIVED":     1,
 		"RESOLUTION_GIVE_UP":     2,
 		"RESOLUTION_SEND_AGAIN":  3,
+		"RESOLUTION_RETRY":       4,
 	}
 )
 
@@ -911,7 +916,9 @@ type RevokeResponse struct {
 	// How many grants this call withdrew.
 	Count uint32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
 	// Grants whose email has gone, or may have.
-	TooLate       []string `protobuf:"bytes,3,rep,name=too_late,json=tooLate,proto3" json:"too_late,omitempty"`
+	TooLate []string `protobuf:"bytes,3,rep,name=too_late,json=tooLate,proto3" json:"too_late,omitempty"`
+	// Of `count`, those that were waiting for review or to be sent, and now never will be.
+	InTime        uint32 `protobuf:"varint,40,opt,name=in_time,json=inTime,proto3" json:"in_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -965,6 +972,13 @@ func (x *RevokeResponse) GetTooLate() []string {
 		return x.TooLate
 	}
 	return nil
+}
+
+func (x *RevokeResponse) GetInTime() uint32 {
+	if x != nil {
+		return x.InTime
+	}
+	return 0
 }
 
 // A provider that sends a request once, however often it is repeated with one key.
@@ -1638,7 +1652,7 @@ func (x *ReportResponse) GetGrant() *Grant {
 	return nil
 }
 
-// Settles an uncertain send.
+// Settles an uncertain send, or retries a failed one.
 type ResolveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The grant.
@@ -2980,11 +2994,12 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\bgrant_id\x18\x01 \x01(\tH\x00R\agrantId\x12(\n" +
 	"\x03all\x18\x02 \x01(\v2\x14.sendlatch.v1.FilterH\x00R\x03all\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reasonB\a\n" +
-	"\x05scope\"l\n" +
+	"\x05scope\"\x85\x01\n" +
 	"\x0eRevokeResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x19\n" +
-	"\btoo_late\x18\x03 \x03(\tR\atooLate\"V\n" +
+	"\btoo_late\x18\x03 \x03(\tR\atooLate\x12\x17\n" +
+	"\ain_time\x18( \x01(\rR\x06inTime\"V\n" +
 	"\vIdempotency\x12\x14\n" +
 	"\x05scope\x18\x01 \x01(\tR\x05scope\x121\n" +
 	"\x06window\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06window\"\x85\x02\n" +
@@ -3130,13 +3145,14 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\x18DENIAL_REASON_SUPERSEDED\x10\n" +
 	"\x12\x18\n" +
 	"\x14DENIAL_REASON_POLICY\x10\v\x12\x1b\n" +
-	"\x17DENIAL_REASON_TOO_EARLY\x10\f*s\n" +
+	"\x17DENIAL_REASON_TOO_EARLY\x10\f*\x89\x01\n" +
 	"\n" +
 	"Resolution\x12\x1a\n" +
 	"\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12RESOLUTION_ARRIVED\x10\x01\x12\x16\n" +
 	"\x12RESOLUTION_GIVE_UP\x10\x02\x12\x19\n" +
-	"\x15RESOLUTION_SEND_AGAIN\x10\x032\xfd\x05\n" +
+	"\x15RESOLUTION_SEND_AGAIN\x10\x03\x12\x14\n" +
+	"\x10RESOLUTION_RETRY\x10\x042\xfd\x05\n" +
 	"\vGateService\x12F\n" +
 	"\aRequest\x12\x1c.sendlatch.v1.RequestRequest\x1a\x1d.sendlatch.v1.RequestResponse\x12F\n" +
 	"\aApprove\x12\x1c.sendlatch.v1.ApproveRequest\x1a\x1d.sendlatch.v1.ApproveResponse\x12C\n" +

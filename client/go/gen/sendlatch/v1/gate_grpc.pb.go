@@ -59,7 +59,7 @@ type GateServiceClient interface {
 	Consume(ctx context.Context, in *ConsumeRequest, opts ...grpc.CallOption) (*ConsumeResponse, error)
 	// Says what became of a claim. Role: adapter.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
-	// Settles an uncertain send. Role: reviewer.
+	// Settles an uncertain send, or retries one that certainly failed. Role: reviewer.
 	Resolve(ctx context.Context, in *ResolveRequest, opts ...grpc.CallOption) (*ResolveResponse, error)
 	// Reads one grant with its email. Any role.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
@@ -225,7 +225,7 @@ type GateServiceServer interface {
 	Consume(context.Context, *ConsumeRequest) (*ConsumeResponse, error)
 	// Says what became of a claim. Role: adapter.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
-	// Settles an uncertain send. Role: reviewer.
+	// Settles an uncertain send, or retries one that certainly failed. Role: reviewer.
 	Resolve(context.Context, *ResolveRequest) (*ResolveResponse, error)
 	// Reads one grant with its email. Any role.
 	Get(context.Context, *GetRequest) (*GetResponse, error)

@@ -9,6 +9,7 @@ package sendlatchv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -36,7 +37,7 @@ const (
 	State_STATE_CONSUMED State = 3
 	// The mail server accepted it.
 	State_STATE_SENT State = 4
-	// Refused for good, out of retries, or given up.
+	// Refused for good, out of retries, or given up. A reviewer can retry one that certainly did not go.
 	State_STATE_FAILED State = 5
 	// It may or may not have been sent. Waits for a late Report or for Resolve.
 	State_STATE_UNCERTAIN State = 6
@@ -595,6 +596,8 @@ type Grant struct {
 	ContextCount uint32 `protobuf:"varint,32,opt,name=context_count,json=contextCount,proto3" json:"context_count,omitempty"`
 	// Only Get fills it, when asked, and never for an adapter.
 	Context []*Context `protobuf:"bytes,33,rep,name=context,proto3" json:"context,omitempty"`
+	// How long policy holds it after approval, so that the approval can be undone.
+	Undo *durationpb.Duration `protobuf:"bytes,40,opt,name=undo,proto3" json:"undo,omitempty"`
 	// The provider's own id for the sent email, if it gave one.
 	ProviderId string `protobuf:"bytes,50,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
 	// The mailbox that sends it, named for people. Empty without `send`, and where the tenant has a single unnamed one.
@@ -864,6 +867,13 @@ func (x *Grant) GetContext() []*Context {
 	return nil
 }
 
+func (x *Grant) GetUndo() *durationpb.Duration {
+	if x != nil {
+		return x.Undo
+	}
+	return nil
+}
+
 func (x *Grant) GetProviderId() string {
 	if x != nil {
 		return x.ProviderId
@@ -882,7 +892,7 @@ var File_sendlatch_v1_grant_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\n" +
-	"\x18sendlatch/v1/grant.proto\x12\fsendlatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19sendlatch/v1/action.proto\"]\n" +
+	"\x18sendlatch/v1/grant.proto\x12\fsendlatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19sendlatch/v1/action.proto\"]\n" +
 	"\x04Flag\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12)\n" +
 	"\x05level\x18\x02 \x01(\x0e2\x13.sendlatch.v1.LevelR\x05level\x12\x16\n" +
@@ -902,7 +912,7 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\aContext\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x16\n" +
 	"\x05email\x18\x02 \x01(\fH\x00R\x05emailB\x06\n" +
-	"\x04kind\"\xc7\t\n" +
+	"\x04kind\"\xf6\t\n" +
 	"\x05Grant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.sendlatch.v1.StateR\x05state\x12 \n" +
@@ -946,7 +956,8 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\n" +
 	"revised_by\x18\x1f \x01(\tR\trevisedBy\x12#\n" +
 	"\rcontext_count\x18  \x01(\rR\fcontextCount\x12/\n" +
-	"\acontext\x18! \x03(\v2\x15.sendlatch.v1.ContextR\acontext\x12\x1f\n" +
+	"\acontext\x18! \x03(\v2\x15.sendlatch.v1.ContextR\acontext\x12-\n" +
+	"\x04undo\x18( \x01(\v2\x19.google.protobuf.DurationR\x04undo\x12\x1f\n" +
 	"\vprovider_id\x182 \x01(\tR\n" +
 	"providerId\x12\x18\n" +
 	"\amailbox\x18< \x01(\tR\amailbox*\xe0\x01\n" +
@@ -1005,6 +1016,7 @@ var file_sendlatch_v1_grant_proto_goTypes = []any{
 	(*Grant)(nil),                 // 7: sendlatch.v1.Grant
 	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 	(*EmailAction)(nil),           // 9: sendlatch.v1.EmailAction
+	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
 }
 var file_sendlatch_v1_grant_proto_depIdxs = []int32{
 	2,  // 0: sendlatch.v1.Flag.level:type_name -> sendlatch.v1.Level
@@ -1019,11 +1031,12 @@ var file_sendlatch_v1_grant_proto_depIdxs = []int32{
 	8,  // 9: sendlatch.v1.Grant.not_before:type_name -> google.protobuf.Timestamp
 	9,  // 10: sendlatch.v1.Grant.action:type_name -> sendlatch.v1.EmailAction
 	6,  // 11: sendlatch.v1.Grant.context:type_name -> sendlatch.v1.Context
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	10, // 12: sendlatch.v1.Grant.undo:type_name -> google.protobuf.Duration
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_sendlatch_v1_grant_proto_init() }

@@ -1,0 +1,56 @@
+"""Sending again what certainly failed."""
+
+from typing import Annotated
+
+import typer
+
+from sendlatch import Resolution, State
+from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotConfigured, Stale
+from sendlatch_sidecar.cli.grants import Actor
+from sendlatch_sidecar.cli.options import AsJson, TenantName, connect, say, say_json
+
+
+def retry(
+    grant_ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[GRANT]...", help="Or name a task, actor or tenant.")
+    ] = None,
+    task: Annotated[str, typer.Option(help="Only this task's.")] = "",
+    actor: Actor = "",
+    tenant: TenantName = "",
+    yes: Annotated[bool, typer.Option("--yes", help="Do not list them and ask first.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Approve afresh emails that certainly failed, under today's policy and quorum. Exits 1 if any is refused."""
+    from sendlatch_sidecar.cli import display
+
+    if bool(grant_ids) == bool(task or actor or tenant):
+        raise Invalid("Name either grants, or a --task, --actor or --tenant.")
+    if as_json and not (grant_ids or yes):
+        raise Invalid("With --json, name the grants or add --yes.")
+    with connect() as client:
+        if grant_ids:
+            failed = [client.get(grant_id) for grant_id in grant_ids]
+        else:
+            listed = client.list(states=[State.FAILED], task=task, actor=actor, tenant=tenant)
+            failed = [grant for grant in reversed(listed) if not (grant.possibly_sent or grant.revoked or grant.purged)]
+            if failed and not yes:
+                for grant in failed:
+                    display.print_row(grant)
+                typer.confirm(f"Send {len(failed)} again?", abort=True)
+        approved: list[str] = []
+        waiting: list[str] = []
+        refused: dict[str, str] = {}
+        for grant in failed:
+            try:
+                state = client.resolve(grant.id, Resolution.RETRY, grant.claim).state
+            except (Stale, Forbidden, Invalid, LimitExceeded, NotConfigured) as error:
+                refused[grant.id] = str(error)
+            else:
+                (waiting if state is State.PENDING else approved).append(grant.id)
+    if as_json:
+        say_json({"approved": approved, "waiting": waiting, "refused": refused})
+    else:
+        say(f"Approved {len(approved)} again. Waiting for another reviewer: {len(waiting)}. Refused: {len(refused)}.")
+        for grant_id, why in refused.items():
+            say(why if grant_id in why else f"Grant {grant_id}: {why}")
+    raise typer.Exit(bool(refused))
