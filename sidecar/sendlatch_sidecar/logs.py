@@ -50,7 +50,16 @@ def _without_addresses(_: Any, __: str, event: Any) -> Any:
     return event
 
 
+class _FromClient(logging.Handler):
+    """The client library has no structlog."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        log.warning("mail", problem=record.getMessage())
+
+
 def configure(level: str) -> None:
+    logging.getLogger("sendlatch").handlers = [_FromClient(logging.WARNING)]
+
     def as_json(_: Any, level: str, event: Any) -> bytes:
         event["level"], event["timestamp"] = level, datetime.now(UTC)
         return orjson.dumps(event, default=repr)

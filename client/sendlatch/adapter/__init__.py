@@ -3,6 +3,7 @@
 from sendlatch._wire.calls import Idempotency
 from sendlatch.adapter.email_adapter import EmailAdapter
 from sendlatch.adapter.mime import render
+from sendlatch.adapter.oauth import OAuth
 from sendlatch.adapter.replay import replay_delay
 from sendlatch.adapter.transport import Result, Transport, hand_over
 from sendlatch.adapter.urls import open_transport
@@ -10,6 +11,7 @@ from sendlatch.adapter.urls import open_transport
 __all__ = [
     "EmailAdapter",
     "Idempotency",
+    "OAuth",
     "Result",
     "Transport",
     "hand_over",

@@ -59,6 +59,13 @@ def further_headers(action: EmailAction, message_id: str) -> list[tuple[str, str
     return [pair for pair in thread if pair[1]] + [(header.name, header.value) for header in action.headers]
 
 
+def bcc_header(action: EmailAction) -> bytes:
+    """For a provider that takes no envelope. It lists those whom no other header does."""
+    shown = {box.address for box in (*action.to, *action.cc)}
+    hidden = [address for address in addresses.recipients(action) if address not in shown]
+    return f"{_folded('Bcc', hidden, ',')}\r\n".encode() if hidden else b""
+
+
 def mailbox(box: Mailbox) -> str:
     if not box.name:
         return box.address

@@ -2,85 +2,70 @@
 
 import base64
 import hashlib
+import json
 from datetime import timedelta
 from typing import Any
 
 from sendlatch._message import addresses
 from sendlatch._wire.calls import Idempotency
+from sendlatch._wire.connection import FilePath
 from sendlatch._wire.dispatchable import DispatchableAction
+from sendlatch.adapter.api import Answer, ApiTransport, Post
 from sendlatch.adapter.mime import further_headers
-from sendlatch.adapter.transport import HELD_BACK, Result, Transport
-from sendlatch.errors import MailUnavailable, missing_extra
+from sendlatch.adapter.providers import check_for_resend
+from sendlatch.adapter.transport import Result
+from sendlatch.errors import MailUnavailable
 from sendlatch.grant import Outcome
 from sendlatch.v1.action_pb2 import Attachment
-
-try:
-    import httpx
-except ImportError as error:
-    raise missing_extra("resend", error) from None
 
 # Resend remembers a key for 24 hours. The last hour is left as a margin.
 _WINDOW = timedelta(hours=23)
 
 
-class ResendTransport(Transport):
-    def __init__(self, api_key: str, base_url: str = "https://api.resend.com") -> None:
-        self._api_key, self._base_url = api_key, base_url
-        self._http: httpx.Client | None = None
+class ResendTransport(ApiTransport):
+    name = "Resend"
+
+    def __init__(self, api_key: str, base_url: str, ca_file: FilePath | None = None) -> None:
+        super().__init__(base_url, ca_file)
+        self._api_key, self._key_is_good = api_key, False
         # Another API key may be another account, which would not know the idempotency key.
         account = hashlib.sha256(f"{base_url} {api_key}".encode()).hexdigest()[:16]
         self.idempotency = Idempotency(f"resend:{account}", _WINDOW)
 
     def open(self) -> None:
-        if self._http:
+        if self._key_is_good:
             return
-        self._http = httpx.Client(
-            base_url=self._base_url,
-            headers={"Authorization": f"Bearer {self._api_key}", "User-Agent": "sendlatch"},
-            timeout=60,
-            trust_env=self._base_url.startswith("https:"),
-        )
-        try:
-            response = self._http.get("/domains")
-            # A key that may only send is refused this read, which still shows that it is good.
-            if response.is_success or _answer(response).get("name") == "restricted_api_key":
-                return
-            cause = _describe(response)
-        except httpx.HTTPError as error:
-            cause = type(error).__name__
-        self.close()
-        raise MailUnavailable(f"Cannot use Resend at {self._base_url}: {cause}")
-
-    def deliver(self, email: DispatchableAction) -> Result:
-        payload = _payload(email)
-        if not payload.get("to"):
-            return Result(Outcome.REFUSED, "Resend needs a To recipient, and this email has only Cc or Bcc.")
-        try:
-            self.open()
-            assert self._http
-            if email.lease_is_short:
-                return HELD_BACK
-            response = self._http.post("/emails", json=payload, headers={"Idempotency-Key": email.idempotency_key})
-        except (MailUnavailable, httpx.ConnectError, httpx.ConnectTimeout) as error:
+        answer = self._get("/domains", {"Authorization": f"Bearer {self._api_key}"})
+        # A key that may only send, or has been busy, is refused this read, which still shows that it is known.
+        self._key_is_good = answer.status in (200, 429) or answer.fields.get("name") == "restricted_api_key"
+        if not self._key_is_good:
             self.close()
-            return Result(Outcome.PAUSED, f"Cannot reach Resend: {error}")
-        except httpx.HTTPError as error:
-            return Result(Outcome.UNCERTAIN, f"No answer came from Resend: {type(error).__name__}")
+            said = self._describe(answer).replace(self._api_key, "[token]")
+            raise MailUnavailable(f"Cannot use Resend at {self._base_url}: {said}")
 
-        status = response.status_code
-        if response.is_success and (email_id := _answer(response).get("id")):
-            return Result(Outcome.ACCEPTED, f"Resend accepted it as {email_id}")
-        if status in (401, 403, 429):
-            return Result(Outcome.PAUSED, _describe(response))
-        # A 409 means that a request with this key got there before, and may have sent.
-        if response.is_client_error and status not in (408, 409):
-            return Result(Outcome.REFUSED, _describe(response))
-        return Result(Outcome.UNCERTAIN, _describe(response))
+    def _token(self, sender: str) -> str:
+        return self._api_key
 
-    def close(self) -> None:
-        if self._http:
-            self._http.close()
-        self._http = None
+    def _post_for(self, email: DispatchableAction) -> Post:
+        check_for_resend(email.action)
+        body = json.dumps(_payload(email), ensure_ascii=False, separators=(",", ":")).encode()
+        return Post("/emails", {"Content-Type": "application/json", "Idempotency-Key": email.idempotency_key}, body)
+
+    def _judge(self, answer: Answer, sender: str) -> Result:
+        if 200 <= answer.status < 300 and (email_id := answer.fields.get("id")):
+            return Result(Outcome.ACCEPTED, f"Resend accepted it as {email_id}", provider_id=str(email_id))
+        said = self._describe(answer)
+        if not answer.is_refusal:
+            return Result(Outcome.UNCERTAIN, said)
+        # A 403 of this name is for one email's sender or recipient. The name is also given to a deleted key.
+        is_invalid = answer.fields.get("name") == "validation_error"
+        if answer.status in (401, 429) or (answer.status == 403 and not is_invalid) or "API key is invalid" in said:
+            return Result(Outcome.PAUSED, said)
+        return Result(Outcome.REFUSED, said, about_email=answer.status in (400, 403, 413, 422))
+
+    def _describe(self, answer: Answer) -> str:
+        said = self._said(answer, answer.fields.get("name"), answer.fields.get("message"))
+        return f"{said} Check the API key." if answer.status == 401 else said
 
 
 def _payload(email: DispatchableAction) -> dict[str, Any]:
@@ -109,15 +94,3 @@ def _attachment(file: Attachment) -> dict[str, str]:
 
 def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
-
-
-def _answer(response: httpx.Response) -> dict[str, Any]:
-    try:
-        return dict(response.json())
-    except (ValueError, TypeError):
-        return {}
-
-
-def _describe(response: httpx.Response) -> str:
-    answer = _answer(response)
-    return f"Resend answered {response.status_code} {answer.get('name', '')}: {answer.get('message', '')}"

@@ -9,8 +9,8 @@ from joserfc import jws
 from joserfc.errors import JoseError, SecurityWarning
 from joserfc.jwk import KeySet, OKPKey
 
+from sendlatch._wire.files import write_whole
 from sendlatch.errors import Invalid, NotConfigured
-from sendlatch_sidecar.config.files import write_whole
 from sendlatch_sidecar.config.tomlfile import read_text
 
 # The newer name for this algorithm, "Ed25519", is not yet known to most JOSE libraries.

@@ -48,7 +48,7 @@ def run(arguments: Sequence[str]) -> None:
     _add(app, top)
     groups = {
         "token": ("Add, list and remove tokens.", (setup.add, setup.list_, setup.remove)),
-        "mail": ("Check the mailer's settings.", (mail.test,)),
+        "mail": ("Check each mailbox, and sign in to one.", (mail.test, mail.login)),
         "policy": ("Check, test and explain a policy.", (policy.check, policy.test, policy.explain)),
         "audit": (
             "Read and verify the audit trail.",

@@ -14,6 +14,7 @@ from typing import IO, Annotated, Any
 import typer
 
 from sendlatch import Client, fingerprint
+from sendlatch._wire.files import writing_whole
 from sendlatch.errors import Invalid, NotConfigured, SendlatchError
 from sendlatch.v1 import audit_pb2 as pb
 from sendlatch_sidecar.cli.options import (
@@ -27,7 +28,6 @@ from sendlatch_sidecar.cli.options import (
     say,
     say_json,
 )
-from sendlatch_sidecar.config.files import writing_whole
 from sendlatch_sidecar.screening.characters import visible_line
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Default: standard output.")]

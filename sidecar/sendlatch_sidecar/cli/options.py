@@ -33,7 +33,7 @@ def config_option(about: str) -> Any:
 ConfigFile = Annotated[Path, config_option("The configuration file.")]
 StoreUrl = Annotated[str | None, typer.Option("--store", help="sqlite:PATH or postgresql://...")]
 MailUrl = Annotated[
-    str | None, typer.Option("--mail", help="smtp://, smtps://, resend: or maildir:PATH, for every tenant.")
+    str | None, typer.Option("--mail", help="smtp://, smtps://, resend: or maildir:PATH, for every mailbox.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 GrantId = Annotated[str, typer.Argument(metavar="GRANT", help="The grant's id.")]

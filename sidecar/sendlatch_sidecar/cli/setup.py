@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
+from sendlatch._wire.files import write_whole
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, say, say_json
-from sendlatch_sidecar.config.files import write_whole
 from sendlatch_sidecar.identity.tokens import new_token, token_hash
 
 _SHOWN_DIGITS = 12

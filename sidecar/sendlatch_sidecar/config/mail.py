@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
@@ -16,17 +16,21 @@ from sendlatch.errors import Forbidden, quoted
 from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore, Url, matching
 from sendlatch_sidecar.core.terms import Section, Size
 
+if TYPE_CHECKING:
+    from sendlatch import adapter
+
 _PROVIDERS = {"gmail": "Gmail", "graph": "Microsoft Graph", "resend": "Resend"}
 _EHLO_NAME = r"|[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*|\[(?:IPv6:)?[0-9A-Fa-f:.]+\]"
+_Trimmed = Annotated[str, AfterValidator(str.strip)]
 
 
 class OAuth(Section):
-    token_url: str = ""
+    token_url: _Trimmed = ""
     #: Where `mail login` sends the browser.
-    authorize_url: str = ""
-    client_id: str = ""
+    authorize_url: _Trimmed = ""
+    client_id: _Trimmed = ""
     client_secret_file: File | None = None
-    scope: str = ""
+    scope: _Trimmed = ""
     refresh_token_file: File | None = None
     service_account_file: File | None = None
 
@@ -58,7 +62,18 @@ class Mail(Section):
 
     @cached_property
     def login(self) -> str:
-        return self.username or unquote(self._parts.username or "")
+        """With OAuth, a mailbox that has a single address needs no other login."""
+        only = self.senders[0] if self.oauth and len(self.senders) == 1 and is_address(self.senders[0]) else ""
+        return self.username or unquote(self._parts.username or "") or only
+
+    @cached_property
+    def oauth_settings(self) -> "adapter.OAuth | None":
+        """With the provider's defaults."""
+        if self.oauth is None or self._parts.scheme in ("", "maildir"):
+            return None
+        from sendlatch import adapter
+
+        return adapter.OAuth(**dict(self.oauth)).completed(self._parts)
 
     @cached_property
     def allowed_senders(self) -> list[str]:
@@ -68,6 +83,19 @@ class Mail(Section):
         if "@" in self.login:
             return [self.login.lower()]
         return ["*"] if self._parts.scheme == "maildir" or is_loopback(self._parts.hostname or "") else []
+
+    @property
+    def known_senders(self) -> list[str]:
+        """The addresses that its table names."""
+        login = [self.login] if "@" in self.login else []
+        allowed = [one for one in login if any(fnmatchcase(one.lower(), pattern) for pattern in self.allowed_senders)]
+        return list(filter(is_address, self.allowed_senders)) or allowed
+
+    @property
+    def likely_sender(self) -> str:
+        """For one that has only patterns. Every domain is meant to have a postmaster."""
+        domains = (addresses.domain_of(pattern).removeprefix("*.") for pattern in self.allowed_senders)
+        return f"postmaster@{next(filter(is_address, domains), 'example.com')}"
 
     @cached_property
     def label(self) -> str:
@@ -90,6 +118,17 @@ class Mail(Section):
         if not self.allowed_senders:
             raise ValueError('needs senders, the addresses that it may send from, such as ["*@acme.example"]')
         return self
+
+    @model_validator(mode="after")
+    def _has_one_credential(self) -> Self:
+        if self.oauth_settings and self.password_file:
+            raise ValueError("has both oauth and password_file. Keep one of them")
+        return self
+
+
+def is_address(sender: str) -> bool:
+    """As opposed to a pattern."""
+    return set(sender).isdisjoint("*?[")
 
 
 class Barred(Forbidden):
@@ -126,6 +165,10 @@ class Mailboxes:
         allowed = [pattern for pattern, mailboxes in self._patterns if any(mail.admits(actor) for mail in mailboxes)]
         others = f"only as {', '.join(allowed)}" if allowed else f"and no mailbox is for {actor}"
         raise Forbidden(f"sender: the mailer may not send as {quoted(sender)}, {others}.")
+
+    def of(self, sender: str) -> list[Mail]:
+        """Those that send for this address, for one actor or another."""
+        return next((mailboxes for pattern, mailboxes in self._patterns if fnmatchcase(sender.lower(), pattern)), [])
 
     def sends(self, mail: Mail, sender: str, actor: str) -> bool:
         try:

@@ -8,7 +8,7 @@ from typing import Self
 
 import orjson
 
-from sendlatch_sidecar.config.files import writing_whole
+from sendlatch._wire.files import writing_whole
 from sendlatch_sidecar.store.interface import Head
 from sendlatch_sidecar.workers.evidence import Sighting
 

@@ -14,7 +14,7 @@ def write_whole(path: Path, text: str, mode: int) -> None:
 
 
 @contextmanager
-def writing_whole(path: Path, mode: int) -> Iterator[IO[bytes]]:
+def writing_whole(path: Path, mode: int, keep_mode: bool = True) -> Iterator[IO[bytes]]:
     """A file that exists keeps its owner and mode. If the block raises, it keeps its content too."""
     path = path.resolve()
     with tempfile.NamedTemporaryFile("wb", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
@@ -23,7 +23,7 @@ def writing_whole(path: Path, mode: int) -> Iterator[IO[bytes]]:
             file.flush()
             with suppress(FileNotFoundError, PermissionError):
                 status = path.stat()
-                mode = status.st_mode
+                mode = status.st_mode if keep_mode else mode
                 os.fchown(file.fileno(), status.st_uid, status.st_gid)
             os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
