@@ -1,8 +1,6 @@
 """Puts the parts together, runs them, and takes them down in the order that loses nothing."""
 
 import asyncio
-import tempfile
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
@@ -14,6 +12,7 @@ from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.frontends.rpc.server import RpcServer
 from sendlatch_sidecar.gate import Gate
 from sendlatch_sidecar.gate.authority import Authority
+from sendlatch_sidecar.gate.pauses import Pauses
 from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.policy import Policy
@@ -29,12 +28,14 @@ from sendlatch_sidecar.workers.roster import Roster
 
 if TYPE_CHECKING:
     from sendlatch_sidecar.frontends.web.server import WebServer
-    from sendlatch_sidecar.workers.mailer import Mailer
+    from sendlatch_sidecar.workers.mailer import TenantMailers
     from sendlatch_sidecar.workers.notify import Notifier
 
 # Together within the 30 seconds that Kubernetes gives a pod.
 _MAILER_GRACE = 18
 _CALL_GRACE = 5
+# Early in the mailer's grace, so that an email which does go has time to get its answer.
+_RECALL_AFTER = 5
 
 
 class Serving(NamedTuple):
@@ -64,7 +65,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         public_url = config.public_url or (page.url if page else "")
         gate = Gate(config, authority, engine, shared, signer, public_url)
         maintenance = Maintenance(config, engine, shared, signer)
-        mailers = _mailers(config, directory, shared, server, stack)
+        mailers = await _mailers(config, gate, directory, engine, shared)
         notifiers = await _notifiers(config, engine, shared, public_url)
         _metrics(config, gate, mailers, maintenance, stack)
 
@@ -89,7 +90,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         for notifier in notifiers:
             notifier.start()
         for mailer in mailers:
-            mailer.start(supervisor)
+            mailer.start()
 
         def finish_mail() -> None:
             for mailer in mailers:
@@ -118,14 +119,10 @@ async def _engine(config: Config, store: Store) -> AsyncIterator[tuple[Engine, S
         await engine.stop()
 
 
-async def _drain(server: RpcServer, mailers: list["Mailer"], engine: Engine) -> None:
-    """The mailers go first, since they need the server to report to."""
+async def _drain(server: RpcServer, mailers: list["TenantMailers"], engine: Engine) -> None:
+    """The mailers go first, since they need the engine to report to."""
     await server.drain()
-    for mailer in mailers:
-        mailer.finish()
-    give_up = time.monotonic() + _MAILER_GRACE
-    for mailer in mailers:
-        await asyncio.to_thread(mailer.stop, max(give_up - time.monotonic(), 0))
+    await asyncio.gather(*(mailer.stop(_RECALL_AFTER, _MAILER_GRACE) for mailer in mailers))
     await engine.supervisor.stop_tasks()
     await engine.feed.stop()
     await server.stop(_CALL_GRACE)
@@ -158,7 +155,7 @@ def _page(config: Config, stack: AsyncExitStack) -> "WebServer | None":
 
 
 def _metrics(
-    config: Config, gate: Gate, mailers: list["Mailer"], maintenance: Maintenance, stack: AsyncExitStack
+    config: Config, gate: Gate, mailers: list["TenantMailers"], maintenance: Maintenance, stack: AsyncExitStack
 ) -> None:
     if config.metrics == "off":
         return
@@ -167,24 +164,25 @@ def _metrics(
     metrics = Metrics(
         config.metrics,
         gate.monitor,
-        mailers_paused=lambda: {mailer.tenant: mailer.paused for mailer in mailers},
+        mailers_paused=lambda: {mailer.name: mailer.paused for mailer in mailers},
         checkpoints_failing=lambda: dict.fromkeys(maintenance.broken_chains.copy(), True),
     )
     stack.callback(metrics.stop)
 
 
-def _mailers(
-    config: Config, directory: Directory, shared: SharedState, server: RpcServer, stack: AsyncExitStack
-) -> list["Mailer"]:
-    mail = [(name, one, tenant.mailboxes) for name, tenant in config.tenants.items() for one in tenant.mail if one.url]
-    if not mail:
-        return []
-    from sendlatch_sidecar.workers.mailer import mailer_for
+async def _mailers(
+    config: Config, gate: Gate, directory: Directory, engine: Engine, shared: SharedState
+) -> list["TenantMailers"]:
+    mailers, pauses = [], Pauses(shared)
+    for name in sorted(directory.tenants()):
+        tenant = config.tenant(name)
+        if all(mail.url for mail in tenant.mail):  # Or another sidecar sends, and may know a mailbox by another label.
+            await pauses.keep_only(name, {mail.label for mail in tenant.mail})
+        if any(mail.url for mail in tenant.mail):
+            from sendlatch_sidecar.workers.mailer import TenantMailers
 
-    # A socket of its own, so that it needs no certificate and cannot be led to another program's.
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sendlatch-"))
-    target = server.listen(f"unix:{folder}/mailer", 0o600)
-    return [mailer_for(*one, config.times, target, directory, shared) for one in mail]
+            mailers.append(TenantMailers(name, tenant, config.times, gate, directory, engine, pauses))
+    return mailers
 
 
 async def _notifiers(config: Config, engine: Engine, shared: SharedState, public_url: str) -> list["Notifier"]:

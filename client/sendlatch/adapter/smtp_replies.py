@@ -19,6 +19,7 @@ _ACCOUNT = re.compile(
     | ^550\ 5\.2\.25[1-5]\b  # Microsoft has throttled the mailbox. With 554, 5.2.252 is about one From.
     | ^\d+\ 5\.2\.2\b.*STOREDRV  # The sender's own mailbox is full.
     | SubmissionQuota | \bThrottling\ failure | \bsending\ (?:paused|suspended) | \bHelo\ command\ rejected
+    | \btoo\ many(?:\ \w+){0,2}\ (?:connections|sessions) | \bconcurrent\ connections
     | \b(?:daily|hourly)(?:\ \w+){0,3}\ (?:limit|quota)""",
     re.VERBOSE | re.IGNORECASE,
 )

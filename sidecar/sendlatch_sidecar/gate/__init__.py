@@ -3,6 +3,7 @@
 from sendlatch_sidecar.gate.api import Gate
 from sendlatch_sidecar.gate.calls import UNREAD_BYTES, Operation, Stream
 from sendlatch_sidecar.gate.monitor import Events, Monitor
+from sendlatch_sidecar.gate.pauses import Pause
 from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Token
 from sendlatch_sidecar.identity.sessions import SESSION_LIFETIME, fits
 
@@ -16,6 +17,7 @@ __all__ = [
     "LoginLink",
     "Monitor",
     "Operation",
+    "Pause",
     "Stream",
     "Token",
     "fits",

@@ -22,6 +22,7 @@ from sendlatch_sidecar.gate.calls import Call, Calls, Operation, PlannedOperatio
 from sendlatch_sidecar.gate.deciding import Deciding
 from sendlatch_sidecar.gate.inbox import Inbox
 from sendlatch_sidecar.gate.monitor import Monitor
+from sendlatch_sidecar.gate.pauses import Pauses
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.sending import Sending
 from sendlatch_sidecar.gate.watching import Watching
@@ -52,7 +53,7 @@ class Gate:
         self._calls = calls = Calls(directory, engine, config.limits, self.monitor)
         reading = Reading(engine.store, public_url)
         deciding, sending = Deciding(config, authority, reading), Sending(authority, reading)
-        auditing, inbox = Auditing(reading, signer), Inbox(reading, shared)
+        auditing, inbox = Auditing(reading, signer), Inbox(reading)
         self._watching = Watching(engine, reading, directory)
 
         self.request = PlannedOperation(calls, "Request", deciding.request)
@@ -86,7 +87,7 @@ class Gate:
         self.count = PlannedOperation(calls, "Count", inbox.count)
         self.list_grouped = PlannedOperation(calls, "ListGrouped", inbox.grouped)
         self.revision = PlannedOperation(calls, "Revision", inbox.revision)
-        self.pauses = Operation(calls, "Pauses", inbox.pauses)
+        self.pauses = Operation(calls, "Pauses", Pauses(shared).visible)
 
     async def watch(self, credential: Credential, stream: Stream, trace: str) -> None:
         """Reads a WatchRequest and writes responses, until it raises or is cancelled."""

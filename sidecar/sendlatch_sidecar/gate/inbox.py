@@ -1,4 +1,4 @@
-"""What a reviewer's lists need besides the grants: counts, campaigns, pauses, and whether anything has changed."""
+"""What a reviewer's lists need besides the grants: counts, campaigns, and whether anything has changed."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -6,13 +6,11 @@ from typing import NamedTuple
 from sendlatch.v1.gate_pb2 import Filter, ListRequest, ListResponse
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.principal import Role
-from sendlatch_sidecar.core.spans import HOUR
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import queries
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.review.campaigns import campaign_of
 from sendlatch_sidecar.runtime.plans import Plan, work
-from sendlatch_sidecar.runtime.shared import SharedState
 from sendlatch_sidecar.store.interface import GrantRow
 
 
@@ -23,8 +21,8 @@ class Grouped(NamedTuple):
 
 
 class Inbox:
-    def __init__(self, reading: Reading, shared: SharedState) -> None:
-        self._reading, self._store, self._shared = reading, reading.store, shared
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._store = reading, reading.store
 
     def count(self, call: Call, wanted: Filter) -> Plan[int]:
         call.principal.require(Role.REVIEWER)
@@ -54,20 +52,3 @@ class Inbox:
         call.principal.require(Role.REVIEWER)
         heads = yield from work(self._store.heads)
         return sum(head.seq for tenant, head in heads.items() if tenant in call.principal.tenants)
-
-    async def pauses(self, call: Call, _: None) -> list[str]:
-        """Why the mailers of the caller's tenants have paused."""
-        call.principal.require(Role.REVIEWER)
-        return [why for tenant in call.principal.tenants if (why := await self._shared.get(_pause(tenant)))]
-
-
-async def record_pause(shared: SharedState, tenant: str, why: str | None) -> None:
-    """Tells the reviewers on every sidecar why a mailer has paused, or with None that it has gone on."""
-    if why is None:
-        await shared.take(_pause(tenant))
-    else:
-        await shared.put(_pause(tenant), why.replace("\0", ""), HOUR)
-
-
-def _pause(tenant: str) -> str:
-    return f"paused:{tenant}"

@@ -57,7 +57,7 @@ def test_every_write_comes_from_the_committers_thread(tmp_path, smtp, monkeypatc
             smtp.replies["DATA"] = ["550 5.4.5 Daily user sending limit exceeded"]
             paused = gate.agent.request(email(), send=True)
             gate.reviewer.approve(paused.id, paused.fingerprint, possibly_sent=True)
-            eventually(lambda: store.note("paused:default"))
+            eventually(lambda: store.note("pauses:default"))
             gate.reviewer.revoke(paused.id)
 
             large, blob = gate.agent.request(email(text=text)), hashlib.sha256(text.encode()).hexdigest()

@@ -10,6 +10,7 @@ from sendlatch.errors import MailUnavailable, SendlatchError
 from sendlatch.grant import Outcome
 from sendlatch_sidecar.config.mail import Mail
 from sendlatch_sidecar.config.transports import transport_for
+from sendlatch_sidecar.gate.deciding import MAX_REASON_CHARACTERS
 from sendlatch_sidecar.logs import frames_of
 
 
@@ -28,10 +29,27 @@ def _guarding(step: str, *expected: type[Exception]) -> Iterator[None]:
         raise TransportFailed(f"The transport's {step} raised {type(error).__name__} at {where}.") from None
 
 
+def _checked(result: Result) -> Result:
+    """Made of the right types, so that nothing in it can keep its outcome from being reported."""
+    return Result(
+        result.outcome if isinstance(result.outcome, Outcome) else Outcome[str(result.outcome).upper()],
+        _text(result.detail),
+        _text(result.provider_id),
+        bool(result.about_email),
+        max(0.0, float(result.retry_after)),
+    )
+
+
+def _text(said: object) -> str:
+    return str(said or "")[:MAX_REASON_CHARACTERS].encode(errors="replace").decode()
+
+
 class Guarded(Transport):
     def __init__(self, mail: Mail) -> None:
         with _guarding("set-up", SendlatchError):
             self._inner = transport_for(mail)
+            self.concurrent = getattr(self._inner, "concurrent", False) is True
+            self.recallable = getattr(self._inner, "recallable", False) is True
         #: Why `deliver` raised, if it has. Its caller is told only that the outcome is uncertain.
         self.failure: TransportFailed | None = None
         #: The call that has yet to return, and when it began by the monotonic clock.
@@ -62,8 +80,7 @@ class Guarded(Transport):
     def deliver(self, email: DispatchableAction) -> Result:
         try:
             with self._calling("deliver"):
-                result = self._inner.deliver(email)
-                return Result(*result)
+                return _checked(self._inner.deliver(email))
         except TransportFailed as failure:
             self.failure = failure
             return Result(Outcome.UNCERTAIN, str(failure))

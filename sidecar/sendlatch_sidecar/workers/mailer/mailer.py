@@ -1,172 +1,386 @@
-"""Sends one tenant's approved emails. It keeps no state that matters: Watch tells it what to send."""
+"""Sends one mailbox's approved emails. It keeps no state that matters: Watch tells it what to send.
 
-import re
-import threading
+It runs on the event loop, so it needs no locks. Whatever happens, `dispatch` then starts what has become possible.
+"""
+
+import asyncio
 import time
-from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from typing import NamedTuple
 
-from sendlatch import Client, DenialReason, Denied, Grant, Outcome, SendlatchError, State
-from sendlatch.adapter import EmailAdapter, Result, replay_delay
-from sendlatch.errors import MailUnavailable, Unavailable
-from sendlatch_sidecar.config.mail import Mail, Mailboxes
-from sendlatch_sidecar.logs import failure_of, log
-from sendlatch_sidecar.runtime.supervisor import Supervisor
-from sendlatch_sidecar.workers.mailer.guarded import Guarded, TransportFailed
-from sendlatch_sidecar.workers.mailer.schedule import Schedule
+from sendlatch._wire import dispatchable
+from sendlatch.adapter import Idempotency, Result, replay_delay
+from sendlatch.errors import DenialReason, Denied, MailUnavailable, SendlatchError
+from sendlatch.grant import Outcome
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.config.mail import Mail
+from sendlatch_sidecar.core.states import APPROVED, CONSUMED, UNCERTAIN
+from sendlatch_sidecar.gate.pauses import Pause
+from sendlatch_sidecar.logs import failure_of, frames_of, log
+from sendlatch_sidecar.review.faults import Fault as HealthFault
+from sendlatch_sidecar.runtime.health import Health
+from sendlatch_sidecar.workers.mailer.access import Access
+from sendlatch_sidecar.workers.mailer.backlog import Backlog
+from sendlatch_sidecar.workers.mailer.blame import Blame, Fault, Wording
+from sendlatch_sidecar.workers.mailer.connection import STOPPED, Connection, Use
+from sendlatch_sidecar.workers.mailer.guarded import TransportFailed
+from sendlatch_sidecar.workers.mailer.pace import Rate
+from sendlatch_sidecar.workers.mailer.pause import MAX_RETRY_AFTER, Cause, Paused, loggable
+from sendlatch_sidecar.workers.mailer.pool import LINGER_SECONDS, Pool
 
-_MAX_PAUSE = 900.0
-# Trying to connect spends no grant's tries, so it can be done more often.
-_MAX_PAUSE_TO_CONNECT = 30.0
-_IDLE_CONNECTION = 30.0
 _RETRY_AFTER = {DenialReason.TOO_EARLY: 0.5, DenialReason.CLOCK: 10.0, DenialReason.POLICY: 30.0}
-# All that the log may say of a pause. The rest could name a recipient, or be a mail server's own words.
-_LOGGED_CAUSE = re.compile(
-    r"(?:^|(?<=: )|(?<=answered ))[45]\d\d(?: [45]\.\d{1,3}\.\d{1,3})?(?![^ :])"
-    r"|Connection refused|timed out|CERTIFICATE_VERIFY_FAILED|STARTTLS|(?<=\[)Errno -?\d{1,3}(?=\])"
-)
+_RETRY_AFTER_ERROR = 10.0
+# A suspected refusal waits this long for another email to come, and at most this long for one to tell.
+_MIN_HOLD, _MAX_HOLD = 2.0, 15.0
+# A provider that asks for a longer wait than this has more in mind than the number of connections.
+_MAX_QUIET = 15.0
+_TICK = 0.1
+
+
+class _Try(NamedTuple):
+    """A claim that has had its answer from the transport, and is yet to be reported."""
+
+    grant: Grant
+    token: str
+    result: Result
+    ended: float
 
 
 class Mailer:
     def __init__(
-        self,
-        tenant: str,
-        mail: Mail,
-        mailboxes: Mailboxes,
-        client: Client,
-        lease: float,
-        on_pause: Callable[[str | None], None],
+        self, tenant: str, mail: Mail, access: Access, health: Health, on_pause: Callable[["Mailer"], None]
     ) -> None:
-        """`lease` is in seconds. `on_pause` is told why the mailer has paused, or None when it goes on."""
-        self._lease, self._mailboxes = lease, mailboxes
-        self.tenant, self._mail, self._client, self._on_pause = tenant, mail, client, on_pause
-        self._transport = Guarded(mail)
-        self._schedule = Schedule()
-        self._replays: dict[str, int] = {}
-        self._started: deque[float] = deque(maxlen=mail.per_minute)
-        self._pause = 0.0
-        # When the transport is to be made afresh, after a pause or its second failure.
-        self._renew_at: float | None = None
-        self._failed_before: Guarded | None = None
-        self._sender: threading.Thread | None = None
+        """`on_pause` is called when `pause` has changed."""
+        self.tenant, self.mail, self.name = tenant, mail, f"mailer {tenant} {mail.label}"
+        self._access, self._health, self._on_pause = access, health, on_pause
+        self._log = log.bind(tenant=tenant, mailbox=mail.label)
+        self._pool = Pool(mail, self.name, self._spawn)
+        self._backlog, self._blame = Backlog(len(self._pool.all)), Blame()
+        self.rate = Rate(mail.per_minute) if mail.per_minute else None
+        #: What reviewers are told, while it has paused.
+        self.pause: Pause | None = None
+        self._paused: Paused | None = None
+        self._quiet_until = self._next_look = 0.0
+        self._in_hand: dict[str, Grant] = {}
+        #: The grants between Consume and Report, each with what Watch has said of it meanwhile.
+        self._taken: dict[str, Grant | None] = {}
+        self._held: list[tuple[_Try, Wording]] = []
+        self._replays = Counter[str]()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._failure = ""
+        self._finishing = self._recalling = False
 
-    @property
-    def paused(self) -> bool:
-        return self._pause > 0
+    def inherit(self, pause: Pause) -> None:
+        """Starts out paused, as it was before a restart, and finds out at once whether it need be."""
+        self.pause, self._paused = pause, Paused(float("-inf"))
 
-    def start(self, supervisor: Supervisor) -> None:
-        self._on_pause(None)  # It may have been paused when it was stopped.
-        supervisor.thread(f"mailer {self.tenant} watcher", self._watch, self._schedule.closed, endless=True)
-        self._sender = supervisor.thread(f"mailer {self.tenant} sender", self._send_next, self._schedule.closed)
-        supervisor.every(1, f"mailer {self.tenant} transport", self._check_transport)
+    def track(self, grant: Grant) -> None:
+        if grant.id in self._taken:
+            self._taken[grant.id] = grant
+        elif grant.state == APPROVED:
+            self._backlog.put(grant, grant.not_before.ToMicroseconds() / 1e6)
+        elif grant.state == UNCERTAIN and not grant.revoked and self._pool.all[0].transport.idempotency:
+            self._backlog.put(grant, time.time() + replay_delay(self._replays[grant.id]))
+        else:
+            self._backlog.drop(grant.id)
+            if grant.state != CONSUMED:
+                self._replays.pop(grant.id, None)
+                self._blame.forget(grant.id)
+
+    def check(self) -> None:
+        """A stuck call is waited for, since it cannot be stopped."""
+        lease = self._access.lease
+        for connection in self._pool.all:
+            if (busy := connection.transport.busy) and time.monotonic() - busy[1] > lease:
+                raise SendlatchError(
+                    f"The transport's {busy[0]} has not returned within the lease of {lease:g} seconds. "
+                    "Its connection sends nothing until it does, or the sidecar is restarted."
+                )
+
+    # Starting things
+
+    def dispatch(self) -> None:
+        now = time.monotonic()
+        self._backlog.advance(time.time())
+        if self._held:
+            self._release_held(now)
+        if not self._finishing and now >= self._quiet_until:
+            if self._paused:
+                self._look(self._paused, now)
+            else:
+                self._fill(now)
+        self._pool.close_spare(now, keep=0 if self._paused or self._finishing else None)
+        if self._timer or self._finishing:
+            return
+        if self._held or self._paused or self._backlog.any_due:
+            self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
+        elif (due := self._backlog.next_due) and due - time.time() < 2:  # For one further off, it is called in time.
+            self._timer = asyncio.get_running_loop().call_later(min(due - time.time(), _TICK), self._tick)
+
+    def _tick(self) -> None:
+        self._timer = None
+        self.dispatch()
+
+    def _startable(self, limit: int | None, now: float) -> list[Grant]:
+        if self.rate:
+            room = self.rate.room(len(self._in_hand), now)
+            limit = min(limit or room, room) if room else 0
+        return self._backlog.startable(self._in_hand.values(), limit)
+
+    def _fill(self, now: float) -> None:
+        """A connection opens with no email in hand, so one that the server keeps waiting holds up none."""
+        free = self._pool.width.allowed(now) - len(self._in_hand)
+        if free <= 0 or not self._backlog.any_due:
+            return
+        grants, idle = self._startable(free, now), self._pool.those(Use.IDLE)
+        for grant, connection in zip(grants, idle, strict=False):
+            self._take(connection, grant)
+            self._spawn(self._send(connection, grant))
+        for connection in self._pool.to_open(len(grants) - len(idle), now) if len(grants) > len(idle) else ():
+            connection.become(Use.OPENING)
+            self._spawn(self._open(connection))
+
+    def _look(self, paused: Paused, now: float) -> None:
+        """Finds out on one connection whether the pause is over: by connecting, or if need be with an email."""
+        if paused.looking or now < self._next_look or not (closed := self._pool.those(Use.CLOSED)):
+            return
+        self._next_look = now + min(paused.wait / 4, 1)  # Choosing reads the whole backlog.
+        # With nothing held up, no email is left to show more than a connection can.
+        held_up = self._backlog.any_due or self._taken or any(grant.claim for grant in self._backlog)
+        if held_up and paused.cause is not Cause.CONNECTING:
+            if not (grant := paused.choose(self._startable(None, now), now)):
+                return
+        elif paused.may_connect(now):
+            grant = None
+        else:
+            return
+        paused.looking = True
+        closed[0].become(Use.OPENING)
+        self._spawn(self._look_with(closed[0], paused, grant))
+
+    async def _look_with(self, connection: Connection, paused: Paused, grant: Grant | None) -> None:
+        try:
+            await self._open(connection)
+            if connection.use is not Use.IDLE or self._finishing:
+                return
+            if grant is None:
+                self._resume()
+            else:
+                paused.tried(grant)
+                self._take(connection, grant)
+                await self._send(connection, grant)
+        finally:
+            paused.looking, paused.last_look = False, time.monotonic()
+
+    def _take(self, connection: Connection, grant: Grant) -> None:
+        connection.become(Use.SENDING)
+        self._backlog.drop(grant.id)
+        self._in_hand[grant.id], self._taken[grant.id] = grant, None
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: "asyncio.Task[None]") -> None:
+        self._tasks.discard(task)
+        if not task.cancelled():
+            if error := task.exception():
+                self._failed(failure_of(error))
+            self.dispatch()
+
+    # One email
+
+    async def _open(self, connection: Connection) -> None:
+        try:
+            await connection.open()
+        except (MailUnavailable, TransportFailed) as error:
+            self._not_opened(connection, error)
+        else:
+            connection.become(Use.IDLE)
+
+    async def _send(self, connection: Connection, grant: Grant) -> None:
+        began, retry_in = time.monotonic(), None
+        try:
+            answered = await self._claim_and_send(connection, grant, await connection.open())
+        except (MailUnavailable, TransportFailed) as error:
+            retry_in = 0.0
+            self._not_opened(connection, error)
+        except Denied as denied:
+            retry_in = _RETRY_AFTER.get(denied.reason)
+        except Exception as error:
+            retry_in = _RETRY_AFTER_ERROR
+            self._log.error("mailer cannot send", grant=grant.id, problem=type(failure_of(error)).__name__)
+            self._failed(SendlatchError(f"Grant {grant.id} could not be sent."))
+        else:
+            return self._answered(connection, answered, began)
+        finally:
+            del self._in_hand[grant.id]
+            if connection.use is Use.SENDING:
+                connection.become(Use.IDLE)
+        if news := self._taken.pop(grant.id):
+            self.track(news)
+        elif retry_in is not None:
+            self._backlog.put(grant, time.time() + retry_in)
+        return None
+
+    async def _claim_and_send(self, connection: Connection, grant: Grant, idempotency: Idempotency | None) -> _Try:
+        if self._finishing:
+            raise Denied(DenialReason.TOO_EARLY, "The sidecar is stopping.")
+        email = await self._access.consume(grant, idempotency)
+        result = STOPPED if self._recalling else await connection.send(email)
+        return _Try(grant, dispatchable.spend_for_report(email), result, time.monotonic())
+
+    def _answered(self, connection: Connection, answered: _Try, began: float) -> None:
+        grant, _, result, now = answered
+        if self.rate:
+            self.rate.count(now)
+        if failure := connection.transport.failure:
+            connection.renew = True
+            self._failed(failure)
+        elif self._failure:
+            self._recovered()
+        if result.outcome is Outcome.ACCEPTED:
+            self._blame.accepted(began)
+            if self._paused and began >= self._paused.began:
+                self._resume()
+        if result.outcome is Outcome.ACCEPTED or result is STOPPED:
+            return self._report(answered, result.outcome)
+
+        crowded = self._pool.crowded(connection)
+        fault, outcome, wording = self._blame.judge(grant, result, now, crowded)
+        if fault is Fault.SUSPECTED:
+            self._held.append((answered, wording))
+        else:
+            self._report(answered, outcome)
+        # The transport may have hung up, and opening again is no job for a connection with an email in hand.
+        self._pool.close(connection)
+        if fault is not Fault.ACCOUNT:
+            return None
+        self._quiet_until = max(self._quiet_until, now + min(result.retry_after, MAX_RETRY_AFTER))
+        if result.outcome is Outcome.PAUSED and crowded and not self._paused and result.retry_after <= _MAX_QUIET:
+            return self._narrow(len(self._pool.those(Use.SENDING)), result.detail)
+        paused = self._rest(Cause.ACCOUNT if result.outcome is Outcome.PAUSED else Cause.REPEATED, result.detail)
+        paused.tried(grant)
+        for witness in [one for one, same in self._held if same == wording]:
+            self._held.remove((witness, wording))
+            paused.tried(witness.grant)
+            self._report(witness, self._blame.excused(witness.grant.id))
+        return None
+
+    def _release_held(self, now: float) -> None:
+        """Reports the suspected refusals that another email has shown to be their own, or that none is left to."""
+        others_may_tell = self._backlog.any_due or self._in_hand
+        longest = min(_MAX_HOLD if others_may_tell else _MIN_HOLD, self._access.lease / 4)
+        stopping = self._recalling or (self._finishing and not self._in_hand)
+        held, self._held = self._held, []
+        for one, wording in held:
+            if self._blame.worked_at > one.ended or now - one.ended >= longest:
+                self._report(one, one.result.outcome)
+            elif stopping:  # If others could have told, they will after the restart.
+                self._report(one, self._blame.excused(one.grant.id) if others_may_tell else one.result.outcome)
+            else:
+                self._held.append((one, wording))
+
+    def _report(self, answered: _Try, outcome: Outcome) -> None:
+        """The connection does not wait for it, so this report and the next claim can share a commit."""
+        grant = answered.grant
+
+        async def reporting() -> None:
+            try:
+                after = await self._access.report(grant.id, answered.token, answered.result._replace(outcome=outcome))
+            except SendlatchError as error:
+                self._log.error("outcome not reported", grant=grant.id, outcome=outcome.name, problem=str(error))
+                after = None
+            news = self._taken.pop(grant.id)
+            if grant.state == UNCERTAIN:
+                self._replays[grant.id] += 1
+            # Watch tells each change once, so what it said after the report must not be lost.
+            later = news and news.state != CONSUMED and (news.state, news.claim) != (grant.state, grant.claim)
+            if latest := news if later else after or news:
+                self.track(latest)
+
+        self._spawn(reporting())
+
+    # The account
+
+    def _not_opened(self, connection: Connection, error: MailUnavailable | TransportFailed) -> None:
+        crowded, connection.renew = self._pool.crowded(connection), True
+        connection.become(Use.OPENING)
+        self._pool.close(connection)
+        if isinstance(error, TransportFailed):
+            self._failed(error)
+        if self._paused or not crowded:
+            self._rest(Cause.CONNECTING, str(error))
+            return
+        self._narrow(len(self._pool.those(Use.IDLE, Use.SENDING)), str(error))
+
+    def _narrow(self, working: int, refusal: str) -> None:
+        """One of several connections was turned away, which need only mean that they are too many."""
+        self._pool.width.narrow(working, now := time.monotonic())
+        if not working:  # Then the next stands alone, and if it too is turned away, the account is at fault.
+            self._quiet_until = max(self._quiet_until, now + 2 * LINGER_SECONDS)
+        self._log.info("mailer uses fewer connections", connections=max(working, 1), problem=loggable(refusal))
+
+    def _rest(self, cause: Cause, refusal: str) -> Paused:
+        now = time.monotonic()
+        paused = self._paused = self._paused or Paused(now)
+        if paused.looking or not paused.failures:  # Not for the emails that were in hand when it began.
+            paused.cause, paused.last_look = cause, now
+            paused.failures += 1
+            self._next_look = 0
+            self._log.warning("mailer paused", seconds=paused.wait, problem=loggable(refusal))
+            for connection in self._pool.all:
+                connection.renew = True
+            since = self.pause.since if self.pause else time.time()
+            self.pause = Pause(self.tenant, self.mail.label, refusal, cause.value, since)
+            self._on_pause(self)
+        return paused
+
+    def _resume(self) -> None:
+        self.pause = self._paused = None
+        self._pool.width.reset()
+        self._log.info("mailer resumed")
+        self._recovered()
+        self._on_pause(self)
+
+    def _failed(self, error: SendlatchError) -> None:
+        if str(error) != self._failure:
+            self._failure = str(error)
+            log.error("worker failed", worker=self.name, problem=self._failure, frames=frames_of(error))
+            self._health.report(HealthFault.WORKER, True, self.name)
+
+    def _recovered(self) -> None:
+        if self._failure:
+            self._failure = ""
+            log.info("worker recovered", worker=self.name)
+            self._health.report(HealthFault.WORKER, False, self.name)
+
+    # Stopping
 
     def finish(self) -> None:
-        """Lets the email in hand be sent and reported, and starts no other."""
-        self._schedule.close()
+        """Lets the emails in hand be sent and reported, and starts no other."""
+        self._finishing = True
+        self.dispatch()
 
-    def stop(self, timeout: float) -> None:
+    async def stop(self, recall_after: float, timeout: float) -> None:
+        """An email that is not past recall by `recall_after` seconds is kept from going, and reported as not sent."""
         self.finish()
-        if self._sender:
-            self._sender.join(timeout)
-        self._client.close()
+        began = time.monotonic()
+        await self._drain(began + recall_after)
+        self._recalling = True
+        for connection in self._pool.all:
+            connection.recall()
+        self.dispatch()
+        await self._drain(began + timeout)
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=0.5)  # For the connections to say goodbye.
+        for task in self._tasks:
+            task.cancel()
+        for connection in self._pool.all:
+            connection.end()
 
-    async def _check_transport(self) -> None:
-        """A stuck call is waited for: it cannot be stopped, and a transport need not be safe to run twice at once."""
-        if (busy := self._transport.busy) and time.monotonic() - busy[1] > self._lease:
-            raise SendlatchError(
-                f"The transport's {busy[0]} has not returned within the lease of {self._lease:g} seconds. "
-                "This mailer sends nothing until it does, or the sidecar is restarted."
-            )
-
-    def _watch(self) -> None:
-        """Each watch begins with every live grant, so one that follows a failure has missed nothing."""
-        for grant in self._client.watch():
-            if self._mailboxes.sends(self._mail, grant.summary.sender, grant.actor):
-                self._track(grant)
-
-    def _track(self, grant: Grant) -> None:
-        if grant.state is State.APPROVED:
-            self._schedule.put(grant.id, grant.fingerprint, grant.not_before.timestamp())
-        elif grant.state is State.UNCERTAIN and self._transport.idempotency and not grant.revoked:
-            replays = self._replays.get(grant.id, 0)
-            self._replays[grant.id] = replays + 1
-            self._schedule.put(grant.id, grant.fingerprint, time.time() + replay_delay(replays))
-        else:
-            self._schedule.drop(grant.id)
-            if grant.state is not State.CONSUMED:
-                self._replays.pop(grant.id, None)
-
-    def _send_next(self) -> None:
-        try:
-            self._wait_until_ready()
-            if job := self._schedule.take(_IDLE_CONNECTION):
-                self._send(*job)
-            if not job or self._schedule.closed.is_set():
-                self._disconnect()
-        except TransportFailed:
-            self._disconnect()
-            if self._failed_before is self._transport:
-                self._renew_at = 0
-            self._failed_before = self._transport
-            raise
-
-    def _wait_until_ready(self) -> None:
-        closed = self._schedule.closed
-        if len(self._started) == self._started.maxlen:
-            closed.wait(self._started[0] + 60 - time.monotonic())
-        if self._renew_at is not None and not closed.wait(self._renew_at - time.monotonic()):
-            self._renew_at = None
-            with suppress(SendlatchError):  # The password may have been put right meanwhile.
-                self._transport = Guarded(self._mail)
-
-    def _send(self, grant_id: str, fingerprint: str) -> None:
-        def retry_in(seconds: float) -> None:
-            self._schedule.put(grant_id, fingerprint, time.time() + seconds)
-
-        self._transport.failure = None
-        try:
-            _, result = EmailAdapter(self._client, self._transport).try_once(grant_id, fingerprint)
-        except Denied as denied:
-            if denied.reason in _RETRY_AFTER:
-                retry_in(_RETRY_AFTER[denied.reason])
-        except MailUnavailable as error:
-            self._schedule.put(grant_id, fingerprint, 0)
-            self._rest(str(error), _MAX_PAUSE_TO_CONNECT)
-        except TransportFailed:
-            retry_in(0)
-            raise
-        except Exception as error:
-            retry_in(10)
-            problem = type(failure_of(error)).__name__  # Its text may quote the mail server.
-            log.error("mailer cannot send", tenant=self.tenant, grant=grant_id, problem=problem)
-            if not isinstance(error, Unavailable):
-                raise SendlatchError(f"Grant {grant_id} could not be sent.") from None
-        else:
-            self._started.append(time.monotonic())
-            self._note(result)
-
-    def _note(self, result: Result) -> None:
-        if self._transport.failure:
-            raise self._transport.failure
-        if result.outcome is Outcome.PAUSED:
-            self._rest(result.detail, _MAX_PAUSE)
-        elif self._pause:
-            self._pause = 0
-            log.info("mailer resumed", tenant=self.tenant)
-            self._on_pause(None)
-
-    def _rest(self, why: str, longest: float) -> None:
-        self._pause = min(self._pause * 2 or 0.5, longest)
-        self._renew_at = time.monotonic() + self._pause
-        cause = _LOGGED_CAUSE.search(why)
-        problem = cause[0] if cause else "See the review page, or run `sendlatch mail test`."
-        log.warning("mailer paused", tenant=self.tenant, seconds=self._pause, problem=problem)
-        self._on_pause(why)
-        self._disconnect()
-
-    def _disconnect(self) -> None:
-        try:
-            self._transport.close()
-        except TransportFailed as error:  # Nothing is lost by it.
-            log.warning("transport not closed", tenant=self.tenant, problem=str(error))
+    async def _drain(self, until: float) -> None:
+        while self._taken and self._tasks and (left := until - time.monotonic()) > 0:
+            await asyncio.wait(self._tasks, timeout=left, return_when=asyncio.FIRST_COMPLETED)

@@ -1,4 +1,4 @@
-"""Tells people about grants that need them, by following the audit chain from a cursor in the store."""
+"""Tells people about paused mailboxes, and about grants that need them, by following the audit chain from a cursor."""
 
 import asyncio
 import hashlib
@@ -22,12 +22,14 @@ from sendlatch_sidecar.config.schema import Endpoint
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import FOREVER, SECOND
 from sendlatch_sidecar.core.states import NAMES
+from sendlatch_sidecar.gate.pauses import Pauses
 from sendlatch_sidecar.gate.view import review_url
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
 from sendlatch_sidecar.workers.notify import slack
+from sendlatch_sidecar.workers.notify.pauses import next_notice
 
 #: The events that are news, as kind and resulting state.
 _NEWS = {
@@ -110,6 +112,8 @@ class Notifier:
         with self._engine.feed.subscribe([self._tenant]) as changed:
             while not self._gone:
                 changed.clear()
+                if await self._tell_of_a_pause():
+                    continue
                 start, _, sending = (await self._shared.get(self._name) or "0").partition(" ")
                 end, news = await self._gather(int(start), int(sending or 0))
                 if (latest := self._engine.recoveries.get(self._tenant)) and latest != recoveries:
@@ -122,7 +126,7 @@ class Notifier:
                         return
                     # Saved first, so that a repeat covers the same events under the same id.
                     await self._save(f"{start} {end}")
-                    response = await self._post(f"msg_{self._name[-16:]}_{start}_{end}", payload)
+                    response = await self._post(f"{start}_{end}", "grants.attention", payload)
                     if not (response and response.is_success):
                         await self._back_off(response)
                         continue
@@ -134,6 +138,21 @@ class Notifier:
                         await asyncio.wait_for(changed.wait(), _POLL_SECONDS)
                     await asyncio.sleep(0.25)
         await asyncio.Event().wait()  # The lock is kept, so that the rest of the fleet stops too.
+
+    async def _tell_of_a_pause(self) -> bool:
+        """False if there is nothing to tell."""
+        told = orjson.loads(await self._shared.get(f"{self._name}:paused") or "{}")
+        before = time.time() - self._endpoint.gather / SECOND
+        notice = next_notice(self._tenant, await Pauses(self._shared).of(self._tenant), told, before)
+        if not notice or not await self._hold():
+            return False
+        response = await self._post(notice.key, notice.kind, notice.data | {"url": self._public_url})
+        if response and response.is_success:
+            self._count_failures(0)
+            await self._shared.put(f"{self._name}:paused", orjson.dumps(notice.told).decode(), FOREVER)
+        else:
+            await self._back_off(response)
+        return True
 
     async def _back_off(self, response: httpx.Response | None) -> None:
         if response and response.status_code == httpx.codes.GONE:
@@ -192,11 +211,11 @@ class Notifier:
                         listed.append(about | {"subject": _subject(row.record), "url": review_url(base, row.id)})
         return {"tenant": self._tenant, "counts": counts, "grants": listed, "url": base} if counts else None
 
-    async def _post(self, message_id: str, digest: dict[str, Any]) -> httpx.Response | None:
+    async def _post(self, key: str, kind: str, data: dict[str, Any]) -> httpx.Response | None:
         """The answer, without its body, or None if none came."""
-        now = datetime.now(UTC)
-        webhook = {"type": "grants.attention", "timestamp": now.isoformat(), "data": digest}
-        body = orjson.dumps(slack.message(digest) if self._endpoint.format == "slack" else webhook).decode()
+        now, message_id = datetime.now(UTC), f"msg_{self._name[-16:]}_{key}"
+        webhook = {"type": kind, "timestamp": now.isoformat(), "data": data}
+        body = orjson.dumps(slack.message(kind, data) if self._endpoint.format == "slack" else webhook).decode()
         headers = {"content-type": "application/json"}
         if self._signer:
             headers |= {

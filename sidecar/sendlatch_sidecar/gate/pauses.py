@@ -1,0 +1,60 @@
+"""Which mailboxes have paused, and why. It is kept in the store, so that every sidecar can show it."""
+
+from collections.abc import Mapping, Set
+from typing import NamedTuple
+
+import orjson
+
+from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.spans import HOUR
+from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.runtime.shared import SharedState
+
+
+class Pause(NamedTuple):
+    tenant: str
+    #: Its label.
+    mailbox: str
+    #: What went wrong. It may quote the mail server, and so name a recipient.
+    cause: str
+    advice: str
+    #: When it began, in seconds since the epoch.
+    since: float
+
+    @property
+    def why(self) -> str:
+        return f"{self.cause.rstrip('. ')}. {self.advice}"
+
+    def __str__(self) -> str:
+        return f"The mailbox {self.mailbox} of tenant {self.tenant} has paused, and will try again. {self.why}"
+
+
+class Pauses:
+    def __init__(self, shared: SharedState) -> None:
+        self._shared = shared
+
+    async def visible(self, call: Call, _: None) -> list[Pause]:
+        call.principal.require(Role.REVIEWER)
+        return [pause for tenant in call.principal.tenants for pause in (await self.of(tenant)).values()]
+
+    async def of(self, tenant: str) -> dict[str, Pause]:
+        """By mailbox."""
+        stored = orjson.loads(await self._shared.get(_name(tenant)) or "{}")
+        return {mailbox: Pause(tenant, mailbox, *rest) for mailbox, rest in stored.items()}
+
+    async def change(self, tenant: str, changes: Mapping[str, Pause | None]) -> None:
+        """None ends a mailbox's pause. Repeat one that lasts, since it lapses and another sidecar may overwrite it."""
+        kept = {mailbox: pause[2:] for mailbox, pause in {**await self.of(tenant), **changes}.items() if pause}
+        if kept:
+            await self._shared.put(_name(tenant), orjson.dumps(kept).decode(), HOUR)
+        else:
+            await self._shared.take(_name(tenant))
+
+    async def keep_only(self, tenant: str, mailboxes: Set[str]) -> None:
+        """Ends the pauses of mailboxes that are no longer configured."""
+        if gone := (await self.of(tenant)).keys() - mailboxes:
+            await self.change(tenant, dict.fromkeys(gone))
+
+
+def _name(tenant: str) -> str:
+    return f"pauses:{tenant}"

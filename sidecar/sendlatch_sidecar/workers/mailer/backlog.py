@@ -1,0 +1,73 @@
+"""The emails that a mailbox has yet to send, and which may go next. Large ones wait in a lane of their own."""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
+from itertools import chain, count, islice
+
+from sendlatch.v1.grant_pb2 import Grant
+
+_LARGE_BYTES, _MANY_RECIPIENTS = 2**20, 50
+#: Of the large emails that a mailbox has in hand. Each takes several times its size while it is rendered.
+MAX_BYTES_IN_HAND = 64 * 2**20
+
+
+def is_large(grant: Grant) -> bool:
+    return grant.summary.size > _LARGE_BYTES or grant.summary.recipient_count > _MANY_RECIPIENTS
+
+
+class Backlog:
+    """Times are seconds since the epoch."""
+
+    def __init__(self, connections: int) -> None:
+        self._connections = connections
+        self._later: dict[str, tuple[Grant, int]] = {}
+        self._heap: list[tuple[float, int, int, str]] = []
+        self._numbers = count()
+        self._small: OrderedDict[str, Grant] = OrderedDict()
+        self._large: OrderedDict[str, Grant] = OrderedDict()
+
+    def __iter__(self) -> Iterator[Grant]:
+        return chain(self._small.values(), self._large.values(), (grant for grant, _ in self._later.values()))
+
+    @property
+    def any_due(self) -> bool:
+        return bool(self._small or self._large)
+
+    @property
+    def next_due(self) -> float | None:
+        return self._heap[0][0] if self._later else None
+
+    def put(self, grant: Grant, when: float) -> None:
+        self.drop(grant.id)
+        self._later[grant.id] = grant, (number := next(self._numbers))
+        heapq.heappush(self._heap, (when, grant.create_time.ToMicroseconds(), number, grant.id))
+
+    def drop(self, grant_id: str) -> None:
+        for place in (self._later, self._small, self._large):
+            place.pop(grant_id, None)
+
+    def advance(self, now: float) -> None:
+        """Puts those whose time has come in their lanes."""
+        while self._heap and (self._heap[0][0] <= now or not self._later):
+            *_, number, grant_id = heapq.heappop(self._heap)
+            if grant_id in self._later and self._later[grant_id][1] == number:
+                grant, _ = self._later.pop(grant_id)
+                (self._large if is_large(grant) else self._small)[grant_id] = grant
+
+    def startable(self, in_hand: Collection[Grant], limit: int | None = None) -> list[Grant]:
+        """Those that may all start beside the emails in hand. One connection is always left for small ones."""
+        sizes = [grant.summary.size for grant in in_hand if is_large(grant)] if self._large else []
+        large: list[Grant] = []
+        # In order, so that smaller ones cannot keep the largest waiting for ever.
+        for grant in islice(self._large.values(), max(max(self._connections - 1, 1) - len(sizes), 0)):
+            if sizes and sum(sizes) + grant.summary.size > MAX_BYTES_IN_HAND:
+                break
+            sizes.append(grant.summary.size)
+            large.append(grant)
+        small = islice(self._small.values(), limit)
+        return list(islice(heapq.merge(large, small, key=_age) if large else small, limit))
+
+
+def _age(grant: Grant) -> int:
+    return grant.update_time.ToMicroseconds()

@@ -1,0 +1,140 @@
+"""Whether a refusal is the email's fault or the account's, judged by how other emails fare. It has no I/O and no clock.
+
+1. The same refusal of three unrelated emails, with none accepted since, is the account's.
+2. Until that is known, a refusal is only suspected, and the mailer holds its report back.
+3. A refusal that one email meets again after another got through is that email's, whatever the transport says.
+4. However it looks, no email is excused for ever.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from sendlatch.adapter import Result
+from sendlatch.grant import Outcome
+from sendlatch.v1.grant_pb2 import Grant
+
+_WITNESSES = 3
+#: After this many refusals of an email, each one counts as a try.
+MAX_EXCUSES = 12
+# Where a refusal may be chance, as with a rate limit, it must single an email out this often.
+_STRIKES_IN_DOUBT = 3
+_MAX_WORDINGS = 100
+_ADDRESS = re.compile(r"[^\s<>\"(),;:\[\]]+@[^\s<>\"(),;:\[\]]+")
+_CODE = re.compile(r"[45]\d\d|[45]\.\d{1,3}\.\d{1,3}")
+_ABOUT_RECIPIENT = re.compile(
+    r"""\b[45]\.1\.(?:[12346]|10)\b | \bgr[ae]y-?list
+    | \b(?:no\ such|unknown|invalid|bad)\ (?:user|recipient|mailbox)
+    | \b(?:user|recipient|mailbox)\ (?:unknown|not\ found|unavailable|does\ not\ exist)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+#: A refusal without what differs from one email to the next.
+Wording = frozenset[str]
+
+
+class Fault(Enum):
+    EMAIL = auto()
+    #: The email's, unless others meet the same.
+    SUSPECTED = auto()
+    ACCOUNT = auto()
+
+
+class Finding(NamedTuple):
+    fault: Fault
+    #: What to report.
+    outcome: Outcome
+    wording: Wording = frozenset()
+
+
+@dataclass(slots=True)
+class _History:
+    """One email's refusals in one wording."""
+
+    wording: Wording
+    last_at: float
+    #: How often another email got through between two of them.
+    strikes: int = 0
+
+
+class Blame:
+    def __init__(self) -> None:
+        #: When the latest try that was accepted began. One that began earlier says nothing of a later refusal.
+        self.worked_at = float("-inf")
+        self._witnesses: dict[Wording, dict[object, float]] = {}
+        self._histories: dict[str, _History] = {}
+        self._emails_by_wording = Counter[Wording]()
+        self._refusals = Counter[str]()
+
+    def accepted(self, began: float) -> None:
+        self.worked_at = max(self.worked_at, began)
+
+    def forget(self, grant_id: str) -> None:
+        self._refusals.pop(grant_id, None)
+        self._drop_history(grant_id)
+
+    def judge(self, grant: Grant, result: Result, now: float, crowded: bool = False) -> Finding:
+        """For any outcome but ACCEPTED. `crowded` says that the mailbox had other connections at the time."""
+        outcome, words = result.outcome, _without_email(result.detail, grant)
+        if outcome in (Outcome.REFUSED, Outcome.NOT_SENT) and (result.about_email or _ABOUT_RECIPIENT.search(words)):
+            return Finding(Fault.EMAIL, outcome)
+        wording = _wording(words)
+        strikes = self._strikes(grant.id, wording, now)
+        self._refusals[grant.id] += 1
+
+        if outcome is Outcome.PAUSED:
+            in_doubt = crowded or result.retry_after or self._emails_by_wording[wording] > 1
+            if strikes >= (_STRIKES_IN_DOUBT if in_doubt else 1):
+                return Finding(Fault.EMAIL, Outcome.NOT_SENT)
+            return Finding(Fault.ACCOUNT, self.excused(grant.id), wording)
+
+        witnesses = {key: at for key, at in self._witnesses.pop(wording, {}).items() if at > self.worked_at}
+        if not strikes:
+            witnesses[_refused_recipients(result.detail, grant) or grant.id] = now
+        self._witnesses[wording] = dict(list(witnesses.items())[-_WITNESSES:])
+        if len(self._witnesses) > _MAX_WORDINGS:
+            del self._witnesses[next(iter(self._witnesses))]
+        if outcome is Outcome.UNCERTAIN:  # It may have gone, so there is no excusing it.
+            return Finding(Fault.ACCOUNT if len(witnesses) >= _WITNESSES else Fault.EMAIL, outcome, wording)
+        if len(witnesses) >= _WITNESSES:
+            return Finding(Fault.ACCOUNT, self.excused(grant.id), wording)
+        return Finding(Fault.SUSPECTED, outcome, wording)
+
+    def excused(self, grant_id: str) -> Outcome:
+        """What to report of an email that was refused through the account's fault."""
+        return Outcome.PAUSED if self._refusals[grant_id] <= MAX_EXCUSES else Outcome.NOT_SENT
+
+    def _strikes(self, grant_id: str, wording: Wording, now: float) -> int:
+        history = self._histories.get(grant_id)
+        if history is None or history.wording != wording:
+            self._drop_history(grant_id)
+            history = self._histories[grant_id] = _History(wording, now)
+            self._emails_by_wording[wording] += 1
+        history.strikes += self.worked_at > history.last_at
+        history.last_at = now
+        return history.strikes
+
+    def _drop_history(self, grant_id: str) -> None:
+        if history := self._histories.pop(grant_id, None):
+            self._emails_by_wording[history.wording] -= 1
+            if not self._emails_by_wording[history.wording]:
+                del self._emails_by_wording[history.wording]
+
+
+def _without_email(detail: str, grant: Grant) -> str:
+    subject = grant.summary.subject
+    return _ADDRESS.sub(" ", re.sub(rf"(?<!\w){re.escape(subject)}(?!\w)", " ", detail) if subject else detail)
+
+
+def _wording(words: str) -> Wording:
+    """The codes and the plain words. Ids, host names and times have other signs in them."""
+    tokens = (token.strip(".,:;()[]<>'\"") for token in words.split())
+    return frozenset(token.lower() for token in tokens if token.isalpha() or _CODE.fullmatch(token))
+
+
+def _refused_recipients(detail: str, grant: Grant) -> frozenset[str]:
+    """Emails that are refused for the same recipient are one witness."""
+    named = {address.rstrip(".'").lower() for address in _ADDRESS.findall(detail)}
+    return frozenset(named.intersection(map(str.lower, grant.summary.recipients)))

@@ -1,0 +1,110 @@
+"""One of a mailbox's connections: a transport, and the one thread that ever calls it. Use it on the event loop."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum, auto
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from sendlatch._wire import dispatchable
+from sendlatch._wire.dispatchable import DispatchableAction
+from sendlatch.adapter import Idempotency, Result
+from sendlatch.errors import SendlatchError
+from sendlatch.grant import Outcome
+from sendlatch_sidecar.config.mail import Mail
+from sendlatch_sidecar.logs import log
+from sendlatch_sidecar.workers.mailer.guarded import Guarded, TransportFailed
+
+T = TypeVar("T")
+
+#: PAUSED, since a stop must not cost the email a try.
+STOPPED = Result(Outcome.PAUSED, "Not sent: the sidecar stopped before the end of the data.")
+
+
+class Use(Enum):
+    CLOSED = auto()
+    OPENING = auto()
+    IDLE = auto()
+    SENDING = auto()
+    CLOSING = auto()
+
+
+class Connection:
+    def __init__(self, mail: Mail, name: str) -> None:
+        self._mail, self._name = mail, name
+        self.transport = Guarded(mail)
+        self.use, self.since = Use.CLOSED, time.monotonic()
+        #: Whether to make the transport afresh before it opens. The password may have been put right meanwhile.
+        self.renew = False
+        self._loop = asyncio.get_running_loop()
+        self._calls: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._in_hand: tuple[DispatchableAction, asyncio.Future[Result]] | None = None
+
+    def become(self, use: Use) -> None:
+        self.use, self.since = use, time.monotonic()
+
+    async def open(self) -> Idempotency | None:
+        """Raises MailUnavailable or TransportFailed."""
+        renew = self.renew and self.use is Use.OPENING
+        self.renew &= not renew
+
+        def in_thread() -> Idempotency | None:
+            if renew:
+                with suppress(SendlatchError):
+                    self.transport = Guarded(self._mail)
+            self.transport.open()
+            return self.transport.idempotency
+
+        return await self._call(in_thread)
+
+    async def send(self, email: DispatchableAction) -> Result:
+        self.transport.failure = None
+        sending = self._call(lambda: self.transport.send(email))
+        self._in_hand = email, sending
+        try:
+            return await sending
+        finally:
+            self._in_hand = None
+
+    def recall(self) -> None:
+        """Keeps the email in hand from going, if it is not too late. `send` then returns at once where that is sure."""
+        if self._in_hand:
+            email, sending = self._in_hand
+            if dispatchable.recall(email) and self.transport.recallable and not sending.done():
+                sending.set_result(STOPPED)
+
+    async def close(self) -> None:
+        try:
+            await self._call(lambda: self.transport.close())
+        except TransportFailed as error:  # Nothing is lost by it.
+            log.warning("transport not closed", worker=self._name, problem=str(error))
+
+    def end(self) -> None:
+        self._calls.put(None)
+
+    def _call(self, function: Callable[[], T]) -> "asyncio.Future[T]":
+        if not self._thread:
+            # Not an executor's, which the process would wait for at exit however stuck it is.
+            self._thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
+            self._thread.start()
+        answer = self._loop.create_future()
+        self._calls.put((function, answer))
+        return answer
+
+    def _serve(self) -> None:
+        while call := self._calls.get():
+            self._run(*call)
+            del call  # It may hold a large email.
+
+    def _run(self, function: Callable[[], object], answer: "asyncio.Future[Any]") -> None:
+        try:
+            settle = partial(answer.set_result, function())
+        except Exception as error:
+            settle = partial(answer.set_exception, error)
+        with suppress(RuntimeError):  # A call that would not return outlives the loop.
+            self._loop.call_soon_threadsafe(lambda: None if answer.done() else settle())

@@ -1,0 +1,81 @@
+"""A mailbox that has paused: when to look whether it works again, and with which email.
+
+Times are by the monotonic clock.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from enum import Enum
+
+from sendlatch.v1.grant_pb2 import Grant
+
+_FIRST_WAIT = 0.5
+# Connecting spends nothing, and an email that has not been tried may well be waiting for another's fault.
+_MAX_SHORT_WAIT = 30.0
+_MAX_WAIT = 300.0
+_MAX_DOUBLINGS = 10
+#: The longest that a provider may ask for.
+MAX_RETRY_AFTER = 3600.0
+# All that the log may say of a refusal. The rest could name a recipient, or be a mail server's own words.
+_LOGGED_CAUSE = re.compile(
+    r"(?:^|(?<=: )|(?<=answered ))[45]\d\d(?: [45]\.\d{1,3}\.\d{1,3})?(?![^ :])"
+    r"|Connection refused|timed out|CERTIFICATE_VERIFY_FAILED|STARTTLS|(?<=\[)Errno -?\d{1,3}(?=\])"
+)
+
+
+class Cause(Enum):
+    """With what an operator can do about it."""
+
+    CONNECTING = "Approved emails are waiting. Check its server and login with `sendlatch mail test`."
+    ACCOUNT = "Approved emails are waiting. Look at the account's limits and standing with its provider."
+    REPEATED = (
+        "Unrelated emails have met this, so approved ones are waiting. Look at the account with its provider, "
+        "or revoke those emails if the fault is theirs."
+    )
+
+
+class Paused:
+    def __init__(self, began: float) -> None:
+        self.began = self.last_look = began
+        self.cause = Cause.ACCOUNT
+        #: Whether a connection is finding out now.
+        self.looking = False
+        self.failures = 0
+        self._tried = Counter[str]()
+        self._kinds: set[tuple[str, ...]] = set()
+
+    @property
+    def wait(self) -> float:
+        return _doubled(self.failures, _MAX_SHORT_WAIT if self.cause is Cause.CONNECTING else _MAX_WAIT)
+
+    def tried(self, grant: Grant) -> None:
+        self._tried[grant.id] += 1
+        self._kinds.add(_kind(grant))
+
+    def may_connect(self, now: float) -> bool:
+        return now >= self.last_look + min(self.wait, _MAX_SHORT_WAIT)
+
+    def choose(self, due: Sequence[Grant], now: float) -> Grant | None:
+        """The email to find out with, if it is time. The less it is like those that were refused, the more it tells."""
+        if untried := [grant for grant in due if grant.id not in self._tried]:
+            if now < self.last_look + _doubled(min(self.failures, len(self._tried)), _MAX_SHORT_WAIT):
+                return None
+            return next((grant for grant in reversed(untried) if _kind(grant) not in self._kinds), untried[0])
+        if now < self.last_look + self.wait:
+            return None
+        return min(due, key=lambda grant: self._tried[grant.id], default=None)
+
+
+def loggable(refusal: str) -> str:
+    cause = _LOGGED_CAUSE.search(refusal)
+    return cause[0] if cause else "See the review page, or run `sendlatch mail test`."
+
+
+def _doubled(failures: int, longest: float) -> float:
+    return min(_FIRST_WAIT * 2.0 ** min(max(failures - 1, 0), _MAX_DOUBLINGS), longest)
+
+
+def _kind(grant: Grant) -> tuple[str, ...]:
+    domains = sorted({address.rpartition("@")[2] for address in grant.summary.recipients})
+    return grant.actor, grant.task, grant.summary.sender, *domains
