@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from sendlatch.v1.audit_pb2 import GetCheckpointRequest
-from tests.bench import lives, probes, seed, servers, wide
+from tests.bench import delivery, lives, probes, seed, servers, wide
 from tests.bench.servers import Missing, of, sidecar
 from tests.bench.targets import ROWS
 from tests.support.postgres import Cluster, programs
@@ -38,6 +38,15 @@ class Bench:
         if programs():
             return stack.enter_context(Cluster()).new_database()
         return self.missing.add("postgres")
+
+    def delivery(self, stack):
+        yield "distant8", partial(delivery.distant, 8)
+        yield "distant32", partial(delivery.distant, 32)
+        yield "queue", delivery.behind_a_slow_one
+        if self.load:
+            yield "loopback", partial(delivery.loopback, self.load)
+            if release := self.optional(partial(delivery.released_source, self.folder)):
+                yield "loopback_release", partial(delivery.loopback, self.load, release)
 
     def peers(self, stack):
         if not self.load:
@@ -115,7 +124,7 @@ def judged(row, taken):
 
 
 def main():
-    groups = ["peers", "lives", "million", "bodies", "footprint", "wake"]
+    groups = ["delivery", "peers", "lives", "million", "bodies", "footprint", "wake"]
     parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)

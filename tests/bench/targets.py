@@ -14,6 +14,10 @@ class Row(NamedTuple):
 
 
 ROWS = [
+    Row("Distant server, 8 connections / limit", "distant8.rate", "distant8.limit", least=0.95),
+    Row("Distant server, 32 connections / limit", "distant32.rate", "distant32.limit", least=0.85),
+    Row("Request to loopback delivery / 0.1.0", "loopback.rate", "loopback_release.rate", least=2),
+    Row("Small email behind a slow one / alone", "queue.behind_ms", "queue.alone_ms", most=1.25),
     Row("Consume, 64 callers / Vault", "consume64.rate", "vault64.rate", least=3),
     Row("Consume, 64 callers / echo", "consume64.rate", "echo64.rate", least=0.65),
     Row("Consume, 64 callers / etcd", "consume64.rate", "etcd64.rate"),

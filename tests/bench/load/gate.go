@@ -89,6 +89,17 @@ func request(int) func(int) {
 	return func(int) { ask(agent, newEmail()) }
 }
 
+// send is Request and Approve of an email that the sidecar's mailer is to send.
+func send(int) func(int) {
+	agent, _, reviewer := clients()
+	return func(int) {
+		grant := must(agent.Gate.Request(ctx, &pb.RequestRequest{Action: newEmail(), Send: true})).GetGrant()
+		shown := &pb.ApproveRequest_Shown{GrantId: grant.GetId(), Fingerprint: grant.GetFingerprint()}
+		grant = must(reviewer.Gate.Approve(ctx, &pb.ApproveRequest{Form: &pb.ApproveRequest_Shown_{Shown: shown}})).GetGrant()
+		check(grant.GetState() == pb.State_STATE_APPROVED, grant)
+	}
+}
+
 // life is Request, Approve, Consume with rendering, and Report, through the wrapper.
 func life(int) func(int) {
 	agent, adapter, reviewer := clients()

@@ -68,7 +68,7 @@ func main() {
 	flag.Parse()
 	check(strings.HasPrefix(*target, "unix:") || strings.HasPrefix(*target, "127.0.0.1:"), "the target is not local")
 	prepare := map[string]func(count int) func(int){
-		"echo": echo, "consume": consume, "request": request, "life": life, "vault": vault, "etcd": etcd,
+		"echo": echo, "consume": consume, "request": request, "life": life, "send": send, "vault": vault, "etcd": etcd,
 	}[*mode]
 	warmUp := *calls / 10
 	call := prepare(warmUp + *calls)
