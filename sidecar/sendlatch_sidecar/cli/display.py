@@ -12,7 +12,6 @@ from sendlatch import EmailAction, Grant, State
 from sendlatch.grant import Level
 from sendlatch_sidecar.review.presentation import attachment_in_words, header_fields, state_in_words
 from sendlatch_sidecar.review.sections import Block, sections, target_in_words
-from sendlatch_sidecar.review.variation import IN_WORDS, Difference
 from sendlatch_sidecar.screening.characters import visible, visible_line
 
 _COLOURS = {Level.NOTE: None, Level.CHECK: "yellow", Level.DANGER: "red"}
@@ -38,6 +37,10 @@ def print_row(grant: Grant) -> None:
     typer.echo(visible_line(line) + warning)
 
 
+def print_rule() -> None:
+    typer.secho("\n" + "=" * 60, bold=True)
+
+
 def print_outcome(grant: Grant) -> None:
     typer.echo(visible_line(f"{grant.id}  {grant.state.name}  {state_in_words(grant.message)}"))
 
@@ -45,34 +48,23 @@ def print_outcome(grant: Grant) -> None:
 def print_grant(grant: Grant, source: bool = False) -> None:
     """The people and flags come last, so that a long body cannot push them out of sight."""
     if grant.note:
-        _block(f"Note from the agent {grant.actor}. It is not sent, and not checked.", grant.note)
+        print_block(f"Note from the agent {grant.actor}. It is not sent, and not checked.", grant.note)
     if not grant.purged:
         print_email(grant.action, source)
     typer.echo()
-    _field("Grant", grant.id)
-    _field("Fingerprint", grant.fingerprint)
-    _field("Agent", " / ".join(filter(None, [grant.tenant, grant.actor, grant.task])))
-    _field("State", f"{grant.state.name}. {state_in_words(grant.message)}")
+    print_field("Grant", grant.id)
+    print_field("Fingerprint", grant.fingerprint)
+    print_field("Agent", " / ".join(filter(None, [grant.tenant, grant.actor, grant.task])))
+    print_field("State", f"{grant.state.name}. {state_in_words(grant.message)}")
     if grant.state is State.UNCERTAIN:
-        _field("Message-ID", grant.message_id)
-        _field("Claim", str(grant.claim))
-    _print_flags(grant)
-
-
-def print_variation(title: str, grant: Grant, differences: list[Difference]) -> None:
-    typer.secho(f"\n{title}", dim=True)
-    marks = {"added": "{{+{}+}}", "removed": "[-{}-]"}
-    for field, label, spans in differences:
-        words = (marks.get(kind, "{}").format(text) if field in IN_WORDS else text for kind, text in spans)
-        _field(label, "".join(words).replace("\n", " "))
-    if grant.possibly_sent:
-        _field("State", state_in_words(grant.message), fg="red")
+        print_field("Message-ID", grant.message_id)
+        print_field("Claim", str(grant.claim))
     _print_flags(grant)
 
 
 def _print_flags(grant: Grant) -> None:
     for flag in grant.flags:
-        _field(flag.level.name.title(), flag.detail or flag.kind, fg=_COLOURS[flag.level])
+        print_field(flag.level.name.title(), flag.detail or flag.kind, fg=_COLOURS[flag.level])
 
 
 def print_email(action: EmailAction, source: bool = False) -> None:
@@ -86,25 +78,25 @@ def print_email(action: EmailAction, source: bool = False) -> None:
         width = min(20, max((len(label) for label, _ in part.fields), default=0))
         _barred("\n".join(f"{label:{width}}  " + value.replace("\n", "\n  ") for label, value in part.fields))
         for cause in part.unread:
-            _field("Not all read", cause, fg="yellow")
+            print_field("Not all read", cause, fg="yellow")
         _blocks(part.blocks, source)
     for title, targets in (("Links", shown.links), ("Loaded when opened", shown.remote)):
         if targets:
-            _block(title, "\n".join(map(target_in_words, targets)))
+            print_block(title, "\n".join(map(target_in_words, targets)))
     typer.echo()
     for label, value in (*header_fields(action), *shown.fields):
-        _field(label, value, bold=label in ("To", "Cc", "Bcc", "Subject"))
+        print_field(label, value, bold=label in ("To", "Cc", "Bcc", "Subject"))
     for file in action.attachments:
-        _field("Attachment", attachment_in_words(file))
+        print_field("Attachment", attachment_in_words(file))
 
 
 def _blocks(blocks: list[Block], source: bool) -> None:
     for block in blocks:
         if source or block.kind != "source":
-            _block(block.title, block.text)
+            print_block(block.title, block.text)
 
 
-def _block(title: str, text: str) -> None:
+def print_block(title: str, text: str) -> None:
     typer.secho(f"\n{title}", dim=True)
     _barred(text)
 
@@ -116,7 +108,7 @@ def _barred(text: str) -> None:
     typer.echo("\n".join(f"  | {part}" for line in lines for part in _wrapped(line, 4)))
 
 
-def _field(label: str, value: str, **style: Any) -> None:
+def print_field(label: str, value: str, **style: Any) -> None:
     indent = max(_LABEL, len(label) + 1)
     for index, part in enumerate(_wrapped(visible_line(value), indent)):
         typer.echo(f"{'' if index else label:{indent}}{typer.style(part, **style)}")

@@ -3,7 +3,6 @@
 import os
 import shlex
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,30 +13,37 @@ from sendlatch.errors import Invalid, Unavailable
 from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch_sidecar.cli.grants import Task
 from sendlatch_sidecar.cli.options import TenantName, connect, say
+from sendlatch_sidecar.cli.prompts import ask, ask_reason, dangers_understood
 
 
 def review(task: Task = "", tenant: TenantName = "") -> None:
     """Go through what needs a person, oldest first: approve, reject, edit or resolve."""
-    from sendlatch_sidecar.review.campaigns import grouped
+    from sendlatch_sidecar.cli.campaign import review_task
+    from sendlatch_sidecar.review.campaigns import Task as OneTask
+    from sendlatch_sidecar.review.campaigns import task_of
 
     with connect() as client:
         waiting = client.list(states=[State.PENDING, State.UNCERTAIN], task=task, tenant=tenant)[::-1]
         if waiting:  # Only a reviewer may read events, so any other token is told before it starts.
             client.call(ListEventsRequest(grant_id=waiting[0].id, page_size=1))
-        for drafts in grouped(waiting, lambda grant: grant.message):
-            if len(drafts) == 1 or not _review_together(client, drafts):
-                for draft in drafts:
-                    _review(client, draft.id)
+        tasks: dict[OneTask | str, list[Grant]] = {}
+        for grant in waiting:
+            tasks.setdefault(task_of(grant.message) or grant.id, []).append(grant)
+        for drafts in tasks.values():
+            for grant_id in review_task(client, drafts):
+                _review(client, grant_id)
     say("\nThat was the last one." if waiting else "Nothing is waiting for review.")
 
 
 def _review(client: Client, grant_id: str) -> None:
     from sendlatch_sidecar.cli import display
+    from sendlatch_sidecar.cli.campaign import print_change
 
     grant = client.get(grant_id)
     if grant.state not in (State.PENDING, State.UNCERTAIN):
+        print_change(client, grant)
         return
-    _rule()
+    display.print_rule()
     display.print_grant(grant)
     while True:
         try:
@@ -47,68 +53,43 @@ def _review(client: Client, grant_id: str) -> None:
         except Unavailable:
             raise
         except SendlatchError as error:
+            if (now := client.get(grant_id)).state is not grant.state:
+                print_change(client, now)
+                return
             say(f"error: {error}")
 
 
 def _decide(client: Client, grant: Grant) -> Grant | None:
     from sendlatch_sidecar.cli import display
+    from sendlatch_sidecar.cli.campaign import approve_as_shown
     from sendlatch_sidecar.review.edits import body_left_behind
 
     if grant.state is State.UNCERTAIN:
-        choice = _ask(i="it arrived", g="give up", m="mail it again", v="revoke")
+        choice = ask(i="it arrived", g="give up", m="mail it again", v="revoke")
         findings = {"i": Resolution.ARRIVED, "g": Resolution.GIVE_UP, "m": Resolution.SEND_AGAIN}
         if choice in findings:
             return client.resolve(grant.id, findings[choice], grant.claim)
         return client.revoke(grant.id) if choice == "v" else None
 
     while True:
-        choice = _ask(a="approve", r="reject", e="edit", **{"h": "HTML source"} if grant.action.html else {})
+        choice = ask(a="approve", r="reject", e="edit", **{"h": "HTML source"} if grant.action.html else {})
         if choice == "a":
-            return client.approve(grant.id, grant.fingerprint, possibly_sent=grant.possibly_sent)
-        if choice == "r":
-            return client.reject(grant.id, _reason())
-        if choice == "h":
+            if dangers_understood(grant):
+                return approve_as_shown(client, grant)
+        elif choice == "r":
+            return client.reject(grant.id, ask_reason())
+        elif choice == "h":
             display.print_grant(grant, source=True)
         elif choice == "e":
             edit = _edit(grant.action)
-            _rule()
+            display.print_rule()
             display.print_email(edit)
             if body := body_left_behind(grant.action, edit):
                 typer.secho(f"\nSome readers will see the {body}, which you have not changed.", fg="yellow")
-            if _ask(a="approve this edit", d="discard it") == "a":
+            if ask(a="approve this edit", d="discard it") == "a":
                 return client.approve(grant.id, grant.fingerprint, edited=edit, possibly_sent=grant.possibly_sent)
         else:
             return None
-
-
-def _review_together(client: Client, drafts: list[Grant]) -> bool:
-    """Shows the first in full and what varies in each other. False means that they are wanted one by one."""
-    from sendlatch_sidecar.cli import display
-    from sendlatch_sidecar.review.variation import differences
-
-    _rule()
-    say(f"{len(drafts)} drafts of the task {drafts[0].task}. The first:")
-    model = client.get(drafts[0].id)
-    display.print_grant(model)
-    shown = {model.id: (model.fingerprint, model.possibly_sent)}
-    for number, draft in enumerate(drafts[1:], 2):
-        grant = client.get(draft.id)
-        display.print_variation(f"Draft {number} differs in", grant, differences(model.action, grant.action))
-        shown[grant.id] = (grant.fingerprint, grant.possibly_sent)
-    choice = _ask(a=f"approve these {len(shown)}", r=f"reject these {len(shown)}", o="one by one")
-    reason = _reason() if choice == "r" else ""
-    for grant_id, (fingerprint, warned) in shown.items() if choice in ("a", "r") else ():
-        try:
-            display.print_outcome(
-                client.approve(grant_id, fingerprint, possibly_sent=warned)
-                if choice == "a"
-                else client.reject(grant_id, reason)
-            )
-        except Unavailable:
-            raise
-        except SendlatchError as error:
-            say(f"error: {error}")
-    return choice != "o"
 
 
 def _edit(action: EmailAction) -> EmailAction:
@@ -144,25 +125,3 @@ def _in_editor(text: str, field: str) -> str:
         except (OSError, subprocess.CalledProcessError, UnicodeError) as error:
             raise Invalid(f"The editor {editor} did not work ({error}). Set EDITOR.") from None
     return typed if text.endswith("\n") else typed.removesuffix("\n")  # Editors add one.
-
-
-def _ask(**choices: str) -> str:
-    choices |= {"s": "skip", "q": "quit"}
-    if sys.stdin.isatty():
-        import termios
-
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # Keys pressed before the email was shown decide nothing.
-    menu = "  ".join(f"[{key}] {words}" for key, words in choices.items())
-    while (choice := typer.prompt(f"\n{menu}", prompt_suffix="\n> ").strip().lower()) not in choices:
-        say(f"Type one of {', '.join(choices)}.")
-    if choice == "q":
-        raise typer.Exit
-    return str(choice)
-
-
-def _reason() -> str:
-    return str(typer.prompt("Reason, for the agent", "", show_default=False))
-
-
-def _rule() -> None:
-    typer.secho("\n" + "=" * 60, bold=True)

@@ -2,6 +2,7 @@
 
 from sendlatch_sidecar.gate.api import Gate
 from sendlatch_sidecar.gate.calls import UNREAD_BYTES, Operation, Stream
+from sendlatch_sidecar.gate.campaigns import WantedCampaign
 from sendlatch_sidecar.gate.monitor import Events, Monitor
 from sendlatch_sidecar.gate.pauses import Pause
 from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Token
@@ -20,5 +21,6 @@ __all__ = [
     "Pause",
     "Stream",
     "Token",
+    "WantedCampaign",
     "fits",
 ]

@@ -19,6 +19,7 @@ from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.gate.auditing import Auditing
 from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.gate.calls import Call, Calls, Operation, PlannedOperation, Stream
+from sendlatch_sidecar.gate.campaigns import Campaigns
 from sendlatch_sidecar.gate.deciding import Deciding
 from sendlatch_sidecar.gate.inbox import Inbox
 from sendlatch_sidecar.gate.monitor import Monitor
@@ -85,7 +86,10 @@ class Gate:
         # For front ends that show grants to a person. gRPC does not offer these.
         self.show = PlannedOperation(calls, "Show", reading.show)
         self.count = PlannedOperation(calls, "Count", inbox.count)
-        self.list_grouped = PlannedOperation(calls, "ListGrouped", inbox.grouped)
+        campaigns = Campaigns(engine, reading)
+        self.list_grouped = Operation(calls, "ListGrouped", campaigns.grouped)
+        self.find_campaign = Operation(calls, "FindCampaign", campaigns.find)
+        self.drafts = PlannedOperation(calls, "Drafts", campaigns.drafts)
         self.revision = PlannedOperation(calls, "Revision", inbox.revision)
         self.pauses = Operation(calls, "Pauses", Pauses(shared).visible)
 

@@ -1,6 +1,6 @@
 """Reading grants. One outside the caller's reach looks exactly like one that does not exist."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from sendlatch import canonical
@@ -59,9 +59,13 @@ class Reading:
         return grant
 
     def page(
-        self, call: Call, message: pb.ListRequest, except_tasks: Mapping[str, Sequence[str]] | None = None
+        self,
+        call: Call,
+        message: pb.ListRequest,
+        except_tasks: Mapping[str, Sequence[str]] | None = None,
+        except_ids: Collection[str] = (),
     ) -> Plan[pb.ListResponse]:
-        """`except_tasks` are left out, by tenant."""
+        """`except_tasks` are left out, by tenant, and so are `except_ids`."""
         size = min(message.page_size or 100, 1000)
         validation.one_line("search", message.search, 512)
         if message.page_token and not is_grant_id(message.page_token):
@@ -82,8 +86,8 @@ class Reading:
         response = pb.ListResponse()
 
         def find() -> list[GrantRow]:
-            found = (searching.find(self.store, query, message.search, size + 1) for query in wanted)
-            rows = sorted((row for some in found for row in some), reverse=True)
+            found = (searching.find(self.store, query, message.search, size + 1 + len(except_ids)) for query in wanted)
+            rows = sorted((row for some in found for row in some if row.id not in except_ids), reverse=True)
             if len(rows) > size:
                 response.next_page_token = rows[size - 1].id
             return rows[:size]

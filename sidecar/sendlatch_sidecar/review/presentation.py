@@ -31,12 +31,18 @@ def mailbox_in_words(box: Mailbox) -> str:
     return display(box) + (f" ({form})" if (form := unicode_form(box.address)) else "")
 
 
-def attachment_in_words(file: Attachment) -> str:
+def recipients_in_words(grant: Grant) -> str:
+    summary = grant.summary
+    more = summary.recipient_count - len(summary.recipients)
+    return ", ".join(summary.recipients) + (f" and {more} more" if more > 0 else "")
+
+
+def attachment_in_words(file: Attachment, digits: int = 16) -> str:
     content = file.content
     facts = [
         file.content_type,
         size_in_words(len(content)),
-        f"SHA-256 {hashlib.sha256(content).hexdigest()[:16]}",
+        f"SHA-256 {hashlib.sha256(content).hexdigest()[:digits]}",
     ]
     if file.inline:
         facts.append("inline")

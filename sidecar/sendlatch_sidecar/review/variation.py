@@ -1,92 +1,235 @@
-"""What varies between the drafts of one task. Every field is compared, so nothing can vary unseen."""
+"""A campaign as a reviewer is shown it: its template once, and a row for each draft, the odd ones first.
 
+The template with a row's values is all that the row's recipients get. The page and the terminal lay this out, and
+choose nothing themselves.
+"""
+
+import hashlib
 import re
-from difflib import SequenceMatcher
-from itertools import zip_longest
-from typing import Any, Literal, NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from html import unescape
+from typing import NamedTuple
 
-from sendlatch.canonical import changed_fields
-from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, Tool
-from sendlatch_sidecar.review.presentation import attachment_in_words, label, mailbox_in_words
-from sendlatch_sidecar.review.sections import parts_in_words
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Flag, Grant
+from sendlatch_sidecar.review.campaigns import MAX_DRAFTS, Campaign
+from sendlatch_sidecar.review.danger import dangers
+from sendlatch_sidecar.review.drafts import BODIES, HTML, TO, in_order
+from sendlatch_sidecar.review.oddities import oddities, usual
+from sendlatch_sidecar.review.presentation import recipients_in_words, state_in_words
+from sendlatch_sidecar.review.sections import Sections, sections
+from sendlatch_sidecar.review.slots import filled
 
-#: The fields that are compared a word at a time. The last is what a mail program shows of the attachments.
-IN_WORDS = ("text", "html", "parts")
-_CONTEXT = 12
-# Matching is quadratic at worst. Past this many pairs of words, the whole middle is shown as replaced.
-_MAX_PAIRS = 250_000
+#: How many characters all the rows may have. Further drafts are left for another round.
+MAX_CHARACTERS = 1_000_000
+_AROUND = 40
 
 
-class Span(NamedTuple):
-    kind: Literal["same", "added", "removed", "skipped"]
-    text: str
+@dataclass
+class Slot:
+    #: A field's name, or the number of a slot in the bodies.
+    label: str
+    values: list[str]
+    #: What nearly all have. The template then shows it, and only a row with another value has one.
+    usual: str | None
+    #: The bodies that it is in.
+    bodies: list[str] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return f"Slot {self.label}" if self.bodies else self.label
 
 
 class Difference(NamedTuple):
-    field: str
-    label: str
-    spans: list[Span]
+    """An odd value. Any that is not its slot's usual one is odd."""
+
+    slot: Slot
+    value: str
+    reads: str
+    #: What is odd about it.
+    odd: str
 
 
-def differences(model: EmailAction, action: EmailAction) -> list[Difference]:
-    """How an email differs from `model`, the one that is shown in full."""
-    found = []
-    for field in changed_fields(model, action):
-        before, after = _as_text(getattr(model, field)), _as_text(getattr(action, field))
-        spans = _spans(before, after) if field in IN_WORDS else [Span("added", after or "(none)")]
-        found.append(Difference(field, label(field), spans))
-        if field == "attachments":
-            found += _within_attachments(model, action)
-    return found
+class Row(NamedTuple):
+    grant: Grant
+    #: Its To field in full, where that is a slot without a usual value. Otherwise, enough to tell the row by.
+    to: str
+    #: For each of `Variation.columns`, the value, and how it reads if that is not plain from its HTML.
+    cells: list[tuple[str, str]]
+    differences: list[Difference]
+    #: Its Check flags, but for those that every draft has.
+    flags: list[Flag]
+    dangers: list[str]
+    #: Who has approved it, and how many must.
+    remarks: list[str]
+
+    @property
+    def stands_out(self) -> bool:
+        return bool(self.dangers or self.differences or self.flags)
 
 
-def _within_attachments(model: EmailAction, action: EmailAction) -> list[Difference]:
-    """Files that both have are not read again for each draft."""
-    pairs = list(zip_longest(model.attachments, action.attachments))
-    before, after = (
-        parts_in_words([pair[side] for pair in pairs if pair[side] and pair[0] != pair[1]]) for side in (0, 1)
+@dataclass
+class Variation:
+    #: A field that all share has its text, and any other its slot.
+    fields: list[tuple[str, str | Slot]]
+    #: The bodies and their links, and the words of the attachments. Pass each text through `pieces`.
+    sections: Sections
+    parts: str
+    #: The HTML around each slot that is not among its words or links.
+    markup: list[str]
+    #: The flags that every draft has.
+    flags: list[Flag]
+    columns: list[Slot]
+    rows: list[Row]
+    #: The least odd draft, for a preview.
+    typical: Grant
+    #: How many drafts there was no room for.
+    left_out: int
+    _slots: list[Slot]
+    _mark: re.Pattern[str]
+
+    def pieces(self, text: str) -> list[str | Slot]:
+        parts = self._mark.split(text)
+        return [self._slots[int(part)] if at % 2 else part for at, part in enumerate(parts) if part]
+
+    def notices(self, reviewer: str = "") -> Iterator[str]:
+        """What a reviewer should know before deciding for all."""
+        grants = [row.grant for row in self.rows]
+        approvals = Counter(approval.reviewer for grant in grants for approval in grant.approvals)
+        quorums = Counter(grant.quorum for grant in grants)
+        if max(quorums) > 1:
+            needs = [f"{count:,} need {quorum}" for quorum, count in sorted(quorums.items())]
+            words = f"Each needs {max(quorums)} approvals." if len(needs) == 1 else f"Approvals: {', '.join(needs)}."
+            for name, count in approvals.most_common():
+                words += f" {'You have' if name == reviewer else name + ' has'} approved {count:,}."
+            yield words
+        if count := sum(1 for grant in grants if grant.context_count):
+            yield f"The agent gave context for {count:,} of these. It is not shown here: open a draft to read it."
+        if self.left_out:
+            yield f"{self.left_out:,} more with this template are left for another round."
+
+
+def variation(campaign: Campaign, grants: Mapping[str, Grant]) -> Variation:
+    """Of the campaign's drafts that are among `grants`, of which there must be one."""
+    ids = sorted(campaign.drafts.keys() & grants.keys())
+    drafts = [campaign.drafts[grant_id] for grant_id in ids]
+    listed = [grants[grant_id] for grant_id in ids]
+    by_label = {
+        label: [draft.fields.get(label, campaign.fields.get(label, "")) for draft in drafts]
+        for label in in_order(set(campaign.fields).union(*(draft.fields for draft in drafts)))
+    }
+    by_label["Mailbox"] = [grant.mailbox for grant in listed]
+    by_label["Agent's note, not sent"] = [grant.note for grant in listed]
+    fields: list[tuple[str, str | Slot]] = []
+    for label, values in by_label.items():
+        if len(set(values)) > 1:
+            fields.append((label, Slot(label, values, usual(values))))
+        elif values[0]:
+            fields.append((label, values[0]))
+
+    # The templates are read as an email is, with a word for each slot. An agent cannot write that word, since it
+    # comes from the digest of all that the agent wrote.
+    mark = f"s{hashlib.sha256(repr((ids[0], campaign.bodies)).encode()).hexdigest()[:20]}x"
+    numbered: dict[tuple[str, ...], Slot] = {}
+    text, html, parts = (
+        filled(template, [*_marks(body, [draft.slots[at] for draft in drafts], numbered, mark)])
+        for at, (body, template) in enumerate(zip(BODIES, campaign.bodies, strict=True))
     )
-    return [Difference("parts", "In them", _spans(before, after))] if after and after != before else []
+    shown, pattern = sections(EmailAction(text=text, html=html)), re.compile(f"(?i){mark}([0-9]+)x")
 
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, Mailbox):
-        return mailbox_in_words(value)
-    if isinstance(value, Attachment):
-        return attachment_in_words(value)
-    if isinstance(value, Header):
-        return f"{value.name}: {value.value}"
-    if isinstance(value, Tool):
-        return f"{value.name} {value.version}"
-    return ", ".join(map(_as_text, value))
-
-
-def _spans(before: str, after: str) -> list[Span]:
-    old, new = re.findall(r"\S+|\s+", before), re.findall(r"\S+|\s+", after)
-    shorter = min(len(old), len(new))
-    head = next((i for i in range(shorter) if old[i] != new[i]), shorter)
-    tail = next((i for i in range(shorter - head) if old[-1 - i] != new[-1 - i]), shorter - head)
-    a, b = old[head : len(old) - tail], new[head : len(new) - tail]
-    steps = (
-        SequenceMatcher(None, a, b).get_opcodes()
-        if len(a) * len(b) <= _MAX_PAIRS
-        else [("replace", 0, len(a), 0, len(b))]
+    slots = [*(value for _, value in fields if isinstance(value, Slot)), *numbered.values()]
+    flags, rows = _rows(listed, slots)
+    fitting = list(_fitting(rows))
+    return Variation(
+        fields=fields,
+        sections=shown,
+        parts=parts,
+        markup=list(_in_markup(html, shown, pattern)),
+        flags=flags,
+        columns=_columns(slots),
+        rows=fitting,
+        typical=next((row for row in fitting if not row.stands_out), fitting[-1]).grant,
+        left_out=len(rows) - len(fitting),
+        _slots=list(numbered.values()),
+        _mark=pattern,
     )
 
-    spans = _context(old[:head], trail=_CONTEXT)
-    for step, a_from, a_to, b_from, b_to in steps:
-        if step == "equal":
-            spans += _context(a[a_from:a_to], lead=_CONTEXT, trail=_CONTEXT)
-        else:
-            spans += [Span("removed", "".join(a[a_from:a_to])), Span("added", "".join(b[b_from:b_to]))]
-    return [span for span in spans + _context(old[len(old) - tail :], lead=_CONTEXT) if span.text]
+
+def _cell(slot: Slot, at: int) -> tuple[str, str]:
+    value = slot.values[at]
+    if "&" in value and HTML in slot.bodies and (reads := unescape(value)) != value.replace("&amp;", "&"):
+        return value, reads
+    return value, ""
 
 
-def _context(words: list[str], lead: int = 0, trail: int = 0) -> list[Span]:
-    """Unchanged words, of which only `lead` at the start and `trail` at the end are shown."""
-    if len(words) <= lead + trail:
-        return [Span("same", "".join(words))]
-    first, last = words[:lead], words[len(words) - trail :]
-    return [Span("same", "".join(first)), Span("skipped", " … "), Span("same", "".join(last))]
+def _marks(body: str, drafts: list[list[str]], numbered: dict[tuple[str, ...], Slot], mark: str) -> Iterator[str]:
+    """What stands in each slot of a body. Slots that have the same value in each draft are one."""
+    for values in zip(*drafts, strict=True):
+        if len(set(values)) == 1:
+            yield values[0]
+            continue
+        slot = numbered.setdefault(values, Slot(str(len(numbered) + 1), list(values), usual(values)))
+        slot.bodies.append(body)
+        yield f"{mark}{int(slot.label) - 1}x"
+
+
+def _in_markup(html: str, shown: Sections, pattern: re.Pattern[str]) -> Iterator[str]:
+    blocks = [block.text for block in shown.html if block.kind != "source"]
+    targets = [target.url for target in (*shown.links, *shown.remote)]
+    seen = set(pattern.findall(" ".join([*blocks, *targets, *(value for _, value in shown.fields)])))
+    fixed = pattern.split(html)[::2]
+    for found, before, after in zip(pattern.finditer(html), fixed, fixed[1:], strict=False):
+        if found[1] not in seen:
+            yield before[-_AROUND:] + found[0] + after[:_AROUND]
+
+
+def _quorum(grants: list[Grant]) -> int:
+    return Counter(grant.quorum for grant in grants).most_common(1)[0][0]
+
+
+def _columns(slots: list[Slot]) -> list[Slot]:
+    return [slot for slot in slots if slot.usual is None and slot.label != TO]
+
+
+def _rows(grants: list[Grant], slots: list[Slot]) -> tuple[list[Flag], list[Row]]:
+    flags = [{(flag.level, flag.kind, flag.detail): flag for flag in grant.flags} for grant in grants]
+    common = {key: flag for key, flag in flags[0].items() if all(key in some for some in flags)}
+    differences: list[list[Difference]] = [[] for _ in grants]
+    rarity = [len(grants)] * len(grants)
+    for slot in slots:
+        for at, oddity in oddities(slot.values).items():
+            differences[at].append(Difference(slot, *_cell(slot, at), oddity.words))
+            rarity[at] = min(rarity[at], oddity.among)
+    columns = _columns(slots)
+    to = next((slot.values for slot in slots if slot.label == TO and slot.usual is None), None)
+    quorum = _quorum(grants)
+    rows = [
+        Row(
+            grant,
+            (to[at] or "(none)") if to else recipients_in_words(grant),
+            [_cell(slot, at) for slot in columns],
+            differences[at],
+            [flag for key, flag in flags[at].items() if key[0] == LEVEL_CHECK and key not in common],
+            dangers(grant),
+            [state_in_words(grant)] if grant.approvals or grant.reason or grant.quorum != quorum else [],
+        )
+        for at, grant in enumerate(grants)
+    ]
+    # A flag that many have must not push a rare value off the first screen.
+    flagged = sum(1 for row in rows if row.flags or row.dangers)
+    for at, row in enumerate(rows):
+        if row.flags or row.dangers:
+            rarity[at] = min(rarity[at], flagged - 1 if row.dangers else flagged)
+    order = sorted(range(len(rows)), key=lambda at: (not rows[at].stands_out, rarity[at], not rows[at].dangers))
+    return list(common.values()), [rows[at] for at in order]
+
+
+def _fitting(rows: list[Row]) -> Iterator[Row]:
+    room = MAX_CHARACTERS
+    for row in rows[:MAX_DRAFTS]:
+        yield row
+        room -= len(row.to) + sum(len(value) for value, _ in row.cells) + sum(len(one.value) for one in row.differences)
+        if room < 0:
+            return

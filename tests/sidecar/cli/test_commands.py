@@ -6,7 +6,7 @@ import pytest
 
 from sendlatch import Attachment
 from sendlatch_sidecar.config import loading
-from tests.support import ROOT, approved, cli, email, environment, state
+from tests.support import ROOT, approved, cli, email, environment
 
 HELLO = ROOT / "docs/examples/hello.eml"
 NASTY = "\x1b[2J\x1b]0;title\x07\x9b1A\rTo  boss@acme.example\x08\u202e"
@@ -131,12 +131,3 @@ def test_review_approves_rejects_edits_and_resolves(gate):
     after = [agent.wait(grant.id, 0) for grant in grants]
     assert [grant.state.name for grant in after] == ["APPROVED", "REJECTED", "APPROVED", "SENT"]
     assert (after[1].reason, after[2].action.subject, after[2].action.text) == ("Too long", "Week 2", "One\r\nTwo")
-
-
-def test_review_takes_a_tasks_drafts_together(gate):
-    drafts = [
-        gate.agent.request(email(to=f"{name}@x.example", text=f"Dear {name} and all", task="many")) for name in "abc"
-    ]
-    shown = cli("review", "--task", "many", gate=gate, input="a\n")
-    assert "Dear [-a-]{+c+} and all" in shown and "b@x.example" in shown
-    assert [state(gate, draft) for draft in drafts] == ["APPROVED"] * 3

@@ -1,80 +1,122 @@
-"""The drafts of one task, reviewed together: one in full, and what varies in each of the others."""
+"""Drafts that share a template, reviewed together. review/variation.py says what is shown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+import orjson
 from starlette.responses import Response
 
-from sendlatch.errors import Busy, Invalid, LimitExceeded, NotFound, SendlatchError
-from sendlatch.v1.gate_pb2 import ListRequest
+from sendlatch.errors import Invalid, SendlatchError
+from sendlatch.v1.audit_pb2 import ListEventsRequest
+from sendlatch.v1.gate_pb2 import Filter
 from sendlatch.v1.grant_pb2 import Grant
-from sendlatch_sidecar.frontends.web.decisions import approve_or_reject
+from sendlatch_sidecar.core import states
+from sendlatch_sidecar.frontends.web.decisions import approve_or_reject, as_shown
 from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
+from sendlatch_sidecar.frontends.web.inbox import just_decided
 from sendlatch_sidecar.frontends.web.threads import in_thread
-from sendlatch_sidecar.review.campaigns import MAX_DRAFTS, Campaign, campaign_of
-from sendlatch_sidecar.review.variation import Difference, differences
+from sendlatch_sidecar.gate import WantedCampaign
+from sendlatch_sidecar.review.campaigns import MAX_DRAFTS
+from sendlatch_sidecar.review.danger import dangers
+from sendlatch_sidecar.review.meanwhile import NEEDS_EVENTS, Change, change_of
+from sendlatch_sidecar.review.variation import variation
 
-_MAX_CHARACTERS = 1_000_000
-_BYTES_AT_ONCE = 8 * 2**20
+_MAX_EVENTS = 200
 
 
 async def show(exchange: Exchange) -> Response:
-    gate, credential, campaign = exchange.gate, exchange.credential, _named(exchange)
-    listed = (await gate.list(credential, ListRequest(filter=campaign.drafts(), page_size=MAX_DRAFTS))).grants[::-1]
-    if len(listed) < 2 or not campaign.task:
-        return redirect(f"/grants/{listed[0].id}" if listed and campaign.task else "/")
-    model = await gate.show(credential, listed[0].id)
-
-    def compare(grants: list[Grant]) -> list[tuple[Grant, list[Difference]]]:
-        found = [(grant, differences(model.action, grant.action)) for grant in grants]
-        for grant in grants:
-            grant.ClearField("action")
-        return [(Grant.FromString(grant.SerializeToString()), varies) for grant, varies in found]  # Frees the email.
-
-    drafts: list[tuple[Grant, list[Difference]]] = [(model, [])]
-    room = _MAX_CHARACTERS
-    for some in _in_lots(listed[1:]):
-        answers = await gate.show.each(credential, [grant.id for grant in some])
-        for failure in answers:
-            # A draft that does not fit just now is left for another round.
-            if isinstance(failure, SendlatchError) and not isinstance(failure, NotFound | Busy | LimitExceeded):
-                raise failure
-        grants = [grant for grant in answers if isinstance(grant, Grant) and campaign_of(grant)]
-        for grant, varies in await in_thread(compare, grants):
-            # A draft is shown with all that varies in it, or else left for another round.
-            if (size := sum(len(span.text) for one in varies for span in one.spans)) <= room:
-                room -= size
-                drafts.append((grant, varies))
+    gate, credential = exchange.gate, exchange.credential
+    if not exchange.query("task"):
+        return redirect("/")
+    revision = await gate.revision(credential, None)
+    found = await gate.find_campaign(credential, WantedCampaign(_task(exchange), exchange.query("like")))
+    if not (found.campaign or found.campaigns or found.alone):
+        return redirect("/", done=exchange.query("done"))
+    if found.alone_count == 1 and not (found.campaign or found.campaigns or exchange.query("like")):
+        return redirect(f"/grants/{found.alone[0].id}")
+    shown = await in_thread(variation, found.campaign, found.drafts) if found.campaign else None
+    named = _named(exchange) | ({"like": shown.typical.id} if shown else {})
     return await exchange.page(
-        "task.html", grant=model, drafts=drafts, waiting=await gate.count(credential, campaign.drafts())
+        "task.html", found=found, shown=shown, named=named, seen=revision, done=await just_decided(exchange)
     )
+
+
+async def ask_to_reject(exchange: Exchange) -> Response:
+    """One row's Reject."""
+    wanted = [exchange.query("draft")]
+    drafts = (await exchange.gate.drafts(exchange.credential, wanted)).values()
+    if not any(draft.state == states.PENDING for draft in drafts):
+        return redirect("/task", **_named(exchange), done=wanted[0])
+    return await exchange.page("task_reject.html", named=_named(exchange), drafts=[*drafts], back=True)
 
 
 async def decide(exchange: Exchange) -> Response:
-    chosen, campaign = exchange.form.getlist("shown"), _named(exchange)
-    if not 0 < len(chosen) <= MAX_DRAFTS:
+    gate, credential, decision, named = exchange.gate, exchange.credential, exchange.field("decision"), _named(exchange)
+    understood = exchange.form.getlist("understood")
+    quoted = {as_shown(one).grant_id: one for one in (*exchange.form.getlist("shown"), *understood)}
+    if not 0 < len(quoted) <= MAX_DRAFTS:
         raise Invalid("No draft was ticked, so nothing was done.")
-    failures = await approve_or_reject(exchange, chosen)
+    before = await gate.drafts(credential, [*quoted])
+    waiting = [draft for draft in before.values() if draft.state == states.PENDING]
+    # Without scripts the buttons cannot count, so the count is given on a page of its own.
+    uncounted = bool(exchange.field("uncounted") and waiting)
+    if decision == "approve" and (uncounted or any(dangers(d) and quoted[d.id] not in understood for d in waiting)):
+        changes = await _changes(exchange, [draft for draft in before.values() if draft.state != states.PENDING])
+        return await exchange.page("task_approve.html", named=named, drafts=waiting, quoted=quoted, changes=changes)
+    if decision == "reject" and uncounted:
+        return await exchange.page("task_reject.html", named=named, drafts=waiting, back=False)
+
+    failures = await approve_or_reject(exchange, [quoted[draft.id] for draft in waiting])
+    if exchange.field("back") and not failures:
+        return redirect("/task", **named, done=next(iter(quoted)))
+    after = await gate.drafts(credential, [*quoted])
+    # A failure that names no grant may be any one's, so what counts is what the store now says.
+    decided = [
+        draft
+        for draft in (after[one.id] for one in waiting)
+        if all(failure.grant_id != draft.id for failure in failures) and _took_effect(exchange, draft)
+    ]
+    done = {draft.id for draft in decided}
+    missed = await _changes(exchange, [draft for draft in after.values() if draft.id not in done])
     return await exchange.page(
         "decided.html",
-        decision=exchange.field("decision"),
-        count=len(chosen) - len(failures),
-        failures=failures,
-        wanted=campaign,
-        waiting=await exchange.gate.count(exchange.credential, campaign.drafts()),
+        decision=decision,
+        decided=decided,
+        missed=missed,
+        failures={failure.grant_id: str(failure).replace(f"Grant {failure.grant_id}", "It") for failure in failures},
+        unknown=len(quoted) - len(after),
+        named=named,
+        waiting=await gate.count(credential, _task(exchange)),
     )
 
 
-def _named(exchange: Exchange) -> Campaign:
-    return Campaign(exchange.query("tenant"), exchange.query("task"))
+async def changes(exchange: Exchange) -> Response:
+    """What has become of the drafts that a page has, or had. Each is given as its id and its number of approvals."""
+    known = dict(one.partition(":")[::2] for one in exchange.field("known").split()[: 2 * MAX_DRAFTS])
+    drafts = (await exchange.gate.drafts(exchange.credential, [*known])).values()
+    changed = [one for one in drafts if one.state != states.PENDING or str(len(one.approvals)) != known[one.id]]
+    return await exchange.page("task_changes.html", changes=await _changes(exchange, changed))
 
 
-def _in_lots(grants: Sequence[Grant]) -> Iterator[list[Grant]]:
-    lot: list[Grant] = []
-    size = 0
-    for grant in grants:
-        if lot and size + grant.summary.size > _BYTES_AT_ONCE:
-            yield lot
-            lot, size = [], 0
-        lot.append(grant)
-        size += grant.summary.size
-    yield lot
+def _took_effect(exchange: Exchange, draft: Grant) -> bool:
+    if exchange.field("decision") == "reject":
+        return draft.state == states.REJECTED
+    return any(approval.reviewer == exchange.reviewer.name for approval in draft.approvals)
+
+
+async def _changes(exchange: Exchange, drafts: Sequence[Grant]) -> list[Change]:
+    asked = [ListEventsRequest(grant_id=one.id, page_size=_MAX_EVENTS) for one in drafts if one.state in NEEDS_EVENTS]
+    answers = await exchange.gate.list_events.each(exchange.credential, asked) if asked else []
+    lines = {
+        request.grant_id: answer.events
+        for request, answer in zip(asked, answers, strict=True)
+        if not isinstance(answer, SendlatchError)
+    }
+    return [change_of(draft, [*map(orjson.loads, lines.get(draft.id, ()))]) for draft in drafts]
+
+
+def _named(exchange: Exchange) -> dict[str, str]:
+    return {name: exchange.query(name) for name in ("tenant", "task", "like")}
+
+
+def _task(exchange: Exchange) -> Filter:
+    return Filter(tenant=exchange.query("tenant"), task=exchange.query("task"), states=[states.PENDING])

@@ -28,6 +28,7 @@ async def show(exchange: Exchange, problem: SendlatchError | None = None) -> Res
         "grant.html",
         problem,
         grant=grant,
+        campaign=exchange.query("campaign"),
         events=[orjson.loads(line) for line in history.events],
         done=await just_decided(exchange),
         revision=grant_revision(grant),

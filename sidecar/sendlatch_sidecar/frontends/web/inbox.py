@@ -28,7 +28,9 @@ async def show(exchange: Exchange) -> Response:
     view = "all" if search else exchange.query("view") if exchange.query("view") in VIEWS else "review"
     request = ListRequest(filter=Filter(states=VIEWS[view][1]), search=search, page_size=_ROWS, page_token=token)
     if view == "review":
-        campaigns, listing = await gate.list_grouped(credential, request)
+        campaigns, listing, unfinished = await gate.list_grouped(credential, request)
+        if unfinished:
+            seen = -1  # No revision is this, so the page asks again.
     else:
         campaigns, listing = [], await gate.list(credential, request)
     counted = ("review", "uncertain", "approved")

@@ -8,7 +8,7 @@ import jinja2
 from google.protobuf.timestamp_pb2 import Timestamp
 from markupsafe import Markup, escape
 
-from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Grant, Level
+from sendlatch.v1.grant_pb2 import Grant, Level
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import presentation
 from sendlatch_sidecar.review.danger import dangers
@@ -25,6 +25,8 @@ def _finalize(value: Any) -> Any:
 
 def _marked(text: str) -> Markup:
     """A body, with what was invisible highlighted."""
+    if text.isascii() and text.isprintable() and "[" not in text:
+        return escape(text)
     return Markup(re.sub(r"\[U\+[0-9A-F]{4,5}\]", r"<mark>\g<0></mark>", str(escape(visible(text)))))
 
 
@@ -58,7 +60,6 @@ _environment.filters |= {
     "exact": escape,  # For a form's value, which must come back unchanged.
 }
 _environment.tests |= {
-    "needs_a_look": lambda grant: grant.possibly_sent or any(flag.level >= LEVEL_CHECK for flag in grant.flags),
     "dangerous": lambda grant: bool(dangers(grant)),
 }
 _environment.globals |= {

@@ -74,6 +74,8 @@ def _routes(site: Entrance) -> Starlette:
             Route("/logout", site.public(signin.logout), methods=["POST"]),
             Route("/task", site.signed_in(campaign.show)),
             Route("/task", site.signed_in(campaign.decide), methods=["POST"]),
+            Route("/task/reject", site.signed_in(campaign.ask_to_reject)),
+            Route("/task/changes", site.signed_in(campaign.changes), methods=["POST"]),
             Route("/grants/{id}", site.signed_in(grant.show)),
             Route("/grants/{id}", site.signed_in(decisions.decide), methods=["POST"]),
             Route("/grants/{id}/edit", site.signed_in(editing.edit), methods=["GET", "POST"]),

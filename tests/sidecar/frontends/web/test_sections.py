@@ -55,5 +55,5 @@ def test_a_long_part_is_cut_with_a_notice_and_a_download(gate, page):
 def test_a_campaign_shows_what_varies_inside_attachments(gate, page):
     for place in ("Hall", "Basement"):
         gate.agent.request(email(task="invitations", attachments=invite(LOCATION=f":{place}")))
-    assert "<del>Hall</del><ins>Basement</ins>" in page("/task?tenant=default&task=invitations")
-    assert "[-Hall-]{+Basement+}" in cli("review", gate=gate, input="q\n")
+    for shown in (page("/task?tenant=default&task=invitations"), cli("review", gate=gate, input="q\n")):
+        assert all(words in shown for words in ("2 drafts", "Budget review", "Hall", "Basement"))

@@ -19,10 +19,6 @@ function showTimes() {
   }
 }
 
-function countTicked() {
-  for (const count of all("[data-ticked]")) count.textContent = String(all("[name=shown]:checked").length);
-}
-
 /** @param {HTMLElement} live */
 async function refresh(live) {
   const answer = await fetch(live.dataset.poll ?? "", { redirect: "manual" });
@@ -71,9 +67,7 @@ document.addEventListener("keydown", (event) => {
   else control.focus();
 });
 
-document.addEventListener("change", countTicked);
 for (const reject of all(".reject")) reject.addEventListener("toggle", () => reject.querySelector("input")?.focus());
 
-countTicked();
 showTimes();
 setTimeout(poll, POLL_MS);

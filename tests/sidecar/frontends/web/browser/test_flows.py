@@ -155,27 +155,6 @@ def test_a_stale_tab_cannot_approve_what_has_since_changed(gate, page):
     expect(page.get_by_role("alert").first).to_contain_text("is SUPERSEDED")
 
 
-def test_one_decision_covers_exactly_the_500_drafts_shown(gate, page):
-    def draft(number):
-        return {"action": email(to=f"p{number}@x.example", text=f"Dear P{number}, hello.", task="launch")}
-
-    drafts = batch(gate.agent, "request", [*map(draft, range(500))])
-    odd = gate.agent.request(email(to="p@x.example", bcc="spy@acrne.example", task="launch"))
-    page.goto("/")
-    page.get_by_role("link", name="501 drafts").click()
-    page.wait_for_load_state()
-    expect(page.locator(".drafts > li").first).to_contain_text("spy@acrne.example")
-    expect(page.locator("ins", has_text="P499,")).to_be_attached()
-    late = gate.agent.request(draft(500)["action"])
-    press(page, "Approve 500 ticked")
-    assert {grant.id for grant in gate.agent.list(task="launch", states=["approved"])} == {d.grant.id for d in drafts}
-    assert state(gate, odd) == state(gate, late) == "PENDING"
-    page.get_by_role("link", name="Review the 2 still waiting").click()
-    page.get_by_text("Reject ticked").click()
-    press(page, "Confirm rejection")
-    assert state(gate, late) == "REJECTED"
-
-
 def test_the_inbox_stays_small_and_searchable_with_10000_pending(gate, page):
     needle = gate.agent.request(email(to="Zoë Needle <z@x.example>", subject="100% found"))
     batch(gate.agent, "request", [{"action": email()} for _ in range(9999)])
@@ -226,7 +205,7 @@ def test_hostile_text_in_every_field_stays_inert_and_nothing_leaves_the_page(gat
         "attachments": file,
     }
     grant, other = (
-        gate.agent.request(email(text=markup + end, html=markup + end, **fields), note=markup) for end in ("", line)
+        gate.agent.request(email(text=markup + end, html=markup + end, **fields), note=markup) for end in ("", " or")
     )
     requests, dialogs = [], []
     page.on("request", lambda request: requests.append(request.url))

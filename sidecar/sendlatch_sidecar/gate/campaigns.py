@@ -1,0 +1,170 @@
+"""Pending drafts as a reviewer is shown them: in campaigns, where they share a template."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sendlatch.v1.gate_pb2 import Filter, ListRequest, ListResponse
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.core import states
+from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.gate.grouping import Groupings
+from sendlatch_sidecar.gate.reach import is_grant_id, queries
+from sendlatch_sidecar.gate.reading import Reading
+from sendlatch_sidecar.review.campaigns import Campaign, Task
+from sendlatch_sidecar.review.danger import dangers
+from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.plans import Plan
+from sendlatch_sidecar.store.interface import GrantRow, Query
+
+#: How many drafts one look takes in. Older ones are listed singly.
+_MAX_LISTED = 20_000
+_MAX_NAMED = 50
+
+
+class Heading(NamedTuple):
+    """A campaign in a list."""
+
+    size: int
+    newest: Grant
+    dangerous: int
+
+
+class Grouped(NamedTuple):
+    #: They are all on the first page.
+    campaigns: list[Heading]
+    others: ListResponse
+    #: Whether another look would group more.
+    unfinished: bool
+
+
+class WantedCampaign(NamedTuple):
+    task: Filter
+    #: A draft of the campaign, which need not be pending any more. Without one, it is the task's largest.
+    like: str
+
+
+class Found(NamedTuple):
+    campaign: Campaign | None
+    #: The campaign's pending drafts, by id and without their emails.
+    drafts: dict[str, Grant]
+    #: The task's other campaigns, and the newest of its drafts that are in none.
+    campaigns: list[Heading]
+    alone: list[Grant]
+    alone_count: int
+    #: How many of those have not been compared yet, and whether another look would compare more.
+    uncompared: int
+    unfinished: bool
+
+
+class _Look(NamedTuple):
+    #: Each with its pending drafts.
+    campaigns: list[tuple[Campaign, list[Record]]]
+    uncompared: int
+    unfinished: bool
+
+
+class Campaigns:
+    def __init__(self, engine: Engine, reading: Reading) -> None:
+        self._engine, self._reading, self._store = engine, reading, reading.store
+        self._groupings = Groupings(engine)
+
+    async def grouped(self, call: Call, message: ListRequest) -> Grouped:
+        """As List of pending drafts, but those of a campaign stand as one."""
+        call.principal.require(Role.REVIEWER)
+        found, sizes = queries(call.principal, message.filter), dict[tuple[str, str], int]()
+
+        def in_tasks() -> list[GrantRow]:
+            tasks = []
+            for query in found:
+                for task, size, _ in self._store.tasks(query, message.page_size):
+                    tasks.append(replace(query, task=task))
+                    sizes[query.tenant, task] = size
+            return self._rows(tasks)
+
+        look = await self._look(call, await self._engine.run(call.ticket, self._reading.current(call, in_tasks)))
+        campaigns = [records for _, records in look.campaigns if len(records) > 1]
+        # The store can pass over a task that is all campaigns. Of any other, it reads them and they are left out.
+        within: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for records in campaigns:
+            within[records[0].tenant, records[0].task] += (record.id for record in records)
+        tasks, ids = defaultdict(list), set[str]()
+        for (tenant, task), some in within.items():
+            if len(some) == sizes[tenant, task]:
+                tasks[tenant].append(task)
+            else:
+                ids.update(some)
+        others = await self._engine.run(call.ticket, self._reading.page(call, message, tasks, ids))
+        return Grouped([] if message.page_token else self._headings(campaigns), others, look.unfinished)
+
+    async def find(self, call: Call, wanted: WantedCampaign) -> Found:
+        call.principal.require(Role.REVIEWER)
+        found = queries(call.principal, wanted.task)
+
+        def in_task() -> list[GrantRow]:
+            like = self._store.grants([wanted.like]) if is_grant_id(wanted.like) else []
+            return [*self._rows(found), *(row for row in like if row.task == wanted.task.task)]
+
+        records = await self._engine.run(call.ticket, self._reading.current(call, in_task))
+        look = await self._look(call, records, wanted.like)
+        several = [one for one in look.campaigns if len(one[1]) > 1]
+        named = (one for one in look.campaigns if wanted.like in one[0].drafts)
+        campaign, drafts = next(named, None) or max(several, key=lambda one: len(one[1]), default=(None, []))
+        others = [records for one, records in several if one is not campaign]
+        grouped = {record.id for some in (drafts, *others) for record in some}
+        alone = [record for record in records if record.state == states.PENDING and record.id not in grouped]
+        return Found(
+            campaign if drafts else None,
+            {record.id: self._reading.view(record) for record in drafts},
+            self._headings(others)[:_MAX_NAMED],
+            [self._reading.view(record) for record in alone[:_MAX_NAMED]],
+            len(alone),
+            look.uncompared,
+            look.unfinished,
+        )
+
+    def drafts(self, call: Call, ids: Sequence[str]) -> Plan[dict[str, Grant]]:
+        """Those of these grants that are within reach, in any state and without their emails."""
+        call.principal.require(Role.REVIEWER)
+        records = yield from self._reading.current(call, lambda: self._store.grants([*filter(is_grant_id, ids)]))
+        return {record.id: self._reading.view(record) for record in records}
+
+    def _rows(self, wanted: list[Query]) -> list[GrantRow]:
+        rows: list[GrantRow] = []
+        for query in wanted:
+            if room := _MAX_LISTED - len(rows):
+                rows += self._store.find(query, room)
+        return rows
+
+    async def _look(self, call: Call, records: list[Record], like: str = "") -> _Look:
+        pending = {record.id: record for record in records if record.state == states.PENDING}
+        tasks: defaultdict[tuple[str, str, str], list[Record]] = defaultdict(list)
+        for record in records:
+            if record.id in pending or record.id == like:
+                tasks[record.tenant, record.actor, record.task].append(record)
+        found = await self._groupings.sort(call, {Task(*task): some for task, some in tasks.items()})
+        campaigns = [
+            (campaign, [pending[grant_id] for grant_id in campaign.drafts if grant_id in pending])
+            for one in found
+            for campaign in one.campaigns
+        ]
+        return _Look(campaigns, sum(one.uncompared for one in found), any(one.unfinished for one in found))
+
+    def _headings(self, campaigns: list[list[Record]]) -> list[Heading]:
+        view = self._reading.view
+        headings = [
+            Heading(
+                len(records),
+                view(max(records, key=lambda record: record.id)),
+                sum(
+                    1
+                    for record in records
+                    if dangers(Grant(flags=record.flags, possibly_sent=states.possibly_sent(record)))
+                ),
+            )
+            for records in campaigns
+        ]
+        return sorted(headings, key=lambda heading: heading.newest.id, reverse=True)

@@ -1,0 +1,84 @@
+"""Sorts a task's pending drafts into campaigns when a reviewer looks, and remembers that for the next look."""
+
+import asyncio
+import time
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from google.protobuf.message import DecodeError
+
+from sendlatch.errors import SendlatchError, Unavailable
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.review.campaigns import MAX_KEPT, Campaign, Grouping, Task
+from sendlatch_sidecar.review.drafts import Draft, DraftReader
+from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.plans import work
+
+#: The processor time that one look may spend on drafts that are new to it. The next look goes on from there.
+MAX_SECONDS = 2.0
+_MAX_REMEMBERED = 3 * MAX_KEPT
+
+
+class Sorted(NamedTuple):
+    campaigns: list[Campaign]
+    #: How many drafts there was no time or no room for.
+    uncompared: int
+    #: Whether another look would get further.
+    unfinished: bool
+
+
+class Groupings:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        #: The least recently used first.
+        self._remembered: OrderedDict[Task, Grouping] = OrderedDict()
+        # Reviewers wait here, where they hold no worker thread.
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def sort(self, call: Call, tasks: dict[Task, list[Record]]) -> list[Sorted]:
+        """The records of a task are all its pending drafts."""
+        found, seconds, forgot = [], MAX_SECONDS, False
+        for task, records in tasks.items():
+            async with self._turns[task.tenant]:
+                # Taken out meanwhile, so that work which fails or is abandoned leaves nothing half done.
+                grouping = self._remembered.pop(task, None) or Grouping()
+                plan = work(self._sort, grouping, records, seconds)
+                one, seconds = await self._engine.run(call.ticket, plan)
+                found.append(one)
+                self._remembered[task] = grouping
+            while sum(kept.size for kept in self._remembered.values()) > _MAX_REMEMBERED:
+                forgot |= self._remembered.popitem(last=False)[0] in tasks
+        # What was forgotten would be compared again at each look, which would then never finish.
+        return [one._replace(unfinished=False) for one in found] if forgot else found
+
+    def _sort(self, grouping: Grouping, records: Sequence[Record], seconds: float) -> tuple[Sorted, float]:
+        until, reader, uncompared = time.thread_time() + seconds, DraftReader(), 0
+        by_id = {record.id: record for record in records}
+        grouping.keep_only(by_id)
+        for grant_id in sorted(by_id):
+            if grant_id in grouping:
+                continue
+            if grouping.full or time.thread_time() > until:
+                uncompared += 1
+            else:
+                grouping.add(grant_id, self._read(by_id[grant_id], reader))
+        campaigns = grouping.campaigns()
+        return Sorted(campaigns, uncompared, bool(uncompared) and not grouping.full), until - time.thread_time()
+
+    def _read(self, record: Record, reader: DraftReader) -> Draft | None:
+        """A draft that is damaged, or has a field of a later release, is left to its own page, which says so."""
+        try:
+            stored = content.read(self._engine.store, record)
+            action = EmailAction.FromString(stored)
+        except Unavailable:
+            raise
+        except (SendlatchError, DecodeError):
+            return None
+        action.DiscardUnknownFields()
+        if action.ByteSize() != len(stored):
+            return None
+        return reader.read(record, action)
