@@ -170,5 +170,7 @@ class LocalSmtp:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """A port that the system gives to nobody else for a while, though a server with SO_REUSEADDR can listen on it."""
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()  # The side that closes first is held in TIME_WAIT.
+        return int(server.getsockname()[1])
