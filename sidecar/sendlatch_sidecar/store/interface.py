@@ -4,7 +4,7 @@ Methods block, and are called from several threads. Each raises `Unavailable` wh
 do it now, and must work again unaided once the fault has passed. Times are microseconds since the epoch.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, cast
@@ -240,13 +240,12 @@ def drop_some_blobs(store: Store, held_before: int) -> bool:
     return False
 
 
-def erase_deleted(store: Store) -> bool:
+def erase_deleted(store: Store) -> Iterator[bool]:
     """Clears what has been deleted out of the store's files, if the store has a method of this name for that.
 
-    Other writes wait meanwhile, so it gives up quickly and returns False, to be called again.
+    Other writes wait during each step, so it is short. It gives False if it was held up, to be tried again later.
     """
-    erase = getattr(store, "erase_deleted", None)
-    return erase is None or bool(erase())
+    return iter(getattr(store, "erase_deleted", tuple)())
 
 
 def server_of(source: Store | Transaction) -> Mapping[str, str]:

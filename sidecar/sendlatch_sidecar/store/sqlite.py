@@ -5,7 +5,7 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
@@ -17,14 +17,14 @@ import orjson
 from sendlatch.errors import Invalid, NotConfigured
 from sendlatch_sidecar.store.interface import RESTORED
 from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, Connection, SqlStore, refuse_newer
+from sendlatch_sidecar.store.sqlite_gaps import zero_gaps
 from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordIndex
 
 _APPLICATION_ID = int.from_bytes(b"SNDL")
 _ROWS_A_STATEMENT = 256
 _POLL = 0.025
 _ERASE_WAIT_MILLISECONDS = 25
-# Writes wait while the file is rebuilt, which at this size takes about a tenth of a second of CPU.
-_MAX_REBUILT_BYTES = 16 * 2**20
+_BYTES_ERASED_AT_ONCE = 4 * 2**20
 _MIN_VERSION = (3, 35)
 _EXTENSIONS = {"FTS5": "CREATE VIRTUAL TABLE probe USING fts5 (text)", "JSON": "SELECT * FROM json_each('[]')"}
 _WORD_INDEX = [
@@ -141,6 +141,8 @@ class SqliteStore(SqlStore):
         #: Goes up when the store lets go of its files. The same file may come back, but not with the same WAL.
         self._generation = 0
         self._connections: WeakSet[SqliteConnection] = WeakSet()
+        #: Open until the store closes, since closing any descriptor of a file drops the process's locks on it.
+        self._descriptors: dict[tuple[int, int] | None, int] = {}
         try:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             if not self.path.exists():
@@ -250,24 +252,44 @@ class SqliteStore(SqlStore):
                 return True
         return False
 
-    def erase_deleted(self) -> bool:
+    def erase_deleted(self) -> Iterator[bool]:
         """`secure_delete` zeroes a row, but not the log's earlier pages, nor the place that a row was moved from."""
+        page: int | None = 0
+        while page is not None:
+            before, page = page, self._erase_from(page)
+            yield page != before
+
+    def _erase_from(self, first: int) -> int | None:
+        """Gives the page to carry on from, or None after the last."""
         with self._borrow(self._writer) as db:
             ((usual_wait,),) = db.run("PRAGMA busy_timeout")
             db.run(f"PRAGMA busy_timeout = {_ERASE_WAIT_MILLISECONDS}")
             try:
-                if not _empty_log(db):
-                    return False
-                ((size,),) = db.run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
-                if size <= _MAX_REBUILT_BYTES:
-                    db.run("VACUUM")
-                return _empty_log(db)
+                ((busy, _, _),) = db.run("PRAGMA wal_checkpoint(TRUNCATE)")
+                if busy:
+                    return first
+                db.run("BEGIN IMMEDIATE")
+                return self._zero_gaps(cast(SqliteConnection, db), first)
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL):
                     raise
-                return False
+                return first
             finally:
+                cast(SqliteConnection, db).raw.rollback()
+                db.run("PRAGMA shrink_memory")  # Or a cached page would bring its gap back when it is next written.
                 db.run(f"PRAGMA busy_timeout = {usual_wait}")
+
+    def _zero_gaps(self, db: SqliteConnection, first: int) -> int | None:
+        ((size, count, auto_vacuum),) = db.run("SELECT * FROM pragma_page_size, pragma_page_count, pragma_auto_vacuum")
+        pages = range(first, min(first + _BYTES_ERASED_AT_ONCE // size, count))
+        if db.file not in self._descriptors:
+            status = os.fstat(descriptor := os.open(self.path, os.O_RDWR))
+            self._descriptors[status.st_dev, status.st_ino] = descriptor
+        # Another process may have committed since the log was emptied, and could copy that into the file at any time.
+        if self.is_outdated(db) or self._logs[0][0].stat().st_size:
+            return first
+        zero_gaps(self._descriptors[db.file], pages, size, count, bool(auto_vacuum))
+        return pages.stop if pages.stop < count else None
 
     def backup(self, target: Path) -> None:
         """Copies the store while it is in use. The copy is marked, so that it is recovered when first opened."""
@@ -290,8 +312,5 @@ class SqliteStore(SqlStore):
     def close(self) -> None:
         self._watcher.close()
         super().close()
-
-
-def _empty_log(db: Connection) -> bool:
-    ((busy, _, _),) = db.run("PRAGMA wal_checkpoint(TRUNCATE)")
-    return not busy
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from sendlatch.errors import Unavailable
@@ -15,7 +15,6 @@ from sendlatch_sidecar.core.states import ENDED
 from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.review.faults import Fault
-from sendlatch_sidecar.runtime.clock import ticks
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
 from sendlatch_sidecar.store.interface import (
@@ -46,9 +45,10 @@ class Maintenance:
         self._config, self._engine, self._shared, self._signer = config, engine, shared, signer
         self._store = engine.store
         self._purge_period = min(max(config.retention or HOUR, SECOND), HOUR)
-        self._clock_offset: int | None = None
+        self._last_pass: int | None = None
         # The last sidecar may have stopped between purging and erasing.
         self._has_purged, self._must_erase = bool(config.retention), False
+        self._erasing: Iterator[bool] | None = None
         self._unerased_since: float | None = None
         self._erase_at = 0.0
         # Grants that are due and could not be expired, with when to try each again.
@@ -118,7 +118,6 @@ class Maintenance:
         await self._shared.drop()
         if self._has_purged:
             self._has_purged, self._must_erase = False, True
-            await self._erase()
 
     def _purges(self, rows: Sequence[GrantRow], age: int) -> list[c.Purge]:
         return [
@@ -127,15 +126,24 @@ class Maintenance:
 
     async def _erase(self) -> None:
         """A reader or a full disk can hold this up, so it is tried until it works, ever less often."""
-        if not self._must_erase or time.monotonic() < self._erase_at:
+        if time.monotonic() < self._erase_at:
             return
-        self._must_erase = erased = False
+        if self._must_erase and not self._erasing:
+            self._erasing, self._must_erase = erase_deleted(self._store), False
+        if not (steps := self._erasing):
+            return
+        advanced: bool | None = False
         try:
-            erased = await self._engine.committer.write(erase_deleted, self._store)
+            while advanced := await self._engine.committer.write(lambda: next(steps, None)):
+                self._unerased_since = None
+        except Exception:
+            self._erasing, self._must_erase = None, True
+            raise
         finally:
             now = time.monotonic()
-            self._must_erase |= not erased
-            self._unerased_since = None if erased else self._unerased_since or now
+            self._unerased_since = self._unerased_since or now
+            if advanced is None:
+                self._erasing = self._unerased_since = None
             waited = now - (self._unerased_since or now)
             self._erase_at = now + min(waited / 2, _MAX_ERASURE_WAIT_SECONDS)
             if overdue := waited > _ERASURE_OVERDUE_SECONDS:
@@ -143,21 +151,16 @@ class Maintenance:
             self._engine.health.report(Fault.WORKER, overdue, "text to erase")
 
     async def _cautious_time(self) -> int:
-        """The store's time, without a jump that it has made since the last pass. What is purged cannot come back."""
-        now, steady = await self._engine.work(self._store.now), ticks()
-        if self._clock_offset is not None:
-            believed = min(now, steady + self._clock_offset)
-        elif last_pass := await self._shared.get(_LAST_PASS):
-            believed, read = map(int, last_pass.split())
-            if 0 <= now - read < self._purge_period:
+        """The store's time, but at most a period past the last pass's. What is purged cannot come back."""
+        now = await self._engine.work(self._store.now)
+        last, self._last_pass = self._last_pass, now
+        if last is None:
+            believed, last = map(int, (await self._shared.get(_LAST_PASS) or "0 0").split())
+            if 0 <= now - last < self._purge_period:
                 # Starting again is no second opinion on the clock, and must not put that off either.
-                self._clock_offset = now - steady
-                return believed + now - read
-            believed = min(now, read + self._purge_period)
-        else:
-            believed = 0
+                return believed + now - last
+        believed = min(now, last + self._purge_period)
         await self._shared.put(_LAST_PASS, f"{believed} {now}", FOREVER)
-        self._clock_offset = now - steady
         return believed
 
     async def _checkpoint_once(self) -> None:

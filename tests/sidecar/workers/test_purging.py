@@ -3,6 +3,7 @@
 import re
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -76,32 +77,74 @@ def test_a_busy_reader_delays_the_erasing_and_no_write(gate):
     eventually(lambda: b"zebra" not in stored(gate.folder), 10)
 
 
-def test_rows_that_sqlite_has_moved_leave_no_copy(tmp_path):
-    names = [f"<{number:04}>" for number in range(1500)]
-    rows = [ContentRow(name, name.encode() * (n * 37 % 500), name * (n * 11 % 40)) for n, name in enumerate(names)]
-    gone = [name for number, name in enumerate(names) if number % 5]
+def churn(store, numbers):
+    """Saves rows of many sizes and purges most, which makes SQLite move them about. Gives those that are kept."""
+    names = {number: f"<{number:06}>" for number in numbers}
+    rows = [ContentRow(name, name.encode() * (n * 37 % 700), name * (n * 11 % 140)) for n, name in names.items()]
+    for writes in (Writes(contents=rows), Writes(purged=[name for number, name in names.items() if number % 5])):
+        with store.transaction(()) as txn:
+            txn.save(writes)
+    return {row.grant_id: row.content for row in rows if int(row.grant_id[1:-1]) % 5 == 0}
+
+
+def names_in(folder):
+    return {name.decode() for name in re.findall(rb"(<\d{6}>)\1", stored(folder))}
+
+
+def is_whole(store, kept):
+    rows = dict(store._read("SELECT grant_id, content FROM contents"))
+    return store._read("PRAGMA integrity_check") == [("ok",)] and rows == kept
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "layout"), [(6000, ""), (3000, "PRAGMA page_size = 65536")])
+def test_rows_that_sqlite_has_moved_leave_no_copy(tmp_path, count, layout):
+    with closing(sqlite3.connect(tmp_path / "sendlatch.db")) as db:
+        db.executescript(f"{layout}; VACUUM")
     with closing(SqliteStore(tmp_path / "sendlatch.db")) as store:
-        for writes in (Writes(contents=rows), Writes(purged=gone)):
-            with store.transaction(()) as txn:
-                txn.save(writes)
-        assert store.erase_deleted()
-        left = stored(tmp_path)
-    assert {name.decode() for name in re.findall(rb"(<\d{4}>)\1", left)}.isdisjoint(gone)
+        kept = churn(store, range(count))
+        store._read("PRAGMA wal_checkpoint(TRUNCATE)")
+        assert names_in(tmp_path) - kept.keys() and store.path.stat().st_size > count * 2800
+        assert all(store.erase_deleted())
+        assert is_whole(store, kept) and not names_in(tmp_path) - kept.keys()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("auto_vacuum", ["NONE", "FULL"])
+def test_erasing_harms_nothing_that_another_connection_writes_meanwhile(tmp_path, auto_vacuum):
+    path, kept = tmp_path / "sendlatch.db", {}
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(f"PRAGMA auto_vacuum = {auto_vacuum}; VACUUM")
+    with closing(SqliteStore(path)) as store, closing(SqliteStore(path)) as other, ThreadPoolExecutor() as pool:
+
+        def write():
+            for first in range(0, 4000, 40):
+                kept.update(churn(other, range(first, first + 40)))
+                other._read("PRAGMA wal_checkpoint(PASSIVE)")
+                time.sleep(0.005)
+
+        writing, steps = pool.submit(write), 0
+        while not writing.done():
+            steps += sum(store.erase_deleted())
+            time.sleep(0.005)
+        writing.result()
+        assert steps and is_whole(store, kept)
 
 
 @asynchronous
 async def test_erasing_that_is_held_up_backs_off_and_shows_in_health(tmp_path, monkeypatch):
-    clock = SimpleNamespace(now=1, monotonic=lambda: clock.now, monotonic_ns=time.monotonic_ns)
+    clock = SimpleNamespace(now=1, monotonic=lambda: clock.now)
     monkeypatch.setattr(maintenance, "time", clock)
     async with bare_gate(tmp_path) as bare:
         store, health, tries = bare.engine.store, bare.engine.health, []
-        erase = store.erase_deleted
-        store.erase_deleted = lambda: tries.append(clock.now) or erase()
+        erase = store._erase_from
+        store._erase_from = lambda page: tries.append(clock.now) or erase(page)
         worker = maintenance.Maintenance(Config(retention="7d"), bare.engine, SharedState(bare.engine), None)
         with closing(sqlite3.connect(store.path, isolation_level=None)) as reader:
             reader.execute("BEGIN")
             reader.execute("SELECT count(*) FROM grants").fetchall()
             await worker._purge()
+            await worker._erase()
             assert (tries, health.faults) == ([1], [])
             for _ in range(3600):
                 clock.now += 1
