@@ -20,6 +20,7 @@ from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
 from sendlatch_sidecar.store.interface import Store, word_index
+from sendlatch_sidecar.workers.clock_memory import ClockMemory
 from sendlatch_sidecar.workers.indexer import Indexer
 from sendlatch_sidecar.workers.maintenance import Maintenance
 from sendlatch_sidecar.workers.reassessment import Reassessment
@@ -112,9 +113,13 @@ async def operating(config: Config, store: Store) -> AsyncIterator[Recovery]:
 async def _engine(config: Config, store: Store) -> AsyncIterator[tuple[Engine, SharedState]]:
     engine = Engine(store, config.times, config.limits)
     shared = SharedState(engine)
+    clock = ClockMemory(engine, shared)
     try:
+        await clock.load()
+        engine.supervisor.every(0.5, "clock", clock.save)
         yield engine, shared
     finally:
+        await _parting(engine, clock.save)
         await _parting(engine, shared.unlock_all)
         await engine.stop()
 

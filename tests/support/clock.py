@@ -7,12 +7,15 @@ import time
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from sendlatch import Client
 from sendlatch_sidecar.app import running
 from sendlatch_sidecar.cli.setup import initialise
 from sendlatch_sidecar.config import loading
 from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.runtime import committer
+from sendlatch_sidecar.runtime.clock import ClockWatch, ticks
 from sendlatch_sidecar.store import open_store
 
 
@@ -29,7 +32,9 @@ class Wrapped:
 class Clock(Wrapped):
     def __init__(self, store):
         super().__init__(store)
-        self.time = time.time_ns() // 10**9 * 10**6
+        # With how much `advance` has added, in one value so that no reading has half of a change.
+        self._time_and_passed = time.time_ns() // 10**9 * 10**6, 0
+        self._last_read = threading.local()
         #: Microseconds by which the clock is wrong.
         self.skew = 0
 
@@ -37,11 +42,24 @@ class Clock(Wrapped):
     def word_index(self):
         return self.store.word_index
 
+    @property
+    def time(self):
+        return self._time_and_passed[0]
+
     def now(self):
-        return self.time + self.skew
+        now, self._last_read.passed = self._time_and_passed
+        return now + self.skew
 
     def advance(self, seconds):
-        self.time += round(seconds * 1e6)
+        """Forwards, this is time passing. A change of `skew`, or a step back, is a jump."""
+        (now, passed), span = self._time_and_passed, round(seconds * 1e6)
+        self._time_and_passed = now + span, passed + max(span, 0)
+
+    def watch(self):
+        """One whose monotonic clock keeps up with `advance`."""
+        watch = ClockWatch()
+        watch._ticks = lambda: ticks() + vars(self._last_read).pop("passed", self._time_and_passed[1])
+        return watch
 
     @contextmanager
     def transaction(self, tenants):
@@ -77,8 +95,9 @@ class ClockedGate:
                 await asyncio.to_thread(self._stop.wait)
 
         self._thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
-        self._thread.start()
-        started.result(30)
+        with patch.object(committer, "ClockWatch", self.clock.watch):
+            self._thread.start()
+            started.result(30)
         return self
 
     def __exit__(self, *_):

@@ -80,8 +80,6 @@ class Session:
     fetch: Callable[[str, bool], Grant]
     #: The waiting grants that this client has read, by `get`, with the warning that they may have been sent.
     warned_of: set[str] = field(default_factory=set)
-    #: How many calls were repeated for want of a reply. The first try of each may have taken effect.
-    lost_replies: int = 0
 
     def grant(
         self,
@@ -122,8 +120,6 @@ class Session:
                 deadline = time.monotonic() + self.timeout
             if not isinstance(error, TRANSIENT) or time.monotonic() + delay > deadline:
                 break
-            if isinstance(error, Unavailable):
-                self.lost_replies += 1
             yield Sleep(delay)
             delay = min(delay * 2, _MAX_RETRY_DELAY)
         if error.grant_id:

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,8 +31,6 @@ _MAX_CLOCK_SKEW = timedelta(minutes=5)
 _ENDED_UNSENT = (State.FAILED, State.REVOKED, State.EXPIRED)
 # Kept as the grant's reason, which is how a later call knows of it.
 _DECLINED = "The application rejected the call:"
-# A call's request takes one key for each grant that it meets: an ended one, another call's retry, and that one again.
-_MAX_KEYS = 3
 # Letters and symbols that are drawn as nothing.
 _BLANKS = "\u115f\u1160\u2800\u3164\uffa0\ufffc\U0001d159"
 # Where Unicode adds emoji and ideographs, which this Python may not know yet.
@@ -170,8 +169,11 @@ class EmailTool:
         """Withdraws a step's email, unless the step only joined the request of another call."""
 
         def revoke_own() -> Answer:
-            ids = [grant.id for grant in self._grants_with_keys(self._keys(call_id, step))]
-            if len(set(ids)) == len(ids):
+            merged = False
+            with suppress(NotFound):
+                for key in self._keys(call_id, step):
+                    merged = self.client.call(GetRequest(key=key, omit_action=True)).merged
+            if not merged:
                 return self.withdraw(grant_id, reason)
             grant = self.client.wait(grant_id, 0)
             untouched = "Another call had asked for the same email first, and this call did not withdraw it."
@@ -191,29 +193,16 @@ class EmailTool:
         return "call:" + hashlib.sha256(f"{self._base.task} {call_id}".encode()).hexdigest()
 
     def _keys(self, call_id: str, step: object) -> list[str]:
+        """One for the call's request, and one for its retry if that meets a grant that has ended."""
         first = self._key(json.dumps([step, call_id], sort_keys=True, default=str))
-        return [first, *(f"{first}:{number}" for number in range(1, _MAX_KEYS))]
+        return [first, f"{first}:1"]
 
     def _request(self, action: EmailAction, keys: list[str], note: str, again: bool) -> Grant:
-        """Makes a grant or joins one. It sees an ended grant before it retries, since a no must stand.
-
-        A grant that it joins gets two of the keys, so that the gate remembers that this call did not make it.
-        """
-        retry, met = False, None
-        for key in keys:
-            lost_before = self.client._session.lost_replies
-            try:
-                grant = self.client.request(action, key, note, send=True, merge=True, review=again, retry=retry)
-            except SendlatchError:
-                if met is None or retry:
-                    raise
-                return met
-            if not grant.duplicate or (met and met.id == grant.id):
-                break
-            ended = _may_retry(self._wait(grant, 0) if grant.superseded_by else grant)
-            if not ended and self.client._session.lost_replies != lost_before:
-                break  # The first try may have made it, and a no from the application must be able to stop it.
-            met, retry = grant, retry or ended
+        """Makes a grant or joins one. It sees an ended grant before it retries, since a no must stand."""
+        request = partial(self.client.request, action, note=note, send=True, merge=True, review=again)
+        grant = request(keys[0])
+        if grant.duplicate and _may_retry(self._wait(grant, 0) if grant.superseded_by else grant):
+            return request(keys[1], retry=True)
         return grant
 
     def _grants_with_keys(self, keys: list[str]) -> list[Grant]:

@@ -949,6 +949,9 @@ class GetResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     GRANT_FIELD_NUMBER: builtins.int
+    MERGED_FIELD_NUMBER: builtins.int
+    merged: builtins.bool
+    """For a Get by key: the request with that key did not make the grant, but was merged into it."""
     @property
     def grant(self) -> sendlatch.v1.grant_pb2.Grant:
         """With its action, unless omitted or purged."""
@@ -957,9 +960,10 @@ class GetResponse(google.protobuf.message.Message):
         self,
         *,
         grant: sendlatch.v1.grant_pb2.Grant | None = ...,
+        merged: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["grant", b"grant"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["grant", b"grant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["grant", b"grant", "merged", b"merged"]) -> None: ...
 
 global___GetResponse = GetResponse
 

@@ -17,6 +17,8 @@ from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import Any, TypeVar
 
+from google.protobuf.message import DecodeError
+
 from sendlatch.errors import (
     BadClock,
     Conflict,
@@ -121,6 +123,19 @@ def _last_edit(unit: Unit, record: Record) -> Record:
     return record
 
 
+def _is_damaged(unit: Unit, grant_id: str) -> bool:
+    """Whether it, or an edit of it, cannot be read. Nothing then says that it was not sent."""
+    while grant_id:
+        try:
+            record = unit.load(grant_id)
+        except DecodeError:
+            return True
+        if record is None or record.id != grant_id:
+            return True
+        grant_id = record.superseded_by
+    return False
+
+
 def _need_clock(unit: Unit, record: Record | None = None) -> None:
     if not unit.clock_is_good(record):
         raise BadClock("The store's clock is invalid or has gone back. Set it right, and try again.")
@@ -145,7 +160,8 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
         new.revises = _last_edit(unit, _find(unit, new.revises)).id
 
     keyed = unit.entry(key) if key else None
-    record = _find(unit, keyed.decode()) if keyed else None
+    damaged = keyed is not None and _is_damaged(unit, keyed.decode())
+    record = _find(unit, keyed.decode()) if keyed and not damaged else None
     if record and not duplicate_until(_last_edit(unit, record)):
         record = None  # It expired certainly unsent, which frees its key.
     if record and record.fingerprint != new.fingerprint:
@@ -154,6 +170,9 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
     overruling = False
     if record is None and (draft.merge or not key):
         for same_id in unit.facts.duplicates(new.fingerprint):
+            if _is_damaged(unit, same_id):
+                damaged = True
+                continue
             same = _find(unit, same_id)
             last = _last_edit(unit, same)
             if key and _passes_over(draft, last):
@@ -167,12 +186,13 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
         raise Conflict(f"This email is already grant {record.id}, with send={record.send}.", record.id)
     duplicate = record is not None
     if record is None:
-        record = _create(unit, draft, replacing, overruling)
+        record = _create(unit, draft, replacing, overruling, damaged)
     else:
         reassess(unit, record, draft.verdict, final=False)
     if key and keyed != record.id.encode():
         if duplicate:
             _charge(unit, new.actor, 1024)
+            unit.changes.entries[merged_entry(key)] = record.id.encode()
         unit.changes.entries[key] = record.id.encode()
     return Settled(record, duplicate)
 
@@ -199,8 +219,13 @@ def key_entry(actor: str, key: str) -> str:
     return key and f"key:{actor}:{key}"
 
 
-def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool) -> Record:
-    """`overruling` is for an email that a reviewer has just revoked."""
+def merged_entry(key: str) -> str:
+    """Names the grant that this key's entry was bound to, if another request had made it."""
+    return f"merged:{key}"
+
+
+def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool, damaged: bool) -> Record:
+    """`overruling` is for an email that a reviewer has just revoked, and `damaged` for one whose grant is that."""
     record, verdict, limits = Record(), draft.verdict, unit.facts.limits
     record.CopyFrom(draft.record)
     if not replacing and unit.counter(f"pending:{record.actor}").total >= limits.pending:
@@ -224,6 +249,8 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         record.reason = _UNCOMPARED
     elif record.revises and verdict.allowed_by:
         record.reason = "No rule may allow a redraft."
+    if damaged:
+        record.recovered, record.reason = True, "An earlier grant for this email is damaged, and may have been sent."
     if record.revises and not replacing:
         _link_redraft(unit, record)
     if record.recovered or overruling or record.revises or unit.facts.uncompared:
@@ -279,10 +306,10 @@ def _copies_entry(digest_as_seen: str) -> str:
 def _copies_that_may_arrive(unit: Unit, digest_as_seen: str) -> Iterator[str]:
     earlier = unit.entry(_copies_entry(digest_as_seen))
     while earlier:
-        copy = _find(unit, earlier.decode())
-        if may_arrive(copy):
-            yield copy.id
-        earlier = unit.entry(f"copy-before:{copy.id}")
+        copy_id = earlier.decode()
+        if _is_damaged(unit, copy_id) or may_arrive(_find(unit, copy_id)):
+            yield copy_id
+        earlier = unit.entry(f"copy-before:{copy_id}")
 
 
 def _join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
@@ -353,7 +380,8 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
         return opened  # A denied edit replaces nothing.
     if command.check:
         warnings.need_accepted(command.check, original, opened.record)
-    if not (opened.duplicate and possibly_sent(opened.record)):  # They have not been shown that grant's warning.
+    warned = possibly_sent(original) and not opened.duplicate
+    if warned or not possibly_sent(opened.record):
         _vote_for(unit, opened, command.ttl)
     original.superseded_by = opened.record.id
     unit.move(original, SUPERSEDED, "edited", superseded_by=opened.record.id)
@@ -573,14 +601,21 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
             doubt = "Its reviewers may have changed" if record.votes else "The policy file cannot be loaded"
             raise Denied(DenialReason.TOO_EARLY, f"{doubt}, so it is held. Try again shortly.")
         raise Denied(DenialReason.POLICY, "Its approvals no longer suffice, so a reviewer must settle it.")
-    if unit.now < record.not_before:
-        raise Denied(DenialReason.TOO_EARLY, f"Try again in {(record.not_before - unit.now) / 1e6:.1f} s.")
+    if unit.now < (starts := max(record.not_before, _undo_ends(unit, record))):
+        raise Denied(DenialReason.TOO_EARLY, f"Try again in {(starts - unit.now) / 1e6:.1f} s.")
     if unit.facts.uncompared:
         raise Denied(DenialReason.TOO_EARLY, _UNCOMPARED)
 
     if not lost_reply:
         _claim(unit, record, command, replay)
     return Claimed(record, record.attempts[-1].lease_ends_at - unit.now)
+
+
+def _undo_ends(unit: Unit, record: Record) -> int:
+    """Time that the clock has jumped over gave nobody a chance to undo."""
+    if not (record.undo and record.approved_at and record.state == APPROVED):
+        return 0
+    return record.approved_at + record.undo + unit.facts.clock.skipped_since(record.approved_at)
 
 
 def _claim(unit: Unit, record: Record, command: c.Consume, replay: bool) -> None:
@@ -678,7 +713,8 @@ def _audit_denials(unit: Unit, command: c.AuditDenials) -> Settled:
 
 def _recover(unit: Unit, command: c.Recover) -> Settled:
     """After the copy was made, any live grant may have been approved, sent or revoked."""
-    record = unit.load(command.grant_id)  # Not `_find`: an expiry now would call it certainly unsent.
+    # Not `_find`: an expiry now would call it certainly unsent.
+    record = None if _is_damaged(unit, command.grant_id) else unit.load(command.grant_id)
     if record is None or record.state in ENDED:
         raise no_such_grant(command.grant_id)
     record.recovered = True

@@ -10,7 +10,7 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.commands import Tick
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.rules import key_entry, no_such_grant
+from sendlatch_sidecar.core.rules import key_entry, merged_entry, no_such_grant
 from sendlatch_sidecar.gate import content, searching
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import is_grant_id, is_short_id, matches, queries
@@ -25,14 +25,15 @@ class Reading:
         self.store, self._public_url = store, public_url
 
     def get(self, call: Call, message: pb.GetRequest) -> Plan[pb.GetResponse]:
-        grant_id, who = message.grant_id, call.principal
+        grant_id, who, merged = message.grant_id, call.principal, False
         if message.key:
             who.require(Role.AGENT)
             validation.one_line("key", message.key, 512)
-            found = yield from work(self.store.entries, who.only_tenant, [key_entry(who.name, message.key)])
-            grant_id = b"".join(found.values()).decode()
+            key = key_entry(who.name, message.key)
+            found = yield from work(self.store.entries, who.only_tenant, [key, merged_entry(key)])
+            grant_id, merged = found.get(key, b"").decode(), found.get(key) == found.get(merged_entry(key))
         record = yield from self.record(call, grant_id)
-        response = pb.GetResponse(grant=self.view(record))
+        response = pb.GetResponse(grant=self.view(record), merged=merged)
         if not (message.omit_action or record.purged):
             try:
                 yield from work(self._fill, call, record, response.grant, message.with_context)
@@ -40,7 +41,7 @@ class Reading:
                 # Retention may have taken the email since the record was read.
                 if not (record := (yield from self.record(call, grant_id))).purged:
                     raise
-                return pb.GetResponse(grant=self.view(record))
+                return pb.GetResponse(grant=self.view(record), merged=merged)
         return response
 
     def _fill(self, call: Call, record: Record, grant: Grant, with_context: bool) -> None:

@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from sendlatch_sidecar.core.spans import MINUTE, SECOND
 from sendlatch_sidecar.core.unit import Clock, plausible
@@ -11,6 +13,16 @@ _TOLERANCE = 4 * SECOND
 _STEADY_AFTER = 30 * SECOND
 _MAX_JUMPS = 8
 _MAX_STEPS = 64
+
+
+class History(NamedTuple):
+    """What a watch has seen, in terms that hold on any machine."""
+
+    #: As `Clock.steps`.
+    steps: Sequence[tuple[int, int]]
+    #: How far ahead the clock is of where it was before each jump that it has not come back from.
+    ahead: Sequence[int]
+    time: int
 
 
 class ClockWatch:
@@ -26,9 +38,10 @@ class ClockWatch:
         """Takes a reading of the store's clock that has just been made."""
         with self._lock:
             if plausible(now):
-                steady = ticks()
+                steady = self._ticks()
                 if self._offset is None or abs(now - steady - self._offset) > _TOLERANCE:
-                    steps = () if self._offset is None else (*self.state.steps, (steady + self._offset, now))
+                    step = [] if self._offset is None else [(steady + self._offset, now)]
+                    steps = (*self.state.steps, *step)
                     self._since = steady
                     self.state = self._after_step(now - steady, now)._replace(steps=steps[-_MAX_STEPS:])
                 elif steady - self._since >= _STEADY_AFTER and not self.state.steady:
@@ -38,7 +51,27 @@ class ClockWatch:
 
     def estimate(self) -> int:
         """The store's time, without asking it."""
-        return ticks() + (self._offset or 0)
+        return self._ticks() + (self._offset or 0)
+
+    def history(self) -> History:
+        with self._lock:
+            ahead = [(self._offset or 0) - before for before in self._before_jumps]
+            return History(self.state.steps, ahead, self.estimate())
+
+    def resume(self, history: History, now: int) -> None:
+        """Takes the first reading, and carries on from what another watch saw."""
+        self.observe(now)
+        with self._lock:
+            steps = [(before, after) for before, after in history.steps]
+            if self._offset is None or now < history.time - _TOLERANCE:
+                # It went back unwatched. Without this step, the jump would seem to lie ahead.
+                steps.append((history.time, plausible(now)))
+            else:
+                self._before_jumps = [self._offset - ahead for ahead in history.ahead]
+            self.state = Clock(steps=tuple(steps[-_MAX_STEPS:]))
+
+    def _ticks(self) -> int:
+        return ticks()
 
     def _after_step(self, offset: int, now: int) -> Clock:
         if self._offset is None:

@@ -135,7 +135,10 @@ def test_rejecting_a_call_that_joined_another_runs_request_leaves_that_email(gat
     assert statuses(agent.resume("first", reject_all)) == ["WITHDRAWN"]
 
 
-def test_a_request_whose_reply_was_lost_is_still_the_calls_own_to_withdraw(gate, agent, monkeypatch):
+@pytest.mark.parametrize(("joins", "answer"), [(False, "WITHDRAWN"), (True, "WAITING")])
+def test_after_a_lost_reply_a_call_withdraws_its_own_request_and_no_other(gate, agent, monkeypatch, joins, answer):
+    if joins:
+        agent.start("first", draft())
     start, lost = agent.client._start, []
 
     def lose_the_first_reply(request, timeout):
@@ -148,7 +151,7 @@ def test_a_request_whose_reply_was_lost_is_still_the_calls_own_to_withdraw(gate,
 
     monkeypatch.setattr(agent.client, "_start", lose_the_first_reply)
     assert agent.start("run", draft()) is None and lost
-    assert statuses(agent.resume("run", reject_all)) == ["WITHDRAWN"]
+    assert statuses(agent.resume("run", reject_all)) == [answer]
 
 
 @pytest.mark.parametrize(("joins", "left"), [(False, "REVOKED"), (True, "PENDING")])

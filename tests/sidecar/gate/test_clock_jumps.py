@@ -89,6 +89,33 @@ def test_a_step_back_does_not_lengthen_an_approval():
         assert denial(gate.adapter, late) == "EXPIRED"
 
 
+def test_a_jump_skips_no_undo_window_even_for_a_sidecar_that_starts_later(tmp_path):
+    store, policy = f"sqlite:{tmp_path}/store.db", rule("slow", "true", "review", undo="5m", lifetime="1d")
+    with ClockedGate(store, policy) as gate:
+        undone, kept = approved(gate), approved(gate)
+        gate.clock.skew = HOUR
+        assert denial(gate.adapter, undone) == "TOO_EARLY"
+    later = ClockedGate(store, policy)
+    later.clock.skew = HOUR
+    with later:
+        assert denial(later.adapter, kept) == "TOO_EARLY"
+        assert later.reviewer.revoke(undone.id).state is State.REVOKED
+        later.clock.advance(310)
+        later.adapter.consume(kept.id, kept.action)
+
+
+@pytest.mark.parametrize("comes_back", ["while it is down", "after the restart"])
+def test_a_jump_that_ends_around_a_restart_leaves_no_time_skipped(monkeypatch, comes_back):
+    start, first, second = Rules().now, clock.ClockWatch(), clock.ClockWatch()
+    monkeypatch.setattr(clock, "ticks", lambda: 0)
+    first.observe(start)
+    first.observe(start + JUMP)
+    second.resume(first.history(), start if comes_back == "while it is down" else start + JUMP)
+    state = second.observe(start)
+    assert [state.skipped_since(time) for time in (start - HOUR, start + HOUR)] == [0, 0]
+    assert (state.jump, state.suspect) == (0 if comes_back == "while it is down" else JUMP, False)
+
+
 def test_no_correction_shortens_an_undo_window_or_lengthens_a_replay():
     rules = Rules()
     rules.skew = 2 * MINUTE

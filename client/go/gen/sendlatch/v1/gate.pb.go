@@ -1839,7 +1839,9 @@ func (x *GetRequest) GetWithContext() bool {
 type GetResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With its action, unless omitted or purged.
-	Grant         *Grant `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	Grant *Grant `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	// For a Get by key: the request with that key did not make the grant, but was merged into it.
+	Merged        bool `protobuf:"varint,80,opt,name=merged,proto3" json:"merged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1879,6 +1881,13 @@ func (x *GetResponse) GetGrant() *Grant {
 		return x.Grant
 	}
 	return nil
+}
+
+func (x *GetResponse) GetMerged() bool {
+	if x != nil {
+		return x.Merged
+	}
+	return false
 }
 
 // Narrows a set of grants. An empty field matches everything that the caller may see.
@@ -3063,9 +3072,10 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\vomit_action\x18\x02 \x01(\bR\n" +
 	"omitAction\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\tR\x03key\x12!\n" +
-	"\fwith_context\x18\x04 \x01(\bR\vwithContext\"8\n" +
+	"\fwith_context\x18\x04 \x01(\bR\vwithContext\"P\n" +
 	"\vGetResponse\x12)\n" +
-	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\"w\n" +
+	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\x12\x16\n" +
+	"\x06merged\x18P \x01(\bR\x06merged\"w\n" +
 	"\x06Filter\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x12\n" +
