@@ -30,7 +30,13 @@ class HeadsFile:
     def beside(cls, store_url: str) -> Self | None:
         """Under a name that a pattern for the store's own files does not copy or remove."""
         scheme, _, rest = store_url.partition(":")
-        return cls(Path(rest).with_name(f".{Path(rest).name}.heads")) if scheme == "sqlite" else None
+        if scheme != "sqlite":
+            return None
+        store = Path(rest).resolve()
+        return cls(store.with_name(f".{store.name}.heads"))
+
+    def exists(self) -> bool:
+        return os.path.lexists(self._path)
 
     def read(self) -> list[Sighting]:
         with suppress(OSError):

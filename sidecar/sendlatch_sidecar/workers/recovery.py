@@ -5,6 +5,7 @@
 2. A recovery begins for all tenants in one transaction, and from then on stops every sidecar by (1).
 3. Its progress is saved with each page of grants. So any sidecar can carry it on, and none can do a part again later.
 4. A loss from before the store's last recovery starts no other.
+5. A store that has lost all the files that could show a loss is taken for a copy.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, changed_p
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.commands import Command, EndRecovery, MarkRestored, Recover
 from sendlatch_sidecar.core.principal import SYSTEM
+from sendlatch_sidecar.core.spans import FOREVER
 from sendlatch_sidecar.core.states import LIVE
 from sendlatch_sidecar.identity import sessions
 from sendlatch_sidecar.logs import log
@@ -40,6 +42,9 @@ from sendlatch_sidecar.workers.heads_file import HeadsFile
 
 # Kept for as long as requests may be repeated, for the sidecars of tenants that the restored copy does not know.
 _RECENTLY_RESTORED = "recently-restored"
+# Says that a heads file was made beside the store.
+_HEADS_KEPT = "heads-kept"
+_COPY = "copy"
 _PAGE = 500
 _MAX_ROUNDS = 4
 
@@ -64,10 +69,22 @@ class Recovery:
     async def start(self, forced: bool = False) -> int:
         """Call it before serving. Returns how many grants it marked."""
         await self._engine.committer.write(give_id, self._store)
+        await self._read_checkpoints()
         if self._heads_file:
             self._sightings += await self._engine.work(self._heads_file.read)
-        await self._read_checkpoints()
+            await self._engine.committer.write(self._expect_evidence, self._heads_file)
         return await self._engine.committer.write(self.settle, (), forced)
+
+    def _expect_evidence(self, file: HeadsFile) -> None:
+        store, was_kept = self._store, self._store.note(_HEADS_KEPT)
+        if was_kept and not (file.exists() or self._checkpoints_end.last or store.note(RESTORED)):
+            store.put_note(RESTORED, _COPY, FOREVER)
+        file.append([])  # Only after the mark, which a crash must not lose.
+        if not file.exists():
+            store.take_note(_HEADS_KEPT)
+        elif not was_kept:
+            file.sync()
+            store.put_note(_HEADS_KEPT, "yes", FOREVER)
 
     async def run(self) -> None:
         """Keeps up with other sidecars' commits, and finds a loss while no command comes."""
@@ -194,7 +211,7 @@ class Recovery:
         sightings = [*self._sightings, *Seen(self._heads, self._number).sightings()]
         tenants = sorted({*wanted, *self._tenants(), *self._heads, *store.heads(), *(s.tenant for s in sightings)})
         unanswered_mark = self._backup_mark(tenants)
-        recent = store.note(_RECENTLY_RESTORED)
+        recent, marked_as = store.note(_RECENTLY_RESTORED), _COPY if store.note(RESTORED) == _COPY else "backup"
         look = self._looker(sightings)
         with store.transaction(tenants) as txn:
             server, writes = server_of(txn), Writes()
@@ -206,7 +223,7 @@ class Recovery:
             changed = {part for old, since in servers if since >= number for part in changed_parts(old, server)}
             signs = {
                 "operator": forced,
-                "backup": unanswered_mark is not None and unanswered_mark >= number,
+                marked_as: unanswered_mark is not None and unanswered_mark >= number,
                 "server": bool(changed),
                 "chain": any(not one.is_before(recoveries, txn.now) for one in lost),
             }

@@ -126,10 +126,26 @@ def test_a_copy_put_back_is_noticed_without_a_signing_key():
         assert denial(gate.adapter, grant) == "PENDING"
 
 
+@pytest.mark.slow
+def test_a_copy_without_any_of_its_evidence_is_recovered_once():
+    with LocalGate() as gate:
+        grant = spent_since_the_copy(gate)
+        gate.stop()
+        put_back(gate)
+        for name in ("checkpoints.jws", ".sendlatch.db.heads"):
+            (gate.folder / name).unlink()
+        for _ in range(2):
+            gate.start()
+            assert denial(gate.adapter, grant) == "PENDING"
+            assert [event["cause"] for event in recoveries(gate)] == ["copy"]
+            gate.stop(signal.SIGKILL)
+
+
 def test_a_chain_that_differs_where_it_was_signed_is_recovered_once_and_not_signed():
     with LocalGate() as gate:
         grant = spent_since_the_copy(gate)
         gate.stop()
+        (gate.folder / ".copy.db.heads").touch()
         with LocalGate(store=f"sqlite:{files(gate)[1]}") as unaware:
             for _ in range(3):
                 approved(unaware)
@@ -254,7 +270,7 @@ def restored_with_the_checkpoints_put_aside(gate):
     grant = spent_since_the_copy(gate)
     gate.stop()
     put_back(gate)
-    (gate.folder / ".sendlatch.db.heads").unlink()
+    (gate.folder / ".sendlatch.db.heads").write_text("")
     checkpoints = gate.folder / "checkpoints.jws"
     return grant, checkpoints, checkpoints.rename(gate.folder / "aside")
 
