@@ -18,7 +18,7 @@ from sendlatch._message import addresses
 from sendlatch._message.draft import compose
 from sendlatch._wire.client import Client
 from sendlatch._wire.steps import TRANSIENT
-from sendlatch.errors import Conflict, Invalid, LimitExceeded, NotFound, SendlatchError, quoted
+from sendlatch.errors import Conflict, Invalid, LimitExceeded, NotFound, SendlatchError, Stale, quoted
 from sendlatch.grant import Grant, State
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox
 from sendlatch.v1.gate_pb2 import GetRequest
@@ -47,6 +47,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "references": _STRINGS | {"description": "For a reply: the References of the email that it answers."},
     "attachments": _STRINGS | {"description": "Names of files to attach."},
     "note": {"type": "string", "description": "Why you are sending it. Only the reviewer reads this."},
+    "revises": {"type": "string", "description": "Only after a REDRAFT answer: the id that it gave."},
     "ask_again": {
         "type": "boolean",
         "description": "Only to repeat on purpose an email that was SENT or REJECTED. A person always reviews it, "
@@ -80,8 +81,8 @@ class Answer(NamedTuple):
 
 class EmailTool:
     description = (
-        "Send an email. A person reviews it first, and may edit or reject it. Call this once for each email: "
-        "it is sent on approval with nothing more from you. The answer says what happened and what to do."
+        "Send an email. A person reviews it first, and may edit it, reject it or ask for a redraft. Call this once for "
+        "each email: it is sent on approval with nothing more from you. The answer says what happened and what to do."
     )
 
     def __init__(
@@ -132,6 +133,7 @@ class EmailTool:
                 raise Invalid("Give the arguments as one JSON object.")
             given = {name: value for name, value in arguments.items() if value not in (None, "", [])}
             note, again = given.pop("note", ""), given.pop("ask_again", False)
+            revises = given.pop("revises", None)
             if not isinstance(again, bool):
                 raise Invalid("ask_again: give true or false.")
             keys = self._keys(call_id, step or ([given, again] if call_id else os.urandom(16).hex()))
@@ -146,7 +148,7 @@ class EmailTool:
                 return answer
             action = self._action(given)
             try:
-                grant = self._request(action, keys, note, again)
+                grant = self._request(action, keys, note, again, revises)
             except Conflict as conflict:
                 if not self._differences(earlier := self.client.get(conflict.grant_id), given):
                     raise
@@ -197,9 +199,9 @@ class EmailTool:
         first = self._key(json.dumps([step, call_id], sort_keys=True, default=str))
         return [first, f"{first}:1"]
 
-    def _request(self, action: EmailAction, keys: list[str], note: str, again: bool) -> Grant:
+    def _request(self, action: EmailAction, keys: list[str], note: str, again: bool, revises: str | None) -> Grant:
         """Makes a grant or joins one. It sees an ended grant before it retries, since a no must stand."""
-        request = partial(self.client.request, action, note=note, send=True, merge=True, review=again)
+        request = partial(self.client.request, action, note=note, send=True, merge=True, review=again, revises=revises)
         grant = request(keys[0])
         if grant.duplicate and _may_retry(self._wait(grant, 0) if grant.superseded_by else grant):
             return request(keys[1], retry=True)
@@ -342,7 +344,7 @@ def _answer_errors(call: Callable[[], Answer]) -> Answer:
     """Runs a call, and tells the model of an error in place of raising it."""
     try:
         return call()
-    except (Invalid, LimitExceeded, NotFound) as error:
+    except (Invalid, LimitExceeded, NotFound, Stale) as error:
         return Answer(f"INVALID: this call did nothing. Fix this and call again. {_problem(error)}")
     except TRANSIENT:
         return Answer(
@@ -377,6 +379,12 @@ def _describe(grant: Grant) -> str:
         "Do not send it again.",
         State.EXPIRED: "EXPIRED: its time ran out, and it was not sent. If it is still needed, you may ask again.",
     }
+    if grant.changes_requested:
+        words[State.REJECTED] = (
+            "REDRAFT: it was not sent. This is no refusal: the reviewer wants a new version. Rewrite the email by "
+            f"their feedback, and call again with the whole of it and with `revises` set to {grant.id}. "
+            f"Feedback: {grant.reason}"
+        )
     if _declined(grant):
         words[State.REVOKED] = f"WITHDRAWN: it was not sent. {refused}"
     if grant.revoked:

@@ -40,6 +40,7 @@ def run(arguments: Sequence[str]) -> None:
         review.review,
         grants.approve,
         grants.reject,
+        grants.request_changes,
         grants.revoke,
         grants.resolve,
         retrying.retry,

@@ -17,6 +17,7 @@ from sendlatch import Client, fingerprint
 from sendlatch._wire.files import writing_whole
 from sendlatch.errors import Invalid, NotConfigured, SendlatchError
 from sendlatch.v1 import audit_pb2 as pb
+from sendlatch_sidecar.cli.ids import whole_id
 from sendlatch_sidecar.cli.options import (
     DEFAULT_CONFIG,
     AsJson,
@@ -64,6 +65,7 @@ def list_(
     from sendlatch_sidecar.review.presentation import event_in_words
 
     with connect() as client:
+        grant = whole_id(client, grant) if grant else grant
         for event in map(json.loads, _lines(client, tenant=tenant, grant_id=grant, after=after)):
             words = f"{event['seq']:6}  {event['time'][:19]}Z  {event.get('grant', '-')}  {event_in_words(event)}"
             sys.stdout.write((json.dumps(event) if as_json else visible_line(words)) + "\n")
@@ -128,7 +130,7 @@ def receipt(grant_id: GrantId, output: Output = None) -> None:
     if output and output.is_file() and output.stat().st_size and _type_of(output) != "sendlatch-receipt":
         raise Invalid(f"{output} is not a receipt, so it was left alone. Choose another name.")
     with connect() as client:
-        token = client.call(pb.GetReceiptRequest(grant_id=grant_id)).receipt
+        token = client.call(pb.GetReceiptRequest(grant_id=whole_id(client, grant_id))).receipt
     with _writing(output) as file:
         file.write(token.encode() + b"\n")
 

@@ -11,6 +11,7 @@ from sendlatch.errors import Unavailable
 from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch.v1.grant_pb2 import Level
 from sendlatch_sidecar.cli import display
+from sendlatch_sidecar.cli.background import print_in_full
 from sendlatch_sidecar.cli.options import say
 from sendlatch_sidecar.cli.prompts import ask, ask_reason, confirmed
 from sendlatch_sidecar.review.campaigns import Campaign, Grouping
@@ -32,7 +33,7 @@ def review_task(client: Client, waiting: list[Grant]) -> Iterator[str]:
         for grant_id in ids:
             if grouping.full or room < 0:
                 break
-            grant = client.get(grant_id)
+            grant = client.get(grant_id, context=False)
             grouping.add(grant_id, None if grant.purged else reader.read(grant.message, grant.action))
             room -= grant.summary.size
         campaigns = {grant_id: campaign for campaign in grouping.campaigns() for grant_id in campaign.drafts}
@@ -84,7 +85,7 @@ def _review_together(client: Client, campaign: Campaign, drafts: dict[str, Grant
         elif choice == "v":
             for number in sorted(_numbers("Number to view", len(rows), set())):
                 display.print_rule()
-                display.print_grant(client.get(ids[number]))
+                print_in_full(client, client.get(ids[number]))
         elif choice == "s":
             return [], later
         elif choice != "r" or confirmed(f"Reject {len(chosen)} drafts?"):

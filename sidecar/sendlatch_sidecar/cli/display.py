@@ -2,14 +2,15 @@
 
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import typer
 from google.protobuf.json_format import MessageToDict
 
 from sendlatch import EmailAction, Grant, State
-from sendlatch.grant import Level
+from sendlatch.grant import Flag, Level
+from sendlatch_sidecar.cli.ids import short_id
 from sendlatch_sidecar.review.presentation import attachment_in_words, header_fields, state_in_words
 from sendlatch_sidecar.review.sections import Block, sections, target_in_words
 from sendlatch_sidecar.screening.characters import visible, visible_line
@@ -31,10 +32,12 @@ def print_row(grant: Grant) -> None:
     warning = typer.style(f"  [{worst.kind}]", fg=_COLOURS[worst.level]) if worst else ""
     if grant.possibly_sent and grant.state not in (State.CONSUMED, State.UNCERTAIN):
         warning += typer.style("  [possibly sent]", fg="red")
-    line = (
-        f"{grant.id}  {grant.state.name:10} {grant.actor}  {''.join(summary.recipients[:1])}{more}  {summary.subject}"
-    )
-    typer.echo(visible_line(line) + warning)
+    if grant.changes_requested or grant.revises:
+        warning += "  [changes requested]" if grant.changes_requested else "  [redraft]"
+    start = f"{short_id(grant.id)}  {grant.state.name:10} {grant.create_time.astimezone():%Y-%m-%d %H:%M}"
+    line = f"{start}  {grant.actor}  {''.join(summary.recipients[:1])}{more}  {summary.subject}"
+    # A program may be looking for the whole id, which on a screen would leave no room for the rest.
+    typer.echo(visible_line(line) + warning + ("" if sys.stdout.isatty() else f"  {grant.id}"))
 
 
 def print_rule() -> None:
@@ -56,14 +59,16 @@ def print_grant(grant: Grant, source: bool = False) -> None:
     print_field("Fingerprint", grant.fingerprint)
     print_field("Agent", " / ".join(filter(None, [grant.tenant, grant.actor, grant.task])))
     print_field("State", f"{grant.state.name}. {state_in_words(grant.message)}")
+    if grant.revised_by:
+        print_field("Redrafted as", grant.revised_by)
     if grant.state is State.UNCERTAIN:
         print_field("Message-ID", grant.message_id)
         print_field("Claim", str(grant.claim))
-    _print_flags(grant)
+    print_flags(grant.flags)
 
 
-def _print_flags(grant: Grant) -> None:
-    for flag in grant.flags:
+def print_flags(flags: Iterable[Flag]) -> None:
+    for flag in flags:
         print_field(flag.level.name.title(), flag.detail or flag.kind, fg=_COLOURS[flag.level])
 
 

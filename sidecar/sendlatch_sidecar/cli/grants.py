@@ -9,6 +9,7 @@ import typer
 from sendlatch import Grant, State, from_eml
 from sendlatch.errors import Invalid, Stale
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
+from sendlatch_sidecar.cli.ids import whole_id
 from sendlatch_sidecar.cli.options import AsJson, GrantId, TenantName, connect, say, say_json
 
 Task = Annotated[str, typer.Option(help="The piece of work that the email belongs to.")]
@@ -39,6 +40,12 @@ def request(
     send: Annotated[bool, typer.Option("--send", help="Have the sidecar's mailer send it on approval.")] = False,
     key: Annotated[str, typer.Option(help="The same key gives the same grant. Use a new one to send it again.")] = "",
     note: Annotated[str, typer.Option(help="Words for the reviewer.")] = "",
+    context: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE.eml", help="An email for the reviewer to read. It is not sent. May be repeated."),
+    ] = None,
+    context_text: Annotated[list[str] | None, typer.Option(help="Text for the reviewer, in the same way.")] = None,
+    revises: Annotated[str, typer.Option(metavar="GRANT", help="The grant that this is a redraft of.")] = "",
     sender: Annotated[str, typer.Option(help="Replaces the message's From.")] = "",
     wait: Annotated[
         str, typer.Option(help="Wait this long, such as 30s. Exits 1 unless it is then sent, or approved.")
@@ -50,7 +57,9 @@ def request(
     saved = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
     action = from_eml(saved, task=task, **{"sender": sender} if sender else {})
     with connect() as client:
-        grant = client.request(action, key=key, note=note, send=send)
+        items: list[Path | str] = [*(context or ()), *(context_text or ())]
+        earlier = whole_id(client, revises) if revises else None
+        grant = client.request(action, key=key, note=note, send=send, context=items, revises=earlier)
         if grant.duplicate and not as_json:
             say("This email was requested before. To ask again, give a new --key.")
         grant = client.wait(grant.id, timeout) if timeout else grant
@@ -97,11 +106,11 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a grant and everything that its email will send."""
-    from sendlatch_sidecar.cli import display
+    from sendlatch_sidecar.cli import background, display
 
     with connect() as client:
-        grant = client.get(grant_id)
-    say_json(display.as_json(grant)) if as_json else display.print_grant(grant, source)
+        grant = client.get(whole_id(client, grant_id))
+        say_json(display.as_json(grant)) if as_json else background.print_in_full(client, grant, source)
 
 
 def approve(
@@ -118,13 +127,14 @@ def approve(
     """Approve one exact email."""
     seconds = _seconds(ttl, "--ttl")
     with connect() as client:
+        grant_id = whole_id(client, grant_id)
         if not fingerprint:
-            from sendlatch_sidecar.cli import display
+            from sendlatch_sidecar.cli.background import print_in_full
 
             grant = client.get(grant_id)
             if as_json or not sys.stdin.isatty():
                 raise Invalid("Read the email with `sendlatch show`, and quote its --fingerprint.")
-            display.print_grant(grant)
+            print_in_full(client, grant)
             typer.confirm("\nApprove this email?", abort=True)
             fingerprint, possibly_sent = grant.fingerprint, grant.possibly_sent
         try:
@@ -138,7 +148,17 @@ def approve(
 def reject(grant_id: GrantId, reason: Reason = "", as_json: AsJson = False) -> None:
     """Refuse a pending email."""
     with connect() as client:
-        _tell(client.reject(grant_id, reason), as_json)
+        _tell(client.reject(whole_id(client, grant_id), reason), as_json)
+
+
+def request_changes(
+    grant_id: GrantId,
+    feedback: Annotated[str, typer.Argument(help="What the agent should change.")],
+    as_json: AsJson = False,
+) -> None:
+    """End a pending email, and ask its agent for a redraft."""
+    with connect() as client:
+        _tell(client.request_changes(whole_id(client, grant_id), feedback), as_json)
 
 
 def revoke(
@@ -156,7 +176,7 @@ def revoke(
         raise Invalid("Name either one grant, or a --task, --actor or --tenant.")
     with connect() as client:
         if grant_id:
-            _tell(grant := client.revoke(grant_id, reason), as_json)
+            _tell(grant := client.revoke(whole_id(client, grant_id), reason), as_json)
             if grant.state is State.SENT:
                 raise Stale("Too late: it has been sent.")
             return None
@@ -177,6 +197,7 @@ def resolve(
 ) -> None:
     """Settle an uncertain send, after looking for its Message-ID at the mail server."""
     with connect() as client:
+        grant_id = whole_id(client, grant_id)
         if claim is None:
             grant = client.get(grant_id)
             claim = grant.claim

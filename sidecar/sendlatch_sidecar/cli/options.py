@@ -36,7 +36,7 @@ MailUrl = Annotated[
     str | None, typer.Option("--mail", help="smtp://, smtps://, resend: or maildir:PATH, for every mailbox.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-GrantId = Annotated[str, typer.Argument(metavar="GRANT", help="The grant's id.")]
+GrantId = Annotated[str, typer.Argument(metavar="GRANT", help="The grant's id, or the short form that `list` shows.")]
 TenantName = Annotated[str, typer.Option("--tenant", help="Only this tenant.")]
 
 

@@ -87,7 +87,7 @@ def state_in_words(grant: Grant) -> str:
         states.SENT: "Sent.",
         states.FAILED: "Not delivered.",
         states.UNCERTAIN: "It may or may not have been sent.",
-        states.REJECTED: "Rejected.",
+        states.REJECTED: "Changes requested:" if grant.changes_requested else "Rejected.",
         states.REVOKED: "Revoked.",
         states.EXPIRED: "Expired.",
         states.SUPERSEDED: f"Replaced by the edit {grant.superseded_by}.",
@@ -103,7 +103,10 @@ def event_in_words(event: dict[str, Any]) -> str:
     by, kind, reason = event["by"], event["kind"], event.get("reason", "")
     if kind == "requested":
         ruled = f": {event['state'].lower()} under the rule {event['rule']}" if "rule" in event else ""
-        return f"{by} {'wrote it as an edit' if 'supersedes' in event else 'requested it'}{ruled}"
+        made = "requested it as a redraft" if "revises" in event else "requested it"
+        return f"{by} {'wrote it as an edit' if 'supersedes' in event else made}{ruled}"
+    if "changes_requested" in event:
+        return f"{by} asked for changes: {reason}"
     if kind == "denied":
         changed = f", having changed {', '.join(event['changed'])}" if "changed" in event else ""
         more = f" ({event['coalesced']} more denials since the last)" if "coalesced" in event else ""

@@ -47,6 +47,17 @@ def test_a_retry_under_a_new_call_id_or_with_a_new_note_is_one_review_and_a_reje
     assert (len(asked(gate, agent)), smtp.received) == (1, [])
 
 
+def test_a_request_for_changes_reaches_the_model_as_one_and_its_redraft_is_linked(gate, agent):
+    agent.start("one", draft())
+    (first,) = asked(gate, agent)
+    assert statuses(agent.start("early", draft("Other", revises=first.id))) == ["INVALID"]
+    gate.reviewer.request_changes(first.id, "Offer 10%.")
+    (answer,) = agent.resume("one")
+    assert answer.startswith("REDRAFT") and f"set to {first.id}. Feedback: Offer 10%." in answer
+    assert agent.start("two", draft("Ten off", revises=first.id)) is None
+    assert [grant.revises for grant in asked(gate, agent)] == [first.id, ""]
+
+
 def test_after_an_edit_a_retry_of_the_original_is_told_what_went_out(gate, smtp, agent):
     agent.start("one", draft())
     (grant,) = asked(gate, agent)

@@ -46,6 +46,12 @@ async def decide(exchange: Exchange) -> Response:
             grant_id = (
                 await gate.revoke(exchange.credential, pb.RevokeRequest(grant_id=grant_id, reason=reason))
             ).grant.id
+        elif decision == "changes":
+            # A browser counts a line break as one character, and sends two.
+            feedback = exchange.field("feedback").strip().replace("\r\n", "\n")
+            asked = pb.RejectRequest(grant_id=grant_id, reason=feedback, request_changes=True)
+            await gate.reject(exchange.credential, asked)
+            return await _next(exchange, grant_id)
         elif decision in _FINDINGS and claim.isdecimal() and len(claim) < 6:
             request = pb.ResolveRequest(grant_id=grant_id, claim=int(claim), resolution=_FINDINGS[decision])
             await gate.resolve(exchange.credential, request)
@@ -53,7 +59,7 @@ async def decide(exchange: Exchange) -> Response:
             for failure in await approve_or_reject(exchange, [exchange.field("shown")]):
                 raise failure
             return await _next(exchange, grant_id)
-    except Stale as error:
+    except (Stale, Invalid) as error:
         return await grant_page.show(exchange, error)
     return redirect(f"/grants/{grant_id}")
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 from starlette.datastructures import ImmutableMultiDict
 from starlette.requests import Request
@@ -118,6 +118,13 @@ def parse_form(text: str) -> ImmutableMultiDict[str, str]:
         return ImmutableMultiDict(parse_qsl(text, keep_blank_values=True, max_num_fields=_MAX_FORM_FIELDS))
     except ValueError:
         raise LimitExceeded(f"A form may hold {_MAX_FORM_FIELDS} fields.") from None
+
+
+def attachment(name: str, content: bytes) -> Response:
+    """A download, which the browser never shows."""
+    disposition = f"attachment; filename*=utf-8''{quote(name, safe='')}"
+    headers = {"content-disposition": disposition, "content-security-policy": "sandbox; default-src 'none'"}
+    return Response(content, headers=headers, media_type="application/octet-stream")
 
 
 def redirect(path: str, **query: object) -> Response:

@@ -1,13 +1,12 @@
 """One grant: its page, its HTML in a sandbox, and its files."""
 
-from urllib.parse import quote
-
 import orjson
 from starlette.responses import HTMLResponse, Response
 
 from sendlatch.errors import NotFound, SendlatchError
 from sendlatch.v1.audit_pb2 import ListEventsRequest
-from sendlatch_sidecar.frontends.web.exchange import Exchange
+from sendlatch_sidecar.frontends.web import background
+from sendlatch_sidecar.frontends.web.exchange import Exchange, attachment
 from sendlatch_sidecar.frontends.web.inbox import grant_revision, just_decided
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.review.edits import BODIES
@@ -15,10 +14,10 @@ from sendlatch_sidecar.review.preview import preview as inert_document
 from sendlatch_sidecar.screening.characters import visible
 
 # The shared origin lets the page measure the email. It is safe only while the sandbox allows no scripts.
-_SANDBOX = (
-    "sandbox allow-same-origin; default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'; "
-    "frame-ancestors 'self'"
-)
+SANDBOXED = {
+    "content-security-policy": "sandbox allow-same-origin; default-src 'none'; style-src 'unsafe-inline'; "
+    "img-src data:; form-action 'none'; frame-ancestors 'self'"
+}
 
 
 async def show(exchange: Exchange, problem: SendlatchError | None = None) -> Response:
@@ -29,6 +28,7 @@ async def show(exchange: Exchange, problem: SendlatchError | None = None) -> Res
         problem,
         grant=grant,
         campaign=exchange.query("campaign"),
+        background=await background.of(exchange, grant),
         events=[orjson.loads(line) for line in history.events],
         done=await just_decided(exchange),
         revision=grant_revision(grant),
@@ -37,7 +37,7 @@ async def show(exchange: Exchange, problem: SendlatchError | None = None) -> Res
 
 async def preview(exchange: Exchange) -> Response:
     html = await in_thread(inert_document, (await exchange.grant()).action)
-    return HTMLResponse(html, headers={"content-security-policy": _SANDBOX})
+    return HTMLResponse(html, headers=SANDBOXED)
 
 
 async def download(exchange: Exchange) -> Response:
@@ -49,6 +49,4 @@ async def download(exchange: Exchange) -> Response:
         name, content = visible(files[part].filename) or "attachment", files[part].content
     else:
         raise NotFound("This email has no such attachment.")
-    disposition = f"attachment; filename*=utf-8''{quote(name, safe='')}"
-    headers = {"content-disposition": disposition, "content-security-policy": "sandbox; default-src 'none'"}
-    return Response(content, headers=headers, media_type="application/octet-stream")
+    return attachment(name, content)

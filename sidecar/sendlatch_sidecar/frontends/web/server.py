@@ -10,7 +10,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from sendlatch.errors import NotConfigured
-from sendlatch_sidecar.frontends.web import campaign, decisions, editing, grant, inbox, signin
+from sendlatch_sidecar.frontends.web import background, campaign, decisions, editing, grant, inbox, signin
 from sendlatch_sidecar.frontends.web.exchange import Site
 from sendlatch_sidecar.frontends.web.guard import Guard
 from sendlatch_sidecar.frontends.web.signin import Entrance
@@ -79,6 +79,8 @@ def _routes(site: Entrance) -> Starlette:
             Route("/grants/{id}", site.signed_in(grant.show)),
             Route("/grants/{id}", site.signed_in(decisions.decide), methods=["POST"]),
             Route("/grants/{id}/edit", site.signed_in(editing.edit), methods=["GET", "POST"]),
+            Route("/grants/{id}/edit/preview", site.signed_in(editing.preview), methods=["GET", "POST"]),
+            Route("/grants/{id}/context/{position}", site.signed_in(background.download)),
             Route("/grants/{id}/preview", site.signed_in(grant.preview)),
             Route("/grants/{id}/files/{part}", site.signed_in(grant.download)),
             Mount("/static", StaticFiles(packages=[(__package__, "static")])),

@@ -67,7 +67,9 @@ document.addEventListener("keydown", (event) => {
   else control.focus();
 });
 
-for (const reject of all(".reject")) reject.addEventListener("toggle", () => reject.querySelector("input")?.focus());
+for (const reject of all(".reject")) {
+  reject.addEventListener("toggle", () => (reject.querySelector("input") ?? reject.querySelector("textarea"))?.focus());
+}
 
 showTimes();
 setTimeout(poll, POLL_MS);
