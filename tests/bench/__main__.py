@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from sendlatch.v1.audit_pb2 import GetCheckpointRequest
-from tests.bench import delivery, lives, probes, seed, servers, wide
+from tests.bench import campaigns, delivery, lives, probes, seed, servers, wide
 from tests.bench.servers import Missing, of, sidecar
 from tests.bench.targets import ROWS
 from tests.support.postgres import Cluster, programs
@@ -47,6 +47,12 @@ class Bench:
             yield "loopback", partial(delivery.loopback, self.load)
             if release := self.optional(partial(delivery.released_source, self.folder)):
                 yield "loopback_release", partial(delivery.loopback, self.load, release)
+
+    def campaign(self, stack):
+        yield "campaign", partial(campaigns.page, stack.enter_context(sidecar(web=True)))
+        if release := self.optional(partial(delivery.released_source, self.folder)):
+            yield "campaign_release", partial(campaigns.page, stack.enter_context(sidecar(web=True, env=release)))
+        yield "campaign_peak", campaigns.peak
 
     def peers(self, stack):
         if not self.load:
@@ -124,7 +130,7 @@ def judged(row, taken):
 
 
 def main():
-    groups = ["delivery", "peers", "lives", "million", "bodies", "footprint", "wake"]
+    groups = ["delivery", "campaign", "peers", "lives", "million", "bodies", "footprint", "wake"]
     parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)

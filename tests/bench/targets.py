@@ -38,6 +38,9 @@ ROWS = [
         Row(f"Search, a million stored, {name.replace('_', ' ')}, ms", f"full_reads.search_{name}_ms", most=100)
         for name in SEARCHES
     ),
+    Row("Campaign of 1,000, 0.1.0 / first look", "campaign_release.first_ms", "campaign.first_ms", least=3),
+    Row("Campaign of 1,000, 0.1.0 / next look", "campaign_release.next_ms", "campaign.next_ms", least=3),
+    Row("Campaign of 1,000 with a 3 MB first, peak MiB", "campaign_peak.mib", most=100),
     Row("25 MB / 5 MB, time per MB", "mb25.ms_per_mb", "mb5.ms_per_mb", most=1.25),
     Row("25 MB, peak above idle / size", "mb25.peak", most=5),
     Row("25 MB, slowest small Consume meanwhile, ms", "mb25.slowest_small_ms"),
