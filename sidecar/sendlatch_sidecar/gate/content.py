@@ -60,7 +60,12 @@ def read(store: Store, record: Record) -> bytes:
 
     Give the ticket of a call that will keep them.
     """
-    parts = _parts(store, record, Content.FromString(store.content(record.id) or b"").pieces)
+    return assembled(store, record, store.content(record.id) or b"")
+
+
+def assembled(store: Store, record: Record, content: bytes) -> bytes:
+    """As `read`, for content that has been read already."""
+    parts = _parts(store, record, Content.FromString(content).pieces)
     if canonical.digest(parts) != record.fingerprint:
         raise SendlatchError(f"The stored email of grant {record.id} is gone or does not match its fingerprint.")
     return b"".join(parts)

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from bisect import bisect
 from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -17,10 +19,12 @@ from sendlatch_sidecar.review.campaigns import MAX_KEPT, Campaign, Grouping, Tas
 from sendlatch_sidecar.review.drafts import Draft, DraftReader
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.plans import work
+from sendlatch_sidecar.store.interface import contents
 
 #: The processor time that one look may spend on drafts that are new to it. The next look goes on from there.
 MAX_SECONDS = 2.0
 _MAX_REMEMBERED = 3 * MAX_KEPT
+_AT_ONCE, _BYTES_AT_ONCE = 250, 4 * 2**20
 
 
 class Sorted(NamedTuple):
@@ -56,29 +60,37 @@ class Groupings:
         return [one._replace(unfinished=False) for one in found] if forgot else found
 
     def _sort(self, grouping: Grouping, records: Sequence[Record], seconds: float) -> tuple[Sorted, float]:
-        until, reader, uncompared = time.thread_time() + seconds, DraftReader(), 0
-        by_id = {record.id: record for record in records}
-        grouping.keep_only(by_id)
-        for grant_id in sorted(by_id):
-            if grant_id in grouping:
-                continue
+        until, reader = time.thread_time() + seconds, DraftReader()
+        grouping.keep_only({record.id for record in records})
+        new = sorted((record for record in records if record.id not in grouping), key=lambda record: record.id)
+        uncompared = len(new)
+        for record, stored in self._contents(new if seconds > 0 else []):
             if grouping.full or time.thread_time() > until:
-                uncompared += 1
-            else:
-                grouping.add(grant_id, self._read(by_id[grant_id], reader))
+                break
+            grouping.add(record.id, self._read(record, stored, reader))
+            uncompared -= 1
         campaigns = grouping.campaigns()
         return Sorted(campaigns, uncompared, bool(uncompared) and not grouping.full), until - time.thread_time()
 
-    def _read(self, record: Record, reader: DraftReader) -> Draft | None:
+    def _contents(self, records: list[Record]) -> Iterator[tuple[Record, bytes]]:
+        at = 0
+        while at < len(records):
+            sizes = accumulate(record.summary.size + record.context_size for record in records[at : at + _AT_ONCE])
+            lot = records[at : at + max(1, bisect([*sizes], _BYTES_AT_ONCE))]
+            found = contents(self._engine.store, [record.id for record in lot])
+            yield from ((record, found.get(record.id, b"")) for record in lot)
+            at += len(lot)
+
+    def _read(self, record: Record, stored: bytes, reader: DraftReader) -> Draft | None:
         """A draft that is damaged, or has a field of a later release, is left to its own page, which says so."""
         try:
-            stored = content.read(self._engine.store, record)
-            action = EmailAction.FromString(stored)
+            email = content.assembled(self._engine.store, record, stored)
+            action = EmailAction.FromString(email)
         except Unavailable:
             raise
         except (SendlatchError, DecodeError):
             return None
         action.DiscardUnknownFields()
-        if action.ByteSize() != len(stored):
+        if action.ByteSize() != len(email):
             return None
         return reader.read(record, action)

@@ -63,7 +63,8 @@ def _rare_values(values: Sequence[str]) -> Iterator[tuple[int, Oddity]]:
 
 def _hosts(values: Sequence[str]) -> Iterator[tuple[int, Oddity]]:
     """Links often differ for each recipient, and still lead to one place."""
-    hosts = [", ".join(sorted(set(map(_host, urls.written_in(value[:_MAX_READ]))))) for value in values]
+    links = [urls.written_in(value[:_MAX_READ]) for value in values]
+    hosts = [", ".join(sorted(set(map(_host, some)))) if some else "" for some in links]
     return _rare(
         hosts, lambda own, common, count: f"leads to {own or 'no site'}, where {count:,} lead to {common or 'none'}"
     )

@@ -23,6 +23,7 @@ from sendlatch_sidecar.store.interface import (
     Store,
     WordIndex,
     Writes,
+    contents,
     drop_some_blobs,
     max_saved_blob_bytes,
     word_index,
@@ -251,6 +252,10 @@ class StoreConformance:
             _save(store, purged=[purged])
             store.drop_blobs(store.now() + 1)
             assert (store.content(purged), store.blob("t", "shared"), store.blob("t", "orphan")) == (None, left, None)
+
+    def test_several_contents_are_read_as_each_is(self, store: Store) -> None:
+        _save(store, contents=[ContentRow("a", b"\0one", ""), ContentRow("b", b"", ""), ContentRow("c", b"x", "")])
+        assert contents(store, ["a", "b", "none"]) == {"a": b"\0one", "b": b""}
 
     def test_many_ended_holds_are_all_dropped_in_the_end(self, store: Store) -> None:
         names = {f"blob{number}" for number in range(40)}

@@ -223,6 +223,16 @@ def max_saved_blob_bytes(store: Store) -> int:
     return int(vars(type(store)).get("max_saved_blob_bytes", 0))
 
 
+def contents(store: Store, ids: Collection[str]) -> dict[str, bytes]:
+    """`content` of each grant that has any. A class may have this as a method, to read them at once.
+
+    It is not inherited, since a subclass or wrapper may keep emails encrypted, or elsewhere.
+    """
+    if at_once := vars(type(store)).get("contents"):
+        return dict(at_once(store, ids))
+    return {grant_id: content for grant_id in ids if (content := store.content(grant_id)) is not None}
+
+
 def is_in_process(store: Store) -> bool:
     """A class with the attribute `in_process` reads without waiting for a server. It is not inherited."""
     return bool(vars(type(store)).get("in_process"))

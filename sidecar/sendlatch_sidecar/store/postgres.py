@@ -161,6 +161,7 @@ class PostgresWordIndex(SqlWordIndex):
 class PostgresStore(SqlStore):
     faults = psycopg.Error
     max_saved_blob_bytes = MAX_SAVED_BLOB_BYTES
+    contents = SqlStore.contents
     reads_under_lock = True
     own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
 

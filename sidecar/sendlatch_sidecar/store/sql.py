@@ -192,6 +192,11 @@ class SqlStore(ABC):
     def content(self, grant_id: str) -> bytes | None:
         return _first(self._read("SELECT content FROM contents WHERE grant_id = ?", grant_id))
 
+    def contents(self, ids: Collection[str]) -> dict[str, bytes]:
+        with self.reading() as db:
+            among, values = db.any_of("grant_id", ids)
+            return dict(db.run(f"SELECT grant_id, content FROM contents WHERE {among}", (values,)))
+
     def missing_blobs(self, tenant: str, names: Collection[str]) -> set[str]:
         with self.reading() as db:
             return _missing_blobs(db, tenant, names)

@@ -130,6 +130,7 @@ class SqliteWordIndex(SqlWordIndex):
 class SqliteStore(SqlStore):
     faults = sqlite3.Error
     max_saved_blob_bytes = MAX_SAVED_BLOB_BYTES
+    contents = SqlStore.contents
     reads_under_lock = in_process = True
     own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
 
