@@ -54,7 +54,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
     # What is pushed on the stack is undone last to first, however far the start has got.
     async with _engine(config, store) as (engine, shared), AsyncExitStack() as stack:
         directory, signer, supervisor = Directory(followed), Signer(store, config.audit), engine.supervisor
-        authority = Authority(policy, directory, engine.committer.clock.estimate)
+        authority = Authority(config, policy, directory, engine.committer.clock.estimate)
         roster = Roster(authority, engine, shared)
         recovery = Recovery(engine, config, directory.tenants)
         await recovery.start()

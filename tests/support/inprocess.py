@@ -50,7 +50,7 @@ async def bare_gate(folder, wrap=lambda store: store):
     with closing(open_store(config.store)) as real:
         transactions, store = record_transactions(real), wrap(real)
         engine = Engine(store, config.times, config.limits)
-        authority = Authority(Policy.follow(config.policy), Directory(followed), store.now)
+        authority = Authority(config, Policy.follow(config.policy), Directory(followed), store.now)
         parts = (authority, engine, SharedState(engine), Signer(store, config.audit))
         try:
             yield SimpleNamespace(

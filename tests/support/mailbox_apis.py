@@ -35,12 +35,12 @@ class _FakeApi(Tripwire, Server):
         super().__exit__()
         self.issuer.__exit__()
 
-    def oauth(self, folder, grant=None):
-        return OAuth(**self.issuer.settings(folder, grant or self.USUAL_GRANT, self.SCOPES[0]))
+    def oauth(self, folder, flow=None):
+        return OAuth(**self.issuer.settings(folder, flow or self.USUAL_FLOW, self.SCOPES[0]))
 
-    def mail_table(self, folder, grant=None, senders="bot@acme.example"):
+    def mail_table(self, folder, flow=None, senders="bot@acme.example"):
         """The keys of a mailbox that sends through it, as TOML. Its secrets are written in `folder`."""
-        keys = self.issuer.settings(folder, grant or self.USUAL_GRANT, self.SCOPES[0])
+        keys = self.issuer.settings(folder, flow or self.USUAL_FLOW, self.SCOPES[0])
         return f'url = "{self.url}"\nsenders = ["{senders}"]\noauth = {inline_table(keys)}\n'
 
     def deliver(self, sender, mime):
@@ -56,7 +56,7 @@ class _FakeApi(Tripwire, Server):
 
 
 class FakeGmail(_FakeApi):
-    SCHEME, USUAL_GRANT = "gmail", "refresh"
+    SCHEME, USUAL_FLOW = "gmail", "refresh"
     SCOPES = ("https://www.googleapis.com/auth/gmail.send", "https://mail.google.com/")
     PATH = "gmail/v1/users/{userId}/messages/send"
     UPLOAD_PATH, UPLOAD_TYPE, MAX_UPLOAD = f"/upload/{PATH}", "message/*", 36_700_160
@@ -88,7 +88,7 @@ class FakeGmail(_FakeApi):
 
 
 class FakeGraph(_FakeApi):
-    SCHEME, USUAL_GRANT = "graph", "client"
+    SCHEME, USUAL_FLOW = "graph", "client"
     SCOPES = ("https://graph.microsoft.com/Mail.Send", "https://graph.microsoft.com/.default")
     UNAUTHORISED, FORBIDDEN = "InvalidAuthenticationToken", "ErrorAccessDenied"
 

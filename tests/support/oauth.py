@@ -78,9 +78,9 @@ class FakeIssuer(Server):
         self.refresh_tokens.clear()
         self.access_tokens.clear()
 
-    def settings(self, folder, grant, scope):
-        """Writes the files of a `refresh`, `client` or `service` grant, and gives the oauth table's keys."""
-        if grant == "service":
+    def settings(self, folder, flow, scope):
+        """Writes the files of a `refresh`, `client` or `service` flow, and gives the oauth table's keys."""
+        if flow == "service":
             pem = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
             key = {"type": "service_account", "client_email": ROBOT, "token_uri": self.token_url}
             key["private_key"] = _key().private_bytes(*pem).decode()
@@ -88,7 +88,7 @@ class FakeIssuer(Server):
             return {"service_account_file": str(folder / "key.json")}
         (folder / "secret").write_text(f"{CLIENT_SECRET}\n")
         keys = {"token_url": self.token_url, "client_id": CLIENT_ID, "client_secret_file": str(folder / "secret")}
-        if grant == "refresh":
+        if flow == "refresh":
             (folder / "refresh").write_text(f"{self.sign_in(scope)}\n")
             keys["refresh_token_file"] = str(folder / "refresh")
         return keys
@@ -118,13 +118,13 @@ class _Handler(Handler):
             if server.errors:
                 return self.answer(*server.errors.pop(0))
             try:
-                return self.answer(200, self.grant(form))
+                return self.answer(200, self.issue(form))
             except PermissionError as refusal:
                 # A careless server repeats what it was sent.
                 code, words = (*refusal.args, str(form))[:2]
                 return self.answer(400, {"error": code, "error_description": words})
 
-    def grant(self, form):
+    def issue(self, form):
         server, kind, more = self.server, form["grant_type"], {}
         if kind == "urn:ietf:params:oauth:grant-type:jwt-bearer":
             audience = "https://oauth2.googleapis.com/token"

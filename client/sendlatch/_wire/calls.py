@@ -95,6 +95,8 @@ def get(session: Session, grant_id: str, *, context: bool = True) -> Steps[Grant
         return Grant(grant, partial(_purged, grant.id))
     if grant.possibly_sent and grant.state == State.PENDING.value:
         session.warned_of.add(grant.id)
+    if grant.mailbox and grant.state == State.PENDING.value:
+        session.note_mailbox(grant.id, grant.mailbox)
     return session.grant(grant, action=canonical.verified(grant.action, grant.fingerprint))
 
 
@@ -158,6 +160,7 @@ def approve(
 
     A grant that may have been sent already is approved only by someone who was shown that. `possibly_sent` says
     whether they were. By default they were if `get` on this client has returned it with that warning.
+    If `get` has returned it with another mailbox than it has now, `Stale` is raised.
 
     For an edit that a person has typed, give `confirmation=""`. If it brings warnings, nothing is approved and
     `Unconfirmed` is raised, with the confirmation that accepts them. If policy denies it, `Invalid` is.
@@ -165,6 +168,7 @@ def approve(
     if possibly_sent is None:
         possibly_sent = isinstance(grant_id, str) and grant_id in session.warned_of
     shown = {"grant_id": grant_id, "fingerprint": fingerprint, "possibly_sent": possibly_sent}
+    shown["mailbox"] = session.mailboxes.get(grant_id, "") if isinstance(grant_id, str) else ""
     form: dict[str, Any]
     form = {"shown": shown} if edited is None else {"edit": shown | {"action": canonical.require_action(edited)}}
     if confirmation is not None:

@@ -5,6 +5,7 @@ step and sends back its result, or throws in its `grpc.RpcError`. So the two cli
 """
 
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +20,9 @@ from sendlatch.grant import Grant
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1 import grant_pb2
 from sendlatch.v1.action_pb2 import EmailAction
+
+# An agent reads grants for ever, and approves none.
+_MAX_NOTED = 10_000
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
@@ -80,6 +84,13 @@ class Session:
     fetch: Callable[[str, bool], Grant]
     #: The waiting grants that this client has read, by `get`, with the warning that they may have been sent.
     warned_of: set[str] = field(default_factory=set)
+    #: The mailbox that each waiting grant had when this client last read it by `get`.
+    mailboxes: OrderedDict[str, str] = field(default_factory=OrderedDict)
+
+    def note_mailbox(self, grant_id: str, mailbox: str) -> None:
+        self.mailboxes[grant_id] = mailbox
+        if len(self.mailboxes) > _MAX_NOTED:
+            self.mailboxes.popitem(last=False)
 
     def grant(
         self,

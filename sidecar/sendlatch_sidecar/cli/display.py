@@ -58,6 +58,8 @@ def print_grant(grant: Grant, source: bool = False) -> None:
     print_field("Grant", grant.id)
     print_field("Fingerprint", grant.fingerprint)
     print_field("Agent", " / ".join(filter(None, [grant.tenant, grant.actor, grant.task])))
+    if grant.mailbox:
+        print_field("Mailbox", grant.mailbox)
     print_field("State", f"{grant.state.name}. {state_in_words(grant.message)}")
     if grant.revised_by:
         print_field("Redrafted as", grant.revised_by)

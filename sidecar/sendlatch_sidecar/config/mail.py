@@ -24,6 +24,18 @@ _EHLO_NAME = r"|[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*|\[(?:IPv6:)?[0-9A-Fa-f:.]+\]"
 _Trimmed = Annotated[str, AfterValidator(str.strip)]
 
 
+def _sender_pattern(text: str) -> str:
+    return "*" if text.strip() == "*" else addresses.tidy(text, "sender").lower()
+
+
+def _readable(url: str) -> str:
+    try:
+        urlsplit(url)
+    except ValueError:  # Its text may quote a password.
+        raise ValueError("has a bad host") from None
+    return url
+
+
 class OAuth(Section):
     token_url: _Trimmed = ""
     #: Where `mail login` sends the browser.
@@ -40,11 +52,8 @@ class Mail(Section):
 
     name: Annotated[str, matching(r"|[!-~\w][ -~\w]{0,99}", "one line of up to 100 letters, digits and signs")] = ""
     #: Empty when another sidecar on the same store does the sending.
-    url: Url = ""
-    senders: Annotated[
-        list[Annotated[str, AfterValidator(lambda sender: addresses.tidy(sender, "sender").lower())]],
-        OneOrMore,
-    ] = Field(default=[])
+    url: Annotated[Url, AfterValidator(_readable)] = ""
+    senders: Annotated[list[Annotated[str, AfterValidator(_sender_pattern)]], OneOrMore] = Field(default=[])
     actors: Annotated[list[ActorPattern], OneOrMore, Field(min_length=1)] = Field(default=["*"])
     username: str = ""
     password_file: File | None = None
@@ -109,6 +118,20 @@ class Mail(Section):
         if "@" in self.login and self.login.lower() != first:
             label += f" as {self.login}"
         return " ".join(label.split())
+
+    @cached_property
+    def capacity(self) -> tuple[int | None, int | None]:
+        """The most recipients and encoded bytes of one email. An SMTP server's limits differ by account."""
+        if not self.url:
+            return self.max_recipients, self.max_bytes
+        from sendlatch.adapter.providers import provider_of
+
+        provider = provider_of(self._parts)
+
+        def limit(given: int | None, usual: int | None) -> int | None:
+            return min(given, usual) if given and usual and provider.api_name else given or usual
+
+        return limit(self.max_recipients, provider.max_recipients), limit(self.max_bytes, provider.max_bytes)
 
     def admits(self, actor: str) -> bool:
         return any(fnmatchcase(actor, pattern) for pattern in self.actors)

@@ -4,12 +4,13 @@ import os
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
     BeforeValidator,
     Field,
+    ModelWrapValidatorHandler,
     field_validator,
     model_validator,
 )
@@ -85,6 +86,21 @@ class Tenant(Section):
         default=[]
     )
     notify: list[Endpoint] = Field(default=[])
+
+    _has_single_table: bool = False
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_the_form(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        tenant = validate(data)
+        if isinstance(data, dict):
+            tenant._has_single_table = isinstance(data.get("mail"), dict)
+        return tenant
+
+    @cached_property
+    def has_single_table(self) -> bool:
+        """Whether it has [tenants.X.mail], and not [[tenants.X.mail]]."""
+        return self._has_single_table
 
     @field_validator("mail")
     @classmethod

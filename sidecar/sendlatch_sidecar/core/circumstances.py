@@ -1,11 +1,13 @@
-"""What happens to a grant unasked: time passes, a wrong clock is put right, policy tightens, a reviewer leaves.
+"""What happens to a grant unasked: time passes, a wrong clock is put right, policy tightens, a reviewer leaves,
+a mailbox changes.
 
 Every rule gets its grants from `current`, so none acts on a grant that has been overtaken. Nothing here approves.
 """
 
-from sendlatch_sidecar.core.commands import NO_POLICY, InForce, Verdict
+from sendlatch_sidecar.core.commands import NO_POLICY, InForce, Verdict, Way
 from sendlatch_sidecar.core.principal import SYSTEM, Role
 from sendlatch_sidecar.core.record_pb2 import Record, Vote
+from sendlatch_sidecar.core.routes import needs_rerouting, route_of
 from sendlatch_sidecar.core.states import (
     APPROVED,
     CONSUMED,
@@ -34,6 +36,8 @@ def current(unit: Unit, grant_id: str, *roles: Role) -> Record | None:
     _pass_time(unit, record)
     if grant_id == unit.command.grant_id:
         reassess(unit, record, unit.command.verdict)
+        if record.send:
+            _reroute(unit, record)
     if grant_id in unit.changes.grants:
         unit.updated_grants.append(grant_id)
     return record
@@ -204,6 +208,32 @@ def _tighten(record: Record, verdict: Verdict, allowed: bool) -> bool:
         if record.lifetime:
             record.expires_at = min(record.expires_at, starts + record.lifetime)
     return (record.quorum, record.lifetime, record.undo) != before
+
+
+# Mailboxes
+
+
+def _reroute(unit: Unit, record: Record) -> None:
+    """A mailbox that is gone only holds a grant, since a start with the wrong file must not lose a day's approvals."""
+    in_force = unit.command.in_force
+    route = route_of(record, in_force)
+    if not (in_force and needs_rerouting(record, route) and unit.clock_is_good(record)):
+        return
+    record.held = route.why if route.way is Way.GONE else ""
+    if route.way is Way.BARRED:
+        record.reason, record.denied_later = route.why, True
+        unit.move(record, REJECTED, "rejected", by=SYSTEM.name, reason="Its actor may no longer use its mailbox.")
+        return
+    state = record.state
+    if route.way is Way.MOVED:
+        # What only a rule allowed was approved for no mailbox in particular.
+        if state == APPROVED and _votes(record):
+            state = PENDING
+            reopen(unit, record, route.why)
+        record.mailbox, record.reason = route.mailbox, route.why
+        record.ClearField("resent_by")
+        del record.votes[:]
+    unit.move(record, state, "rerouted", by=SYSTEM.name, mailbox=record.mailbox, held=bool(record.held))
 
 
 def reopen(unit: Unit, record: Record, reason: str) -> None:

@@ -1,6 +1,6 @@
 """What the rules are asked, and what they answer. The gate has checked the caller's role already."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from types import MappingProxyType
@@ -36,6 +36,27 @@ class Verdict(NamedTuple):
     unsure: bool = False
 
 
+class Way(Enum):
+    """How the mailbox of a grant that the mailer sends stands in today's configuration."""
+
+    OPEN = auto()
+    #: That is for another sidecar on the store to say.
+    ELSEWHERE = auto()
+    #: Another mailbox than the one that was shown would send it.
+    MOVED = auto()
+    #: Its actor may no longer use it.
+    BARRED = auto()
+    GONE = auto()
+
+
+class Route(NamedTuple):
+    way: Way
+    #: For people, unless the way is open or elsewhere.
+    why: str = ""
+    #: The one that it has moved to.
+    mailbox: str = ""
+
+
 class InForce(NamedTuple):
     """A tenant's policies and reviewers as they stand now, which may not be as they stood at the request."""
 
@@ -50,6 +71,7 @@ class InForce(NamedTuple):
     removed_at: Mapping[str, int] = MappingProxyType({})
     #: False while the policy file cannot be loaded, since it may have been meant to take an allow rule away.
     rules_may_allow: bool = True
+    route: Callable[[Record], Route] | None = None
 
     def counts(self, vote: Vote) -> bool:
         """Whether the vote may be relied on now."""
@@ -160,6 +182,8 @@ class Approve(Command[Settled | Unfinished]):
     ttl: int
     #: Whether they were shown that it may have been sent.
     warned: bool = False
+    #: The mailbox that they were shown, if they say.
+    mailbox: str = field(default="", kw_only=True)
 
 
 class Check(NamedTuple):
@@ -178,6 +202,8 @@ class ApproveEdit(WithDraft):
     ttl: int
     #: Whether they were shown that it may have been sent.
     warned: bool = False
+    #: The mailbox that they were shown, if they say.
+    mailbox: str = field(default="", kw_only=True)
     check: Check | None = None
 
 

@@ -11,6 +11,7 @@ What happens to a grant unasked is in circumstances.py.
 4. A refused command changes nothing. `decide` keeps only what happened unasked, and the event of a denial.
 5. Every command is safe to repeat.
 6. A vote or a claim needs the policies in force to have judged the email, and counts only today's reviewers.
+7. The mailer claims a grant only for the mailbox that it names, and only while its actor may use that.
 """
 
 from collections.abc import Callable, Iterator
@@ -39,6 +40,7 @@ from sendlatch_sidecar.core.circumstances import counted_votes, current, needs_v
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.routes import route_of
 from sendlatch_sidecar.core.spans import HOUR
 from sendlatch_sidecar.core.states import (
     APPROVED,
@@ -272,6 +274,7 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         task=record.task,
         tool=draft.tool,
         send=record.send,
+        mailbox=record.mailbox,
         supersedes=record.supersedes,
         revises=record.revises,
         context=record.context_count,
@@ -392,6 +395,8 @@ def _as_shown(unit: Unit, command: c.Approve | c.ApproveEdit) -> Record:
     record = _find(unit, command.grant_id, Role.REVIEWER)
     if record.fingerprint != command.fingerprint:
         raise Stale(f"That is not the fingerprint of grant {record.id}. Read the grant again.", record.id)
+    if command.mailbox not in ("", record.mailbox):
+        raise Stale(f"Grant {record.id} now goes by another mailbox, {record.mailbox}. Read it again.", record.id)
     if record.state == PENDING and possibly_sent(record) and not command.warned:
         raise Stale(f"Grant {record.id} may have been sent already. Read it again before you approve it.", record.id)
     return record
@@ -587,6 +592,8 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
         raise Denied(reason, f"{message} {record.reason or record.superseded_by}".strip())
     if record.send != unit.by.mailer:
         raise Denied(DenialReason.POLICY, "This email was requested with send=True, so the mailer sends it.")
+    if record.send and (route := route_of(record, command.in_force)).way is not c.Way.OPEN:
+        raise Denied(DenialReason.POLICY, route.why or "Another sidecar has its mailbox.")
     # An APPROVED grant has been held to the verdict by now, if that was sure. One with a claim out could not be.
     unjudged = needs_verdict(record, command.in_force)
     if unjudged and command.verdict is None:

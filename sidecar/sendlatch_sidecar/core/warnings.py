@@ -22,6 +22,8 @@ class Unaccepted(Stale):
 def need_accepted(check: Check, original: Record, edit: Record) -> None:
     """Danger counts even if the original had it, or a trivial edit would be a way round its second step."""
     flags = sorted([*_new_or_dangerous(original.flags, edit.flags), *check.broken], key=lambda flag: -flag.level)
+    if original.mailbox not in ("", edit.mailbox):
+        flags.append(Flag(kind="mailbox", level=LEVEL_CHECK, detail=f"Another mailbox will send it: {edit.mailbox}"))
     if possibly_sent(original):
         flags.insert(0, Flag(kind="possibly_sent", level=LEVEL_DANGER, detail="It may have been sent already."))
     accepted = repr([original.id, edit.fingerprint, [(flag.kind, flag.level, flag.detail) for flag in flags]])

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.config.reloading import Reloading
+from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.commands import InForce, Verdict
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.gate.routing import Router
 from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.policy.strictest import Policies
@@ -29,6 +31,8 @@ class Fleet(NamedTuple):
     removed_at: Mapping[str, Mapping[str, int]]
     #: A reviewer who voted before this time had been made known by then.
     complete_at: int
+    #: The mailboxes that they send through, with those of a sidecar that may be restarting.
+    mailboxes: Mapping[str, set[str]]
 
 
 class Terms(NamedTuple):
@@ -46,14 +50,15 @@ class Terms(NamedTuple):
 class Authority:
     """Used on the event loop only."""
 
-    def __init__(self, policy: Reloading[Policy], directory: Directory, now: Callable[[], int]) -> None:
+    def __init__(self, config: Config, policy: Reloading[Policy], directory: Directory, now: Callable[[], int]) -> None:
         self.policy, self.directory, self._now = policy, directory, now
+        self._config = config
         self.reviewers = directory.reviewers()
         #: Those whom this sidecar has seen removed, and when, by tenant.
         self.removed_at: dict[str, dict[str, int]] = {}
         # Those who have vanished from the file, by tenant and name: when by the store, and by the monotonic clock.
         self._missing: dict[tuple[str, str], tuple[int, float]] = {}
-        self._fleet = Fleet({}, {}, {}, {}, 0)
+        self._fleet = Fleet({}, {}, {}, {}, 0, {})
         self._terms: dict[str, Terms] = {}
         #: Called when this sidecar's own policy or principals have changed.
         self.listeners: list[Callable[[], None]] = []
@@ -77,6 +82,11 @@ class Authority:
             else:
                 self._remove(tenant, name, at)
         return found
+
+    def own_mailboxes(self) -> dict[str, list[str]]:
+        """Those that this sidecar sends through, by tenant."""
+        labels = {name: [mail.label for mail in one.mail if mail.url] for name, one in self._config.tenants.items()}
+        return {tenant: found for tenant, found in labels.items() if found}
 
     def note_removals(self, before: Mapping[str, Iterable[str]], settled: bool) -> None:
         """Takes whoever was a reviewer, and is none here now, as removed if `settled` or if the file says so."""
@@ -113,4 +123,6 @@ class Authority:
         # If no running sidecar knows the tenant's reviewers, nothing speaks against those of one that has stopped.
         absent = fleet.absent.get(tenant, set()) - reviewers if reviewers is not None else set()
         in_doubt = frozenset(absent | {name for where, name in self._missing if where == tenant})
-        return Terms(policies, InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at, may_allow))
+        router = Router(self._config.tenant(tenant), frozenset(fleet.mailboxes.get(tenant, ())))
+        in_force = InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at, may_allow, router)
+        return Terms(policies, in_force)

@@ -74,6 +74,7 @@ class Deciding:
         tenant = yield from self._reading.tenant_of(call.principal, shown.grant_id)
         terms, seen = self._authority.over(tenant), (_quoted_fingerprint(shown.fingerprint), ttl, shown.possibly_sent)
         command = c.Approve(call.principal, tenant, shown.grant_id, *seen, trace=call.trace, in_force=terms.in_force)
+        command.mailbox = shown.mailbox
         answer = yield from commit(command)
         if answer is c.Unfinished.JUDGE:
             record = yield from self._reading.record(call, shown.grant_id)
@@ -103,6 +104,7 @@ class Deciding:
         command = c.ApproveEdit(
             call.principal, original.tenant, original.id, draft, *seen, check, trace=call.trace, in_force=terms.in_force
         )
+        command.mailbox = edit.mailbox
         return (yield from self._commit_draft(command))
 
     def _approve_whole(self, call: Call, whole: pb.RequestRequest, ttl: int) -> Plan[c.Settled]:

@@ -8,14 +8,14 @@ from functools import partial
 
 from sendlatch import canonical
 from sendlatch._message import addresses
-from sendlatch.errors import Invalid, LimitExceeded, NotConfigured
-from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch.errors import Invalid, LimitExceeded
 from sendlatch.v1.gate_pb2 import RequestRequest
 from sendlatch.v1.grant_pb2 import Context, Summary
-from sendlatch_sidecar.config.schema import Config, Tenant
+from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.commands import Draft
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content, searching
+from sendlatch_sidecar.gate.routing import mailbox_for
 from sendlatch_sidecar.policy.strictest import Policies
 from sendlatch_sidecar.screening import flags, search, validation
 from sendlatch_sidecar.screening.screen import Screened, screen
@@ -38,12 +38,12 @@ def prepare(
     if len(request.note) > _MAX_NOTE_CHARACTERS:
         raise LimitExceeded(f"note: may have {_MAX_NOTE_CHARACTERS} characters.")
     screened = screen(action, config.limits, tenant.own_domains, partial(store.entries, action.tenant))
-    if request.send:
-        _need_mailer(tenant, action)
+    mailbox = mailbox_for(tenant, action, screened.size) if request.send else ""
     if request.review:
         screened = screened._replace(flags=flags.as_asked_again(screened.flags))
 
     record = _record(request, screened)
+    record.mailbox = mailbox
     if request.context:
         _check_context(request.context, screened.size, config.limits.action_bytes)
     if context := request.context or carried:
@@ -120,12 +120,3 @@ def _record(request: RequestRequest, screened: Screened) -> Record:
 def new_grant_id() -> str:
     """The time, so that ids sort by age and new rows go to the end of an index, then 128 random bits."""
     return f"g{time.time_ns() // 1000:013x}{os.urandom(16).hex()}"
-
-
-def _need_mailer(tenant: Tenant, action: EmailAction) -> None:
-    if not tenant.mail:
-        raise NotConfigured(
-            f"Tenant {action.tenant} has no mailer, so send=True cannot work. "
-            f"Add [tenants.{action.tenant}.mail] to the configuration, or serve with --mail."
-        )
-    tenant.mailboxes.choose(action.sender.address, action.actor)

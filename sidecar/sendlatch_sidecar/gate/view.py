@@ -6,7 +6,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import SECOND
-from sendlatch_sidecar.core.states import claim_number, possibly_sent
+from sendlatch_sidecar.core.states import APPROVED, EXPIRED, PENDING, claim_number, possibly_sent
 
 
 def span_of(duration: Duration) -> int:
@@ -33,7 +33,7 @@ def view(record: Record, public_url: str) -> Grant:
         quorum=record.quorum,
         superseded_by=record.superseded_by,
         supersedes=record.supersedes,
-        reason=record.reason,
+        reason=record.held if record.held and record.state in (PENDING, APPROVED, EXPIRED) else record.reason,
         claim=claim_number(record),
         possibly_sent=possibly_sent(record),
         revoked=record.revoked,

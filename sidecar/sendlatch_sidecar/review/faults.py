@@ -8,6 +8,7 @@ class Fault(StrEnum):
     CONFIGURATION = "configuration"
     POLICY = "policy"
     FLEET = "fleet"
+    MAILBOX = "mailbox"
     WORKER = "worker"
 
     @property
@@ -28,5 +29,6 @@ _WORDS = {
     ),
     Fault.POLICY: "The policy file cannot be loaded. The last good one holds, but no rule allows an email unreviewed.",
     Fault.FLEET: "Sidecars on this store have different policies for one tenant. The strictest of them holds.",
+    Fault.MAILBOX: "Approved emails are held, because no mailbox in the configuration sends for their sender.",
     Fault.WORKER: "Background work, such as sending mail, is stuck or keeps failing.",
 }

@@ -116,6 +116,10 @@ def event_in_words(event: dict[str, Any]) -> str:
     if kind == "reassessed":
         former = f" The approval of {', '.join(event['former'])} no longer counts." if "former" in event else ""
         return f"It was held to the policy and reviewers of the moment, and needs {event['quorum']} to approve.{former}"
+    if kind == "rerouted" and "held" in event:
+        return "It was held, for want of its mailbox"
+    if kind == "rerouted":
+        return f"It was given the mailbox {event['mailbox']}" if "mailbox" in event else "It has a mailbox again"
     if kind == "rejected" and "rule" in event:
         return f"A new rule rejected it. {reason}"
     if kind == "resolved" and event["resolution"] == "RETRY":

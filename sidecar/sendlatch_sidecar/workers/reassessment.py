@@ -1,4 +1,4 @@
-"""Brings waiting grants up to date when policy, reviewers or the clock change, so that what people see is true.
+"""Brings waiting grants up to date when policy, reviewers, mailboxes or the clock change, so that people see the truth.
 
 Approve and Consume check the same things for themselves, so nothing that is sent depends on this.
 """
@@ -8,10 +8,11 @@ import time
 
 from sendlatch.errors import Unavailable
 from sendlatch_sidecar.core.circumstances import has_void_vote, is_mistimed, needs_verdict
-from sendlatch_sidecar.core.commands import Tick
+from sendlatch_sidecar.core.commands import Tick, Way
 from sendlatch_sidecar.core.principal import SYSTEM
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.states import APPROVED, CONSUMED, PENDING
+from sendlatch_sidecar.core.routes import needs_rerouting, route_of
+from sendlatch_sidecar.core.states import APPROVED, CONSUMED, PENDING, State
 from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.review.faults import Fault
@@ -22,6 +23,8 @@ from sendlatch_sidecar.workers.chores import failures_among
 
 _PAGE = 100
 _RETRY_SECONDS = 60
+# Nothing here changes when another sidecar approves an email that no mailbox takes, or a held one is withdrawn.
+_MAILBOX_SECONDS = 30
 
 
 class Reassessment:
@@ -30,25 +33,36 @@ class Reassessment:
         self._done: dict[str, object] = {}
         # For each tenant whose last sweep left a grant out.
         self._retry_at: dict[str, float] = {}
+        # When each tenant's approved grants are next looked at, and the tenants with one that has no mailbox.
+        self._route_at: dict[str, float] = {}
+        self._holding: set[str] = set()
 
     async def run(self) -> None:
         for tenant in self._authority.directory.tenants():
             circumstances = self._circumstances(tenant)
             if self._done.get(tenant) != circumstances or self._retry_at.get(tenant, math.inf) < time.monotonic():
-                if await self._sweep(tenant):
+                # What could be sent soonest comes first.
+                if await self._sweep(tenant, [APPROVED, CONSUMED], [PENDING]):
                     self._retry_at[tenant] = time.monotonic() + _RETRY_SECONDS
                 else:
                     self._retry_at.pop(tenant, None)
                 self._done[tenant] = circumstances
+            elif self._route_at[tenant] < time.monotonic() and (
+                tenant in self._holding or tenant in self._authority.own_mailboxes()
+            ):
+                await self._sweep(tenant, [APPROVED])
+        self._engine.health.report(Fault.MAILBOX, bool(self._holding))
         self._engine.health.report(Fault.WORKER, bool(self._retry_at), "grants to reassess")
 
     def _circumstances(self, tenant: str) -> object:
         return self._authority.over(tenant).in_force._replace(complete_at=0), self._engine.committer.clock.state
 
-    async def _sweep(self, tenant: str) -> set[str]:
+    async def _sweep(self, tenant: str, *lots: list[State.ValueType]) -> set[str]:
         """Gives the grants that it had to leave out."""
         failed: set[str] = set()
-        for states in ([APPROVED, CONSUMED], [PENDING]):  # What could be sent soonest comes first.
+        self._holding.discard(tenant)
+        self._route_at[tenant] = time.monotonic() + _MAILBOX_SECONDS
+        for states in lots:
             pages = Pages(self._store, Query(tenant, states=states), _PAGE)
             while not pages.ended:
                 commands, left_out = await self._engine.work(self._overtaken, pages, self._authority.over(tenant))
@@ -77,4 +91,8 @@ class Reassessment:
         if record.state != CONSUMED and needs_verdict(record, terms.in_force):
             tick.verdict = terms.judge(self._store, record)
         mistimed = is_mistimed(record, now, self._engine.committer.clock.state)
-        return tick if tick.verdict or mistimed or has_void_vote(record, terms.in_force) else None
+        route = route_of(record, terms.in_force)
+        if route.way is Way.GONE and record.state == APPROVED:
+            self._holding.add(record.tenant)
+        overtaken = has_void_vote(record, terms.in_force) or needs_rerouting(record, route)
+        return tick if tick.verdict or mistimed or overtaken else None

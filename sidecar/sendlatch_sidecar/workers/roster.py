@@ -1,4 +1,4 @@
-"""Tells the other sidecars on the store which policy and reviewers this one has, and learns of theirs.
+"""Tells the other sidecars on the store which policy, reviewers and mailboxes this one has, and learns of theirs.
 
 The roster is one shared value, with an entry for each sidecar. It is read and written back without a lock,
 so an update can be lost. Each sidecar looks for its own entry at every reading, and puts it back.
@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import orjson
 
@@ -44,6 +44,7 @@ class _Entry(TypedDict):
     policy: str
     tenants: list[str]
     reviewers: dict[str, list[str]]
+    mailboxes: NotRequired[dict[str, list[str]]]
 
 
 class _Roster(TypedDict):
@@ -107,6 +108,7 @@ class Roster:
         reviewers = {tenant: sorted(names) for tenant, names in authority.own_reviewers().items()}
         tenants = sorted(authority.directory.tenants())
         own = _Entry(until=now + _LIFETIME, policy=policy.digest, tenants=tenants, reviewers=reviewers)
+        own["mailboxes"] = authority.own_mailboxes()
         stored = roster["entries"].get(self._sidecar)
         current = (
             stored
@@ -160,8 +162,10 @@ class Roster:
             ):
                 policies[tenant][entry["policy"]] = await self._policy(entry["policy"])
         by_tenant = {tenant: [*found.values()] for tenant, found in policies.items()}
-        reviewers = _reviewers(self._running.values())
-        self._authority.learn(Fleet(by_tenant, reviewers, _reviewers(absent), removed_at, now - _PUBLISHING))
+        reviewers = _merged(entry["reviewers"] for entry in self._running.values())
+        absent_reviewers = _merged(entry["reviewers"] for entry in absent)
+        mailboxes = _merged(entry.get("mailboxes", {}) for entry in (*self._running.values(), *absent))
+        self._authority.learn(Fleet(by_tenant, reviewers, absent_reviewers, removed_at, now - _PUBLISHING, mailboxes))
         if policies and not self._differs:
             log.warning("policies differ", tenants=sorted(policies), own=own["policy"] or None)
         self._differs = bool(policies)
@@ -180,10 +184,10 @@ class Roster:
         return self._policies[digest]
 
 
-def _reviewers(entries: Iterable[_Entry]) -> dict[str, set[str]]:
+def _merged(names_by_tenant: Iterable[dict[str, list[str]]]) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
-    for entry in entries:
-        for tenant, names in entry["reviewers"].items():
+    for one in names_by_tenant:
+        for tenant, names in one.items():
             found.setdefault(tenant, set()).update(names)
     return found
 

@@ -13,7 +13,7 @@ from aiosmtpd.smtp import AuthResult
 
 from sendlatch.adapter import OAuth, open_transport
 from sendlatch.adapter.oauth import Tokens, secrets
-from sendlatch.adapter.oauth.grants import grant_for
+from sendlatch.adapter.oauth.flows import flow_for
 from sendlatch.adapter.oauth.login import Login
 from sendlatch.errors import Invalid, MailUnavailable, NotConfigured
 from tests.support.oauth import CLIENT_SECRET, FakeIssuer
@@ -30,21 +30,21 @@ def issuer():
 
 @pytest.fixture
 def settings(issuer, tmp_path):
-    def settings(grant, url="graph://127.0.0.1:1"):
-        url = "gmail://127.0.0.1:1" if grant == "service" else url
-        return OAuth(**issuer.settings(tmp_path, grant, "send")).completed(urlsplit(url))
+    def settings(flow, url="graph://127.0.0.1:1"):
+        url = "gmail://127.0.0.1:1" if flow == "service" else url
+        return OAuth(**issuer.settings(tmp_path, flow, "send")).completed(urlsplit(url))
 
     return settings
 
 
 def tokens_of(oauth):
     """As a process of its own would have them."""
-    return Tokens(grant_for(oauth, None))
+    return Tokens(flow_for(oauth, None))
 
 
-@pytest.mark.parametrize("grant", ["refresh", "client", "service"])
-def test_connections_that_start_together_ask_for_one_token(issuer, settings, grant):
-    oauth = settings(grant)
+@pytest.mark.parametrize("flow", ["refresh", "client", "service"])
+def test_connections_that_start_together_ask_for_one_token(issuer, settings, flow):
+    oauth = settings(flow)
     transports = [open_transport("gmail://127.0.0.1:1", username=USER, oauth=oauth) for _ in range(8)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda transport: transport.open(), transports))
@@ -82,7 +82,7 @@ def test_a_rotated_token_that_cannot_be_saved_is_kept_until_a_new_login(issuer, 
 
 
 @pytest.mark.parametrize(
-    ("grant", "answer", "said"),
+    ("flow", "answer", "said"),
     [
         ("refresh", (400, {"error": "invalid_grant", "error_description": CLIENT_SECRET}), "invalid_grant.*mail login"),
         ("client", (401, {"error": "invalid_client", "error_description": "AADSTS7000222: x"}), "7000222.*secret_file"),
@@ -94,25 +94,25 @@ def test_a_rotated_token_that_cannot_be_saved_is_kept_until_a_new_login(issuer, 
         ("service", (503, None), "asked again"),
     ],
 )
-def test_a_refusal_says_what_to_do_and_quotes_no_secret(issuer, settings, grant, answer, said):
+def test_a_refusal_says_what_to_do_and_quotes_no_secret(issuer, settings, flow, answer, said):
     issuer.errors.append(answer)
-    tokens = tokens_of(settings(grant))
+    tokens = tokens_of(settings(flow))
     with pytest.raises(MailUnavailable, match=said) as caught:
         tokens.get(USER)
     assert CLIENT_SECRET not in str(caught.value) and len(issuer.requests) == 1
     assert tokens.get(USER) in issuer.access_tokens
 
 
-@pytest.mark.parametrize("grant", ["refresh", "service"])
-def test_files_saved_on_windows_read_the_same(issuer, settings, tmp_path, grant):
-    tokens = tokens_of(settings(grant))
+@pytest.mark.parametrize("flow", ["refresh", "service"])
+def test_files_saved_on_windows_read_the_same(issuer, settings, tmp_path, flow):
+    tokens = tokens_of(settings(flow))
     for file in tmp_path.iterdir():
         file.write_bytes(f" {file.read_text()} \n\n".replace("\n", "\r\n").encode("utf-8-sig"))
     assert tokens.get(USER) in issuer.access_tokens
 
 
 @pytest.mark.parametrize(
-    ("grant", "file", "content", "said"),
+    ("flow", "file", "content", "said"),
     [
         ("refresh", "refresh", "", "refresh token and nothing else.*mail login"),
         ("refresh", "refresh", None, "no refresh token.*mail login"),
@@ -124,8 +124,8 @@ def test_files_saved_on_windows_read_the_same(issuer, settings, tmp_path, grant)
         ("service", "key.json", {"token_uri": "ftp://127.0.0.1/"}, "not an https"),
     ],
 )
-def test_a_wrong_file_is_named_and_nothing_is_sent(issuer, settings, tmp_path, grant, file, content, said):
-    tokens, path = tokens_of(settings(grant)), tmp_path / file
+def test_a_wrong_file_is_named_and_nothing_is_sent(issuer, settings, tmp_path, flow, file, content, said):
+    tokens, path = tokens_of(settings(flow)), tmp_path / file
     if content is None:
         path.unlink()
     else:

@@ -41,7 +41,7 @@ class Refusal(Exception):
         #: Whether asking again cannot help.
         self.is_final = answer.status < 500 and answer.status != 429
         self.is_about_user = re.match(r"Invalid email or User ID|Invalid impersonation", words) is not None
-        #: Empty if that depends on the kind of grant.
+        #: Empty if that depends on the flow.
         self.remedy = _REMEDIES.get(code, "Check oauth.token_url.") if self.is_final else "It will be asked again."
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sendlatch._wire.connection import FilePath
 from sendlatch._wire.dispatchable import Stopwatch
-from sendlatch.adapter.oauth.grants import Grant, UnknownUser, grant_for
+from sendlatch.adapter.oauth.flows import Flow, UnknownUser, flow_for
 from sendlatch.adapter.oauth.settings import OAuth
 from sendlatch.errors import MailUnavailable
 
@@ -29,12 +29,12 @@ class _Held(NamedTuple):
 class Tokens:
     """Any thread may use it. Those that need a new token at the same time make one request between them."""
 
-    def __init__(self, grant: Grant) -> None:
-        self._grant = grant
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
         #: Whether each user has a token of their own.
-        self.acts_as_user = grant.acts_as_user
+        self.acts_as_user = flow.acts_as_user
         #: What to do if the provider refuses the tokens, as a sentence.
-        self.remedy = grant.remedy
+        self.remedy = flow.remedy
         self._held: dict[str, _Held] = {}
         self._failure: tuple[float, str] = (-1.0, "")
         self._lock = threading.Lock()
@@ -51,7 +51,7 @@ class Tokens:
                 raise MailUnavailable(self._failure[1])
             since = Stopwatch()
             try:
-                token, life = self._grant.fetch(user)
+                token, life = self._flow.fetch(user)
             except UnknownUser:
                 raise
             except MailUnavailable as error:
@@ -72,4 +72,4 @@ _shared: dict[tuple[OAuth, FilePath | None], Tokens] = {}
 
 def tokens_for(oauth: OAuth, ca_file: FilePath | None) -> Tokens:
     """The same object for the same settings."""
-    return _shared.setdefault((oauth, ca_file), Tokens(grant_for(oauth, ca_file)))
+    return _shared.setdefault((oauth, ca_file), Tokens(flow_for(oauth, ca_file)))

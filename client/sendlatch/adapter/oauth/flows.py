@@ -25,7 +25,7 @@ class UnknownUser(MailUnavailable):
     """A service account cannot act as this address. It may as others."""
 
 
-class Grant(ABC):
+class Flow(ABC):
     acts_as_user = False
     remedy: str
 
@@ -54,7 +54,7 @@ class Grant(ABC):
         return MailUnavailable(f"{refusal} {refusal.remedy or self.remedy}")
 
 
-class ClientCredentials(Grant):
+class ClientCredentials(Flow):
     remedy = "Check the application's permissions, and that an administrator has consented to them."
 
     def _ask(self, user: str) -> Mapping[str, Any]:
@@ -63,7 +63,7 @@ class ClientCredentials(Grant):
         return request_token(self._oauth, self._ca_file, "client_credentials", scope=self._oauth.scope)
 
 
-class RefreshToken(Grant):
+class RefreshToken(Flow):
     remedy = "The sign-in has ended or lacks the scope. Run `sendlatch mail login`; no restart is needed."
 
     def __init__(self, oauth: OAuth, ca_file: FilePath | None) -> None:
@@ -82,7 +82,7 @@ class RefreshToken(Grant):
         return answer
 
 
-class ServiceAccount(Grant):
+class ServiceAccount(Flow):
     acts_as_user = True
     remedy = "Check that the service account's key is live, and that it has domain-wide delegation for the scope."
 
@@ -111,7 +111,7 @@ class ServiceAccount(Grant):
         return MailUnavailable(f"{refusal} {self.remedy}") if refusal.is_final else super()._explain(refusal, user)
 
 
-def grant_for(oauth: OAuth, ca_file: FilePath | None) -> Grant:
+def flow_for(oauth: OAuth, ca_file: FilePath | None) -> Flow:
     """Raises NotConfigured now if its library is missing, so that a sidecar does not start without it."""
     for module in ("httpx", "google.auth" if oauth.service_account_file else "authlib"):
         if find_spec(module) is None:
