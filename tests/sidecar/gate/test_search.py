@@ -24,11 +24,13 @@ FOUND = [
     ),
     *("Zoë Müller", "zoe muller", "ZOE\u0308", "strasse", "lodz", "\uff32efund", "ПРИВЕТ", "नमस्ते", "🎉"),
     *('"Müller, Zoë" <zoe.m+tag@client.example>', "zoe.m", "@client.example", "tag@cli", "<parent@thread.example>"),
+    *("Ann Lee <ann@other.example>", 'refund "Lee, Ann" <ann@other.example>', "quarterly 李 <ann@other.example>"),
     *("見積", "積もり", "書", "請求書", "ﾒｰﾙ", "견적", "ครับ", "bold", "unseen", "splitword", "dingo.example", "!?"),
     *('refund" *', "(refund)", "-refund", "refund:*", "^refund & !zoe", "'refund\\"),
 ]
 MISSED = [
     *("efund", "refund nonesuch", "refund OR nonesuch", "NEAR(refund)", "zoe.m@other.example", "example.client"),
+    *("nonesuch Ann <ann@other.example>", "X-99 <ann@other.example>", "Zoë <zoe@nowhere.example>"),
     *("積見", "font", "%", "__", "r%d", "🎈", " ".join(chr(0x4E00 + n) for n in range(128)), "\ufdfa" * 170),
 ]
 
