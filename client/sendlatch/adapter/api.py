@@ -13,6 +13,7 @@ import httpx
 from sendlatch._wire.connection import FilePath
 from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.adapter.https import cause_of, client_for
+from sendlatch.adapter.providers import Provider, check_carries
 from sendlatch.adapter.transport import HELD_BACK, Result, Transport, hand_over
 from sendlatch.errors import Invalid, MailUnavailable
 from sendlatch.grant import Outcome
@@ -79,16 +80,16 @@ class _Upload:
 
 class ApiTransport(Transport):
     concurrent = recallable = True
-    #: The provider's, for people.
-    name: str
+    provider: Provider
 
     def __init__(self, base_url: str, ca_file: FilePath | None) -> None:
         self._base_url, self._ca_file = base_url, ca_file
+        self._name = self.provider.api_name
         self._http: httpx.Client | None = None
 
     @abstractmethod
     def _post_for(self, email: DispatchableAction) -> Post:
-        """Raises Invalid for an email that cannot go this way."""
+        """Raises Invalid for an email that cannot be rendered."""
 
     @abstractmethod
     def _token(self, sender: str) -> str:
@@ -104,6 +105,7 @@ class ApiTransport(Transport):
     def deliver(self, email: DispatchableAction) -> Result:
         sender = email.sender.address
         try:
+            check_carries(self.provider, email.action)
             post = self._post_for(email)
             result, renewable = self._try(email, post, sender)
             return self._try(email, post, sender)[0] if renewable else result
@@ -136,21 +138,23 @@ class ApiTransport(Transport):
 
     def _without_answer(self, upload: _Upload, cause: str) -> Result:
         if upload.whole:
-            return Result(Outcome.UNCERTAIN, f"No answer came from {self.name}: {cause}")
+            return Result(Outcome.UNCERTAIN, f"No answer came from {self._name}: {cause}")
         if upload.begun:
-            return Result(Outcome.NOT_SENT, f"The connection to {self.name} failed before the end of the data: {cause}")
-        return Result(Outcome.PAUSED, f"Cannot reach {self.name} at {self._base_url}: {cause}")
+            return Result(
+                Outcome.NOT_SENT, f"The connection to {self._name} failed before the end of the data: {cause}"
+            )
+        return Result(Outcome.PAUSED, f"Cannot reach {self._name} at {self._base_url}: {cause}")
 
     def _said(self, answer: Answer, code: object, message: object) -> str:
         # The words of a 401 are about the credential, and may quote a part of it.
         words = "" if answer.status == 401 else " ".join(str(message or "").split())
-        return f"{self.name} answered {answer.status} {code or ''}".strip() + (f": {words}" if words else ".")
+        return f"{self._name} answered {answer.status} {code or ''}".strip() + (f": {words}" if words else ".")
 
     def _get(self, path: str, headers: dict[str, str]) -> Answer:
         try:
             return Answer.of(self._client().get(self._base_url + path, headers=headers, timeout=_STEP_TIMEOUT))
         except httpx.HTTPError as error:
-            raise MailUnavailable(f"Cannot reach {self.name} at {self._base_url}: {cause_of(error)}") from None
+            raise MailUnavailable(f"Cannot reach {self._name} at {self._base_url}: {cause_of(error)}") from None
 
     def _client(self) -> httpx.Client:
         if self._http is None:

@@ -8,6 +8,7 @@ from datetime import datetime
 from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.adapter.api import Answer, Post, seconds_until
 from sendlatch.adapter.mailbox_api import MailboxApiTransport
+from sendlatch.adapter.providers import GMAIL
 from sendlatch.adapter.transport import Result
 from sendlatch.grant import Outcome
 
@@ -17,7 +18,7 @@ _MAX_JSON_MESSAGE = 3 * 2**20
 
 
 class GmailTransport(MailboxApiTransport):
-    name = "Gmail"
+    provider = GMAIL
 
     def _post_for(self, email: DispatchableAction) -> Post:
         message = self._message(email)

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.adapter.api import Answer, Post
 from sendlatch.adapter.mailbox_api import MailboxApiTransport
+from sendlatch.adapter.providers import GRAPH
 from sendlatch.adapter.transport import Result
 from sendlatch.grant import Outcome
 
@@ -16,7 +17,7 @@ _NO_SUCH_MAILBOX = ("ErrorInvalidUser", "ErrorNonExistentMailbox", "MailboxNotEn
 
 
 class GraphTransport(MailboxApiTransport):
-    name = "Microsoft Graph"
+    provider = GRAPH
 
     def _post_for(self, email: DispatchableAction) -> Post:
         # Exchange sends as the mailbox in the URL, whatever From says, so the two must be the same.

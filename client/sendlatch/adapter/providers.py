@@ -59,8 +59,14 @@ def provider_of(url: SplitResult) -> Provider:
     return next((provider for hosts, provider in _SMTP_HOSTS.items() if re.fullmatch(hosts, host)), Provider())
 
 
-def check_for_resend(action: EmailAction) -> None:
-    """Raises Invalid for an email that Resend refuses, or is reported to accept and then never send."""
+def check_carries(provider: Provider, action: EmailAction) -> None:
+    """Raises Invalid for an email that would not arrive as it is, whatever its size."""
+    if provider is RESEND:
+        _check_for_resend(action)
+
+
+def _check_for_resend(action: EmailAction) -> None:
+    """It refuses the first two, and is reported to accept the others and then never send them."""
     if not action.to:
         raise Invalid("to: Resend needs a To recipient, and this email has only Cc or Bcc.")
     if len(action.to) > _MAX_RESEND_LIST:

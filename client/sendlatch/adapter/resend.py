@@ -12,7 +12,7 @@ from sendlatch._wire.connection import FilePath
 from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch.adapter.api import Answer, ApiTransport, Post
 from sendlatch.adapter.mime import further_headers
-from sendlatch.adapter.providers import check_for_resend
+from sendlatch.adapter.providers import RESEND
 from sendlatch.adapter.transport import Result
 from sendlatch.errors import MailUnavailable
 from sendlatch.grant import Outcome
@@ -23,7 +23,7 @@ _WINDOW = timedelta(hours=23)
 
 
 class ResendTransport(ApiTransport):
-    name = "Resend"
+    provider = RESEND
 
     def __init__(self, api_key: str, base_url: str, ca_file: FilePath | None = None) -> None:
         super().__init__(base_url, ca_file)
@@ -47,7 +47,6 @@ class ResendTransport(ApiTransport):
         return self._api_key
 
     def _post_for(self, email: DispatchableAction) -> Post:
-        check_for_resend(email.action)
         body = json.dumps(_payload(email), ensure_ascii=False, separators=(",", ":")).encode()
         return Post("/emails", {"Content-Type": "application/json", "Idempotency-Key": email.idempotency_key}, body)
 

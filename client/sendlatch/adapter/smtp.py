@@ -34,6 +34,10 @@ class _SpentConnection(Exception):
     """The server has ended a connection that was kept open, or takes no more email on it."""
 
 
+class LoginRefused(MailUnavailable):
+    pass
+
+
 class SmtpTransport(Transport):
     """Needs TLS with a verified certificate, except to loopback without a `ca_file`."""
 
@@ -76,8 +80,9 @@ class SmtpTransport(Transport):
             cause = str(error)
             if isinstance(error, smtplib.SMTPResponseException):
                 cause = Reply(error.smtp_code, error.smtp_error).explained()
-            step = "log in to" if isinstance(error, smtplib.SMTPAuthenticationError) else "use"
-            raise self._unavailable(step, cause) from None
+            if isinstance(error, smtplib.SMTPAuthenticationError):
+                raise LoginRefused(str(self._unavailable("log in to", cause))) from None
+            raise self._unavailable("use", cause) from None
         self._used_at = time.monotonic()
 
     def _unavailable(self, step: str, cause: object) -> MailUnavailable:

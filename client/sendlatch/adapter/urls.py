@@ -71,26 +71,29 @@ def _smtp(
     url: SplitResult, login: str, password: str, ca_file: FilePath | None, oauth: OAuth | None, ehlo_name: str
 ) -> Transport:
     from sendlatch.adapter.smtp import SmtpTransport
+    from sendlatch.adapter.smtp_per_sender import PerSenderTransport
 
-    if oauth and not login:
-        raise NotConfigured("OAuth for SMTP needs username, the address of the mailbox that logs in.")
     if login and not (password or oauth):
         raise NotConfigured(f"No mail password for {login}. Use password_file or SENDLATCH_MAIL_PASSWORD.")
     implicit = url.scheme == "smtps"
     if url.port == 465 and not implicit:
         raise Invalid("Port 465 speaks TLS from the first byte. Write smtps:// in place of smtp://.")
     tokens = tokens_for(oauth.completed(url), ca_file) if oauth else None
-    return SmtpTransport(
-        url.hostname or "",
-        url.port or (465 if implicit else 587),
-        implicit_tls=implicit,
-        username=login,
-        password="" if tokens else password,
-        ca_file=ca_file,
-        ehlo_name=ehlo_name,
-        access_token=partial(tokens.get, login) if tokens else None,
-        token_refused=tokens.forget if tokens else None,
-    )
+
+    def transport_as(user: str) -> Transport:
+        return SmtpTransport(
+            url.hostname or "",
+            url.port or (465 if implicit else 587),
+            implicit_tls=implicit,
+            username=user,
+            password="" if tokens else password,
+            ca_file=ca_file,
+            ehlo_name=ehlo_name,
+            access_token=partial(tokens.get, user) if tokens else None,
+            token_refused=tokens.forget if tokens else None,
+        )
+
+    return PerSenderTransport(transport_as, tokens) if tokens and not login else transport_as(login)
 
 
 def _mailbox_api(url: SplitResult, login: str, ca_file: FilePath | None, oauth: OAuth | None) -> Transport:

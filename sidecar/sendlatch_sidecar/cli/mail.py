@@ -129,8 +129,11 @@ def _try(mail: "Mail", sender: str, recipient: str) -> str:
             raise
         raise SendlatchError(f"{error} That address is a guess: --from and --to try others.") from None
     said = f"{mail.url} works. It may send as {', '.join(mail.allowed_senders)}."
-    if mail.url.startswith(("gmail:", "graph:")):
+    if mail.oauth and mail.provider.api_name:
         said += " It has a token and reaches the server. Only sending can show that the token may send."
+    is_one_account = mail.login or not (mail.oauth and mail.oauth.service_account_file)
+    if mail.provider.is_google and is_one_account and mail.allowed_senders != mail.known_senders:
+        said += " Gmail replaces a From that the account does not own, so list its addresses in place of a pattern."
     return said
 
 

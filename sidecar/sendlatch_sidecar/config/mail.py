@@ -1,6 +1,7 @@
 """A tenant's mailboxes: what the table of each may hold, and which of them sends an email."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -18,14 +19,23 @@ from sendlatch_sidecar.core.terms import Section, Size
 
 if TYPE_CHECKING:
     from sendlatch import adapter
+    from sendlatch.adapter.providers import Provider
 
-_PROVIDERS = {"gmail": "Gmail", "graph": "Microsoft Graph", "resend": "Resend"}
+_MAX_NAME_CHARACTERS = 100
 _EHLO_NAME = r"|[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*|\[(?:IPv6:)?[0-9A-Fa-f:.]+\]"
 _Trimmed = Annotated[str, AfterValidator(str.strip)]
 
 
 def _sender_pattern(text: str) -> str:
     return "*" if text.strip() == "*" else addresses.tidy(text, "sender").lower()
+
+
+def _tidy_name(text: str) -> str:
+    """Grants hold the name, so an editor that respells its accents or spaces must not make another mailbox of it."""
+    name = " ".join(unicodedata.normalize("NFC", text).split())
+    if len(name) > _MAX_NAME_CHARACTERS or not name.replace("\u200c", "").replace("\u200d", "").isprintable():
+        raise ValueError(f"must be at most {_MAX_NAME_CHARACTERS} characters, none of them invisible")
+    return name
 
 
 def _readable(url: str) -> str:
@@ -50,7 +60,7 @@ class OAuth(Section):
 class Mail(Section):
     """One mailbox."""
 
-    name: Annotated[str, matching(r"|[!-~\w][ -~\w]{0,99}", "one line of up to 100 letters, digits and signs")] = ""
+    name: Annotated[str, AfterValidator(_tidy_name)] = ""
     #: Empty when another sidecar on the same store does the sending.
     url: Annotated[Url, AfterValidator(_readable)] = ""
     senders: Annotated[list[Annotated[str, AfterValidator(_sender_pattern)]], OneOrMore] = Field(default=[])
@@ -113,20 +123,24 @@ class Mail(Section):
             return self.name
         parts, first = self._parts, self.allowed_senders[0]
         server = Path(parts.path).name if parts.scheme == "maildir" else parts.netloc.rpartition("@")[2]
-        provider = "" if parts.scheme in ("smtp", "smtps") else _PROVIDERS.get(parts.scheme, parts.scheme)
+        provider = "" if parts.scheme in ("", "smtp", "smtps") else self.provider.api_name or parts.scheme
         label = f"{first} via {provider} {server}" if self.url else first
         if "@" in self.login and self.login.lower() != first:
             label += f" as {self.login}"
         return " ".join(label.split())
 
     @cached_property
+    def provider(self) -> "Provider":
+        from sendlatch.adapter.providers import provider_of  # Its package loads the renderer.
+
+        return provider_of(self._parts)
+
+    @cached_property
     def capacity(self) -> tuple[int | None, int | None]:
         """The most recipients and encoded bytes of one email. An SMTP server's limits differ by account."""
         if not self.url:
             return self.max_recipients, self.max_bytes
-        from sendlatch.adapter.providers import provider_of
-
-        provider = provider_of(self._parts)
+        provider = self.provider
 
         def limit(given: int | None, usual: int | None) -> int | None:
             return min(given, usual) if given and usual and provider.api_name else given or usual
@@ -172,11 +186,12 @@ class Mailboxes:
     def choose(self, sender: str, actor: str) -> Mail:
         """The mailbox that sends for this address and actor. Raises Forbidden, or Barred."""
         address = sender.lower()
-        # Mail for ceo+x@ reaches ceo@, and recipients take it for the same person.
-        untagged = re.sub(r"\+[^@]*@", "@", address) if "+" in address else ""
+        # Recipients take ceo+x@, or ceo@ in wide letters, for ceo@ itself.
+        is_plain = address.isascii() and "+" not in address
+        alike = "" if is_plain else re.sub(r"\+[^@]*@", "@", unicodedata.normalize("NFKC", address).lower())
         for pattern, mailboxes in self._patterns:
             matches = fnmatchcase(address, pattern)
-            if matches or (untagged and fnmatchcase(untagged, pattern)):
+            if matches or (alike and fnmatchcase(alike, pattern)):
                 mail = next((mail for mail in mailboxes if mail.admits(actor)), None)
                 if mail is None:
                     raise Barred(

@@ -27,10 +27,10 @@ def check_capacity(mail: Mail, action: EmailAction, size: int) -> None:
             f"The email has {encoded} bytes once it is encoded, and the mailbox {mail.label} takes {max_bytes:d} "
             "(max_bytes). Attach less, or link to the files."
         )
-    if mail.url.lower().startswith("resend:"):
-        from sendlatch.adapter.providers import check_for_resend
+    if mail.url and mail.provider.api_name:
+        from sendlatch.adapter.providers import check_carries
 
-        check_for_resend(action)
+        check_carries(mail.provider, action)
 
 
 def encoded_size(action: EmailAction) -> int:

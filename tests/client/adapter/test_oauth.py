@@ -1,4 +1,7 @@
 import json
+import re
+import socket
+import ssl
 import sys
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
@@ -9,13 +12,15 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx
 import pytest
+import trustme
 from aiosmtpd.smtp import AuthResult
 
-from sendlatch.adapter import OAuth, open_transport
+from sendlatch.adapter import EmailAdapter, OAuth, open_transport
 from sendlatch.adapter.oauth import Tokens, secrets
 from sendlatch.adapter.oauth.flows import flow_for
 from sendlatch.adapter.oauth.login import Login
 from sendlatch.errors import Invalid, MailUnavailable, NotConfigured
+from tests.support import approved, email
 from tests.support.oauth import CLIENT_SECRET, FakeIssuer
 from tests.support.smtp import ScriptedSmtp
 
@@ -114,7 +119,7 @@ def test_files_saved_on_windows_read_the_same(issuer, settings, tmp_path, flow):
 @pytest.mark.parametrize(
     ("flow", "file", "content", "said"),
     [
-        ("refresh", "refresh", "", "refresh token and nothing else.*mail login"),
+        ("refresh", "refresh", "", "is empty.*mail login"),
         ("refresh", "refresh", None, "no refresh token.*mail login"),
         ("client", "secret", '{"installed": {"client_secret": "hunter2"}}', "no JSON"),
         ("client", "secret", '"hunter2"', "quotes"),
@@ -171,20 +176,67 @@ def test_a_missing_library_names_the_extra(settings, monkeypatch):
         open_transport("graph://127.0.0.1:1", oauth=settings("client"))
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
-def test_smtp_logs_in_with_a_token_and_replaces_one_that_is_refused(issuer, settings):
+@pytest.fixture
+def xoauth2(issuer):
     class Xoauth2(ScriptedSmtp):
         async def auth_XOAUTH2(self, server, arguments):
-            user, token = b64decode(arguments[1]).decode().removesuffix("\1\1").split("\1auth=Bearer ")
-            return AuthResult(success=user == f"user={USER}" and token in issuer.access_tokens, handled=False)
+            user, token = re.fullmatch("user=(.*)\1auth=Bearer (.*)\1\1", b64decode(arguments[1]).decode()).groups()
+            self.logins.append(user)
+            return AuthResult(success=user in issuer.users and token in issuer.access_tokens, handled=False)
 
     with Xoauth2(auth_required=True, auth_require_tls=False) as smtp:
-        oauth = settings("refresh", smtp.url)
-        for _ in range(2):
-            with closing(open_transport(smtp.url, username=USER, oauth=oauth)) as transport:
-                transport.check_envelope(USER, USER)
-            issuer.access_tokens.clear()
+        smtp.logins = []
+        yield smtp
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+def test_smtp_logs_in_with_a_token_and_replaces_one_that_is_refused(issuer, settings, xoauth2):
+    oauth = settings("refresh", xoauth2.url)
+    for _ in range(2):
+        with closing(open_transport(xoauth2.url, username=USER, oauth=oauth)) as transport:
+            transport.check_envelope(USER, USER)
+        issuer.access_tokens.clear()
     assert len(issuer.requests) == 2
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+@pytest.mark.slow
+@pytest.mark.parametrize(("flow", "stranger"), [("client", "NOT_SENT"), ("service", "REFUSED")])
+def test_without_a_username_smtp_logs_in_as_each_sender(gate, settings, xoauth2, flow, stranger):
+    senders = ["nobody@acme.example", USER, USER, "sales@acme.example"]
+    with EmailAdapter(gate.adapter, xoauth2.url, oauth=settings(flow)) as adapter:
+        grants = [approved(gate, email(sender=sender)) for sender in senders]
+        outcomes = [adapter.try_once(grant.id, grant.fingerprint)[1].outcome.name for grant in grants]
+    assert outcomes == [stranger, *["ACCEPTED"] * 3]
+    assert [user for user in xoauth2.logins if user != senders[0]] == [USER, "sales@acme.example"]
+
+
+def test_a_service_account_talks_to_its_token_endpoint_and_nothing_else(issuer, settings, monkeypatch):
+    reached, look_up = [], socket.getaddrinfo
+
+    def only_the_issuer(host, port, *more, **options):
+        reached.append(f"{host}:{port}")
+        assert reached[-1] == issuer.address
+        return look_up(host, port, *more, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_the_issuer)
+    tokens_of(settings("service")).get(USER)
+    assert reached == [issuer.address]
+
+
+def test_no_secret_goes_to_a_server_whose_certificate_is_not_trusted(tmp_path):
+    authority, context, issuer = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), FakeIssuer()
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca")
+    issuer.socket = context.wrap_socket(issuer.socket, server_side=True)
+    issuer.token_url = issuer.token_url.replace("http:", "https:")
+    with issuer:
+        oauth = OAuth(**issuer.settings(tmp_path, "client", ""))
+        with pytest.raises(MailUnavailable, match="CERTIFICATE_VERIFY_FAILED"):
+            open_transport(f"graph://{issuer.address}", oauth=oauth).open()
+        assert issuer.requests == []
+        open_transport(f"graph://{issuer.address}", oauth=oauth, ca_file=tmp_path / "ca").open()
+        assert len(issuer.requests) == 1
 
 
 @pytest.mark.parametrize("url", ["gmail://127.0.0.1:1", "graph://127.0.0.1:1"])

@@ -40,6 +40,7 @@ MAILBOXES = [
         ("Ceo@acme.example", "agent", Barred),
         ("ceo@acme.example", "Assistant", Barred),
         ("ceo+urgent@acme.example", "agent", Barred),
+        ("ｃeo@acme.example", "agent", Barred),
         ("ceo+news@acme.example", "agent", "company"),
         ("bot+1@acme.example", "agent", "company"),
         ("help@acme.example", "bot-us", "help-us"),
@@ -90,6 +91,10 @@ def test_a_mistake_in_a_mailbox_is_named(tmp_path, keys, cause):
     with pytest.raises(Invalid, match=cause) as caught:
         loading.load(tmp_path / "c.toml")
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_name_is_the_same_however_an_editor_spells_it():
+    assert Mail(name=" Sales\xa0Bu\u0308ro 👩\u200d🔧", senders="a@b.example").label == "Sales Büro 👩\u200d🔧"
 
 
 def test_a_variable_reaches_each_mailbox(tmp_path, monkeypatch):

@@ -93,8 +93,8 @@ class ServiceAccount(Flow):
         unfit = f"{path} is not a service account's key. Download one as JSON from the Google Cloud console."
         try:
             key = json.loads(read_secret(path, "service account key"))
-        except ValueError:
-            raise MailUnavailable(unfit) from None
+        except json.JSONDecodeError as error:
+            raise MailUnavailable(f"{unfit} Line {error.lineno} of this one is not JSON.") from None
         if not (isinstance(key, dict) and all(isinstance(key.get(f), str) for f in ("client_email", "private_key"))):
             raise MailUnavailable(unfit)
         url = self._oauth.token_url or str(key.get("token_uri") or GOOGLE_TOKEN_URL)

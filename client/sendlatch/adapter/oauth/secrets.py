@@ -21,7 +21,8 @@ def is_token(value: object) -> bool:
 
 
 def read_value(path: FilePath, what: str) -> str:
-    value = read_secret(path, what)
+    if not (value := read_secret(path, what)):
+        raise NotConfigured(f"{path} is empty, and should hold the {what}.")
     if not re.fullmatch(r"[ -~]+", value) or re.match(r"""\{\s*"|(["']).*\1$""", value):
         raise NotConfigured(f"{path} must hold the {what} and nothing else: one line of ASCII, with no JSON or quotes.")
     return value
