@@ -289,7 +289,7 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
 
 
 def _link_redraft(unit: Unit, record: Record) -> None:
-    """Only one version of an email may be on its way, so the earlier one must have ended."""
+    """The earlier draft must have ended, or both could be sent."""
     earlier = _find(unit, record.revises)
     if earlier.actor != record.actor:
         raise no_such_grant(record.revises)
@@ -298,6 +298,8 @@ def _link_redraft(unit: Unit, record: Record) -> None:
     if earlier.state not in ENDED:
         raise _stale(earlier, "redrafted; revoke it first")
     record.recovered |= possibly_sent(earlier)
+    if earlier.revised_by and may_arrive(other := _last_edit(unit, _find(unit, earlier.revised_by))):
+        record.reason = f"The agent has another redraft of the same email, grant {other.id}."
     earlier.revised_by = record.id
     unit.changes.grants[earlier.id] = earlier
 

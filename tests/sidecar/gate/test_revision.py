@@ -124,6 +124,12 @@ def test_an_unchanged_redraft_goes_back_to_the_reviewer_once_for_each_request_fo
         chain.append(redraft)
 
 
+def test_the_reviewer_of_a_second_redraft_is_told_of_the_first(gate):
+    asked = sent_back(gate)
+    first, second = (gate.agent.request(email(), revises=asked.id) for _ in range(2))
+    assert (first.reason, second.state) == ("", State.PENDING) and first.id in second.reason
+
+
 def test_a_refusal_stands_against_an_unchanged_redraft(gate):
     action = email()
     refused = gate.reviewer.reject(gate.agent.request(action).id)

@@ -105,6 +105,8 @@ def test_editing_one_field_leaves_the_others_byte_for_byte(gate, page, smtp):
     expect(page.get_by_role("alert")).to_contain_text("bcc: 'not an address'")
     page.get_by_label("Bcc").fill("")
     press(page, "Approve my version")
+    page.get_by_label("I have read this").check()  # Its NUL is still a Danger flag.
+    press(page, "Approve my version")
     expected = copy.deepcopy(grant.action)
     del expected.bcc[:]
     assert gate.agent.wait(grant.id, 20).action == expected

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from sendlatch import Attachment, compose
 from sendlatch.testing import LocalGate
+from tests.sidecar.frontends.web.browser.test_slips import Finger
 from tests.support import email, state
 from tests.support.policy import rule
 
@@ -85,6 +86,25 @@ def test_a_lookalike_that_is_edited_in_takes_a_second_step_for_that_very_email(g
     press(phone)
     edit = gate.agent.wait(grant.id, 0)
     assert (edit.state.name, edit.action.subject) == ("APPROVED", "Changed after the tick")
+
+
+def test_taps_meant_for_the_form_neither_accept_a_warning_nor_send_feedback(gate, phone):
+    grant, finger = gate.agent.request(email()), Finger(phone)
+    finger.open(f"{grant.review_url}/edit")
+    phone.get_by_label("Cc", exact=True).fill("boss@acrne.example")
+    finger.wait(1400)
+    finger.go(finger.find("Approve my version"))
+    for name, role in (("I have read this", "checkbox"), ("Approve my version", "button")):
+        finger.wait(250)
+        finger.tap(finger.find(name, role))
+    expect(phone.get_by_label("I have read this")).not_to_be_checked()
+
+    finger.open(grant.review_url)
+    phone.get_by_text("Request changes", exact=True).tap()
+    finger.wait(250)
+    finger.tap(finger.find("Confirm request for changes"))
+    expect(phone.locator("#ignored")).to_contain_text("ignored")
+    assert len(finger.posts) == 1 and state(gate, grant) == "PENDING"
 
 
 def test_an_edit_that_is_denied_or_overtaken_keeps_the_typing(gate, page):
