@@ -33,6 +33,7 @@ class Verdict(NamedTuple):
     #: Names all the policies that had a say: this sidecar's, and any others in its fleet.
     judged_by: str = NO_POLICY
     #: The deny rule met an error and no other matched. That refuses a new email, but only holds a waiting one.
+    #: Without `denied_by`, the rule is that of a sidecar that may have crashed, and only holds a new one too.
     unsure: bool = False
 
 

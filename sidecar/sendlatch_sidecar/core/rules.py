@@ -601,6 +601,8 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
     if unjudged and command.verdict is None:
         return Unfinished.JUDGE
     verdict = command.verdict if unjudged else None
+    if verdict and verdict.unsure and not verdict.denied_by:
+        raise Denied(DenialReason.TOO_EARLY, "It is held until a sidecar that denies it is known to have stopped.")
     if verdict and verdict.unsure:
         raise Denied(DenialReason.POLICY, f"It is held until the rule {verdict.denied_by} can be evaluated.")
     if verdict and verdict.denied_by:

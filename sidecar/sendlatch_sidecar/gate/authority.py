@@ -33,6 +33,10 @@ class Fleet(NamedTuple):
     complete_at: int
     #: The mailboxes that they send through, with those of a sidecar that may be restarting.
     mailboxes: Mapping[str, set[str]]
+    #: Reviewers who are missing from a running sidecar's file, and not yet known to have been removed.
+    missing: Mapping[str, set[str]]
+    #: The digests of those of `policies` whose sidecars have gone quiet, and may have crashed.
+    quiet: frozenset[str]
 
 
 class Terms(NamedTuple):
@@ -58,7 +62,7 @@ class Authority:
         self.removed_at: dict[str, dict[str, int]] = {}
         # Those who have vanished from the file, by tenant and name: when by the store, and by the monotonic clock.
         self._missing: dict[tuple[str, str], tuple[int, float]] = {}
-        self._fleet = Fleet({}, {}, {}, {}, 0, {})
+        self._fleet = Fleet({}, {}, {}, {}, 0, {}, {}, frozenset())
         self._terms: dict[str, Terms] = {}
         #: Called when this sidecar's own policy or principals have changed.
         self.listeners: list[Callable[[], None]] = []
@@ -77,7 +81,9 @@ class Authority:
         """By tenant, with those who are missing and not yet known to have been removed."""
         found = {tenant: set(names) for tenant, names in self.reviewers.items()}
         for (tenant, name), (at, since) in list(self._missing.items()):
-            if time.monotonic() - since < _SAVING_SECONDS:
+            if not self.directory.is_whole:
+                self._missing[tenant, name] = at, time.monotonic()
+            if not self.directory.is_whole or time.monotonic() - since < _SAVING_SECONDS:
                 found.setdefault(tenant, set()).add(name)
             else:
                 self._remove(tenant, name, at)
@@ -87,6 +93,12 @@ class Authority:
         """Those that this sidecar sends through, by tenant."""
         labels = {name: [mail.label for mail in one.mail if mail.url] for name, one in self._config.tenants.items()}
         return {tenant: found for tenant, found in labels.items() if found}
+
+    def own_missing(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for tenant, name in sorted(self._missing):
+            found.setdefault(tenant, []).append(name)
+        return found
 
     def note_removals(self, before: Mapping[str, Iterable[str]], settled: bool) -> None:
         """Takes whoever was a reviewer, and is none here now, as removed if `settled` or if the file says so."""
@@ -116,13 +128,13 @@ class Authority:
     def _work_out(self, tenant: str) -> Terms:
         fleet = self._fleet
         may_allow = self.policy.problem is None
-        policies = Policies(self.policy.current, fleet.policies.get(tenant, ()), may_allow)
+        policies = Policies(self.policy.current, fleet.policies.get(tenant, ()), may_allow, fleet.quiet)
         named = [source[tenant] for source in (self.reviewers, fleet.reviewers) if tenant in source]
         removed_at = {**fleet.removed_at.get(tenant, {}), **self.removed_at.get(tenant, {})}
         reviewers = frozenset[str]().union(*named) if named else None
         # If no running sidecar knows the tenant's reviewers, nothing speaks against those of one that has stopped.
         absent = fleet.absent.get(tenant, set()) - reviewers if reviewers is not None else set()
-        in_doubt = frozenset(absent | {name for where, name in self._missing if where == tenant})
+        in_doubt = frozenset(absent).union(fleet.missing.get(tenant, ()), self.own_missing().get(tenant, ()))
         router = Router(self._config.tenant(tenant), frozenset(fleet.mailboxes.get(tenant, ())))
         in_force = InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at, may_allow, router)
         return Terms(policies, in_force)

@@ -26,6 +26,8 @@ class Directory:
         self._last_whole = self._holders
         self._configured = _identities(self._holders)
         self._blank_since: float | None = None
+        #: False while an entry may have been passed over for a fault, so that its absence shows no purpose.
+        self.is_whole = True
         #: Called when the principals have changed.
         self.listeners: list[Callable[[], None]] = []
         config.listeners.append(self._reloaded)
@@ -81,8 +83,8 @@ class Directory:
                 log.error("no token works until the configuration can be read")
                 self._configured = {}
             return
-        holders, self._named, whole = rights
-        if whole:
+        holders, self._named, self.is_whole = rights
+        if self.is_whole:
             self._last_whole = holders
         if config.problem is None or holders != self._holders:
             log.info("principals reloaded", count=len({(who.name, who.tenants) for who in holders.values()}))

@@ -1,16 +1,23 @@
 """The policies that the sidecars on one store have for a tenant, taken together. The strictest holds."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.core.commands import NO_POLICY, Verdict
 from sendlatch_sidecar.policy.rules import Policy
 from sendlatch_sidecar.screening.reading import Reading
 
+# The name of no set of policies, so that the grant is judged again.
+_UNSETTLED = "unsettled"
+
 
 class Policies:
-    def __init__(self, own: Policy, others: Sequence[Policy] = (), may_allow: bool = True) -> None:
+    def __init__(
+        self, own: Policy, others: Sequence[Policy] = (), may_allow: bool = True, quiet: Collection[str] = ()
+    ) -> None:
+        """The sidecars with the `quiet` digests may have crashed, so their deny rules hold emails and end none."""
+        self.quiet = frozenset(policy.digest for policy in others).intersection(quiet)
         self._all, self._may_allow = [own, *others], may_allow
         digests = sorted({policy.digest or NO_POLICY for policy in self._all})
         #: The same at every sidecar that has these policies in force.
@@ -23,11 +30,12 @@ class Policies:
             return Verdict(self._all[0].digest, judged_by=self.name)
         kinds = list(flags)
         verdicts = [policy.verdict(action, kinds, reading) for policy in self._all]
-        if denials := [verdict for verdict in verdicts if verdict.denied_by]:
-            return min(denials, key=lambda verdict: verdict.unsure)._replace(judged_by=self.name)
+        denials = [verdict for verdict in verdicts if verdict.denied_by]
+        if final := [verdict for verdict in denials if verdict.policy not in self.quiet]:
+            return min(final, key=lambda verdict: verdict.unsure)._replace(judged_by=self.name)
         own = verdicts[0]
         allowed_by: tuple[tuple[str, int], ...] = ()
-        if self._may_allow and all(verdict.allowed_by for verdict in verdicts):
+        if self._may_allow and not denials and all(verdict.allowed_by for verdict in verdicts):
             cap = min(sum(budget for _, budget in verdict.allowed_by) for verdict in verdicts)
             allowed_by = tuple((rule, min(budget, cap)) for rule, budget in own.allowed_by)
         strictest = max(verdicts, key=lambda verdict: (verdict.quorum, bool(verdict.reviewed_by)))
@@ -38,5 +46,6 @@ class Policies:
             quorum=strictest.quorum,
             lifetime=min((verdict.lifetime for verdict in verdicts if verdict.lifetime), default=0),
             undo=max(verdict.undo for verdict in verdicts),
-            judged_by=self.name,
+            judged_by=_UNSETTLED if denials else self.name,
+            unsure=bool(denials),
         )

@@ -55,7 +55,8 @@ class Reassessment:
         self._engine.health.report(Fault.WORKER, bool(self._retry_at), "grants to reassess")
 
     def _circumstances(self, tenant: str) -> object:
-        return self._authority.over(tenant).in_force._replace(complete_at=0), self._engine.committer.clock.state
+        terms = self._authority.over(tenant)
+        return terms.in_force._replace(complete_at=0), terms.policies.quiet, self._engine.committer.clock.state
 
     async def _sweep(self, tenant: str, *lots: list[State.ValueType]) -> set[str]:
         """Gives the grants that it had to leave out."""
@@ -75,7 +76,7 @@ class Reassessment:
             try:
                 if tick := self._tick(row, terms, now):
                     commands.append(tick)
-                if tick and tick.verdict and tick.verdict.unsure:
+                if tick and tick.verdict and tick.verdict.unsure and tick.verdict.denied_by:
                     log.error("grant held", grant=row.id, problem=tick.verdict.reason)
                     left_out.add(row.id)
             except Unavailable:

@@ -36,6 +36,10 @@ _MAX_STOPPED = 100
 # How long a sidecar may take to make a new reviewer known.
 _PUBLISHING = SECOND // 2
 _REMEMBERED = 30 * DAY
+# While policies differ, each sidecar says this often that it is running, and is taken at its word for this long.
+_ANNOUNCE_EVERY = SECOND
+_QUIET_AFTER = 5 * SECOND
+_MAX_READINGS_TO_JOIN = 3
 
 
 class _Entry(TypedDict):
@@ -43,6 +47,7 @@ class _Entry(TypedDict):
     until: int
     policy: str
     tenants: list[str]
+    missing: NotRequired[dict[str, list[str]]]
     reviewers: dict[str, list[str]]
     mailboxes: NotRequired[dict[str, list[str]]]
 
@@ -59,7 +64,8 @@ class Roster:
         self._policies = {"": Policy()}
         self._running: dict[str, _Entry] = {}
         self._absent_at_start: list[_Entry] = []
-        self._synced_at = self._started = self._patient_until = 0
+        self._synced_at = self._started = self._patient_until = self._announced_at = 0
+        self._quiet: frozenset[str] = frozenset()
         self._differs = False
         self._changed = asyncio.Event()
         authority.listeners.append(self._changed.set)
@@ -77,8 +83,11 @@ class Roster:
                 self._authority.note_removals(entry["reviewers"], settled=False)
                 self._absent_at_start.append(entry)
         await self._sync()
-        if self._differs:
+        for _ in range(_MAX_READINGS_TO_JOIN if self._differs else 0):
             await asyncio.sleep(_READ_EVERY * 1.5)
+            await self._sync()
+            if not self._quiet:
+                break
 
     async def run(self) -> None:
         """Waits for a change here, or until it is time to look for one elsewhere."""
@@ -108,7 +117,7 @@ class Roster:
         reviewers = {tenant: sorted(names) for tenant, names in authority.own_reviewers().items()}
         tenants = sorted(authority.directory.tenants())
         own = _Entry(until=now + _LIFETIME, policy=policy.digest, tenants=tenants, reviewers=reviewers)
-        own["mailboxes"] = authority.own_mailboxes()
+        own["mailboxes"], own["missing"] = authority.own_mailboxes(), authority.own_missing()
         stored = roster["entries"].get(self._sidecar)
         current = (
             stored
@@ -165,11 +174,24 @@ class Roster:
         reviewers = _merged(entry["reviewers"] for entry in self._running.values())
         absent_reviewers = _merged(entry["reviewers"] for entry in absent)
         mailboxes = _merged(entry.get("mailboxes", {}) for entry in (*self._running.values(), *absent))
-        self._authority.learn(Fleet(by_tenant, reviewers, absent_reviewers, removed_at, now - _PUBLISHING, mailboxes))
+        missing = _merged(entry.get("missing", {}) for entry in self._running.values())
+        self._quiet = await self._quiet_among({digest for found in policies.values() for digest in found}, own)
+        self._authority.learn(
+            Fleet(
+                by_tenant, reviewers, absent_reviewers, removed_at, now - _PUBLISHING, mailboxes, missing, self._quiet
+            )
+        )
         if policies and not self._differs:
             log.warning("policies differ", tenants=sorted(policies), own=own["policy"] or None)
         self._differs = bool(policies)
         self._engine.health.report(Fault.FLEET, self._differs)
+
+    async def _quiet_among(self, digests: set[str], own: _Entry) -> frozenset[str]:
+        """Those policies whose sidecars have not just said that they are running. An entry outlives a crash."""
+        if digests and ticks() >= self._announced_at + _ANNOUNCE_EVERY:
+            await self._shared.put(f"running:{own['policy']}", "yes", _QUIET_AFTER)
+            self._announced_at = ticks()
+        return frozenset([digest for digest in digests if not await self._shared.get(f"running:{digest}")])
 
     async def _policy(self, digest: str) -> Policy:
         if digest not in self._policies:

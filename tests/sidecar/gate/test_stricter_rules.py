@@ -74,8 +74,9 @@ def test_a_later_deny_ends_the_grant_at_approve_or_consume_for_good(unswept):
         approved(gate),
     )
     set_policy(gate, DENY)
-    with pytest.raises(Denied, match=r"POLICY.*Not this week"):
+    with pytest.raises(Denied, match="POLICY") as denied:
         gate.adapter.consume(ready.id, ready.action)
+    assert state(gate, ready) == "REJECTED" and "Not this week" in str(denied.value)
     with pytest.raises(Stale, match=r"REJECTED.*Not this week"):
         gate.reviewer.approve(waiting.id, waiting.fingerprint)
     gate.adapter.consume(other.id, other.action)
@@ -214,9 +215,56 @@ def test_a_gap_in_which_no_sidecar_could_renew_its_entry_does_not_let_the_laxer_
         try:
             lax.clock.advance(120)
             time.sleep(1.2)  # Long enough for it to read the roster again.
-            assert lax.agent.request(email(subject="Secret")).state is State.REJECTED
+            assert lax.agent.request(email(subject="Secret")).state in (State.REJECTED, State.PENDING)
         finally:
             strict.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("crashed", [True, False])
+def test_the_deny_rule_of_a_quiet_sidecar_holds_an_email_until_its_fate_is_known(tmp_path, crashed):
+    store = f"sqlite:{tmp_path}/store.db"
+    with LocalGate(store=store, policy=DENY) as strict:
+        strict.process.send_signal(signal.SIGKILL if crashed else signal.SIGSTOP)
+        try:
+            with ClockedGate(store, policy=ALLOW) as lax:
+                grant = lax.agent.request(email(subject="Secret"))
+                assert grant.state is State.PENDING
+                lax.reviewer.approve(grant.id, grant.fingerprint)
+                assert denial(lax.adapter, grant) == "TOO_EARLY"
+                if crashed:
+                    eventually(lambda: lax.clock.advance(0.25) or lax.agent.request(email()).state is State.APPROVED)
+                    lax.adapter.consume(grant.id, grant.action)
+                else:
+                    strict.process.send_signal(signal.SIGCONT)
+                    eventually(lambda: state(lax, grant) == "REJECTED")
+        finally:
+            strict.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.slow
+def test_a_reviewer_whose_entry_is_broken_keeps_their_approvals_which_no_sidecar_relies_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(authority, "_SAVING_SECONDS", 0)
+    store = f"sqlite:{tmp_path}/store.db"
+    with ClockedGate(store) as gate, ClockedGate(store) as other:
+        grant, sound = approved(gate), gate.config.read_text()
+
+        def save(text):
+            gate.config.with_name("new").write_text(text)
+            gate.config.with_name("new").replace(gate.config)
+
+        save(sound.replace('roles = ["reviewer"]', 'roles = ["reviewr"]'))
+        eventually(lambda: not works(gate.reviewer))
+        eventually(lambda: approved_here_waits(other))
+        assert denial(gate.adapter, grant) == denial(other.adapter, grant) == "TOO_EARLY"
+        save(sound)
+        eventually(lambda: works(gate.reviewer) and not approved_here_waits(gate))
+        gate.adapter.consume(grant.id, grant.action)
+
+
+def approved_here_waits(gate):
+    """Whether the reviewer's vote is in doubt."""
+    return state(gate, approved(gate)) == "PENDING"
 
 
 def test_a_token_removed_while_a_sidecar_moves_to_another_address_no_longer_counts():

@@ -28,9 +28,10 @@ def test_token_remove_works_beside_a_typo_which_shows_everywhere():
         waiting = gate.reviewer.watch(states=["sent"])
         sound = gate.config.read_text()
         gate.config.write_text('retention = "90 days"\n' + sound)
-        assert "second" in cli("token", "list", "--config", gate.config)
         assert "Removed" in cli("token", "remove", "reviewer", "--config", gate.config)
-        assert refused(lambda: next(waiting)) is refused(gate.reviewer.list) is Unauthenticated
+        eventually(lambda: refused(gate.reviewer.list) is Unauthenticated, 10)
+        assert refused(lambda: next(waiting)) is Unauthenticated
+        assert "second" in cli("token", "list", "--config", gate.config)
         eventually(lambda: "configuration file cannot be loaded" in page.get("/").text)
         assert "configuration file cannot be loaded" in cli("health", gate=gate, status=1)
         assert 'sendlatch_fault{part="configuration"} 1.0' in httpx.get(f"http://127.0.0.1:{port}").text

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import signal
 import sqlite3
 import time
 from contextlib import closing
@@ -117,14 +118,21 @@ def test_after_the_prestop_hook_the_email_in_hand_ends_and_no_other_is_left_for_
             return await super().handle_DATA(*arguments)
 
     pod = yaml.safe_load((ROOT / "deploy/kubernetes/base/agent.yaml").read_text())["spec"]["template"]["spec"]
-    _, *hook = pod["initContainers"][0]["lifecycle"]["preStop"]["exec"]["command"]
+    hook = pod["initContainers"][0].get("lifecycle", {}).get("preStop")
     with Slow() as smtp, LocalGate(mail=smtp.url) as gate:
-        cli(*hook, gate=gate)
-        grants = [approved(gate, send=True) for _ in range(15)]
-        eventually(lambda: "no more mail" in gate.log, pod["terminationGracePeriodSeconds"] - 18)
-        eventually(lambda: not gate.agent.list(states=["consumed"]))
+        grants = [approved(gate, send=True) for _ in range(60)]
+        sigterm_at = time.monotonic() + pod["terminationGracePeriodSeconds"] - 2  # The agent ignores its own.
+        if hook:
+            cli(*hook["exec"]["command"][1:], gate=gate)
+        while time.monotonic() < sigterm_at and (
+            "no more mail" not in gate.log or gate.agent.list(states=["consumed"])
+        ):
+            time.sleep(0.2)
         time.sleep(1)
-        assert {gate.agent.get(grant.id).state for grant in grants} == {State.SENT, State.APPROVED}
+        gate.stop(signal.SIGKILL)
+        with closing(sqlite3.connect(gate.folder / "sendlatch.db")) as db:
+            states = [State(state) for (state,) in db.execute("SELECT state FROM grants")]
+    assert set(states) == {State.SENT, State.APPROVED} and len(states) == len(grants)
 
 
 @pytest.mark.filterwarnings("ignore:Session.login_data")
