@@ -22,6 +22,7 @@ def retry(
 ) -> None:
     """Approve afresh emails that certainly failed, under today's policy and quorum. Exits 1 if any is refused."""
     from sendlatch_sidecar.cli import display
+    from sendlatch_sidecar.review.delivery import certainly_failed
 
     if bool(grant_ids) == bool(task or actor or tenant):
         raise Invalid("Name either grants, or a --task, --actor or --tenant.")
@@ -32,7 +33,7 @@ def retry(
             failed = [client.get(grant_id) for grant_id in grant_ids]
         else:
             listed = client.list(states=[State.FAILED], task=task, actor=actor, tenant=tenant)
-            failed = [grant for grant in reversed(listed) if not (grant.possibly_sent or grant.revoked or grant.purged)]
+            failed = [grant for grant in reversed(listed) if certainly_failed(grant.message)]
             if failed and not yes:
                 for grant in failed:
                     display.print_row(grant)

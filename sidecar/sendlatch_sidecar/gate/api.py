@@ -10,8 +10,9 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
-from sendlatch.errors import Invalid, LimitExceeded, NotConfigured, SendlatchError
+from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotConfigured, SendlatchError
 from sendlatch.v1 import gate_pb2 as pb
+from sendlatch.v1.grant_pb2 import Grant
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest, CreateLoginLinkResponse
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.config.schema import Config
@@ -50,7 +51,7 @@ class Gate:
         self.monitor = Monitor(engine)
         directory = authority.directory
         self._sessions = Sessions(directory, shared)
-        self._limits = config.limits
+        self._config, self._limits = config, config.limits
         self._calls = calls = Calls(directory, engine, config.limits, self.monitor)
         reading = Reading(engine.store, public_url)
         deciding, sending = Deciding(config, authority, reading), Sending(authority, reading)
@@ -101,6 +102,13 @@ class Gate:
                 async for response in responses:
                     self._watching.check_rights(call)
                     await stream.write(response.SerializeToString())
+
+    def has_mailer(self, grant: Grant) -> bool:
+        """Whether this sidecar runs a mailer for the grant's sender. Another in its fleet may."""
+        try:
+            return bool(self._config.tenant(grant.tenant).mailboxes.choose(grant.summary.sender, grant.actor).url)
+        except Forbidden:
+            return False
 
     async def sign_in(self, credential: Credential | LoginLink, key: str = "") -> str:
         """Starts a reviewer's session, and gives its secret."""

@@ -8,6 +8,7 @@ from sendlatch._message.addresses import display, domain_of
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
+from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND
 from sendlatch_sidecar.screening.domains import readable
 
 PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
@@ -73,16 +74,35 @@ def size_in_words(size: int) -> str:
     return f"{size} bytes" if size < 1000 else f"{size / 1000:.0f} kB" if size < 10**6 else f"{size / 10**6:.1f} MB"
 
 
-def state_in_words(grant: Grant) -> str:
+def span_in_words(span: int) -> str:
+    """Never longer than the span is, since people act on it."""
+    units = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"))
+    unit, name = next((one for one in units if span % one[0] == 0 or span >= 10 * one[0]), (SECOND, "second"))
+    count = span // unit or span / unit
+    return f"{count:g} {name}{'' if count == 1 else 's'}"
+
+
+def state_in_words(grant: Grant, hold: str | None = None) -> str:
+    """`hold` is why the mailer is not sending it."""
+    if grant.state != states.APPROVED:
+        return " ".join(filter(None, [outcome_in_words(grant), grant.reason, hold]))
+    if hold:
+        return f"{outcome_in_words(grant)} It has not gone. {hold}"
+    if grant.claim and grant.reason:
+        return f"{outcome_in_words(grant)} The last try did not get through: {grant.reason}"
+    sender = "It is queued for the mailer." if grant.send else "The agent's adapter may send it, once."
+    return f"{outcome_in_words(grant)} {sender} {grant.reason}".strip()
+
+
+def outcome_in_words(grant: Grant) -> str:
     names = ", ".join(approval.reviewer for approval in grant.approvals)
-    sender = "The mailer will send it" if grant.send else "The agent's adapter may send it"
     words = {
         states.PENDING: f"Approved by {names}, and needs {grant.quorum - len(grant.approvals)} more."
         if names
         else "Waiting for review."
         if grant.quorum == 1
         else f"Waiting for {grant.quorum} reviewers.",
-        states.APPROVED: f"Approved by {names or 'the rule ' + grant.rule}. {sender}, once.",
+        states.APPROVED: f"Approved by {names or 'the rule ' + grant.rule}.",
         states.CONSUMED: "Being sent.",
         states.SENT: "Sent.",
         states.FAILED: "Not delivered.",
@@ -96,7 +116,7 @@ def state_in_words(grant: Grant) -> str:
         words += " It was revoked too late." if grant.state == states.SENT else " It was revoked, perhaps too late."
     elif grant.possibly_sent and grant.state not in (states.CONSUMED, states.UNCERTAIN):
         words += " It may have been sent already."
-    return f"{words} {grant.reason}".strip()
+    return words
 
 
 def event_in_words(event: dict[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Drafts that share a template, reviewed together. review/variation.py says what is shown."""
 
 from collections.abc import Sequence
+from urllib.parse import urlencode
 
 import orjson
 from starlette.responses import Response
@@ -10,9 +11,9 @@ from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch.v1.gate_pb2 import Filter
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
+from sendlatch_sidecar.frontends.web import live
 from sendlatch_sidecar.frontends.web.decisions import approve_or_reject, as_shown
 from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
-from sendlatch_sidecar.frontends.web.inbox import just_decided
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.gate import WantedCampaign
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS
@@ -27,7 +28,7 @@ async def show(exchange: Exchange) -> Response:
     gate, credential = exchange.gate, exchange.credential
     if not exchange.query("task"):
         return redirect("/")
-    revision = await gate.revision(credential, None)
+    values = await live.values(exchange)
     found = await gate.find_campaign(credential, WantedCampaign(_task(exchange), exchange.query("like")))
     if not (found.campaign or found.campaigns or found.alone):
         return redirect("/", done=exchange.query("done"))
@@ -35,9 +36,8 @@ async def show(exchange: Exchange) -> Response:
         return redirect(f"/grants/{found.alone[0].id}")
     shown = await in_thread(variation, found.campaign, found.drafts) if found.campaign else None
     named = _named(exchange) | ({"like": shown.typical.id} if shown else {})
-    return await exchange.page(
-        "task.html", found=found, shown=shown, named=named, seen=revision, done=await just_decided(exchange)
-    )
+    values["live_url"] = f"/notices?{urlencode({'done': exchange.query('done')})}"
+    return await exchange.page("task.html", None, found=found, shown=shown, named=named, **values)
 
 
 async def ask_to_reject(exchange: Exchange) -> Response:

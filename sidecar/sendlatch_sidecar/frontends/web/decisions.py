@@ -9,6 +9,7 @@ from sendlatch.v1 import gate_pb2 as pb
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import grant as grant_page
 from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
+from sendlatch_sidecar.review.danger import dangers
 
 _FINDINGS = {
     "arrived": pb.RESOLUTION_ARRIVED,
@@ -17,25 +18,43 @@ _FINDINGS = {
 }
 
 
+class SecondStep(Invalid):
+    """An email with a Danger flag was approved without the tick that only its second step has."""
+
+
 def as_shown(quoted: str) -> pb.ApproveRequest.Shown:
     """What a form says was on the page."""
-    grant_id, fingerprint, warned, *_ = [*quoted.split(":"), "", ""]
-    return pb.ApproveRequest.Shown(grant_id=grant_id, fingerprint=fingerprint, possibly_sent=warned == "1")
+    grant_id, fingerprint, warned, mailbox, *_ = [*quoted.split(":", 3), "", "", ""]
+    return pb.ApproveRequest.Shown(
+        grant_id=grant_id, fingerprint=fingerprint, possibly_sent=warned == "1", mailbox=mailbox
+    )
 
 
 async def approve_or_reject(exchange: Exchange, quoted: Sequence[str]) -> list[SendlatchError]:
     """Does what the form says to each grant that it quotes, and gives the failures."""
     gate, decision, reason = exchange.gate, exchange.field("decision"), exchange.field("reason").strip()
-    shown = map(as_shown, quoted)
     answers: Sequence[object]
     if decision == "approve":
-        answers = await gate.approve.each(exchange.credential, [pb.ApproveRequest(shown=one) for one in shown])
+        answers = await _approve(exchange, quoted)
     elif decision == "reject":
-        requests = [pb.RejectRequest(grant_id=one.grant_id, reason=reason) for one in shown]
+        requests = [pb.RejectRequest(grant_id=one.grant_id, reason=reason) for one in map(as_shown, quoted)]
         answers = await gate.reject.each(exchange.credential, requests)
     else:
         raise Invalid("The form holds no decision.")
     return [answer for answer in answers if isinstance(answer, SendlatchError)]
+
+
+async def _approve(exchange: Exchange, quoted: Sequence[str]) -> list[object]:
+    gate, credential, understood = exchange.gate, exchange.credential, set(exchange.form.getlist("understood"))
+    drafts = await gate.drafts(credential, [as_shown(one).grant_id for one in quoted])
+    refusals, approvals = [], []
+    for one in quoted:
+        draft = drafts.get(as_shown(one).grant_id)
+        if draft and draft.state == states.PENDING and dangers(draft) and one not in understood:
+            refusals.append(SecondStep("It has a Danger flag, so it needs a second step.", draft.id))
+        else:
+            approvals.append(pb.ApproveRequest(shown=as_shown(one)))
+    return [*refusals, *await gate.approve.each(credential, approvals)]
 
 
 async def decide(exchange: Exchange) -> Response:
@@ -59,6 +78,8 @@ async def decide(exchange: Exchange) -> Response:
             for failure in await approve_or_reject(exchange, [exchange.field("shown")]):
                 raise failure
             return await _next(exchange, grant_id)
+    except SecondStep as step:
+        return redirect(f"/grants/{step.grant_id}/confirm", campaign=exchange.query("campaign"))
     except (Stale, Invalid) as error:
         return await grant_page.show(exchange, error)
     return redirect(f"/grants/{grant_id}")

@@ -91,6 +91,10 @@ class Exchange:
     def query(self, name: str) -> str:
         return self.request.query_params.get(name, "")
 
+    def number(self, name: str) -> int:
+        """From the form or else the query."""
+        return number(self.field(name) or self.query(name))
+
     @property
     def reviewer(self) -> Principal:
         assert self.identity
@@ -111,6 +115,11 @@ class Exchange:
         values["faults"] = self.gate.monitor.faults if reviewer else []
         html = await in_thread(render, template, values)
         return HTMLResponse(html, _STATUS.get(problem.reason, 400) if problem else 200)
+
+
+def number(text: str) -> int:
+    """Zero for anything but a number that the page could have written."""
+    return int(text) if text.isdecimal() and len(text) < 16 else 0
 
 
 def parse_form(text: str) -> ImmutableMultiDict[str, str]:

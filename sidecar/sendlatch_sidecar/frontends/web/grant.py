@@ -1,15 +1,22 @@
 """One grant: its page, its HTML in a sandbox, and its files."""
 
+from typing import Any
+from urllib.parse import urlencode
+
 import orjson
 from starlette.responses import HTMLResponse, Response
 
 from sendlatch.errors import NotFound, SendlatchError
 from sendlatch.v1.audit_pb2 import ListEventsRequest
-from sendlatch_sidecar.frontends.web import background
-from sendlatch_sidecar.frontends.web.exchange import Exchange, attachment
-from sendlatch_sidecar.frontends.web.inbox import grant_revision, just_decided
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.core import states
+from sendlatch_sidecar.frontends.web import background, live, stopping
+from sendlatch_sidecar.frontends.web.exchange import Exchange, attachment, redirect
+from sendlatch_sidecar.frontends.web.rendering import shown
 from sendlatch_sidecar.frontends.web.threads import in_thread
+from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.edits import BODIES
+from sendlatch_sidecar.review.presentation import event_in_words
 from sendlatch_sidecar.review.preview import preview as inert_document
 from sendlatch_sidecar.screening.characters import visible
 
@@ -18,21 +25,47 @@ SANDBOXED = {
     "content-security-policy": "sandbox allow-same-origin; default-src 'none'; style-src 'unsafe-inline'; "
     "img-src data:; form-action 'none'; frame-ancestors 'self'"
 }
+_DECISIONS = {"approved", "edited", "rejected", "revoked", "resolved"}
 
 
 async def show(exchange: Exchange, problem: SendlatchError | None = None) -> Response:
-    grant = await exchange.grant()
+    values, grant = await live.values(exchange), await exchange.grant()
+    values |= await _about(exchange, grant)
+    values |= {"campaign": exchange.query("campaign"), "background": await background.of(exchange, grant)}
+    opened = {"was": _choices(grant), "seen": len(values["events"]), "done": exchange.query("done")}
+    values["live_url"] = f"/grants/{grant.id}/live?{urlencode(opened)}"
+    return await exchange.page("grant.html", problem, overtaken=False, news=None, **values)
+
+
+async def live_parts(exchange: Exchange) -> Response:
+    """What may have changed on a grant's page since it was opened. It leaves out the email, which cannot."""
+    values, grant = await live.values(exchange), await live.without_email(exchange, exchange.request.path_params["id"])
+    values |= await _about(exchange, grant)
+    decisions = [event for event in values["events"][exchange.number("seen") :] if event["kind"] in _DECISIONS]
+    news = event_in_words(decisions[-1]).rstrip(".") if decisions else None
+    overtaken = exchange.query("was") != _choices(grant)
+    return await exchange.page("grant_live.html", overtaken=overtaken, news=news, **values)
+
+
+async def _about(exchange: Exchange, grant: Grant) -> dict[str, Any]:
     history = await exchange.gate.list_events(exchange.credential, ListEventsRequest(grant_id=grant.id, page_size=5000))
-    return await exchange.page(
-        "grant.html",
-        problem,
-        grant=grant,
-        campaign=exchange.query("campaign"),
-        background=await background.of(exchange, grant),
-        events=[orjson.loads(line) for line in history.events],
-        done=await just_decided(exchange),
-        revision=grant_revision(grant),
-    )
+    events = [orjson.loads(line) for line in history.events]
+    return {"grant": grant, "events": events, "scopes": await stopping.scopes(exchange, [grant])}
+
+
+def _choices(grant: Grant) -> str:
+    """A text that changes when the page's buttons no longer fit the grant."""
+    if grant.state in (states.APPROVED, states.CONSUMED):
+        return f"on its way:{grant.revoked}"
+    return f"{grant.state}:{grant.claim}:{grant.revoked}:{shown(grant)}"
+
+
+async def confirm(exchange: Exchange) -> Response:
+    """The second step, for an email with a Danger flag."""
+    grant = await live.without_email(exchange, exchange.request.path_params["id"])
+    if grant.state != states.PENDING or not dangers(grant):
+        return redirect(f"/grants/{grant.id}")
+    return await exchange.page("confirm.html", grant=grant, campaign=exchange.query("campaign"))
 
 
 async def preview(exchange: Exchange) -> Response:

@@ -1,39 +1,44 @@
 """The lists of grants."""
 
-from contextlib import suppress
+import time
 
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import Response
 
-from sendlatch.errors import NotFound
-from sendlatch.v1.gate_pb2 import Filter, GetRequest, ListRequest
-from sendlatch.v1.grant_pb2 import Grant
+from sendlatch.v1.gate_pb2 import Filter, ListRequest
 from sendlatch_sidecar.core import states
+from sendlatch_sidecar.core.spans import DAY
+from sendlatch_sidecar.frontends.web import live, stopping
 from sendlatch_sidecar.frontends.web.exchange import Exchange
 
 VIEWS = {
     "review": ("To review", [states.PENDING]),
     "uncertain": ("Uncertain", [states.UNCERTAIN]),
+    "failed": ("Failed", [states.FAILED]),
     "approved": ("Approved", [states.APPROVED, states.CONSUMED]),
     "sent": ("Sent", [states.SENT]),
     "unsent": ("Not sent", [states.FAILED, states.REJECTED, states.REVOKED, states.EXPIRED]),
     "all": ("All", []),
 }
 _ROWS = 50
+# Where one press acts on the ticked rows, a page holds more.
+_MORE_ROWS = {"approved": 200, "failed": 1000}
 
 
 async def show(exchange: Exchange) -> Response:
     gate, credential = exchange.gate, exchange.credential
-    seen = await gate.revision(credential, None)
+    values = await live.values(exchange)
     search, token = exchange.query("q").strip(), exchange.query("page")
     view = "all" if search else exchange.query("view") if exchange.query("view") in VIEWS else "review"
-    request = ListRequest(filter=Filter(states=VIEWS[view][1]), search=search, page_size=_ROWS, page_token=token)
+    rows = _MORE_ROWS.get(view, _ROWS)
+    request = ListRequest(filter=Filter(states=VIEWS[view][1]), search=search, page_size=rows, page_token=token)
     if view == "review":
         campaigns, listing, unfinished = await gate.list_grouped(credential, request)
         if unfinished:
-            seen = -1  # No revision is this, so the page asks again.
+            values["revision"] = "unfinished"  # No revision is this, so the page asks again.
     else:
         campaigns, listing = [], await gate.list(credential, request)
-    counted = ("review", "uncertain", "approved")
+    counted = ("review", "uncertain", "failed", "approved")
+    shown = [*(campaign.newest for campaign in campaigns), *listing.grants] if view in ("review", "approved") else []
     return await exchange.page(
         "inbox.html",
         views=VIEWS,
@@ -41,29 +46,14 @@ async def show(exchange: Exchange) -> Response:
         counts={name: await gate.count(credential, Filter(states=VIEWS[name][1])) for name in counted},
         campaigns=campaigns,
         listing=listing,
-        pauses=await gate.pauses(credential, None),
-        done=await just_decided(exchange),
-        revision=seen,
+        failures=await _recent_failures(exchange),
+        scopes=await stopping.scopes(exchange, shown),
+        **values,
     )
 
 
-async def just_decided(exchange: Exchange) -> Grant | None:
-    with suppress(NotFound):
-        if grant_id := exchange.query("done"):
-            return await _without_email(exchange, grant_id)
-    return None
-
-
-async def revision(exchange: Exchange) -> Response:
-    """A short text that changes when the page that asks for it would."""
-    if grant_id := exchange.query("grant"):
-        return PlainTextResponse(grant_revision(await _without_email(exchange, grant_id)))
-    return PlainTextResponse(str(await exchange.gate.revision(exchange.credential, None)))
-
-
-def grant_revision(grant: Grant) -> str:
-    return f"{grant.state}.{grant.update_time.ToMicroseconds()}"
-
-
-async def _without_email(exchange: Exchange, grant_id: str) -> Grant:
-    return (await exchange.gate.get(exchange.credential, GetRequest(grant_id=grant_id, omit_action=True))).grant
+async def _recent_failures(exchange: Exchange) -> set[str]:
+    """The ids of those that failed within a day, unless a reviewer gave up on them."""
+    request = ListRequest(filter=Filter(states=[states.FAILED]), page_size=_MORE_ROWS["failed"])
+    failed, since = (await exchange.gate.list(exchange.credential, request)).grants, time.time_ns() // 1000 - DAY
+    return {grant.id for grant in failed if grant.update_time.ToMicroseconds() > since and not grant.possibly_sent}

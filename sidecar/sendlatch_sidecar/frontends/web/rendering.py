@@ -1,6 +1,7 @@
 """Templates. Every string is escaped and has its invisible characters written out, unless it is marked otherwise."""
 
 import re
+import time
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,6 +13,7 @@ from sendlatch.v1.grant_pb2 import Grant, Level
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import presentation
 from sendlatch_sidecar.review.danger import dangers
+from sendlatch_sidecar.review.delivery import certainly_failed
 from sendlatch_sidecar.review.sections import sections
 from sendlatch_sidecar.screening.characters import visible
 
@@ -30,14 +32,24 @@ def _marked(text: str) -> Markup:
     return Markup(re.sub(r"\[U\+[0-9A-F]{4,5}\]", r"<mark>\g<0></mark>", str(escape(visible(text)))))
 
 
-def _when(time: Timestamp | str) -> Markup:
-    moment = datetime.fromisoformat(time) if isinstance(time, str) else time.ToDatetime(UTC)
+def _when(stamp: Timestamp | str) -> Markup:
+    moment = datetime.fromisoformat(stamp) if isinstance(stamp, str) else stamp.ToDatetime(UTC)
     return Markup(f'<time datetime="{moment:%Y-%m-%dT%H:%M:%SZ}">{moment:%d %b %Y, %H:%M} UTC</time>')
+
+
+def _deadline(stamp: Timestamp) -> Markup:
+    moment = stamp.ToDatetime(UTC)
+    return Markup(f'<time datetime="{moment:%Y-%m-%dT%H:%M:%SZ}" data-deadline>{moment:%d %b %Y, %H:%M:%S} UTC</time>')
+
+
+def _now() -> int:
+    """In milliseconds, as the page's script counts."""
+    return time.time_ns() // 1_000_000
 
 
 def shown(grant: Grant) -> str:
     """What a decision quotes, so that it covers only what was on the page."""
-    return f"{grant.id}:{grant.fingerprint}:{grant.possibly_sent:d}"
+    return f"{grant.id}:{grant.fingerprint}:{grant.possibly_sent:d}:{grant.mailbox}"
 
 
 _environment = jinja2.Environment(
@@ -53,6 +65,8 @@ _environment.filters |= {
     "marked": _marked,
     "breakable": lambda address: escape(visible(address)).replace("@", Markup("<wbr>@")),
     "when": _when,
+    "deadline": _deadline,
+    "emails": lambda count: "1 email" if count == 1 else f"{count:,} emails",
     "shown": shown,
     "state": lambda grant: states.NAMES[grant.state].lower(),
     "level": lambda flag: Level.Name(flag.level).removeprefix("LEVEL_").lower(),
@@ -60,11 +74,15 @@ _environment.filters |= {
     "exact": escape,  # For a form's value, which must come back unchanged.
 }
 _environment.tests |= {
+    "certainly_failed": certainly_failed,
+    "stoppable": lambda grant: grant.state in (states.PENDING, states.APPROVED, states.CONSUMED) and not grant.revoked,
+    "held_back": lambda grant: grant.state == states.APPROVED and grant.not_before.ToMilliseconds() > _now(),
     "dangerous": lambda grant: bool(dangers(grant)),
 }
 _environment.globals |= {
     "words": presentation,
     "dangers": dangers,
+    "now": _now,
     "sections": sections,
     "MAX_SHOWN": MAX_SHOWN,
 }

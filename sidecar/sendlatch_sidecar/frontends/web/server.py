@@ -10,7 +10,18 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from sendlatch.errors import NotConfigured
-from sendlatch_sidecar.frontends.web import background, campaign, decisions, editing, grant, inbox, signin
+from sendlatch_sidecar.frontends.web import (
+    background,
+    campaign,
+    decisions,
+    editing,
+    grant,
+    inbox,
+    live,
+    retrying,
+    signin,
+    stopping,
+)
 from sendlatch_sidecar.frontends.web.exchange import Site
 from sendlatch_sidecar.frontends.web.guard import Guard
 from sendlatch_sidecar.frontends.web.signin import Entrance
@@ -68,7 +79,12 @@ def _routes(site: Entrance) -> Starlette:
     return Starlette(
         routes=[
             Route("/", site.signed_in(inbox.show)),
-            Route("/revision", site.signed_in(inbox.revision)),
+            Route("/revision", site.signed_in(live.poll)),
+            Route("/notices", site.signed_in(live.notices)),
+            Route("/stop", site.signed_in(stopping.show)),
+            Route("/stop", site.signed_in(stopping.stop), methods=["POST"]),
+            Route("/retry", site.signed_in(retrying.show)),
+            Route("/retry", site.signed_in(retrying.retry), methods=["POST"]),
             Route("/login", site.public(signin.login), methods=["GET", "POST"]),
             Route("/login/{code}", site.public(signin.login), methods=["GET", "POST"]),
             Route("/logout", site.public(signin.logout), methods=["POST"]),
@@ -81,6 +97,8 @@ def _routes(site: Entrance) -> Starlette:
             Route("/grants/{id}/edit", site.signed_in(editing.edit), methods=["GET", "POST"]),
             Route("/grants/{id}/edit/preview", site.signed_in(editing.preview), methods=["GET", "POST"]),
             Route("/grants/{id}/context/{position}", site.signed_in(background.download)),
+            Route("/grants/{id}/live", site.signed_in(grant.live_parts)),
+            Route("/grants/{id}/confirm", site.signed_in(grant.confirm)),
             Route("/grants/{id}/preview", site.signed_in(grant.preview)),
             Route("/grants/{id}/files/{part}", site.signed_in(grant.download)),
             Mount("/static", StaticFiles(packages=[(__package__, "static")])),

@@ -94,3 +94,22 @@ def test_behind_tls_the_cookie_is_secure_and_sign_in_goes_nowhere_else():
         assert re.match("__Host-sendlatch=.*HttpOnly.*SameSite=lax; Secure", answer.headers["set-cookie"])
         assert answer.headers["location"] == "/"
         assert cli("login-link", gate=gate).startswith("https://review.example/login/")
+
+
+def test_the_server_approves_danger_only_with_the_second_steps_tick(gate):
+    grant, http = gate.agent.request(email(to="pay@acrne.example")), signed_in(gate, gate.tokens["reviewer"])
+    first = form(http, grant)
+    for data in (first, first, first | {"understood": "yes"}):
+        assert http.post(f"/grants/{grant.id}", data=data).headers["location"].endswith("/confirm")
+    assert state(gate, grant) == "PENDING"
+    http.post(f"/grants/{grant.id}", data=first | {"understood": first["shown"]})
+    assert state(gate, grant) == "APPROVED"
+
+
+@pytest.mark.parametrize(
+    "scope", ["", "tenant=default", "tenant=default&field=task&name=", "field=tenant&name=default"]
+)
+def test_a_stop_that_names_nothing_stops_nothing(gate, scope):
+    grant, http = gate.agent.request(email()), signed_in(gate, gate.tokens["reviewer"])
+    assert http.post("/stop", data=form(http, grant) | {"scope": scope}).status_code == 400
+    assert state(gate, grant) == "PENDING"

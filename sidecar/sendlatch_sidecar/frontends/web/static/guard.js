@@ -30,7 +30,7 @@
   let lastTap = [];
   let submittedAt = -Infinity;
   let inPreview = false;
-  let sweepDue = false;
+  let unsettled = true;
   let noticeTimer = 0;
 
   const submitting = () => performance.now() - submittedAt < SUBMITTING_MS;
@@ -77,8 +77,10 @@
   const sweep = () => {
     const controls = [...document.querySelectorAll(CONTROLS)].filter(guarded);
     const times = controls.map(armedAt); // Every read before any write, so that the page is laid out once.
+    const [now, busy] = [performance.now(), submitting()];
+    unsettled = busy || times.some((time) => time > now && time < Infinity);
     controls.forEach((control, index) => {
-      if (times[index] <= performance.now() && !submitting()) control.removeAttribute("aria-disabled");
+      if (times[index] <= now && !busy) control.removeAttribute("aria-disabled");
       else if (!control.hasAttribute("aria-disabled")) control.setAttribute("aria-disabled", "true");
     });
   };
@@ -181,20 +183,15 @@
   const recallTap = () => {
     lastTap = sessionStorage.getItem("tap")?.split(",").map(Number) ?? [];
   };
-  // The observers mark a control before it is painted. The timer arms it, and sees what they miss.
-  const sweepSoon = () => {
-    if (sweepDue) return;
-    sweepDue = true;
-    requestAnimationFrame(() => {
-      sweepDue = false;
-      sweep();
-    });
-  };
+  // The observers mark a control before it is painted, and the timer arms it.
   const watched = { subtree: true, childList: true, attributeFilter: ["hidden", "open", "class", "style"] };
   new MutationObserver(sweep).observe(document, watched);
-  new ResizeObserver(sweepSoon).observe(document.documentElement);
+  new ResizeObserver(sweep).observe(document.documentElement);
   addEventListener("resize", sweep);
-  setInterval(sweepSoon, 100);
+  before("scroll", () => {
+    unsettled = true;
+  });
+  setInterval(() => unsettled && sweep(), 50);
   // The moment counts from the first frame that shows the whole page, however long that took to draw.
   document.addEventListener("DOMContentLoaded", () => requestAnimationFrame(disarm));
 

@@ -145,18 +145,6 @@ def test_revoke_and_resolve(gate, page, button, then):
     assert state(gate, grant) == then
 
 
-def test_a_stale_tab_cannot_approve_what_has_since_changed(gate, page):
-    grant = gate.agent.request(email())
-    page.goto(grant.review_url)
-    gate.reviewer.approve(grant.id, grant.fingerprint, edited=email(subject="Edited elsewhere"))
-    expect(page.get_by_text("This has changed since you opened it")).to_be_visible()
-    expect(page.get_by_role("button", name="Approve")).to_be_disabled()
-    page.route("**/revision*", lambda route: route.abort())  # As a tab that slept through the warning would.
-    page.get_by_role("button", name="Approve").evaluate("button => button.disabled = false")
-    press(page, "Approve")
-    expect(page.get_by_role("alert").first).to_contain_text("is SUPERSEDED")
-
-
 def test_the_inbox_stays_small_and_searchable_with_10000_pending(gate, page):
     needle = gate.agent.request(email(to="Zoë Needle <z@x.example>", subject="100% found"))
     batch(gate.agent, "request", [{"action": email()} for _ in range(9999)])

@@ -1,0 +1,94 @@
+// Keeps a page true while it is open. Each element with an id and data-live is swapped when the server's copy of it
+// changes. The others are left alone, with their ticks, their focus and their time in sight, even inside one that is.
+
+const POLL_MS = 1000;
+
+const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+// Deadlines are by the sidecar's clock, and this device's may be minutes out.
+const skew = Number(main.dataset.now) - performance.timeOrigin - responseTime();
+
+function responseTime() {
+  return /** @type {PerformanceNavigationTiming} */ (performance.getEntriesByType("navigation")[0])?.responseStart ?? 0;
+}
+
+/** @param {ParentNode} root */
+const liveParts = (root) => [...root.querySelectorAll("[id][data-live]")];
+
+/** A part as the server wrote it, without the live parts inside it. @param {Element} part */
+function shell(part) {
+  const copy = /** @type {Element} */ (part.cloneNode(true));
+  for (const inner of liveParts(copy)) inner.replaceWith(inner.id);
+  return copy.outerHTML.replaceAll(' aria-disabled="true"', "");
+}
+
+const shells = new Map(liveParts(main).map((part) => [part.id, shell(part)]));
+
+/** @param {Document} page */
+function swap(page) {
+  const focused = /** @type {HTMLElement} */ (document.activeElement);
+  const before = new Map(liveParts(main).map((part) => [part.id, part]));
+  for (const { fresh, html } of liveParts(page).map((fresh) => ({ fresh, html: shell(fresh) }))) {
+    const wanted = (shells.get(fresh.id) === html && before.get(fresh.id)) || fresh;
+    const present = document.getElementById(fresh.id);
+    if (present !== wanted) present?.replaceWith(wanted);
+    shells.set(fresh.id, html);
+  }
+  for (const note of main.querySelectorAll("[data-overtaken]")) {
+    for (const control of note.closest("form")?.querySelectorAll("button, a.button, summary") ?? []) {
+      control.toggleAttribute(control.matches("button") ? "disabled" : "inert", true);
+    }
+  }
+  const twin = () => [...main.querySelectorAll("a")].find((link) => link.href === Reflect.get(focused, "href"));
+  if (document.activeElement !== focused) (focused.isConnected ? focused : twin())?.focus({ preventScroll: true });
+  if (!main.dataset.source) document.title = page.title;
+  main.dataset.revision = page.querySelector("main")?.dataset.revision;
+  main.dispatchEvent(new Event("change", { bubbles: true }));
+}
+
+/** Says whether the sidecar answered as it should. */
+async function refresh() {
+  const answer = await fetch("/revision", { redirect: "manual" });
+  if (!answer.ok) return false;
+  if ((await answer.text()) === main.dataset.revision) return true;
+  const page = await fetch(main.dataset.source || location.href, { redirect: "manual" });
+  if (!page.ok) return false;
+  const html = await page.text();
+  // Swapping what is being pressed would lose the press.
+  if (!main.querySelector(":active")) swap(new DOMParser().parseFromString(html, "text/html"));
+  return true;
+}
+
+function showTimes() {
+  const format = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
+  for (const element of main.querySelectorAll("time")) {
+    const time = new Date(element.dateTime);
+    const seconds = (time.getTime() - Date.now() - skew) / 1000;
+    const far = Math.abs(seconds) / 60;
+    let words = time.toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+    if (element.hasAttribute("data-deadline") && seconds < 3600) {
+      const left = seconds < 120 ? `${Math.floor(seconds)} s left` : `${Math.floor(far)} min left`;
+      words = `${time.toLocaleTimeString()} (${seconds > 0 ? left : "time is up"})`;
+    } else if (element.hasAttribute("data-deadline")) words = time.toLocaleString();
+    else if (far < 1) words = seconds > 3 ? "within a minute" : "just now";
+    else if (far < 60) words = format.format(Math.round(seconds / 60), "minute");
+    else if (far < 36 * 60) words = format.format(Math.round(seconds / 3600), "hour");
+    element.title ||= time.toLocaleString();
+    if (element.textContent !== words) element.textContent = words;
+  }
+}
+
+let misses = 0;
+async function poll() {
+  if (main.dataset.revision && !document.hidden) {
+    misses = (await refresh().catch(() => false)) ? 0 : misses + 1;
+    // One miss may be a restart.
+    document.getElementById("stale")?.toggleAttribute("hidden", misses < 3);
+  }
+  showTimes();
+  setTimeout(poll, POLL_MS);
+}
+
+showTimes();
+setTimeout(poll, POLL_MS);
+
+export {};

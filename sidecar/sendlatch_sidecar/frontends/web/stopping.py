@@ -1,0 +1,98 @@
+"""Stopping many emails with one press: everything of an agent or a task, or a selection."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from sendlatch.errors import Invalid, NotFound, SendlatchError
+from sendlatch.v1 import gate_pb2 as pb
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.core import states
+from sendlatch_sidecar.frontends.web.exchange import Exchange, parse_form, redirect
+from sendlatch_sidecar.frontends.web.live import without_email
+
+_STOPPABLE = (states.PENDING, states.APPROVED)
+_MAX_SCOPES_OF_A_KIND = 6
+# They travel in the address of the page that tells of them.
+_MAX_LATE_LISTED = 60
+
+
+class Scope(NamedTuple):
+    """Everything of one agent or task."""
+
+    tenant: str
+    #: "actor" or "task".
+    field: str
+    name: str
+
+    def filter(self, *among: states.State.ValueType) -> pb.Filter:
+        wanted = pb.Filter(tenant=self.tenant, states=among)
+        setattr(wanted, self.field, self.name)
+        return wanted
+
+
+async def scopes(exchange: Exchange, grants: Iterable[Grant]) -> list[tuple[Scope, int]]:
+    """The commonest agents and tasks of these grants, each with how many a stop would cover, in a steady order."""
+    grants, chosen = list(grants), list[Scope]()
+    for field in ("actor", "task"):
+        seen = Counter(Scope(grant.tenant, field, name) for grant in grants if (name := getattr(grant, field)))
+        chosen += sorted(scope for scope, _ in seen.most_common(_MAX_SCOPES_OF_A_KIND))
+    counts = await exchange.gate.count.each(exchange.credential, [scope.filter(*_STOPPABLE) for scope in chosen])
+    # One email has its own button.
+    return [(scope, n) for scope, n in zip(chosen, counts, strict=True) if isinstance(n, int) and n > 1]
+
+
+async def stop(exchange: Exchange) -> Response:
+    reason = f"{exchange.reviewer.name} stopped it."
+    if exchange.field("scope"):
+        scope = _named(exchange.field("scope"))
+        done = await exchange.gate.revoke(exchange.credential, pb.RevokeRequest(all=scope.filter(), reason=reason))
+        return _tell(done.in_time, [*done.too_late, *await _sent_meanwhile(exchange, scope)])
+    # Oldest first, as the mailer goes.
+    requests = [pb.RevokeRequest(grant_id=one, reason=reason) for one in sorted(set(exchange.form.getlist("grant")))]
+    if not requests:
+        raise Invalid("No email was ticked, so nothing was stopped.")
+    stopped, late = 0, list[str]()
+    for answer in await exchange.gate.revoke.each(exchange.credential, requests):
+        if isinstance(answer, SendlatchError):
+            raise answer
+        if len(requests) == 1:
+            return redirect(f"/grants/{answer.grant.id}")
+        stopped += answer.in_time
+        late += answer.too_late
+    return _tell(stopped, late)
+
+
+async def show(exchange: Exchange) -> Response:
+    """What a stop did."""
+    if not exchange.query("stopped"):
+        return redirect("/", view="approved")
+    late = []
+    for grant_id in exchange.query("ids").split()[:_MAX_LATE_LISTED]:
+        with suppress(NotFound):
+            late.append(await without_email(exchange, grant_id))
+    counts = {name: exchange.number(name) for name in ("stopped", "late")}
+    return await exchange.page("stopped.html", None, listed=late, **counts)
+
+
+def _named(text: str) -> Scope:
+    given = parse_form(text)
+    scope = Scope(*(given.get(name) or "" for name in Scope._fields))
+    if scope.field not in ("actor", "task") or not scope.name:
+        raise Invalid("The form names no agent or task, so nothing was stopped.")
+    return scope
+
+
+async def _sent_meanwhile(exchange: Exchange, scope: Scope) -> list[str]:
+    """The reviewer may have counted on stopping those that went after their page was opened."""
+    request = pb.ListRequest(filter=scope.filter(states.SENT), page_size=1000)
+    opened, sent = exchange.number("opened"), (await exchange.gate.list(exchange.credential, request)).grants
+    return [grant.id for grant in sent if opened and grant.update_time.ToMilliseconds() >= opened]
+
+
+def _tell(stopped: int, late: list[str]) -> Response:
+    ids = sorted(set(late))
+    return redirect("/stop", stopped=str(stopped), late=len(ids), ids=" ".join(ids[:_MAX_LATE_LISTED]))
