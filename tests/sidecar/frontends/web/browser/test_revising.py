@@ -156,7 +156,7 @@ def test_the_preview_of_typed_html_runs_and_loads_nothing(gate, page):
     assert seen == []
 
 
-@pytest.mark.parametrize("form", ["edit"])
+@pytest.mark.parametrize("form", ["edit", "feedback"])
 def test_typing_outlasts_the_end_of_a_sign_in(gate, page, form):
     grant = gate.agent.request(email())
     page.goto(f"{grant.review_url}/edit" if form == "edit" else grant.review_url)
