@@ -7,6 +7,7 @@ import typer
 from sendlatch import Resolution, State
 from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotConfigured, Stale
 from sendlatch_sidecar.cli.grants import Actor
+from sendlatch_sidecar.cli.ids import whole_id
 from sendlatch_sidecar.cli.options import AsJson, TenantName, connect, say, say_json
 
 
@@ -30,7 +31,7 @@ def retry(
         raise Invalid("With --json, name the grants or add --yes.")
     with connect() as client:
         if grant_ids:
-            failed = [client.get(grant_id) for grant_id in grant_ids]
+            failed = [client.get(whole_id(client, grant_id), context=False) for grant_id in grant_ids]
         else:
             listed = client.list(states=[State.FAILED], task=task, actor=actor, tenant=tenant)
             failed = [grant for grant in reversed(listed) if certainly_failed(grant.message)]

@@ -67,6 +67,10 @@ def test_every_command_takes_the_short_id_that_list_shows_with_a_date(gate):
     assert "FAILED" in cli("resolve", short, "give-up", gate=gate)
     assert cli("audit", "list", "--grant", short, gate=gate).count(grant.id) == 5
     assert cli("audit", "receipt", short, gate=gate).count(".") == 2
+    failed = approved(gate)
+    gate.adapter.report(gate.adapter.consume(failed.id, failed.action), "refused")
+    cli("retry", failed.id[-8:], gate=gate)
+    assert state(gate, failed) == "APPROVED"
     assert "REVOKED" in cli("revoke", approved(gate).id[:20], gate=gate)
 
 

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from sendlatch import Attachment, compose
 from sendlatch.testing import LocalGate
+from tests.sidecar.frontends.web.browser.conftest import signed_in
 from tests.sidecar.frontends.web.browser.test_slips import Finger
 from tests.support import email, state
 from tests.support.policy import rule
@@ -144,6 +145,17 @@ def test_markdown_is_edited_once_with_a_preview_and_a_removed_image_warns(gate, 
     press(page)
     edit = gate.agent.wait(grant.id, 0).action
     assert (edit.text, edit.html, len(edit.attachments)) == (typed, compose(markdown=typed).html, 1)
+
+
+def test_without_scripts_enter_on_a_checkbox_approves_nothing_and_the_preview_has_a_button(gate, browser):
+    grant = gate.agent.request(email(text="", markdown="**5%**", attachments=Attachment(filename="a.txt")))
+    for page in signed_in(browser, gate, java_script_enabled=False):
+        page.goto(f"{grant.review_url}/edit")
+        page.get_by_label("Remove a.txt").press("Enter")
+        page.get_by_label("Text", exact=True).fill("**10%**")
+        page.get_by_role("button", name="Update the preview").click()
+        expect(page.frame_locator("iframe").locator("strong")).to_have_text("10%")
+    assert state(gate, grant) == "PENDING"
 
 
 def test_the_preview_of_typed_html_runs_and_loads_nothing(gate, page):
