@@ -36,14 +36,18 @@ func fromClaim(gate pb.GateServiceClient, claim *pb.Claim, since time.Time) (*Di
 	if err := proto.Unmarshal(claim.GetCanonical(), action); err != nil {
 		return nil, err
 	}
-	fingerprint, err := Fingerprint(action)
-	if err != nil {
+	if err := verify(action, claim.GetFingerprint()); err != nil {
 		return nil, err
 	}
-	if fingerprint != claim.GetFingerprint() {
-		return nil, errors.New("sendlatch: the email does not match its fingerprint, so it must not be sent")
-	}
 	return &Dispatchable{gate: gate, claim: claim, since: since, spent: new(atomic.Bool)}, nil
+}
+
+func verify(action *pb.EmailAction, expected string) error {
+	fingerprint, err := Fingerprint(action)
+	if err == nil && fingerprint != expected {
+		return errors.New("sendlatch: the email does not match its fingerprint, so it must not be sent")
+	}
+	return err
 }
 
 // Action gives a fresh copy of the email. Changing it changes nothing that is sent.

@@ -151,10 +151,10 @@ class Grant:
 
         `get` brings them along. Otherwise the first use fetches them, as for `action`.
         """
-        if self._fetch and not self.message.context:
-            self.message.context.extend(self._fetch(self.id, True).message.context)
+        if self._fetch and not self.message.context_items:
+            self.message.context_items.extend(self._fetch(self.id, True).message.context_items)
             self._fetch = None
-        return tuple(item.email if item.HasField("email") else item.text for item in self.message.context)
+        return tuple(item.email if item.HasField("email") else item.text for item in self.message.context_items)
 
     def __repr__(self) -> str:
         return f"<Grant {self.id} {self.state.name}{', changes requested' if self.changes_requested else ''}>"

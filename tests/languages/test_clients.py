@@ -1,4 +1,4 @@
-"""The Go and TypeScript clients, against a real sidecar."""
+"""The Go, TypeScript and Java clients, against a real sidecar."""
 
 import json
 import signal
@@ -13,23 +13,35 @@ from google.protobuf.json_format import MessageToJson, ParseDict
 
 from sendlatch import Attachment, EmailAction
 from sendlatch.testing import LocalGate, free_port
-from tests.support import ROOT, approved, email, environment, program, state
+from tests.support import ROOT, approved, email, environment, eventually, state
 from tests.support.reading import as_approved, as_received
 from tests.support.tls import write_certificates
 
 
-@pytest.fixture(scope="module", params=["go", "typescript"])
-def language(request, tmp_path_factory):
+@pytest.fixture(params=["go", "typescript"])
+def language(request):
     """Its folder, the command for its own tests, and its example adapter."""
-    folder = ROOT / "client" / request.param
-    if request.param == "go":
-        example = tmp_path_factory.mktemp("go") / "example"
-        subprocess.run([program("go"), "build", "-o", example, "./example"], cwd=folder, check=True)
-        return folder, ["go", "test", "-count=1", "."], [example]
-    if not (folder / "node_modules").exists():
-        subprocess.run([program("npm"), "ci", "--silent"], cwd=folder, check=True)
-    subprocess.run([program("npm"), "run", "-s", "build"], cwd=folder, check=True)
-    return folder, ["npm", "test"], ["node", folder / "dist/example/adapter.js"]
+    tests = {"go": ["go", "test", "-count=1", "."], "typescript": ["node", "--test", "dist/test/client.test.js"]}
+    return ROOT / "client" / request.param, tests[request.param], request.getfixturevalue(request.param)["adapter"]
+
+
+@pytest.mark.parametrize("name", ["go", "typescript", "java"])
+def test_the_example_agent_hears_that_a_reviewers_edit_was_sent(gate, smtp, request, name):
+    command = request.getfixturevalue(name)["agent"]
+    with subprocess.Popen(command, env=environment(gate, "agent"), stdout=subprocess.PIPE, text=True) as agent:
+        try:
+            (grant,) = eventually(lambda: gate.reviewer.list(task="weekly-summary", states=["pending"]), 60)
+            grant.action.text = "Mostly green."
+            gate.reviewer.approve(grant.id, grant.fingerprint, edited=grant.action)
+            assert "SENT" in agent.communicate(timeout=60)[0].split()[0]
+        finally:
+            agent.kill()
+    assert [mail.message.get_content().strip() for mail in smtp.received] == ["Mostly green."]
+
+
+def test_the_page_shows_the_typescript_example_as_it_runs():
+    example = (ROOT / "client/typescript/example/agent.ts").read_text().partition("\n")[2]
+    assert example.replace("../src/index.js", "sendlatch") in (ROOT / "docs/other-languages.md").read_text()
 
 
 def test_its_own_suite_reproduces_the_vectors_and_refuses_a_field_from_the_future(gate, language):

@@ -8,9 +8,9 @@ from sendlatch.v1.action_pb2 import EmailAction, Mailbox
 
 QUOTED_STRING = r'"(?:[^"\\]|\\.)*+"'
 _ITEM = re.compile(rf'(?:{QUOTED_STRING}|\([^()]*+\)|<[^<>]*+>|[^,;\r\n"()<>])*+')
-_BARE = r'[^\s"(),;<>\[\]\\]++'
-_NAME_FIRST = re.compile(rf'((?:{QUOTED_STRING}|[^"<>])*+)<\s*+({_BARE})\s*+>')
-_ADDRESS_FIRST = re.compile(rf"({_BARE})(?:\s*+\(([^()]*+)\))?")
+_BARE = r'(?i:mailto:)?+([^\s"(),;<>\[\]\\]++)'
+_NAME_FIRST = re.compile(rf'((?:{QUOTED_STRING}|[^"<>])*+)<\s*+{_BARE}\s*+>')
+_ADDRESS_FIRST = re.compile(rf"{_BARE}(?:\s*+\(([^()]*+)\))?")
 # No longer name can be looked up, and normalising one can take quadratic time.
 _MAX_DOMAIN = 1000
 
@@ -93,4 +93,4 @@ def _mailbox(item: str, field: str) -> Mailbox:
         )
     else:
         address, name = item, ""
-    return Mailbox(name=name.strip(), address=tidy(address.removeprefix("mailto:"), field))
+    return Mailbox(name=name.strip(), address=tidy(address, field))

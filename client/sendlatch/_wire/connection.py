@@ -13,6 +13,7 @@ from sendlatch.errors import Invalid, NotConfigured, Unauthenticated
 
 FilePath = str | os.PathLike[str]
 DEFAULT_TIMEOUT = 10.0
+_SOCKET_PATH = re.compile(r"[/.]|(?!.*:).*(/|\.sock$)")
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
@@ -77,8 +78,9 @@ class Connection:
         target = (target or env("SENDLATCH_TARGET", "")).strip()
         if not target:
             raise NotConfigured("No sidecar is named. Set SENDLATCH_TARGET to the one that `serve` prints.")
-        if target.startswith(("/", ".")):
-            target = f"unix:{target}"
+        if _SOCKET_PATH.match(target):
+            # gRPC reads a target as a URL, in which a path's % or # would mean something else.
+            target = "unix:" + re.sub("[%#?]", lambda sign: f"%{ord(sign[0]):02X}", target)
         if re.match("https?://", target):
             raise Invalid(f"The target is unix:PATH or HOST:PORT, and not a URL such as {target}.")
         return cls(

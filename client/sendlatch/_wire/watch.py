@@ -8,6 +8,7 @@ from typing import Self, cast
 import grpc
 
 from sendlatch._wire.steps import TRANSIENT, Open, Receive, Session, Sleep, Steps, Stream
+from sendlatch.errors import Unauthenticated
 from sendlatch.grant import Grant
 from sendlatch.v1 import grant_pb2
 from sendlatch.v1.gate_pb2 import WatchRequest, WatchResponse
@@ -30,6 +31,7 @@ class Watch:
         self._session, self._request, self._deadline = session, request, deadline
         self.closed = closed
         self._stream: Stream | None = None
+        self._accepted = False
         self._received: deque[grant_pb2.Grant] = deque()
 
     def next_grant(self) -> Steps[Grant | None]:
@@ -50,12 +52,14 @@ class Watch:
             response = yield Receive(stream)
         except grpc.RpcError as failure:
             error = self._session.explain(failure)
-            if not isinstance(error, TRANSIENT):
+            # A token that was removed during the watch may have a successor in its file.
+            if not isinstance(error, TRANSIENT) and not (self._accepted and isinstance(error, Unauthenticated)):
                 raise error from None
             if failure.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
                 delay = 0
         else:
             if isinstance(response, WatchResponse):
+                self._accepted = True
                 self._received.extend(response.grants)
                 # A watch of one grant starts afresh after a break, because only its present state matters.
                 if not self._request.grant_id:
@@ -67,7 +71,7 @@ class Watch:
     def _cancel(self) -> None:
         if self._stream is not None:
             self._stream.cancel()
-        self._stream = None
+        self._stream, self._accepted = None, False
 
     def __enter__(self) -> Self:
         return self

@@ -14,13 +14,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18sendlatch/v1/audit.proto\x12\x0csendlatch.v1\"W\n\x11ListEventsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08grant_id\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\x04\x12\x11\n\tpage_size\x18\x04 \x01(\r\"8\n\x12ListEventsResponse\x12\x0e\n\x06\x65vents\x18\x01 \x03(\t\x12\x12\n\nnext_after\x18\x02 \x01(\x04\"&\n\x14GetCheckpointRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"8\n\x15GetCheckpointResponse\x12\x12\n\ncheckpoint\x18\x01 \x01(\t\x12\x0b\n\x03seq\x18\x02 \x01(\x04\"%\n\x11GetReceiptRequest\x12\x10\n\x08grant_id\x18\x01 \x01(\t\"%\n\x12GetReceiptResponse\x12\x0f\n\x07receipt\x18\x01 \x01(\t2\x8a\x02\n\x0c\x41uditService\x12O\n\nListEvents\x12\x1f.sendlatch.v1.ListEventsRequest\x1a .sendlatch.v1.ListEventsResponse\x12X\n\rGetCheckpoint\x12\".sendlatch.v1.GetCheckpointRequest\x1a#.sendlatch.v1.GetCheckpointResponse\x12O\n\nGetReceipt\x12\x1f.sendlatch.v1.GetReceiptRequest\x1a .sendlatch.v1.GetReceiptResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18sendlatch/v1/audit.proto\x12\x0csendlatch.v1\"W\n\x11ListEventsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08grant_id\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\x04\x12\x11\n\tpage_size\x18\x04 \x01(\r\"8\n\x12ListEventsResponse\x12\x0e\n\x06\x65vents\x18\x01 \x03(\t\x12\x12\n\nnext_after\x18\x02 \x01(\x04\"&\n\x14GetCheckpointRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"8\n\x15GetCheckpointResponse\x12\x12\n\ncheckpoint\x18\x01 \x01(\t\x12\x0b\n\x03seq\x18\x02 \x01(\x04\"%\n\x11GetReceiptRequest\x12\x10\n\x08grant_id\x18\x01 \x01(\t\"%\n\x12GetReceiptResponse\x12\x0f\n\x07receipt\x18\x01 \x01(\t2\x8a\x02\n\x0c\x41uditService\x12O\n\nListEvents\x12\x1f.sendlatch.v1.ListEventsRequest\x1a .sendlatch.v1.ListEventsResponse\x12X\n\rGetCheckpoint\x12\".sendlatch.v1.GetCheckpointRequest\x1a#.sendlatch.v1.GetCheckpointResponse\x12O\n\nGetReceipt\x12\x1f.sendlatch.v1.GetReceiptRequest\x1a .sendlatch.v1.GetReceiptResponseB\x1c\n\x0csendlatch.v1B\nAuditProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sendlatch.v1.audit_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
-  DESCRIPTOR._options = None
+  _globals['DESCRIPTOR']._options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\014sendlatch.v1B\nAuditProtoP\001'
   _globals['_LISTEVENTSREQUEST']._serialized_start=42
   _globals['_LISTEVENTSREQUEST']._serialized_end=129
   _globals['_LISTEVENTSRESPONSE']._serialized_start=131

@@ -295,7 +295,7 @@ class Grant(google.protobuf.message.Message):
     REVISES_FIELD_NUMBER: builtins.int
     REVISED_BY_FIELD_NUMBER: builtins.int
     CONTEXT_COUNT_FIELD_NUMBER: builtins.int
-    CONTEXT_FIELD_NUMBER: builtins.int
+    CONTEXT_ITEMS_FIELD_NUMBER: builtins.int
     UNDO_FIELD_NUMBER: builtins.int
     PROVIDER_ID_FIELD_NUMBER: builtins.int
     MAILBOX_FIELD_NUMBER: builtins.int
@@ -384,8 +384,10 @@ class Grant(google.protobuf.message.Message):
         """The email. Only Get fills it. Re-encode it and compare the fingerprint before showing it."""
 
     @property
-    def context(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Context]:
-        """Only Get fills it, when asked, and never for an adapter."""
+    def context_items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Context]:
+        """Only Get fills it, when asked, and never for an adapter.
+        In Java, a list named "context" would clash with context_count.
+        """
 
     @property
     def undo(self) -> google.protobuf.duration_pb2.Duration:
@@ -426,12 +428,12 @@ class Grant(google.protobuf.message.Message):
         revises: builtins.str = ...,
         revised_by: builtins.str = ...,
         context_count: builtins.int = ...,
-        context: collections.abc.Iterable[global___Context] | None = ...,
+        context_items: collections.abc.Iterable[global___Context] | None = ...,
         undo: google.protobuf.duration_pb2.Duration | None = ...,
         provider_id: builtins.str = ...,
         mailbox: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "expire_time", b"expire_time", "not_before", b"not_before", "summary", b"summary", "undo", b"undo", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context", b"context", "context_count", b"context_count", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context_count", b"context_count", "context_items", b"context_items", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
 
 global___Grant = Grant

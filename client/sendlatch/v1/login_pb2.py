@@ -14,13 +14,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18sendlatch/v1/login.proto\x12\x0csendlatch.v1\"\x18\n\x16\x43reateLoginLinkRequest\"&\n\x17\x43reateLoginLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t2n\n\x0cLoginService\x12^\n\x0f\x43reateLoginLink\x12$.sendlatch.v1.CreateLoginLinkRequest\x1a%.sendlatch.v1.CreateLoginLinkResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18sendlatch/v1/login.proto\x12\x0csendlatch.v1\"\x18\n\x16\x43reateLoginLinkRequest\"&\n\x17\x43reateLoginLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t2n\n\x0cLoginService\x12^\n\x0f\x43reateLoginLink\x12$.sendlatch.v1.CreateLoginLinkRequest\x1a%.sendlatch.v1.CreateLoginLinkResponseB\x1c\n\x0csendlatch.v1B\nLoginProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sendlatch.v1.login_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
-  DESCRIPTOR._options = None
+  _globals['DESCRIPTOR']._options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\014sendlatch.v1B\nLoginProtoP\001'
   _globals['_CREATELOGINLINKREQUEST']._serialized_start=42
   _globals['_CREATELOGINLINKREQUEST']._serialized_end=66
   _globals['_CREATELOGINLINKRESPONSE']._serialized_start=68

@@ -35,11 +35,16 @@ export function stopwatch(): () => number {
   return () => Math.max(performance.now() - monotonic, Date.now() - wall);
 }
 
-export function fromClaim(gate: Client<typeof GateService>, claim: Claim, elapsed: () => number): Dispatchable {
-  const action = () => fromBinary(EmailActionSchema, claim.canonical.slice());
-  if (fingerprint(action()) !== claim.fingerprint) {
+export function verified(action: EmailAction, expected: string): EmailAction {
+  if (fingerprint(action) !== expected) {
     throw new Error("The email does not match its fingerprint, so it must not be sent.");
   }
+  return action;
+}
+
+export function fromClaim(gate: Client<typeof GateService>, claim: Claim, elapsed: () => number): Dispatchable {
+  const action = () => fromBinary(EmailActionSchema, claim.canonical.slice());
+  verified(action(), claim.fingerprint);
   const lease = claim.lease ? durationMs(claim.lease) : 0;
   const leaseIsShort = () => lease - elapsed() < Math.min(30_000, lease / 4);
   let spent = false;

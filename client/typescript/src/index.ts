@@ -1,6 +1,10 @@
+export type { Requested, RequestOptions, WaitOptions } from "./agent.js";
 export { encode, fingerprint, UnknownField } from "./canonical.js";
-export { Client, type ClientOptions, Denied } from "./client.js";
+export { Client } from "./client.js";
+export { compose, type Draft, type People } from "./compose.js";
+export type { ClientOptions } from "./connection.js";
 export type { Deliver, Dispatchable, Email, Result } from "./dispatchable.js";
+export { Denied, explain } from "./errors.js";
 export * from "./gen/sendlatch/v1/action_pb.js";
 export * from "./gen/sendlatch/v1/gate_pb.js";
 export * from "./gen/sendlatch/v1/grant_pb.js";

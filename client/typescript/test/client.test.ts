@@ -9,6 +9,7 @@ import { fromClaim } from "../src/dispatchable.js";
 import {
   ClaimSchema,
   Client,
+  compose,
   type Deliver,
   DenialReason,
   EmailActionSchema,
@@ -41,6 +42,12 @@ for (const vector of refused) {
 
 test("refuses a lone surrogate", () => {
   assert.throws(() => encode(create(EmailActionSchema, { subject: "\ud800" })), /subject/);
+});
+
+test("compose refuses a field that an email lacks, and takes name and address apart", () => {
+  const sender = { name: "Doe, Jane", address: "jane@Faß.example" };
+  assert.equal(compose({ sender }).sender?.address, "jane@xn--fa-hia.example");
+  assert.throws(() => compose({ sender, body: "Hi" } as never), /no field "body".*text/);
 });
 
 // The Python suite starts the sidecar, approves the vector "a plain email", and names its grant.
@@ -83,4 +90,12 @@ test("a watch fails when a TLS handshake never ends", {
 
 test("refuses a token that cannot be sent, without quoting it", () => {
   assert.throws(() => new Client({ target: "127.0.0.1:1", token: "a\nb" }), /^Error: The token has a line break/);
+});
+
+test("a signal or a close ends a call to a sidecar that is away", async () => {
+  const client = new Client({ target: "./no-such.sock", token: "token", timeoutMs: 60_000 });
+  await assert.rejects(client.wait("grant", { signal: AbortSignal.timeout(20) }));
+  const waiting = client.wait("grant");
+  client.close();
+  await assert.rejects(waiting);
 });

@@ -14,21 +14,21 @@ _MARKS = {"added": "{{+{}+}}", "removed": "[-{}-]"}
 
 def print_in_full(client: Client, grant: Grant, source: bool = False) -> None:
     """The email comes last, next to the question about it."""
-    if grant.message.context:
+    if grant.message.context_items:
         _print_context(grant)
     earlier: list[grant_pb2.Grant] = []
     while request := redrafts.next_to_read(grant.message, earlier):
         earlier.append(client.call(request).grant)
     if earlier:
         _print_redraft(redrafts.redraft(grant.message, earlier))
-    if grant.message.context or earlier:
+    if grant.message.context_items or earlier:
         typer.secho("\n== The email that would be sent", bold=True)
     display.print_grant(grant, source)
 
 
 def _print_context(grant: Grant) -> None:
     say(f"\n== {context.heading(grant.actor)}")
-    for item in context.items(grant.message.context):
+    for item in context.items(grant.message.context_items):
         # All of it is behind the bar, so that its people cannot be taken for those of the email.
         parts = ["\n".join([f"({item.title})", *(f"{label}: {value}" for label, value in item.fields)])]
         parts += (block.text if block.title == "Text" else f"({block.title})\n{block.text}" for block in item.blocks)

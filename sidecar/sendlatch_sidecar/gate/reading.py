@@ -47,7 +47,7 @@ class Reading:
     def _fill(self, call: Call, record: Record, grant: Grant, with_context: bool) -> None:
         if with_context and call.principal.reaches(record, Role.REVIEWER, Role.AGENT):
             email, context = content.load_with_context(self.store, record, call.ticket)
-            grant.context.extend(context)
+            grant.context_items.extend(context)
         else:
             email = content.load(self.store, record, call.ticket)
         grant.action.ParseFromString(email)

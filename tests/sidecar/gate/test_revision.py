@@ -39,7 +39,7 @@ def test_context_reaches_the_reviewer_and_neither_the_adapter_nor_the_recipient(
     given = (RECEIVED, "A walrus", b"Subject: Hi\n\nHo\n")
     assert gate.reviewer.get(grant.id).context == grant.context == gate.agent.wait(grant.id, 20).context == given
     assert gate.adapter.get(grant.id).context == ()
-    assert not gate.reviewer.call(pb.GetRequest(grant_id=grant.id)).grant.context
+    assert not gate.reviewer.call(pb.GetRequest(grant_id=grant.id)).grant.context_items
     assert b"alrus" not in smtp.received[0].data and "alrus" not in str(events(gate.reviewer, grant.id))
 
 

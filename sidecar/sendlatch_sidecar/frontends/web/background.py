@@ -38,4 +38,4 @@ async def download(exchange: Exchange) -> Response:
 
 async def _context(exchange: Exchange, grant_id: str) -> list[Context]:
     request = GetRequest(grant_id=grant_id, with_context=True)
-    return list((await exchange.gate.get(exchange.credential, request)).grant.context)
+    return list((await exchange.gate.get(exchange.credential, request)).grant.context_items)

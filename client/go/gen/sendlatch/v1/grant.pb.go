@@ -595,7 +595,8 @@ type Grant struct {
 	// How many items of context it has.
 	ContextCount uint32 `protobuf:"varint,32,opt,name=context_count,json=contextCount,proto3" json:"context_count,omitempty"`
 	// Only Get fills it, when asked, and never for an adapter.
-	Context []*Context `protobuf:"bytes,33,rep,name=context,proto3" json:"context,omitempty"`
+	// In Java, a list named "context" would clash with context_count.
+	ContextItems []*Context `protobuf:"bytes,33,rep,name=context_items,json=contextItems,proto3" json:"context_items,omitempty"`
 	// How long policy holds it after approval, so that the approval can be undone.
 	Undo *durationpb.Duration `protobuf:"bytes,40,opt,name=undo,proto3" json:"undo,omitempty"`
 	// The provider's own id for the sent email, if it gave one.
@@ -860,9 +861,9 @@ func (x *Grant) GetContextCount() uint32 {
 	return 0
 }
 
-func (x *Grant) GetContext() []*Context {
+func (x *Grant) GetContextItems() []*Context {
 	if x != nil {
-		return x.Context
+		return x.ContextItems
 	}
 	return nil
 }
@@ -912,7 +913,8 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\aContext\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x16\n" +
 	"\x05email\x18\x02 \x01(\fH\x00R\x05emailB\x06\n" +
-	"\x04kind\"\xf6\t\n" +
+	"\x04kind\"\x81\n" +
+	"\n" +
 	"\x05Grant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.sendlatch.v1.StateR\x05state\x12 \n" +
@@ -955,8 +957,8 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\arevises\x18\x1e \x01(\tR\arevises\x12\x1d\n" +
 	"\n" +
 	"revised_by\x18\x1f \x01(\tR\trevisedBy\x12#\n" +
-	"\rcontext_count\x18  \x01(\rR\fcontextCount\x12/\n" +
-	"\acontext\x18! \x03(\v2\x15.sendlatch.v1.ContextR\acontext\x12-\n" +
+	"\rcontext_count\x18  \x01(\rR\fcontextCount\x12:\n" +
+	"\rcontext_items\x18! \x03(\v2\x15.sendlatch.v1.ContextR\fcontextItems\x12-\n" +
 	"\x04undo\x18( \x01(\v2\x19.google.protobuf.DurationR\x04undo\x12\x1f\n" +
 	"\vprovider_id\x182 \x01(\tR\n" +
 	"providerId\x12\x18\n" +
@@ -1030,7 +1032,7 @@ var file_sendlatch_v1_grant_proto_depIdxs = []int32{
 	8,  // 8: sendlatch.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
 	8,  // 9: sendlatch.v1.Grant.not_before:type_name -> google.protobuf.Timestamp
 	9,  // 10: sendlatch.v1.Grant.action:type_name -> sendlatch.v1.EmailAction
-	6,  // 11: sendlatch.v1.Grant.context:type_name -> sendlatch.v1.Context
+	6,  // 11: sendlatch.v1.Grant.context_items:type_name -> sendlatch.v1.Context
 	10, // 12: sendlatch.v1.Grant.undo:type_name -> google.protobuf.Duration
 	13, // [13:13] is the sub-list for method output_type
 	13, // [13:13] is the sub-list for method input_type
