@@ -26,7 +26,10 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 _WANTED_SECONDS = 30 * 60
 _SECRET_FIELDS = {"csrf", "key"}
 # They are given back to their form too, but mean nothing to a reader.
-_UNTYPED_FIELDS = {"shown", "decision", "claim", "remove"}
+_UNTYPED_FIELDS = {
+    *("back", "claim", "confirmation", "decision", "draft", "failed", "grant", "opened"),
+    *("remove", "scope", "shown", "uncounted", "understood"),
+}
 _MAX_TYPED_FIELDS = 20
 
 
