@@ -127,7 +127,7 @@
     lastTap = [event.clientX, event.clientY];
     sessionStorage.setItem("tap", lastTap.join());
   });
-  before("input", (_, target) => typedIn.add(target));
+  before("input", (event, target) => event.isTrusted && typedIn.add(target));
   before("keydown", (event, target) => {
     const tick = target.matches("[type=checkbox], [type=radio]");
     const inField = target.matches("input, textarea") && !tick && !guarded(target);

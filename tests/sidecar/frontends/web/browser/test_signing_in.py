@@ -49,6 +49,14 @@ def sign_in(gate, page):
         page.keyboard.press("Enter")
 
 
+def start_rejecting(page, grant):
+    page.goto(grant.review_url)
+    reason = page.locator("details", has=page.locator("[name=decision][value=reject]")).locator("[name=reason]")
+    eventually(lambda: page.keyboard.press("r") or page.wait_for_timeout(200) or reason.is_visible())
+    reason.fill("Wrong week")
+    return reason
+
+
 def test_an_edit_made_after_the_sign_in_ended_comes_back_undecided(gate, page):
     grant, typed = gate.agent.request(email()), "\nZoë <b>&amp;\n" * 500
     page.goto(f"/grants/{grant.id}/edit")
@@ -64,10 +72,7 @@ def test_an_edit_made_after_the_sign_in_ended_comes_back_undecided(gate, page):
 
 def test_a_reason_comes_back_after_a_double_tap_on_a_link_even_if_the_grant_has_ended(gate, page):
     grant = gate.agent.request(email())
-    page.goto(grant.review_url)
-    reason = page.locator("details", has=page.locator("[name=decision][value=reject]")).locator("[name=reason]")
-    eventually(lambda: page.keyboard.press("r") or page.wait_for_timeout(200) or reason.is_visible())
-    reason.fill("Wrong week")
+    reason = start_rejecting(page, grant)
     page.evaluate("localStorage.clear()")  # Without its key, the session is as good as ended.
     with page.expect_navigation():
         reason.press("Enter")
@@ -80,6 +85,21 @@ def test_a_reason_comes_back_after_a_double_tap_on_a_link_even_if_the_grant_has_
     page.get_by_role("button", name="Sign in").click()
     expect(page).to_have_url(grant.review_url)
     expect(page.get_by_label("You had typed")).to_have_value("Wrong week")
+
+
+def test_a_second_enter_on_the_sign_in_form_does_not_send_the_reason_that_comes_back(gate, page):
+    grant = gate.agent.request(email())
+    reason = start_rejecting(page, grant)
+    page.context.clear_cookies()
+    with page.expect_navigation():
+        reason.press("Enter")
+    # The page's time stands still, so it has only just opened however slow this machine is.
+    page.add_init_script("performance.now = () => 1e9")
+    sign_in(gate, page)
+    expect(reason).to_have_value("Wrong week")
+    reason.press("Enter")
+    expect(page.get_by_text("was ignored")).to_be_visible()
+    assert state(gate, grant) == "PENDING"
 
 
 def test_what_another_port_gets_from_the_browser_decides_nothing(gate, page):
