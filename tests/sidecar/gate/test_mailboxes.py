@@ -5,8 +5,10 @@ import subprocess
 import sys
 import tomllib
 
+import grpc
 import httpx
 import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from sendlatch import State
 from sendlatch.errors import Forbidden, LimitExceeded, Stale, Unconfirmed
@@ -15,7 +17,10 @@ from sendlatch_sidecar.config.schema import Tenant
 from sendlatch_sidecar.core.commands import Way
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate.routing import Router
+from sendlatch_sidecar.review.faults import Fault
+from sendlatch_sidecar.workers import reassessment
 from tests.support import approved, cli, email, events, eventually
+from tests.support.clock import ClockedGate
 from tests.support.mailbox_apis import FakeGmail
 from tests.support.smtp import ScriptedSmtp
 
@@ -158,3 +163,21 @@ def test_a_revoked_login_pauses_only_its_mailbox_until_mail_login(smtp, tmp_path
             assert gate.agent.wait(grant.id, 60).state is State.SENT and len(gmail.received) == 2
             said = gate.log + json.dumps(events(gate.reviewer))
             assert not [secret for secret in ("access-", "refresh-", "client~") if secret in said]
+
+
+@pytest.mark.slow
+def test_an_email_approved_elsewhere_that_no_mailbox_takes_says_so_until_it_is_withdrawn(smtp, tmp_path, monkeypatch):
+    monkeypatch.setattr(reassessment, "_MAILBOX_SECONDS", 0.1)
+    store = f"sqlite:{tmp_path}/store.db"
+    with (
+        ClockedGate(store, extra=table("Company", smtp.url, "*@acme.example")) as central,
+        LocalGate(store=store, config='[tenants.default.mail]\nsenders = "*@shop.example"') as edge,
+    ):
+        grant = approved(edge, email(sender="a@shop.example"), send=True)
+        eventually(lambda: "No mailbox sends" in edge.agent.get(grant.id).reason)
+        assert "no mailbox" in cli("health", gate=central, status=1) and smtp.received == []
+        edge.agent.revoke(grant.id)
+        with grpc.insecure_channel(central.target) as channel:
+            request = health_pb2.HealthCheckRequest(service=Fault.MAILBOX.check)
+            check = health_pb2_grpc.HealthStub(channel).Check
+            eventually(lambda: check(request).status == health_pb2.HealthCheckResponse.SERVING)
