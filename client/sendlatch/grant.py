@@ -108,6 +108,7 @@ class Grant:
     rule = _Field(str)
     policy = _Field(str)
     message_id = _Field(str)
+    marker = _Field(str)
     provider_id = _Field(str)
     review_url = _Field(str)
     purged = _Field(bool)

@@ -20,7 +20,7 @@ EXPECTED = compose(sender="Zoë <zoe@acme.example>", to="a@x.example, b@x.exampl
         f"\n\n{CLEAN}".encode(),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace(", ", "; ").encode(),
-        f"Received: by mx\nDate: Mon, 1 Feb 2027 09:00:00 +0000\nMessage-ID: <1@x>\nResent-To: c@y.example\n{CLEAN}",
+        f"Received: by mx\nDate: Mon, 1 Feb 2027 09:00:00 +0000\nMessage-ID: <1@x>\nX-Mailer: Mutt\n{CLEAN}",
     ],
 )
 def test_a_message_reads_the_same_however_it_was_saved(saved):

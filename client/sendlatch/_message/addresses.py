@@ -49,6 +49,12 @@ def recipients(action: EmailAction) -> list[str]:
     return list(dict.fromkeys(box.address for boxes in (action.to, action.cc, action.bcc) for box in boxes))
 
 
+def everyone(action: EmailAction) -> list[Mailbox]:
+    """Every mailbox that the email names, whether or not it gets it."""
+    shown = (*action.shown_to, *action.shown_cc)
+    return [action.sender, *action.to, *action.cc, *action.bcc, *action.reply_to, *shown]
+
+
 def display(mailbox: Mailbox) -> str:
     """A mailbox as text that `parse` reads back unchanged."""
     if not mailbox.name:

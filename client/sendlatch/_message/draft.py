@@ -13,6 +13,7 @@ from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, To
 
 People = str | Mailbox | Iterable[str | Mailbox]
 File = Attachment | os.PathLike[str] | Mapping[str, Any]
+Headers = Mapping[str, str] | Iterable[Header | tuple[str, str]]
 
 _UNSENDABLE_LINE = re.compile(rb"\0|\r(?!\n)|(?<!\r)\n|^[^\r\n]{999}", re.MULTILINE)
 
@@ -31,7 +32,11 @@ def compose(
     attachments: File | Iterable[File] = (),
     in_reply_to: str = "",
     references: str | Iterable[str] = (),
-    headers: Mapping[str, str] | Iterable[Header | tuple[str, str]] = (),
+    headers: Headers = (),
+    message_id: str = "",
+    shown_to: People = (),
+    shown_cc: People = (),
+    dropped_headers: Headers = (),
     task: str = "",
     tool: str | Tool | tuple[str, str] | Mapping[str, str] = "",
     tenant: str = "",
@@ -83,6 +88,10 @@ def compose(
     put("in_reply_to", in_reply_to, lambda value, field: " ".join(_message_ids(value, field)))
     put("references", references, _message_ids)
     put("headers", headers, _headers)
+    put("message_id", message_id, lambda value, field: " ".join(_message_ids(value, field)))
+    put("shown_to", shown_to, _people)
+    put("shown_cc", shown_cc, _people)
+    put("dropped_headers", dropped_headers, _headers)
     return action
 
 
@@ -182,10 +191,8 @@ def _attachment(item: object) -> Attachment:
 
 
 def _guess_type(file: Attachment) -> str:
-    # Python's own table lacks this type, and a container may have no other.
     if invitation.is_calendar(file) or (not file.filename and file.content.startswith(b"BEGIN:VCALENDAR")):
         return "text/calendar"
-    import mimetypes
+    from sendlatch._message.media_types import type_of  # Loads mimetypes, which few programs need.
 
-    kind, compression = mimetypes.guess_type("./" + file.filename)
-    return kind if kind and not compression else "application/octet-stream"
+    return type_of(file.filename)

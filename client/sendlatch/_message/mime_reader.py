@@ -1,29 +1,28 @@
-"""Reads a MIME message into the fields of an action, on top of the email package."""
+"""Reads a MIME message's people, bodies and files, on top of the email package."""
 
 import codecs
 import email.errors
 import email.policy
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import SequenceMatcher
+from email.base64mime import header_encode
 from email.generator import BytesGenerator
+from email.header import Header
 from email.message import Message
 from email.parser import BytesParser
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from sendlatch._message import invitation
+from sendlatch._message import addresses, invitation
 from sendlatch._message.addresses import QUOTED_STRING
-from sendlatch._message.headers import ALLOWED_HEADERS
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Attachment, Mailbox
 
 #: Text, HTML and attachments.
 Content = tuple[str, str, list[Attachment]]
 
-_PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
 _UNSUPPORTED_TYPES = {
     "multipart/signed": "is signed, and the signature would not survive",
     "multipart/encrypted": "is encrypted, so nobody could review it",
@@ -43,9 +42,8 @@ _SUPERSETS = {
     "windows-874": "cp874",
 }
 _BOUNDARY = rf'(?i){QUOTED_STRING}|\([^()]*+\)|;\s*+(?P<name>boundary[*\d]*+)\s*+=\s*+(?P<unquoted>[^";\s(]*+)'
-_ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
+ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
 _UNQUOTED_NAME = rf'(?i)({QUOTED_STRING})|(\b(?:file)?name=)([^";]+)(?=;|$)'
-_TYPED_BY_HAND = ("from", "to", "cc", "bcc", "reply-to", "subject")
 # Python has these codecs, but they are no character sets, and some take quadratic time.
 _NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 _CONTENT_HEADER = re.compile(rb"(?im)^content-(type|disposition|transfer-encoding)[ \t]*:(.*(?:\n[ \t].*)*+)")
@@ -53,7 +51,7 @@ _MAX_DEPTH = 20
 MAX_PARTS = 1000
 # The email package takes quadratic time over one header.
 _MAX_HEAD_BYTES = 2**20
-_MAX_CONTENT_HEADER_BYTES = 8192
+MAX_CONTENT_HEADER_BYTES = 8192
 
 
 class _Verbatim(BytesGenerator):
@@ -64,12 +62,26 @@ class _Verbatim(BytesGenerator):
 
     _write_lines = write
 
+    def _write_headers(self, msg: Message) -> None:
+        assert self.policy
+        for name, value in msg.raw_items():
+            # Only the legacy policy knows the legacy API's Header.
+            text = value.encode() if isinstance(value, Header) else value
+            self._fp.write(self.policy.fold_binary(name, text))  # type: ignore[attr-defined]
+        self.write(self.policy.linesep)
+
 
 @contextmanager
 def reading(source: bytes | str | Path | Message, depth: int = 0) -> Iterator["SavedMessage"]:
-    """Opens a message. Within the block, the assorted errors that the email package raises become `Invalid`."""
-    try:
+    with refusing_malformed():
         yield SavedMessage(source, depth)
+
+
+@contextmanager
+def refusing_malformed() -> Iterator[None]:
+    """Within the block, the assorted errors that the email package raises become `Invalid`."""
+    try:
+        yield
     except Invalid:
         raise
     except (ValueError, LookupError, AttributeError, TypeError, RecursionError) as error:
@@ -101,7 +113,7 @@ class SavedMessage:
                 source = source.replace(b"\r", b"\n")
         self._depth = depth
         head_end, body_start = gap(source)
-        head, self._body = source[:head_end], source[body_start:]
+        head, self._body = self._mended(source[:head_end]), source[body_start:]
         _check_head(head)
         self._message = BytesParser(policy=email.policy.default).parsebytes(head, headersonly=True)
         self.kind = self._message.get_content_type()
@@ -112,29 +124,8 @@ class SavedMessage:
                 "is lines of `Name: value`, an empty line and the body, saved as .eml in UTF-8 or ASCII."
             )
 
-    def fields(self, skip: Container[str] = ()) -> dict[str, Any]:
-        """Keywords for `compose`. People in `skip` are not read, so a caller can replace a bad header."""
-        self._refuse_misspelt_headers()
-        fields: dict[str, Any] = {name: self.people(h) for name, h in _PEOPLE.items() if name not in skip}
-        if fields.get("sender") == []:
-            raise Invalid("The message has no From header. Add one, or give a sender.")
-        text, html, attachments = self.content()
-        return fields | {
-            "subject": self.subject(),
-            "text": text,
-            "html": html,
-            "attachments": attachments,
-            "in_reply_to": self.message_ids("In-Reply-To"),
-            "references": self.message_ids("References"),
-            "headers": [(name, value) for name in ALLOWED_HEADERS if (value := self.header(name))],
-        }
-
-    def _refuse_misspelt_headers(self) -> None:
-        """Unknown headers are dropped, which for one of these would quietly lose a recipient or the subject."""
-        for name in {name.lower() for name, _ in self._message.raw_items()} - {*_TYPED_BY_HAND, "fcc", "gcc", "dcc"}:
-            for meant in _TYPED_BY_HAND if name.isalpha() else ():
-                if sorted(name) == sorted(meant) or SequenceMatcher(None, name[:20], meant).ratio() >= 0.8:
-                    raise Invalid(f"The header {name.title()} would be dropped. Did you mean {meant.title()}?")
+    def _mended(self, head: bytes) -> bytes:
+        return head
 
     def header(self, name: str) -> str:
         """A header's first value, unfolded and not decoded."""
@@ -152,8 +143,9 @@ class SavedMessage:
     def people(self, name: str) -> list[Mailbox]:
         people = []
         for value in self.values(name):
+            value = _as_programs_read_it(name, value) if "=?" in value else value
             # Spaces between encoded words are not text, but the parser keeps them in a name.
-            joined = re.sub(rf"{_ENCODED_WORD}(?:\s+{_ENCODED_WORD})+", lambda m: _one_word(name, m[0]), value)
+            joined = re.sub(rf"{ENCODED_WORD}(?:\s+{ENCODED_WORD})+", lambda m: _one_word(name, m[0]), value)
             if ":" not in re.sub(r'"[^"]*"', "", joined):  # Outside a group, a semicolon separates people.
                 joined = re.sub(rf"({QUOTED_STRING}|\([^()]*\))|;", lambda m: m[1] or ",", joined)
             try:
@@ -161,7 +153,7 @@ class SavedMessage:
                 broken = any(isinstance(d, email.errors.InvalidHeaderDefect) for d in header.defects)
             except (ValueError, IndexError, AttributeError, TypeError):  # The parser's own faults.
                 broken = True
-            if broken or re.search(rf"{_ENCODED_WORD}[^\s<,]*@|@[^\s>,]*{_ENCODED_WORD}", value):
+            if broken or re.search(rf"{ENCODED_WORD}[^\s<,]*@|@[^\s>,]*{ENCODED_WORD}", value):
                 raise Invalid(
                     f"{name}: {quoted(value)} is not a clear list of addresses. Write Name <name@example.com>, "
                     "with commas between people and double quotes around a name that has punctuation."
@@ -178,8 +170,7 @@ class SavedMessage:
         if strict and kind in _UNSUPPORTED_TYPES:
             raise Invalid(f"The message {_UNSUPPORTED_TYPES[kind]} ({kind}). Attach it as a file instead.")
         if kind.startswith("multipart/"):
-            pieces = list(self.pieces())
-            parts = [SavedMessage(piece, self._depth + 1).content(strict) for piece in pieces]
+            parts = [type(self)(piece, self._depth + 1).content(strict) for piece in self.pieces()]
             if strict and kind == "multipart/alternative":
                 _refuse_lost_alternatives(parts)
             return _combined(kind, parts)
@@ -207,17 +198,7 @@ class SavedMessage:
 
     def values(self, name: str) -> list[str]:
         """Each value of a header, unfolded and not decoded."""
-        values = (value for key, value in self._message.raw_items() if key.lower() == name.lower())
-        values = (
-            re.sub(r"=\?([\w-]+)\?(?=[bBqQ]\?)", lambda m: f"=?{_SUPERSETS.get(m[1].lower(), m[1])}?", v)
-            for v in values
-        )
-        try:
-            return [
-                re.sub(r"\r?\n", "", value).strip(" \t").encode("ascii", "surrogateescape").decode() for value in values
-            ]
-        except UnicodeDecodeError:
-            raise Invalid(f"The {name} header is not UTF-8. Save the message as UTF-8.") from None
+        return [unfolded(name, value) for key, value in self._message.raw_items() if key.lower() == name.lower()]
 
     def _disposition(self) -> str | None:
         return self._message.get_content_disposition()
@@ -317,8 +298,8 @@ def _check_head(head: bytes) -> None:
     seen: dict[bytes, list[bytes]] = {}
     for name, value in content_headers(head):
         header = f"Content-{name.decode().title()}"
-        if len(value) > _MAX_CONTENT_HEADER_BYTES:
-            raise Invalid(f"A {header} header is longer than {_MAX_CONTENT_HEADER_BYTES} bytes.")
+        if len(value) > MAX_CONTENT_HEADER_BYTES:
+            raise Invalid(f"A {header} header is longer than {MAX_CONTENT_HEADER_BYTES} bytes.")
         if seen.setdefault(name.lower(), value.split()) != value.split():
             raise Invalid(f"A part has two different {header} headers, and mail programs differ on which counts.")
 
@@ -373,14 +354,40 @@ def _without_repeated_calendars(files: list[Attachment]) -> list[Attachment]:
     return kept
 
 
+def unfolded(name: str, raw: str) -> str:
+    raw = re.sub(r"=\?([\w-]+)\?(?=[bBqQ]\?)", lambda m: f"=?{_SUPERSETS.get(m[1].lower(), m[1])}?", raw)
+    try:
+        return re.sub(r"\r?\n", "", raw).strip(" \t").encode("ascii", "surrogateescape").decode()
+    except UnicodeDecodeError:
+        raise Invalid(f"The {name} header is not UTF-8. Save the message as UTF-8.") from None
+
+
 def decoded(name: str, value: str) -> str:
     return _checked(name, str(email.policy.default.header_factory("Subject", value)), value)
 
 
-def _one_word(name: str, words: str) -> str:
-    from email.base64mime import header_encode
+def _as_programs_read_it(name: str, people: str) -> str:
+    """Respells a name that was encoded and then quoted, and people who were encoded with their addresses."""
 
-    return header_encode(decoded(name, words).encode(), "utf-8")
+    def respelt(found: re.Match[str]) -> str:
+        if words := found["whole"]:
+            text = decoded(name, words)
+            boxes = addresses.parse(text, name) if "@" in text else ()
+            return ", ".join(f"{_word(box.name)} <{box.address}>" for box in boxes) or words
+        if found["name"] and re.search(ENCODED_WORD, found["name"]):
+            return _word(decoded(name, re.sub(r"\\(.)", r"\1", found["name"][1:-1]))) + " "
+        return found[0]
+
+    whole = rf"(?:^|(?<=[,;]))\s*+(?P<whole>{ENCODED_WORD}(?:\s++{ENCODED_WORD})*+)\s*+(?=[,;]|$)"
+    return re.sub(rf"{whole}|(?P<name>{QUOTED_STRING})(?=\s*+<)|{QUOTED_STRING}", respelt, people)
+
+
+def _one_word(name: str, words: str) -> str:
+    return _word(decoded(name, words))
+
+
+def _word(text: str) -> str:
+    return header_encode(text.encode(), "utf-8")
 
 
 def _checked(name: str, text: str, source: str = "") -> str:

@@ -1,5 +1,6 @@
 """The methods of both clients, each written once as a generator of steps. steps.py says how they are run."""
 
+import logging
 import math
 import os
 import time
@@ -295,6 +296,11 @@ def _with_action(session: Session, response: pb.RequestResponse | pb.ApproveResp
     """The reply leaves out the email, so the grant gets the one that was sent, checked at first use."""
     grant = response.grant
     sent.tenant, sent.actor = grant.tenant, grant.actor
+    for flag in grant.flags if sent.dropped_headers else ():
+        if flag.kind == "dropped_headers":
+            logging.getLogger("sendlatch").warning("Grant %s: %s", grant.id, flag.detail)
+    if sent.dropped_headers and canonical.fingerprint(sent) != grant.fingerprint:
+        return session.grant(grant, response.duplicate)  # The tenant allows some of them, so the gate has kept those.
     return session.grant(grant, response.duplicate, partial(canonical.verified, sent, grant.fingerprint))
 
 

@@ -64,6 +64,11 @@ class DispatchableAction:
         return self._claim.message_id
 
     @property
+    def marker(self) -> str:
+        """For the X-Sendlatch-Id header. Unlike a Message-ID that a program chose, no other grant has it."""
+        return self._claim.marker or self._claim.message_id
+
+    @property
     def date(self) -> datetime:
         return datetime.fromtimestamp(self._claim.date.seconds, UTC)
 

@@ -37,4 +37,4 @@ class MailboxApiTransport(ApiTransport):
     def _message(email: DispatchableAction) -> bytes:
         """The provider takes the recipients from the headers, and removes Bcc before it delivers."""
         action = email.action
-        return bcc_header(action) + render(action, email.message_id, email.date).mime
+        return bcc_header(action) + render(action, email.message_id, email.date, email.marker).mime

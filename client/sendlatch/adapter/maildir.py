@@ -32,7 +32,7 @@ class MaildirTransport(Transport):
 
     def deliver(self, email: DispatchableAction) -> Result:
         try:
-            message = render(email.action, email.message_id, email.date)
+            message = render(email.action, email.message_id, email.date, email.marker)
             self.open()
             envelope = "".join(f"X-Envelope-To: {recipient}\r\n" for recipient in message.recipients)
             if not hand_over(email):

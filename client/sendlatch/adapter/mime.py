@@ -20,7 +20,7 @@ from urllib.parse import quote as percent_encode
 from sendlatch._message import addresses, invitation
 from sendlatch._message.headers import MARKER
 from sendlatch.errors import Invalid
-from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
+from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox
 from sendlatch.v1.gate_pb2 import Rendered
 
 Part = list[bytes]
@@ -29,20 +29,19 @@ _PLAIN_SUBJECT = re.compile(r"[!-~]{1,900}(?: [!-~]{1,900})*")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9'-]+(?: [A-Za-z0-9'-]+)*")
 
 
-def render(action: EmailAction, message_id: str, date: datetime) -> Rendered:
+def render(action: EmailAction, message_id: str, date: datetime, marker: str = "") -> Rendered:
     """Raises `Invalid`, and gives nothing, if the headers do not read back as the action."""
+    marker = marker or message_id
     lines = [_folded(name, map(mailbox, people), ",") for name, people in _people(action) if people]
     lines.append(_subject(action.subject))
     lines.append(f"Date: {format_datetime(date)}")
-    lines.append(f"Message-ID: {message_id}")
-    lines += [_folded(name, value.split(" ")) for name, value in further_headers(action, message_id)]
+    lines.append(f"Message-ID: {action.message_id or message_id}")
+    lines += [_folded(name, value.split(" ")) for name, value in further_headers(action, marker)]
     lines.append("MIME-Version: 1.0")
     head = "\r\n".join(lines) + "\r\n"
-    _check(head, action, message_id)
+    _check(head, action, marker)
 
-    # "=_" cannot occur in an encoded part, and an attached message cannot foresee the id.
-    boundary = "=_" + hashlib.sha256(message_id.encode()).hexdigest()[:32]
-    mime = b"".join([head.encode(), *_body(action, boundary)])
+    mime = b"".join([head.encode(), *_body(action, _boundary(action, marker))])
     recipients = addresses.recipients(action)
     return Rendered(
         sender=action.sender.address,
@@ -53,10 +52,27 @@ def render(action: EmailAction, message_id: str, date: datetime) -> Rendered:
     )
 
 
-def further_headers(action: EmailAction, message_id: str) -> list[tuple[str, str]]:
+def _boundary(action: EmailAction, marker: str) -> str:
+    """No encoded part can hold "=_", and an attached message can neither foresee the grant's id nor hash itself."""
+    sha = hashlib.sha256(marker.encode())
+    for file in action.attachments if marker == action.message_id else ():
+        sha.update(file.content)
+    return "=_" + sha.hexdigest()[:32]
+
+
+def further_headers(action: EmailAction, marker: str) -> list[tuple[str, str]]:
     """The marker, the thread headers and the action's own, which every transport passes on as they are."""
-    thread = [(MARKER, message_id), ("In-Reply-To", action.in_reply_to), ("References", " ".join(action.references))]
-    return [pair for pair in thread if pair[1]] + [(header.name, header.value) for header in action.headers]
+    thread = [(MARKER, marker), ("In-Reply-To", action.in_reply_to), ("References", " ".join(action.references))]
+    return [pair for pair in thread if pair[1]] + [(header.name, _encoded(header)) for header in action.headers]
+
+
+def _encoded(header: Header) -> str:
+    if header.value.isascii():
+        return header.value
+    # Programs read a list's id without decoding it.
+    if header.name.lower() == "list-id" and (listed := re.fullmatch(r"(.*\S)\s*(<[!-;=?-~]+>)", header.value)):
+        return " ".join([*_words(listed[1]), listed[2]])
+    return " ".join(_words(header.value))
 
 
 def bcc_header(action: EmailAction) -> bytes:
@@ -80,8 +96,8 @@ def mailbox(box: Mailbox) -> str:
 def _people(action: EmailAction) -> list[tuple[str, list[Mailbox]]]:
     return [
         ("From", [action.sender]),
-        ("To", list(action.to)),
-        ("Cc", list(action.cc)),
+        ("To", [*action.to, *action.shown_to]),
+        ("Cc", [*action.cc, *action.shown_cc]),
         ("Reply-To", list(action.reply_to)),
     ]
 
@@ -100,12 +116,15 @@ def _folded(name: str, words: Iterable[str], separator: str = "") -> str:
 def _subject(subject: str) -> str:
     if not subject or (_PLAIN_SUBJECT.fullmatch(subject) and "=?" not in subject):
         return _folded("Subject", subject.split())
-    # At most 39 bytes a word, cut between characters, keeps each line within 76 columns.
-    pieces = re.findall(rb"(?s).{1,39}(?![\x80-\xbf])", subject.encode())
-    return _folded("Subject", (header_encode(piece, "utf-8") for piece in pieces))
+    return _folded("Subject", _words(subject))
 
 
-def _check(head: str, action: EmailAction, message_id: str) -> None:
+def _words(text: str) -> list[str]:
+    """At most 39 bytes an encoded word, cut between characters, keeps each line within 76 columns."""
+    return [header_encode(piece, "utf-8") for piece in re.findall(rb"(?s).{1,39}(?![\x80-\xbf])", text.encode())]
+
+
+def _check(head: str, action: EmailAction, marker: str) -> None:
     raw = [(name, value.replace("\r\n", "")) for name, value in HeaderParser().parsestr(head).raw_items()]
     expected: list[tuple[str, object]] = [
         (name, [(box.name.split(), box.address) for box in people]) for name, people in _people(action) if people
@@ -115,7 +134,7 @@ def _check(head: str, action: EmailAction, message_id: str) -> None:
         parsed: Any = email.policy.default.header_factory(name, value)
         found.append((name, [(p.display_name.split(), f"{p.username}@{p.domain}") for p in parsed.addresses]))
     (name, subject), _date, _id, *further, _version = raw[len(expected) :]
-    expected += [("Subject", action.subject), *further_headers(action, message_id)]
+    expected += [("Subject", action.subject), *further_headers(action, marker)]
     found += [(name, str(email.policy.default.header_factory(name, subject))), *further]
     if found != expected:
         name = next((want[0] for want, got in zip(expected, found, strict=False) if want != got), "last")

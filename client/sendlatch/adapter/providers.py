@@ -61,6 +61,11 @@ def provider_of(url: SplitResult) -> Provider:
 
 def check_carries(provider: Provider, action: EmailAction) -> None:
     """Raises Invalid for an email that would not arrive as it is, whatever its size."""
+    if provider.api_name and (shown := [*action.shown_to, *action.shown_cc]):
+        raise Invalid(
+            f"To or Cc names {quoted(shown[0].address)}, who is not to get this email, and {provider.api_name} would "
+            "deliver to everyone who is named. Give them all in one envelope, or send through a mailbox on SMTP."
+        )
     if provider is RESEND:
         _check_for_resend(action)
 
@@ -82,13 +87,13 @@ def _check_for_resend(action: EmailAction) -> None:
 
 
 def _missing_ending(file: Attachment) -> str | None:
-    import mimetypes
+    from sendlatch._message.media_types import table
 
     kind = invitation.media_type(file)
-    endings = mimetypes.guess_all_extensions(kind)
+    endings = table().guess_all_extensions(kind)
     if not endings or kind == "application/octet-stream" or file.filename.lower().endswith(tuple(endings)):
         return None
-    named = mimetypes.guess_type("./" + file.filename)[0]
+    named = table().guess_type("./" + file.filename)[0]
     # Tables differ over text/xml and application/xml, and none lists every ending of plain text.
     fits = named.split("/")[1] == kind.split("/")[1] if named else kind == "text/plain" and "." in file.filename
     return None if fits else endings[0]

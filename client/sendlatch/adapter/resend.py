@@ -81,7 +81,7 @@ def _payload(email: DispatchableAction) -> dict[str, Any]:
         "from": addresses.display(action.sender),
         "subject": action.subject,
         "text": action.text,  # Left out, Resend would make up a text part that nobody reviewed.
-        "headers": {"Message-ID": email.message_id, **dict(further_headers(action, email.message_id))},
+        "headers": {"Message-ID": email.message_id, **dict(further_headers(action, email.marker))},
     } | _without_empty(optional)
 
 

@@ -125,7 +125,7 @@ class SmtpTransport(Transport):
 
     def deliver(self, email: DispatchableAction) -> Result:
         try:
-            message = render(email.action, email.message_id, email.date)
+            message = render(email.action, email.message_id, email.date, email.marker)
         except Invalid as error:
             return Result(Outcome.REFUSED, str(error), about_email=True)
         sender, recipients, mime = message.sender, list(message.recipients), message.mime

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19sendlatch/v1/action.proto\x12\x0csendlatch.v1\"\xc2\x03\n\x0b\x45mailAction\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12 \n\x04tool\x18\x04 \x01(\x0b\x32\x12.sendlatch.v1.Tool\x12%\n\x06sender\x18\x05 \x01(\x0b\x32\x15.sendlatch.v1.Mailbox\x12!\n\x02to\x18\x06 \x03(\x0b\x32\x15.sendlatch.v1.Mailbox\x12!\n\x02\x63\x63\x18\x07 \x03(\x0b\x32\x15.sendlatch.v1.Mailbox\x12\"\n\x03\x62\x63\x63\x18\x08 \x03(\x0b\x32\x15.sendlatch.v1.Mailbox\x12\'\n\x08reply_to\x18\t \x03(\x0b\x32\x15.sendlatch.v1.Mailbox\x12\x0f\n\x07subject\x18\n \x01(\t\x12\x0c\n\x04text\x18\x0b \x01(\t\x12\x0c\n\x04html\x18\x0c \x01(\t\x12-\n\x0b\x61ttachments\x18\r \x03(\x0b\x32\x18.sendlatch.v1.Attachment\x12\x13\n\x0bin_reply_to\x18\x0e \x01(\t\x12\x12\n\nreferences\x18\x0f \x03(\t\x12%\n\x07headers\x18\x10 \x03(\x0b\x32\x14.sendlatch.v1.Header\"%\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"(\n\x07Mailbox\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\"i\n\nAttachment\x12\x10\n\x08\x66ilename\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\x12\x12\n\ncontent_id\x18\x04 \x01(\t\x12\x0e\n\x06inline\x18\x05 \x01(\x08\"%\n\x06Header\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\tB\x1d\n\x0csendlatch.v1B\x0b\x41\x63tionProtoP\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19sendlatch/v1/action.proto\x12\x0csendlatch.v1\"\xd7\x04\n\x0b\x45mailAction\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12 \n\x04tool\x18\x04 \x01(\x0b\x32\x12.sendlatch.v1.Tool\x12%\n\x06sender\x18\x05 \x01(\x0b\x32\x15.sendlatch.v1.Mailbox\x12!\n\x02to\x18\x06 \x03(\x0b\x32\x15.sendlatch.v1.Mailbox\x12!\n\x02\x63\x63\x18\x07 \x03(\x0b\x32\x15.sendlatch.v1.Mailbox\x12\"\n\x03\x62\x63\x63\x18\x08 \x03(\x0b\x32\x15.sendlatch.v1.Mailbox\x12\'\n\x08reply_to\x18\t \x03(\x0b\x32\x15.sendlatch.v1.Mailbox\x12\x0f\n\x07subject\x18\n \x01(\t\x12\x0c\n\x04text\x18\x0b \x01(\t\x12\x0c\n\x04html\x18\x0c \x01(\t\x12-\n\x0b\x61ttachments\x18\r \x03(\x0b\x32\x18.sendlatch.v1.Attachment\x12\x13\n\x0bin_reply_to\x18\x0e \x01(\t\x12\x12\n\nreferences\x18\x0f \x03(\t\x12%\n\x07headers\x18\x10 \x03(\x0b\x32\x14.sendlatch.v1.Header\x12\x12\n\nmessage_id\x18\x11 \x01(\t\x12\'\n\x08shown_to\x18\x12 \x03(\x0b\x32\x15.sendlatch.v1.Mailbox\x12\'\n\x08shown_cc\x18\x13 \x03(\x0b\x32\x15.sendlatch.v1.Mailbox\x12-\n\x0f\x64ropped_headers\x18\x14 \x03(\x0b\x32\x14.sendlatch.v1.Header\"%\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"(\n\x07Mailbox\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\"i\n\nAttachment\x12\x10\n\x08\x66ilename\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\x12\x12\n\ncontent_id\x18\x04 \x01(\t\x12\x0e\n\x06inline\x18\x05 \x01(\x08\"%\n\x06Header\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\tB\x1d\n\x0csendlatch.v1B\x0b\x41\x63tionProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,13 +23,13 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014sendlatch.v1B\013ActionProtoP\001'
   _globals['_EMAILACTION']._serialized_start=44
-  _globals['_EMAILACTION']._serialized_end=494
-  _globals['_TOOL']._serialized_start=496
-  _globals['_TOOL']._serialized_end=533
-  _globals['_MAILBOX']._serialized_start=535
-  _globals['_MAILBOX']._serialized_end=575
-  _globals['_ATTACHMENT']._serialized_start=577
-  _globals['_ATTACHMENT']._serialized_end=682
-  _globals['_HEADER']._serialized_start=684
-  _globals['_HEADER']._serialized_end=721
+  _globals['_EMAILACTION']._serialized_end=643
+  _globals['_TOOL']._serialized_start=645
+  _globals['_TOOL']._serialized_end=682
+  _globals['_MAILBOX']._serialized_start=684
+  _globals['_MAILBOX']._serialized_end=724
+  _globals['_ATTACHMENT']._serialized_start=726
+  _globals['_ATTACHMENT']._serialized_end=831
+  _globals['_HEADER']._serialized_start=833
+  _globals['_HEADER']._serialized_end=870
 # @@protoc_insertion_point(module_scope)

@@ -14,7 +14,7 @@ DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
 @typing.final
 class EmailAction(google.protobuf.message.Message):
-    """One exact email: every field that can change its effect, and nothing else.
+    """One exact email: every field that can change its effect, and what was left out of it.
 
     The canonical encoding is protobuf wire format with one spelling: fields in
     ascending number; a singular field once, and left out when it is the default
@@ -46,6 +46,10 @@ class EmailAction(google.protobuf.message.Message):
     IN_REPLY_TO_FIELD_NUMBER: builtins.int
     REFERENCES_FIELD_NUMBER: builtins.int
     HEADERS_FIELD_NUMBER: builtins.int
+    MESSAGE_ID_FIELD_NUMBER: builtins.int
+    SHOWN_TO_FIELD_NUMBER: builtins.int
+    SHOWN_CC_FIELD_NUMBER: builtins.int
+    DROPPED_HEADERS_FIELD_NUMBER: builtins.int
     tenant: builtins.str
     """Whose mail this is. Left blank, it is filled in from the credential."""
     task: builtins.str
@@ -60,6 +64,8 @@ class EmailAction(google.protobuf.message.Message):
     """The HTML body."""
     in_reply_to: builtins.str
     """The id of the message that this one answers, with its angle brackets."""
+    message_id: builtins.str
+    """The Message-ID, with its angle brackets. Left blank, the gate makes one."""
     @property
     def tool(self) -> global___Tool:
         """The tool that made the email."""
@@ -96,6 +102,22 @@ class EmailAction(google.protobuf.message.Message):
     def headers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Header]:
         """Further headers, in order."""
 
+    @property
+    def shown_to(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Mailbox]:
+        """People whom the To header names after `to`, and who do not get this email:
+        a program that sends one message in several transactions gives them theirs in another.
+        """
+
+    @property
+    def shown_cc(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Mailbox]:
+        """The same for the Cc header."""
+
+    @property
+    def dropped_headers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Header]:
+        """Headers of the original message that are not sent. The reviewer is shown their names.
+        Before fingerprinting, the gate moves any that the tenant's allow_headers admit to `headers`.
+        """
+
     def __init__(
         self,
         *,
@@ -115,9 +137,13 @@ class EmailAction(google.protobuf.message.Message):
         in_reply_to: builtins.str = ...,
         references: collections.abc.Iterable[builtins.str] | None = ...,
         headers: collections.abc.Iterable[global___Header] | None = ...,
+        message_id: builtins.str = ...,
+        shown_to: collections.abc.Iterable[global___Mailbox] | None = ...,
+        shown_cc: collections.abc.Iterable[global___Mailbox] | None = ...,
+        dropped_headers: collections.abc.Iterable[global___Header] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["sender", b"sender", "tool", b"tool"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "attachments", b"attachments", "bcc", b"bcc", "cc", b"cc", "headers", b"headers", "html", b"html", "in_reply_to", b"in_reply_to", "references", b"references", "reply_to", b"reply_to", "sender", b"sender", "subject", b"subject", "task", b"task", "tenant", b"tenant", "text", b"text", "to", b"to", "tool", b"tool"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "attachments", b"attachments", "bcc", b"bcc", "cc", b"cc", "dropped_headers", b"dropped_headers", "headers", b"headers", "html", b"html", "in_reply_to", b"in_reply_to", "message_id", b"message_id", "references", b"references", "reply_to", b"reply_to", "sender", b"sender", "shown_cc", b"shown_cc", "shown_to", b"shown_to", "subject", b"subject", "task", b"task", "tenant", b"tenant", "text", b"text", "to", b"to", "tool", b"tool"]) -> None: ...
 
 global___EmailAction = EmailAction
 
@@ -203,7 +229,7 @@ global___Attachment = Attachment
 class Header(google.protobuf.message.Message):
     """A header from the allowlist: List-Unsubscribe, List-Unsubscribe-Post,
     List-Id, Auto-Submitted, Precedence, Importance, Priority, X-Priority,
-    Sensitivity, Content-Language and X-Entity-Ref-ID.
+    Sensitivity, Content-Language, X-Entity-Ref-ID and the tenant's allow_headers.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -213,7 +239,7 @@ class Header(google.protobuf.message.Message):
     name: builtins.str
     """Matched without regard to case. Each name may appear once."""
     value: builtins.str
-    """Printable ASCII."""
+    """Printable ASCII. For List-Id and a tenant's own, one line of plain text, not encoded."""
     def __init__(
         self,
         *,

@@ -696,6 +696,7 @@ class Claim(google.protobuf.message.Message):
     MESSAGE_ID_FIELD_NUMBER: builtins.int
     DATE_FIELD_NUMBER: builtins.int
     RENDERED_FIELD_NUMBER: builtins.int
+    MARKER_FIELD_NUMBER: builtins.int
     grant_id: builtins.str
     """The grant."""
     canonical: builtins.bytes
@@ -710,6 +711,8 @@ class Claim(google.protobuf.message.Message):
     """The same for every claim of the grant."""
     message_id: builtins.str
     """The Message-ID header, the same for every claim of the grant."""
+    marker: builtins.str
+    """The X-Sendlatch-Id header, as in Grant."""
     @property
     def lease(self) -> google.protobuf.duration_pb2.Duration:
         """Time left to send and report. Count it from before the call, and stop short
@@ -736,9 +739,10 @@ class Claim(google.protobuf.message.Message):
         message_id: builtins.str = ...,
         date: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         rendered: global___Rendered | None = ...,
+        marker: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["date", b"date", "lease", b"lease", "rendered", b"rendered"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["canonical", b"canonical", "date", b"date", "fingerprint", b"fingerprint", "grant_id", b"grant_id", "idempotency_key", b"idempotency_key", "lease", b"lease", "message_id", b"message_id", "rendered", b"rendered", "token", b"token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["canonical", b"canonical", "date", b"date", "fingerprint", b"fingerprint", "grant_id", b"grant_id", "idempotency_key", b"idempotency_key", "lease", b"lease", "marker", b"marker", "message_id", b"message_id", "rendered", b"rendered", "token", b"token"]) -> None: ...
 
 global___Claim = Claim
 

@@ -3,34 +3,33 @@
 import email.errors
 import email.policy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sendlatch._message import addresses, invitation
-from sendlatch._message.headers import ALLOWED_HEADERS
-from sendlatch._message.mime_reader import SavedMessage, reading
+from sendlatch._message.headers import is_allowed
+from sendlatch._message.mime_reader import SavedMessage, decoded, reading
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox
 from sendlatch_sidecar.audit.delivered import normal_file
 
-_ALLOWED = {name.lower() for name in ALLOWED_HEADERS}
 _ENVELOPE_HEADERS = ("X-Envelope-To", "Envelope-To", "X-RcptTo", "X-Original-To", "Delivered-To")
 _BODIES = {"text/plain": "text", "text/html": "html"}
 
 
-def read_copy(source: bytes) -> tuple[EmailAction, list[str]]:
+def read_copy(source: bytes, own_headers: Sequence[str] = ()) -> tuple[EmailAction, list[str]]:
     """The email, and the recipients that mail servers have noted in it."""
     with reading(source):
         message = _Part(source)
-        return message.action(), message.envelope()
+        return message.action(own_headers), message.envelope()
 
 
 class _Part(SavedMessage):
-    def action(self) -> EmailAction:
+    def action(self, own_headers: Sequence[str]) -> EmailAction:
         senders = self._mailboxes("From")
         if len(senders) != 1 or len(set(self.values("Subject"))) > 1:
             raise Invalid("The message must have one sender and at most one Subject.")
-        names = dict.fromkeys(name for name, _ in self._message.raw_items() if name.lower() in _ALLOWED)
+        names = dict.fromkeys(name for name, _ in self._message.raw_items() if is_allowed(name, own_headers))
         action = EmailAction(
             sender=senders[0],
             to=self._mailboxes("To"),
@@ -40,7 +39,7 @@ class _Part(SavedMessage):
             subject=str(_parsed("Subject", self.header("Subject"))),
             in_reply_to=" ".join(self.values("In-Reply-To")),
             references=" ".join(self.values("References")).split(),
-            headers=[Header(name=name, value=value) for name in names for value in self.values(name)],
+            headers=[Header(name=name, value=decoded(name, value)) for name in names for value in self.values(name)],
         )
         self._add_parts(action)
         return action

@@ -7,24 +7,29 @@ from collections.abc import Iterable
 
 from sendlatch import canonical
 from sendlatch._message import invitation
+from sendlatch._message.headers import is_allowed
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox
 
-WITHOUT_BCC, WITH_BCC = CLAIMS = "delivered", "delivered_with_bcc"
+WITHOUT_BCC, WITH_BCC, OWN_HEADERS = CLAIMS = "delivered", "delivered_with_bcc", "own_headers"
 
 
 def digests(action: EmailAction) -> dict[str, str]:
     normal = _normal_form(action)
     without = canonical.fingerprint(normal)
     normal.bcc.extend(_people(Mailbox(address=box.address) for box in action.bcc))
-    return {WITHOUT_BCC: without, WITH_BCC: canonical.fingerprint(normal) if normal.bcc else without}
+    claims = {WITHOUT_BCC: without, WITH_BCC: canonical.fingerprint(normal) if normal.bcc else without}
+    # Without their names, a tenant's own headers could not be told from those that mail servers add.
+    if own := [header.name for header in normal.headers if not is_allowed(header.name)]:
+        claims[OWN_HEADERS] = " ".join(own)
+    return claims
 
 
 def _normal_form(action: EmailAction) -> EmailAction:
-    headers = sorted((header.name.lower(), _spaced(header.value)) for header in action.headers)
+    headers = sorted((header.name.lower(), _value(header.value)) for header in action.headers)
     return EmailAction(
         sender=_people([action.sender])[0],
-        to=_people(action.to),
-        cc=_people(action.cc),
+        to=_people([*action.to, *action.shown_to]),
+        cc=_people([*action.cc, *action.shown_cc]),
         reply_to=_people(action.reply_to),
         subject=_spaced(action.subject),
         text=_lines(action.text.encode()).decode(),
@@ -60,6 +65,11 @@ def _people(boxes: Iterable[Mailbox]) -> list[Mailbox]:
     # A name loses its spaces, since parsers disagree about those between encoded words.
     people = {(box.address, "".join(box.name.split())) for box in boxes}
     return [Mailbox(name=name, address=address) for address, name in sorted(people)]
+
+
+def _value(text: str) -> str:
+    # One that is sent as encoded words loses its spaces, as a name does.
+    return _spaced(text) if text.isascii() else "".join(text.split())
 
 
 def _spaced(text: str) -> str:

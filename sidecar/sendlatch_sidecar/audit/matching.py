@@ -5,8 +5,9 @@ from contextlib import suppress
 from itertools import combinations, islice, permutations, product
 from typing import Any, Literal
 
-from sendlatch import canonical, compose, from_eml
+from sendlatch import canonical, compose
 from sendlatch._message import addresses
+from sendlatch._message.eml import read_message
 from sendlatch._message.headers import ALLOWED_HEADERS
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox
@@ -23,16 +24,26 @@ _MAX_GUESSED_BYTES = 2**30
 def match(source: bytes, claims: dict[str, Any]) -> Match | None:
     """Which of the receipt's claims the message matches."""
     origin = {name: claims[name] for name in ("tenant", "actor", "task", "tool")}
+    own_headers = claims.get(delivered.OWN_HEADERS, "").split()
     with suppress(Invalid):  # It refuses some emails that the gate accepts.
-        if canonical.fingerprint(from_eml(source, **origin)) == claims["fingerprint"]:
+        if claims["fingerprint"] in map(canonical.fingerprint, _as_submitted(source, origin, own_headers)):
             return "exact"
-    copy, envelope = read_copy(source)
+    copy, envelope = read_copy(source, own_headers)
     if delivered.WITHOUT_BCC in claims:
         claim: Match = "delivered_with_bcc" if copy.bcc else "delivered"
         return claim if delivered.digests(copy)[claim] == claims[claim] else None
     copy.MergeFrom(compose(**origin))
     guesses = islice(_originals(copy, envelope), min(_MAX_GUESSES, _MAX_GUESSED_BYTES // len(source)))
     return "rebuilt" if claims["fingerprint"] in map(canonical.fingerprint, guesses) else None
+
+
+def _as_submitted(source: bytes, origin: dict[str, Any], own_headers: Sequence[str]) -> Iterator[EmailAction]:
+    """What each way in makes of the message."""
+    action = read_message(source, None, origin, own_headers)
+    yield action
+    action.ClearField("dropped_headers")  # As 0.1.0 read it.
+    yield action
+    yield read_message(source, addresses.recipients(action), origin, own_headers)
 
 
 def _originals(copy: EmailAction, envelope: Sequence[str]) -> Iterator[EmailAction]:

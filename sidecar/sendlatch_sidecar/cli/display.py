@@ -65,6 +65,7 @@ def print_grant(grant: Grant, source: bool = False) -> None:
         print_field("Redrafted as", grant.revised_by)
     if grant.state is State.UNCERTAIN:
         print_field("Message-ID", grant.message_id)
+        print_field("X-Sendlatch-Id", grant.marker)
         print_field("Claim", str(grant.claim))
     print_flags(grant.flags)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
-from sendlatch._message import addresses
+from sendlatch._message import addresses, headers
 from sendlatch_sidecar.screening.validation import NAME
 
 
@@ -41,6 +41,14 @@ def _domain(value: str) -> str:
     return domain
 
 
+def _header_pattern(pattern: str) -> str:
+    if not headers.is_name(pattern.replace("*", "x").replace("?", "x")):
+        raise ValueError("must be a header's name, with * or ?, such as X-Ticket-*")
+    if headers.is_barred(pattern):
+        raise ValueError(f"{pattern} chooses people or structure, so it can never be allowed")
+    return pattern
+
+
 def _listed(value: Any) -> Any:
     return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
 
@@ -54,4 +62,5 @@ Address = Annotated[
     str, BeforeValidator(str), matching(f"off|{HOST_AND_PORT}", 'HOST:PORT, such as "127.0.0.1:8750", or "off"')
 ]
 Domain = Annotated[str, AfterValidator(_domain)]
+HeaderPattern = Annotated[str, AfterValidator(_header_pattern)]
 OneOrMore = BeforeValidator(_listed)

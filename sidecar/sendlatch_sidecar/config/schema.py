@@ -22,6 +22,7 @@ from sendlatch_sidecar.config.fields import (
     Address,
     Domain,
     File,
+    HeaderPattern,
     Name,
     OneOrMore,
     Url,
@@ -86,6 +87,7 @@ class Tenant(Section):
         default=[]
     )
     notify: list[Endpoint] = Field(default=[])
+    allow_headers: Annotated[list[HeaderPattern], OneOrMore] = Field(default=[])
 
     _has_single_table: bool = False
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sendlatch import canonical
+from sendlatch._message.headers import keep_allowed
 from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotFound, Stale, quoted
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.action_pb2 import EmailAction
@@ -174,6 +175,8 @@ class Deciding:
         return pb.ResolveResponse(grant=self._reading.view((yield from commit(command)).record))
 
     def _prepare(self, call: Call, message: pb.RequestRequest, terms: Terms) -> Plan[c.Draft]:
+        if message.action.dropped_headers:
+            yield from work(keep_allowed, message.action, self._config.tenant(message.action.tenant).allow_headers)
         carried: list[Context] = []
         if message.revises:
             earlier = yield from self._reading.record(call, message.revises)

@@ -37,7 +37,9 @@ def prepare(
     validation.one_line("key", request.key, 512)
     if len(request.note) > _MAX_NOTE_CHARACTERS:
         raise LimitExceeded(f"note: may have {_MAX_NOTE_CHARACTERS} characters.")
-    screened = screen(action, config.limits, tenant.own_domains, partial(store.entries, action.tenant))
+    screened = screen(
+        action, config.limits, tenant.own_domains, partial(store.entries, action.tenant), tenant.allow_headers
+    )
     mailbox = mailbox_for(tenant, action, screened.size) if request.send else ""
     if request.review:
         screened = screened._replace(flags=flags.as_asked_again(screened.flags))
@@ -93,7 +95,7 @@ def _record(request: RequestRequest, screened: Screened) -> Record:
     action, grant_id = request.action, new_grant_id()
     recipients = addresses.recipients(action)
     # Derived, so that recipients do not learn the grant's id.
-    message_id = f"<{hashlib.sha256(grant_id.encode()).hexdigest()[:32]}@{addresses.domain_of(action.sender.address)}>"
+    marker = f"<{hashlib.sha256(grant_id.encode()).hexdigest()[:32]}@{addresses.domain_of(action.sender.address)}>"
     return Record(
         id=grant_id,
         fingerprint=canonical.digest(screened.chunks),
@@ -105,7 +107,8 @@ def _record(request: RequestRequest, screened: Screened) -> Record:
         revises=request.revises,
         flags=screened.flags,
         marks=screened.marks,
-        message_id=message_id,
+        message_id=action.message_id or marker,
+        marker=marker if action.message_id else "",
         summary=Summary(
             sender=action.sender.address,
             recipients=recipients[:3],

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from sendlatch._message import addresses
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.screening import search
@@ -14,8 +15,15 @@ _MAILBOX = re.compile(r"""(?:"[^"]*" *|(?<!\S)(?:(?![a-z])[^\s\d<>@"]++ *)*+)<([
 
 def fields(record: Record, action: EmailAction) -> str:
     """All that a store without a word index searches."""
-    people = (action.sender, *action.to, *action.cc, *action.bcc, *action.reply_to)
-    lines = [record.id, record.fingerprint, record.message_id, action.task, action.actor, action.subject]
+    people = addresses.everyone(action)
+    lines = [
+        record.id,
+        record.fingerprint,
+        *filter(None, [record.message_id, record.marker]),
+        action.task,
+        action.actor,
+        action.subject,
+    ]
     lines += [file.filename for file in action.attachments] + [f"{box.name} {box.address}" for box in people]
     return "\n".join([*lines, action.in_reply_to]).casefold()
 

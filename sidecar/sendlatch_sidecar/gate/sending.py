@@ -6,10 +6,12 @@ import re
 from datetime import UTC, datetime
 
 from sendlatch import canonical
+from sendlatch._message.headers import keep_allowed
 from sendlatch.errors import Denied, Invalid, SendlatchError, UnknownField
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1 import grant_pb2
 from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.circumstances import needs_verdict
 from sendlatch_sidecar.core.principal import Principal, Role
@@ -30,7 +32,8 @@ _OUTCOMES = set(grant_pb2.Outcome.values()) - {grant_pb2.OUTCOME_UNSPECIFIED}
 
 
 class Sending:
-    def __init__(self, authority: Authority, reading: Reading) -> None:
+    def __init__(self, config: Config, authority: Authority, reading: Reading) -> None:
+        self._config = config
         self._authority, self._reading, self._store = authority, reading, reading.store
 
     def consume(self, call: Call, message: pb.ConsumeRequest) -> Plan[pb.ConsumeResponse]:
@@ -86,6 +89,8 @@ class Sending:
         """The claim and the approved email's bytes. Raises Denied."""
         terms = self._authority.over(command.tenant)
         command.in_force, candidate = terms.in_force, message.action if message.HasField("action") else None
+        if candidate is not None and candidate.dropped_headers:
+            yield from work(keep_allowed, candidate, self._config.tenant(command.tenant).allow_headers)
         if candidate is None:
             # The email is read before the claim, so a store that cannot give it spends nothing.
             email = yield from work(self._examine, call, None, command, terms)
@@ -156,6 +161,7 @@ def _handed_over(claimed: c.Claimed, email: bytes, token: str) -> pb.ConsumeResp
     claim = response.claim
     claim.grant_id, claim.fingerprint, claim.token = record.id, record.fingerprint, token
     claim.message_id, claim.idempotency_key = record.message_id, f"sendlatch-{record.id}"
+    claim.marker = record.marker or record.message_id
     set_time(claim.lease, claimed.lease)
     claim.date.seconds = (record.date or record.attempts[0].at) // SECOND
     claim.canonical = email
@@ -166,4 +172,5 @@ def _render(claim: pb.Claim) -> None:
     from sendlatch.adapter.mime import render  # Loads the email package.
 
     action = canonical.decode(claim.canonical, claim.fingerprint)
-    claim.rendered.CopyFrom(render(action, claim.message_id, datetime.fromtimestamp(claim.date.seconds, UTC)))
+    date = datetime.fromtimestamp(claim.date.seconds, UTC)
+    claim.rendered.CopyFrom(render(action, claim.message_id, date, claim.marker))

@@ -40,6 +40,7 @@ def view(record: Record, public_url: str) -> Grant:
         rule=record.rule,
         policy=record.policy,
         message_id=record.message_id,
+        marker=record.marker or record.message_id,
         provider_id=record.provider_id,
         review_url=review_url(public_url, record.id),
         purged=record.purged,

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sendlatch import compose, from_eml
+from sendlatch._message.headers import keep_allowed
 from sendlatch.errors import Invalid, SendlatchError
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.config import tomlfile
@@ -47,7 +48,9 @@ def first_flags(action: EmailAction, config: Config, domains: Sequence[str] = ()
     """Fills in and validates an email as a sidecar would, and gives the flags it has when nothing was sent yet."""
     action.tenant, action.actor = action.tenant or "default", action.actor or "agent"
     tenant = Tenant(domains=list(domains)) if domains else config.tenant(action.tenant)
-    return [flag.kind for flag in screen(action, config.limits, tenant.own_domains, lambda _: ()).flags]
+    keep_allowed(action, tenant.allow_headers)
+    screened = screen(action, config.limits, tenant.own_domains, lambda _: (), tenant.allow_headers)
+    return [flag.kind for flag in screened.flags]
 
 
 def run(path: Path, policy: Policy, config: Config) -> Iterator[tuple[str, str | None]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
-from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox, Tool
+from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, Tool
 from sendlatch_sidecar.review.presentation import PEOPLE, attachment_in_words, label, mailbox_in_words
 from sendlatch_sidecar.review.sections import parts_in_words
 
@@ -76,6 +76,7 @@ _IN_WORDS: dict[type, Callable[[Any], str]] = {
     bool: lambda _: "yes",
     Mailbox: mailbox_in_words,
     Attachment: lambda file: attachment_in_words(file, _DIGEST_DIGITS),
+    Header: lambda header: header.name,
     Tool: lambda tool: f"{tool.name} {tool.version}".strip(),
 }
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from sendlatch import compose
 from sendlatch._message import markdown
-from sendlatch._message.addresses import display
+from sendlatch._message.addresses import display, recipients
 from sendlatch.v1.action_pb2 import Attachment, EmailAction
 from sendlatch.v1.grant_pb2 import Flag
 from sendlatch_sidecar.review.presentation import PEOPLE, people
@@ -40,6 +40,10 @@ def edited(action: EmailAction, typed: Mapping[str, str], removed: Collection[in
             result.MergeFrom(compose(**{field: after}))  # type: ignore[arg-type]
     if "html" not in fields and result.text != action.text:
         result.html = markdown.render(result.text)
+    getting = {address.lower() for address in recipients(result)}
+    for shown in (result.shown_to, result.shown_cc):
+        for position in reversed([at for at, box in enumerate(shown) if box.address.lower() in getting]):
+            del shown[position]
     for position in sorted(set(removed) & set(range(len(action.attachments))), reverse=True):
         del result.attachments[position]
     return result

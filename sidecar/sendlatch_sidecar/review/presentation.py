@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sendlatch._message.addresses import display, domain_of
+from sendlatch._message.headers import dropped_names
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
@@ -12,10 +13,12 @@ from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND
 from sendlatch_sidecar.screening.domains import readable
 
 PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
+_SHOWN = {"shown_to": "To, no copy", "shown_cc": "Cc, no copy"}
+_LABELS = PEOPLE | _SHOWN | {"html": "HTML", "message_id": "Message-ID"}
 
 
 def label(field: str) -> str:
-    return PEOPLE.get(field) or ("HTML" if field == "html" else field.replace("_", " ").capitalize())
+    return _LABELS.get(field) or field.replace("_", " ").capitalize()
 
 
 def people(action: EmailAction, field: str) -> list[Mailbox]:
@@ -53,12 +56,19 @@ def attachment_in_words(file: Attachment, digits: int = 16) -> str:
 
 
 def further_fields(action: EmailAction) -> Iterator[tuple[str, str]]:
+    for field, name in _SHOWN.items():
+        for box in people(action, field):
+            yield name, mailbox_in_words(box)
+    if action.message_id:
+        yield "Message-ID", action.message_id
     if action.in_reply_to:
         yield "In-Reply-To", action.in_reply_to
     if action.references:
         yield "References", " ".join(action.references)
     for header in action.headers:
         yield header.name, header.value
+    if action.dropped_headers:
+        yield "Dropped headers", ", ".join(dropped_names(action))
 
 
 def header_fields(action: EmailAction) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sendlatch._message import html
+from sendlatch._message import addresses, html
 from sendlatch._message.html import MAX_CHARACTERS, Link, Page
 from sendlatch.errors import NotConfigured
 from sendlatch.v1.action_pb2 import EmailAction
@@ -110,7 +110,7 @@ class Part:
 def read(action: EmailAction) -> Reading:
     reading = _bodies(action.subject, action.text, action.html)
     reading.parts = [_part(content) for content in contents(action.attachments)]
-    people = (action.sender, *action.to, *action.cc, *action.bcc, *action.reply_to)
+    people = addresses.everyone(action)
     reading.names = " ".join([*(box.name for box in people), *(file.filename for file in action.attachments)])
     for header in action.headers:
         if header.name.lower() == "list-unsubscribe":

@@ -27,10 +27,14 @@ class Screened(NamedTuple):
 
 
 def screen(
-    action: EmailAction, limits: Limits, own_domains: Sequence[str], look_up: Callable[[list[str]], Iterable[str]]
+    action: EmailAction,
+    limits: Limits,
+    own_domains: Sequence[str],
+    look_up: Callable[[list[str]], Iterable[str]],
+    allow_headers: Sequence[str] = (),
 ) -> Screened:
     """`look_up` gets digests of the email, its addresses and its domains, and gives those that have been mailed."""
-    validation.validate(action, limits)
+    validation.validate(action, limits, allow_headers)
     chunks = canonical.chunks(action)
     size = sum(map(len, chunks))
     if size > limits.action_bytes:

@@ -5,13 +5,14 @@ It never rewrites. Each refusal names the field and the cause, and never quotes 
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 
 import idna
 from email_validator import EmailNotValidError, validate_email
 
+from sendlatch._message import addresses, headers
 from sendlatch._message.draft import travels_unencoded
-from sendlatch._message.headers import ALLOWED_HEADERS
 from sendlatch.errors import Invalid, LimitExceeded, quoted
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch_sidecar.core.terms import Limits
@@ -27,13 +28,14 @@ _PLAIN_LOCAL_PART = re.compile(r"(?=.{1,64}\Z)[A-Za-z0-9_+-]+(?:\.[A-Za-z0-9_+-]
 _ID = r"[!-;=?-~]{1,900}"
 _TOKEN = r"[A-Za-z0-9!#$&+.^_-]+"
 _MEDIA_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}(?:; ?(?!(?i:name|boundary)=){_TOKEN}=(?:{_TOKEN}|"[ !#-\[\]-~]*"))*')
-_HEADERS = {name.lower() for name in ALLOWED_HEADERS}
+_ASCII_WORDS = re.compile(r"[!-~]+(?:[ \t]{1,8}[!-~]+)*")
 _MAX_REFERENCES = 1000
 
 
-def validate(action: EmailAction, limits: Limits) -> None:
+def validate(action: EmailAction, limits: Limits, allow_headers: Sequence[str] = ()) -> None:
     count = len(action.to) + len(action.cc) + len(action.bcc)
-    if max(count, len(action.reply_to)) > limits.recipients:
+    shown = len(action.shown_to) + len(action.shown_cc)
+    if max(count, len(action.reply_to), shown) > limits.recipients:
         raise LimitExceeded(f"An email may have {limits.recipients} recipients (limits.recipients).")
     if len(action.attachments) > limits.attachments:
         raise LimitExceeded(f"An email may have {limits.attachments} attachments (limits.attachments).")
@@ -55,7 +57,10 @@ def validate(action: EmailAction, limits: Limits) -> None:
     for index, attachment in enumerate(action.attachments):
         _attachment(f"attachments[{index}]", attachment)
     _thread(action)
-    _headers(action)
+    if shown:
+        _shown(action)
+    if action.headers or action.dropped_headers:
+        _headers(action, allow_headers)
 
 
 def one_line(field: str, value: str, max_bytes: int) -> None:
@@ -73,6 +78,15 @@ def _mailbox(field: str, mailbox: Mailbox) -> None:
     if mailbox.name:
         # Quoted or encoded, a name and its address must fit a line of 998 bytes.
         _label(f"{field}.name", mailbox.name, 360)
+
+
+def _shown(action: EmailAction) -> None:
+    getting = {address.lower() for address in addresses.recipients(action)}
+    for field in ("shown_to", "shown_cc"):
+        for index, mailbox in enumerate(getattr(action, field)):
+            _mailbox(f"{field}[{index}]", mailbox)
+            if mailbox.address.lower() in getting:
+                raise Invalid(f"{field}: is for those who get no copy, and {quoted(mailbox.address)} gets one.")
 
 
 def check_address(address: str) -> None:
@@ -147,7 +161,8 @@ def _attachment(field: str, attachment: Attachment) -> None:
 
 def _thread(action: EmailAction) -> None:
     parents = action.in_reply_to.split(" ", _MAX_REFERENCES) if action.in_reply_to else []
-    for field, ids in (("in_reply_to", parents), ("references", action.references)):
+    own = [action.message_id] if action.message_id else []
+    for field, ids in (("in_reply_to", parents), ("references", action.references), ("message_id", own)):
         if len(ids) > _MAX_REFERENCES:
             raise LimitExceeded(f"{field}: may hold {_MAX_REFERENCES} message ids.")
         for message_id in ids:
@@ -155,17 +170,26 @@ def _thread(action: EmailAction) -> None:
                 raise Invalid(f"{field}: {quoted(message_id)} is not a message id, such as <id@example.com>.")
 
 
-def _headers(action: EmailAction) -> None:
+def _headers(action: EmailAction, allow_headers: Sequence[str]) -> None:
+    if len(action.headers) + len(action.dropped_headers) > headers.MAX_HEADERS:
+        raise LimitExceeded(f"headers: an email may have {headers.MAX_HEADERS}, with those that were dropped.")
+    for header in action.dropped_headers:
+        if not re.fullmatch("[!-9;-~]{1,76}", header.name):
+            raise Invalid(f"dropped_headers: {quoted(header.name)} is not a header's name.")
     seen = set()
     for header in action.headers:
-        name = header.name.lower()
-        if name not in _HEADERS or not header.name.isascii():
-            raise Invalid(f"headers: {quoted(header.name)} is not one of {', '.join(ALLOWED_HEADERS)}.")
-        if name in seen:
-            raise Invalid(f"headers: {header.name} is given twice.")
-        seen.add(name)
-        _label(f"headers: {header.name}", header.value, 4096)
-        if not re.fullmatch(r"[!-~]{1,950}(?:[ \t]{1,8}[!-~]{1,950})*", header.value) or any(
-            len(word) > 950 for word in header.value.split(" ")
-        ):
-            raise Invalid(f"headers: {header.name} must be printable ASCII, in words of at most 950 characters.")
+        name, value = header.name, header.value
+        if not headers.is_allowed(name, allow_headers):
+            allowed = ", ".join([*headers.ALLOWED_HEADERS, *allow_headers])
+            advice = "It cannot be allowed." if headers.is_barred(name) else "The tenant's allow_headers can add it."
+            raise Invalid(f"headers: {quoted(name)} is not one of {allowed}. {advice}")
+        if name.lower() in seen:
+            raise Invalid(f"headers: {name} is given twice.")
+        seen.add(name.lower())
+        _label(f"headers: {name}", value, 4096)
+        # Its first word must fit a line of 998 bytes beside its name.
+        longest = min(950, 996 - len(name))
+        spelt = _ASCII_WORDS.fullmatch(value) or (not value.isascii() and headers.is_free_text(name))
+        if not spelt or any(len(word) > longest for word in value.split(" ")):
+            kind = "text" if headers.is_free_text(name) else "printable ASCII"
+            raise Invalid(f"headers: {name} must be {kind}, in words of at most {longest} characters.")

@@ -162,6 +162,9 @@ def test_no_field_can_differ_unseen(field):
         in_reply_to="1@x.example",
         headers={"List-Id": "<a.example>"},
         tool=("send", "1"),
+        message_id="2@x.example",
+        **dict.fromkeys(("shown_to", "shown_cc"), "d@x.example"),
+        dropped_headers={"Sender": "e@x.example"},
     )
     other = EmailAction.FromString(full.SerializeToString())
     value = getattr(other, field)

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 
+from sendlatch._message import headers
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Flag
 from sendlatch_sidecar.screening.flags import bodies, files, links, lookalikes, markup, parts, people, wording
-from sendlatch_sidecar.screening.flags.making import CHECK
+from sendlatch_sidecar.screening.flags.making import CHECK, NOTE
 from sendlatch_sidecar.screening.history import History
 from sendlatch_sidecar.screening.reading import Reading
 
 KINDS = {"lookalike_domain", "mixed_script", "posing_name", "misleading_link", "active_content", "executable"}
 KINDS |= {"inline_text", "invisible_characters", "hidden_text", "bodies_differ", "template", "sent_before"}
 KINDS |= {"unchecked", "bcc", "reply_to", "external", "new_recipient", "remote_images", "dotless_domain"}
-KINDS |= {"preview_line", "invitee", "asked_again", "program_link"}
+KINDS |= {"preview_line", "invitee", "asked_again", "program_link", "shown_only", "dropped_headers"}
+_MAX_NAMED = 20
 
 
 def flags(
@@ -27,11 +29,20 @@ def flags(
         *bodies.flags(reading),
         *wording.flags(action, reading),
     ]
+    if action.dropped_headers:
+        found.append(_dropped(action))
     if action.attachments:
         found += [*files.flags(action.attachments), *parts.flags(action, reading, own_domains, history)]
     if history.has("email", message_digest):
         found.append(Flag(kind="sent_before", level=CHECK, detail="This same email has been sent before."))
     return sorted(found, key=lambda flag: -flag.level)
+
+
+def _dropped(action: EmailAction) -> Flag:
+    names = sorted(headers.dropped_names(action), key=lambda name: not headers.steers_delivery(name))
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    detail = f"These headers were dropped, and are not sent: {', '.join(names[:_MAX_NAMED])}{more}."
+    return Flag(kind="dropped_headers", level=CHECK if headers.steers_delivery(names[0]) else NOTE, detail=detail)
 
 
 def as_asked_again(found: list[Flag]) -> list[Flag]:

@@ -13,7 +13,7 @@ from sendlatch_sidecar.screening.reading import Reading
 
 def foreign(action: EmailAction, reading: Reading, own: Sequence[str]) -> list[str]:
     """The domains that could be imitations. Those that get the email or its replies come first."""
-    boxes = [*action.to, *action.cc, *action.bcc, *action.reply_to, action.sender]
+    boxes = [*action.to, *action.cc, *action.bcc, *action.reply_to, *action.shown_to, *action.shown_cc, action.sender]
     named = dict.fromkeys([*(domain_of(box.address) for box in boxes), *reading.hosts])
     home = _home(action, own)
     return [domain for domain in named if not domains.within(domain, home)]

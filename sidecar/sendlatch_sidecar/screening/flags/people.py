@@ -21,9 +21,8 @@ def outsiders(action: EmailAction, own_domains: Sequence[str]) -> list[str]:
 
 def flags(action: EmailAction, own: Sequence[str], history: History) -> Iterator[Flag]:
     outside = _strangest_first(outsiders(action, own), history)
-    everyone = [action.sender, *action.to, *action.cc, *action.bcc, *action.reply_to]
     home = [*own, domain_of(action.sender.address)]
-    posing = [box for box in everyone if _poses(box)]
+    posing = [box for box in addresses.everyone(action) if _poses(box)]
     posing.sort(key=lambda box: domains.within(domain_of(box.address), own))
     really = (f"{box.name[:60]} is really {box.address}" for box in posing)
     yield from flag("posing_name", DANGER, "A name poses as another address", really)
@@ -38,6 +37,10 @@ def flags(action: EmailAction, own: Sequence[str], history: History) -> Iterator
     replies = [box.address for box in action.reply_to if box.address.lower() != action.sender.address.lower()]
     leaving = _outside(replies, home, history)
     yield from flag("reply_to", CHECK if leaving else NOTE, "Replies go to", [*leaving, *replies])
+    if shown := [box.address for box in (*action.shown_to, *action.shown_cc)]:
+        leaving = _outside(shown, home, history)
+        label = "Named in To or Cc, and not sent this copy"
+        yield from flag("shown_only", CHECK if leaving else NOTE, label, [*leaving, *shown])
 
 
 def _poses(box: Mailbox) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from sendlatch._message import addresses
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Flag
 from sendlatch_sidecar.screening import leftovers
@@ -15,7 +16,7 @@ _QUOTED_LINE = re.compile(r"(?m)^>.*")
 
 
 def flags(action: EmailAction, reading: Reading) -> Iterator[Flag]:
-    names = "\n".join(box.name for box in (action.sender, *action.to, *action.cc, *action.bcc, *action.reply_to))
+    names = "\n".join(box.name for box in addresses.everyone(action))
     yield from _characters(action, reading, names)
     yield from flag("template", CHECK, "Looks unfinished", _unfinished(reading, names))
 

@@ -21,7 +21,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// One exact email: every field that can change its effect, and nothing else.
+// One exact email: every field that can change its effect, and what was left out of it.
 //
 // The canonical encoding is protobuf wire format with one spelling: fields in
 // ascending number; a singular field once, and left out when it is the default
@@ -66,9 +66,19 @@ type EmailAction struct {
 	// The ids of the thread, oldest first, with their angle brackets.
 	References []string `protobuf:"bytes,15,rep,name=references,proto3" json:"references,omitempty"`
 	// Further headers, in order.
-	Headers       []*Header `protobuf:"bytes,16,rep,name=headers,proto3" json:"headers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Headers []*Header `protobuf:"bytes,16,rep,name=headers,proto3" json:"headers,omitempty"`
+	// The Message-ID, with its angle brackets. Left blank, the gate makes one.
+	MessageId string `protobuf:"bytes,17,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	// People whom the To header names after `to`, and who do not get this email:
+	// a program that sends one message in several transactions gives them theirs in another.
+	ShownTo []*Mailbox `protobuf:"bytes,18,rep,name=shown_to,json=shownTo,proto3" json:"shown_to,omitempty"`
+	// The same for the Cc header.
+	ShownCc []*Mailbox `protobuf:"bytes,19,rep,name=shown_cc,json=shownCc,proto3" json:"shown_cc,omitempty"`
+	// Headers of the original message that are not sent. The reviewer is shown their names.
+	// Before fingerprinting, the gate moves any that the tenant's allow_headers admit to `headers`.
+	DroppedHeaders []*Header `protobuf:"bytes,20,rep,name=dropped_headers,json=droppedHeaders,proto3" json:"dropped_headers,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *EmailAction) Reset() {
@@ -209,6 +219,34 @@ func (x *EmailAction) GetReferences() []string {
 func (x *EmailAction) GetHeaders() []*Header {
 	if x != nil {
 		return x.Headers
+	}
+	return nil
+}
+
+func (x *EmailAction) GetMessageId() string {
+	if x != nil {
+		return x.MessageId
+	}
+	return ""
+}
+
+func (x *EmailAction) GetShownTo() []*Mailbox {
+	if x != nil {
+		return x.ShownTo
+	}
+	return nil
+}
+
+func (x *EmailAction) GetShownCc() []*Mailbox {
+	if x != nil {
+		return x.ShownCc
+	}
+	return nil
+}
+
+func (x *EmailAction) GetDroppedHeaders() []*Header {
+	if x != nil {
+		return x.DroppedHeaders
 	}
 	return nil
 }
@@ -407,12 +445,12 @@ func (x *Attachment) GetInline() bool {
 
 // A header from the allowlist: List-Unsubscribe, List-Unsubscribe-Post,
 // List-Id, Auto-Submitted, Precedence, Importance, Priority, X-Priority,
-// Sensitivity, Content-Language and X-Entity-Ref-ID.
+// Sensitivity, Content-Language, X-Entity-Ref-ID and the tenant's allow_headers.
 type Header struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Matched without regard to case. Each name may appear once.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Printable ASCII.
+	// Printable ASCII. For List-Id and a tenant's own, one line of plain text, not encoded.
 	Value         string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -466,7 +504,7 @@ var File_sendlatch_v1_action_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_action_proto_rawDesc = "" +
 	"\n" +
-	"\x19sendlatch/v1/action.proto\x12\fsendlatch.v1\"\xbd\x04\n" +
+	"\x19sendlatch/v1/action.proto\x12\fsendlatch.v1\"\xff\x05\n" +
 	"\vEmailAction\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x14\n" +
@@ -486,7 +524,12 @@ const file_sendlatch_v1_action_proto_rawDesc = "" +
 	"\n" +
 	"references\x18\x0f \x03(\tR\n" +
 	"references\x12.\n" +
-	"\aheaders\x18\x10 \x03(\v2\x14.sendlatch.v1.HeaderR\aheaders\"4\n" +
+	"\aheaders\x18\x10 \x03(\v2\x14.sendlatch.v1.HeaderR\aheaders\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x11 \x01(\tR\tmessageId\x120\n" +
+	"\bshown_to\x18\x12 \x03(\v2\x15.sendlatch.v1.MailboxR\ashownTo\x120\n" +
+	"\bshown_cc\x18\x13 \x03(\v2\x15.sendlatch.v1.MailboxR\ashownCc\x12=\n" +
+	"\x0fdropped_headers\x18\x14 \x03(\v2\x14.sendlatch.v1.HeaderR\x0edroppedHeaders\"4\n" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\"7\n" +
@@ -527,19 +570,22 @@ var file_sendlatch_v1_action_proto_goTypes = []any{
 	(*Header)(nil),      // 4: sendlatch.v1.Header
 }
 var file_sendlatch_v1_action_proto_depIdxs = []int32{
-	1, // 0: sendlatch.v1.EmailAction.tool:type_name -> sendlatch.v1.Tool
-	2, // 1: sendlatch.v1.EmailAction.sender:type_name -> sendlatch.v1.Mailbox
-	2, // 2: sendlatch.v1.EmailAction.to:type_name -> sendlatch.v1.Mailbox
-	2, // 3: sendlatch.v1.EmailAction.cc:type_name -> sendlatch.v1.Mailbox
-	2, // 4: sendlatch.v1.EmailAction.bcc:type_name -> sendlatch.v1.Mailbox
-	2, // 5: sendlatch.v1.EmailAction.reply_to:type_name -> sendlatch.v1.Mailbox
-	3, // 6: sendlatch.v1.EmailAction.attachments:type_name -> sendlatch.v1.Attachment
-	4, // 7: sendlatch.v1.EmailAction.headers:type_name -> sendlatch.v1.Header
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	1,  // 0: sendlatch.v1.EmailAction.tool:type_name -> sendlatch.v1.Tool
+	2,  // 1: sendlatch.v1.EmailAction.sender:type_name -> sendlatch.v1.Mailbox
+	2,  // 2: sendlatch.v1.EmailAction.to:type_name -> sendlatch.v1.Mailbox
+	2,  // 3: sendlatch.v1.EmailAction.cc:type_name -> sendlatch.v1.Mailbox
+	2,  // 4: sendlatch.v1.EmailAction.bcc:type_name -> sendlatch.v1.Mailbox
+	2,  // 5: sendlatch.v1.EmailAction.reply_to:type_name -> sendlatch.v1.Mailbox
+	3,  // 6: sendlatch.v1.EmailAction.attachments:type_name -> sendlatch.v1.Attachment
+	4,  // 7: sendlatch.v1.EmailAction.headers:type_name -> sendlatch.v1.Header
+	2,  // 8: sendlatch.v1.EmailAction.shown_to:type_name -> sendlatch.v1.Mailbox
+	2,  // 9: sendlatch.v1.EmailAction.shown_cc:type_name -> sendlatch.v1.Mailbox
+	4,  // 10: sendlatch.v1.EmailAction.dropped_headers:type_name -> sendlatch.v1.Header
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_sendlatch_v1_action_proto_init() }

@@ -1271,7 +1271,9 @@ type Claim struct {
 	// The Date header, the same for every claim of the grant.
 	Date *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=date,proto3" json:"date,omitempty"`
 	// Set if the request asked for it.
-	Rendered      *Rendered `protobuf:"bytes,9,opt,name=rendered,proto3" json:"rendered,omitempty"`
+	Rendered *Rendered `protobuf:"bytes,9,opt,name=rendered,proto3" json:"rendered,omitempty"`
+	// The X-Sendlatch-Id header, as in Grant.
+	Marker        string `protobuf:"bytes,70,opt,name=marker,proto3" json:"marker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1367,6 +1369,13 @@ func (x *Claim) GetRendered() *Rendered {
 		return x.Rendered
 	}
 	return nil
+}
+
+func (x *Claim) GetMarker() string {
+	if x != nil {
+		return x.Marker
+	}
+	return ""
 }
 
 // An email ready for SMTP.
@@ -3024,7 +3033,7 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\x0fConsumeResponse\x12+\n" +
 	"\x05claim\x18\x01 \x01(\v2\x13.sendlatch.v1.ClaimH\x00R\x05claim\x12.\n" +
 	"\x06denial\x18\x02 \x01(\v2\x14.sendlatch.v1.DenialH\x00R\x06denialB\b\n" +
-	"\x06result\"\xd5\x02\n" +
+	"\x06result\"\xed\x02\n" +
 	"\x05Claim\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12\x1c\n" +
 	"\tcanonical\x18\x02 \x01(\fR\tcanonical\x12 \n" +
@@ -3035,7 +3044,8 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\n" +
 	"message_id\x18\a \x01(\tR\tmessageId\x12.\n" +
 	"\x04date\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x04date\x122\n" +
-	"\brendered\x18\t \x01(\v2\x16.sendlatch.v1.RenderedR\brendered\"\x8f\x01\n" +
+	"\brendered\x18\t \x01(\v2\x16.sendlatch.v1.RenderedR\brendered\x12\x16\n" +
+	"\x06marker\x18F \x01(\tR\x06marker\"\x8f\x01\n" +
 	"\bRendered\x12\x16\n" +
 	"\x06sender\x18\x01 \x01(\tR\x06sender\x12\x1e\n" +
 	"\n" +

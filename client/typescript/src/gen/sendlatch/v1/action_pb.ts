@@ -10,10 +10,10 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sendlatch/v1/action.proto.
  */
 export const file_sendlatch_v1_action: GenFile = /*@__PURE__*/
-  fileDesc("ChlzZW5kbGF0Y2gvdjEvYWN0aW9uLnByb3RvEgxzZW5kbGF0Y2gudjEiwgMKC0VtYWlsQWN0aW9uEg4KBnRlbmFudBgBIAEoCRIMCgR0YXNrGAIgASgJEg0KBWFjdG9yGAMgASgJEiAKBHRvb2wYBCABKAsyEi5zZW5kbGF0Y2gudjEuVG9vbBIlCgZzZW5kZXIYBSABKAsyFS5zZW5kbGF0Y2gudjEuTWFpbGJveBIhCgJ0bxgGIAMoCzIVLnNlbmRsYXRjaC52MS5NYWlsYm94EiEKAmNjGAcgAygLMhUuc2VuZGxhdGNoLnYxLk1haWxib3gSIgoDYmNjGAggAygLMhUuc2VuZGxhdGNoLnYxLk1haWxib3gSJwoIcmVwbHlfdG8YCSADKAsyFS5zZW5kbGF0Y2gudjEuTWFpbGJveBIPCgdzdWJqZWN0GAogASgJEgwKBHRleHQYCyABKAkSDAoEaHRtbBgMIAEoCRItCgthdHRhY2htZW50cxgNIAMoCzIYLnNlbmRsYXRjaC52MS5BdHRhY2htZW50EhMKC2luX3JlcGx5X3RvGA4gASgJEhIKCnJlZmVyZW5jZXMYDyADKAkSJQoHaGVhZGVycxgQIAMoCzIULnNlbmRsYXRjaC52MS5IZWFkZXIiJQoEVG9vbBIMCgRuYW1lGAEgASgJEg8KB3ZlcnNpb24YAiABKAkiKAoHTWFpbGJveBIMCgRuYW1lGAEgASgJEg8KB2FkZHJlc3MYAiABKAkiaQoKQXR0YWNobWVudBIQCghmaWxlbmFtZRgBIAEoCRIUCgxjb250ZW50X3R5cGUYAiABKAkSDwoHY29udGVudBgDIAEoDBISCgpjb250ZW50X2lkGAQgASgJEg4KBmlubGluZRgFIAEoCCIlCgZIZWFkZXISDAoEbmFtZRgBIAEoCRINCgV2YWx1ZRgCIAEoCUKnAQoQY29tLnNlbmRsYXRjaC52MUILQWN0aW9uUHJvdG9QAVo1c2VuZGxhdGNoLmV4YW1wbGUvY2xpZW50L2dlbi9zZW5kbGF0Y2gvdjE7c2VuZGxhdGNodjGiAgNTWFiqAgxTZW5kbGF0Y2guVjHKAgxTZW5kbGF0Y2hcVjHiAhhTZW5kbGF0Y2hcVjFcR1BCTWV0YWRhdGHqAg1TZW5kbGF0Y2g6OlYxYgZwcm90bzM");
+  fileDesc("ChlzZW5kbGF0Y2gvdjEvYWN0aW9uLnByb3RvEgxzZW5kbGF0Y2gudjEi1wQKC0VtYWlsQWN0aW9uEg4KBnRlbmFudBgBIAEoCRIMCgR0YXNrGAIgASgJEg0KBWFjdG9yGAMgASgJEiAKBHRvb2wYBCABKAsyEi5zZW5kbGF0Y2gudjEuVG9vbBIlCgZzZW5kZXIYBSABKAsyFS5zZW5kbGF0Y2gudjEuTWFpbGJveBIhCgJ0bxgGIAMoCzIVLnNlbmRsYXRjaC52MS5NYWlsYm94EiEKAmNjGAcgAygLMhUuc2VuZGxhdGNoLnYxLk1haWxib3gSIgoDYmNjGAggAygLMhUuc2VuZGxhdGNoLnYxLk1haWxib3gSJwoIcmVwbHlfdG8YCSADKAsyFS5zZW5kbGF0Y2gudjEuTWFpbGJveBIPCgdzdWJqZWN0GAogASgJEgwKBHRleHQYCyABKAkSDAoEaHRtbBgMIAEoCRItCgthdHRhY2htZW50cxgNIAMoCzIYLnNlbmRsYXRjaC52MS5BdHRhY2htZW50EhMKC2luX3JlcGx5X3RvGA4gASgJEhIKCnJlZmVyZW5jZXMYDyADKAkSJQoHaGVhZGVycxgQIAMoCzIULnNlbmRsYXRjaC52MS5IZWFkZXISEgoKbWVzc2FnZV9pZBgRIAEoCRInCghzaG93bl90bxgSIAMoCzIVLnNlbmRsYXRjaC52MS5NYWlsYm94EicKCHNob3duX2NjGBMgAygLMhUuc2VuZGxhdGNoLnYxLk1haWxib3gSLQoPZHJvcHBlZF9oZWFkZXJzGBQgAygLMhQuc2VuZGxhdGNoLnYxLkhlYWRlciIlCgRUb29sEgwKBG5hbWUYASABKAkSDwoHdmVyc2lvbhgCIAEoCSIoCgdNYWlsYm94EgwKBG5hbWUYASABKAkSDwoHYWRkcmVzcxgCIAEoCSJpCgpBdHRhY2htZW50EhAKCGZpbGVuYW1lGAEgASgJEhQKDGNvbnRlbnRfdHlwZRgCIAEoCRIPCgdjb250ZW50GAMgASgMEhIKCmNvbnRlbnRfaWQYBCABKAkSDgoGaW5saW5lGAUgASgIIiUKBkhlYWRlchIMCgRuYW1lGAEgASgJEg0KBXZhbHVlGAIgASgJQqcBChBjb20uc2VuZGxhdGNoLnYxQgtBY3Rpb25Qcm90b1ABWjVzZW5kbGF0Y2guZXhhbXBsZS9jbGllbnQvZ2VuL3NlbmRsYXRjaC92MTtzZW5kbGF0Y2h2MaICA1NYWKoCDFNlbmRsYXRjaC5WMcoCDFNlbmRsYXRjaFxWMeICGFNlbmRsYXRjaFxWMVxHUEJNZXRhZGF0YeoCDVNlbmRsYXRjaDo6VjFiBnByb3RvMw");
 
 /**
- * One exact email: every field that can change its effect, and nothing else.
+ * One exact email: every field that can change its effect, and what was left out of it.
  *
  * The canonical encoding is protobuf wire format with one spelling: fields in
  * ascending number; a singular field once, and left out when it is the default
@@ -140,6 +140,36 @@ export type EmailAction = Message<"sendlatch.v1.EmailAction"> & {
    * @generated from field: repeated sendlatch.v1.Header headers = 16;
    */
   headers: Header[];
+
+  /**
+   * The Message-ID, with its angle brackets. Left blank, the gate makes one.
+   *
+   * @generated from field: string message_id = 17;
+   */
+  messageId: string;
+
+  /**
+   * People whom the To header names after `to`, and who do not get this email:
+   * a program that sends one message in several transactions gives them theirs in another.
+   *
+   * @generated from field: repeated sendlatch.v1.Mailbox shown_to = 18;
+   */
+  shownTo: Mailbox[];
+
+  /**
+   * The same for the Cc header.
+   *
+   * @generated from field: repeated sendlatch.v1.Mailbox shown_cc = 19;
+   */
+  shownCc: Mailbox[];
+
+  /**
+   * Headers of the original message that are not sent. The reviewer is shown their names.
+   * Before fingerprinting, the gate moves any that the tenant's allow_headers admit to `headers`.
+   *
+   * @generated from field: repeated sendlatch.v1.Header dropped_headers = 20;
+   */
+  droppedHeaders: Header[];
 };
 
 /**
@@ -257,7 +287,7 @@ export const AttachmentSchema: GenMessage<Attachment> = /*@__PURE__*/
 /**
  * A header from the allowlist: List-Unsubscribe, List-Unsubscribe-Post,
  * List-Id, Auto-Submitted, Precedence, Importance, Priority, X-Priority,
- * Sensitivity, Content-Language and X-Entity-Ref-ID.
+ * Sensitivity, Content-Language, X-Entity-Ref-ID and the tenant's allow_headers.
  *
  * @generated from message sendlatch.v1.Header
  */
@@ -270,7 +300,7 @@ export type Header = Message<"sendlatch.v1.Header"> & {
   name: string;
 
   /**
-   * Printable ASCII.
+   * Printable ASCII. For List-Id and a tenant's own, one line of plain text, not encoded.
    *
    * @generated from field: string value = 2;
    */

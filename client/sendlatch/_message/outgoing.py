@@ -1,0 +1,119 @@
+"""Reads a message that is to be sent into the fields of an action, mending what mail libraries get wrong.
+
+An attached or delivered email is never mended, since its reader's program would not mend it either.
+"""
+
+import re
+from collections.abc import Container, Sequence
+from difflib import SequenceMatcher
+from email.message import Message
+from pathlib import Path
+from typing import Any
+
+from sendlatch._message import addresses, headers
+from sendlatch._message.mime_reader import ENCODED_WORD, MAX_CONTENT_HEADER_BYTES, SavedMessage, decoded, unfolded
+from sendlatch.errors import Invalid, quoted
+from sendlatch.v1.action_pb2 import Mailbox
+
+_PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
+_TYPED_BY_HAND = ("from", "to", "cc", "bcc", "reply-to", "subject")
+_MAX_HEADER_BYTES = 2**16
+# Python's email package encodes the whole of a value that is long, or under its legacy API not ASCII.
+_ENCODED_WHOLE = re.compile(
+    rf"(?im)^(content-(?:type|disposition|id))[ \t]*:((?:\s++{ENCODED_WORD}|{ENCODED_WORD})++)[ \t]*(?=\r?$)".encode()
+)
+_MBOX_SEPARATOR = re.compile(rb"\nFrom \S{1,256} +(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [^\n]{10,60}\n>?[!-9;-~]{1,76}[: ]")
+
+
+class Outgoing(SavedMessage):
+    def __init__(self, source: bytes | str | Path | Message, depth: int = 0) -> None:
+        super().__init__(source, depth)
+        if not depth and self._message.get_unixfrom() and _MBOX_SEPARATOR.search(b"\n" + self._body):
+            raise Invalid("This is an mbox file with several messages. Split it, and give one message at a time.")
+
+    def _mended(self, head: bytes) -> bytes:
+        return _ENCODED_WHOLE.sub(_written_out, head) if b"=?" in head else head
+
+    def fields(self, skip: Container[str], allow_headers: Sequence[str], mail_from: str | None) -> dict[str, Any]:
+        """Keywords for `compose`. People in `skip` are not read, so a caller can replace a bad header."""
+        kept, dropped = self._further_headers(allow_headers)
+        self._refuse_misspelt_headers()
+        fields: dict[str, Any] = {name: self.people(h) for name, h in _PEOPLE.items() if name not in skip}
+        if fields.get("sender") == []:
+            if not mail_from:
+                raise Invalid("The message has no From header. Add one, or give a sender.")
+            fields["sender"] = [Mailbox(address=mail_from)]
+        if mail_from is not None and not any(_is_same(box.address, mail_from) for box in fields.get("sender", ())):
+            # Bounces always go to the From address.
+            dropped.append(("Return-Path", f"<{mail_from}>"))
+        text, html, attachments = self.content()
+        return fields | {
+            "subject": self.subject(),
+            "text": text,
+            "html": html,
+            "attachments": attachments,
+            "in_reply_to": self.message_ids("In-Reply-To"),
+            "references": self.message_ids("References"),
+            "headers": kept,
+            "dropped_headers": dropped,
+        }
+
+    def own_id(self) -> str:
+        if len(set(self.values("Message-ID"))) > 1:
+            raise Invalid("The message has two different Message-ID headers. Remove one.")
+        value = decoded("Message-ID", self.header("Message-ID")).strip()
+        return next(iter(self.message_ids("Message-ID")), "" if value == "<>" else value)
+
+    def _further_headers(self, allow_headers: Sequence[str]) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+        """Those that are kept, and those whose loss must be named. A header is kept once."""
+        usual = {name.lower(): name for name in headers.ALLOWED_HEADERS}
+        kept: dict[str, tuple[str, str]] = {}
+        dropped: list[tuple[str, str]] = []
+        items = list(self._message.raw_items())
+        if len(items) >= headers.MAX_HEADERS:
+            raise Invalid(f"The message has {headers.MAX_HEADERS} headers or more.")
+        for name, raw in items:
+            key, allowed = name.lower(), headers.is_allowed(name, allow_headers)
+            if key in _TYPED_BY_HAND or not raw.strip() or (headers.goes_unsaid(name) and not allowed):
+                continue
+            value = _text_of(name, raw, allowed)
+            if allowed and key not in kept:
+                kept[key] = (usual.get(key, name), value)
+            elif not allowed or kept[key][1] != value:
+                dropped.append((name[:76], value))
+        first = [kept.pop(key) for key in usual if key in kept]
+        return [*first, *kept.values()], dropped
+
+    def _refuse_misspelt_headers(self) -> None:
+        """Unknown headers are dropped, which for one of these would lose a recipient or the subject."""
+        for name in {name.lower() for name, _ in self._message.raw_items()} - {*_TYPED_BY_HAND, "fcc", "gcc", "dcc"}:
+            for meant in _TYPED_BY_HAND if name.isalpha() else ():
+                if sorted(name) == sorted(meant) or SequenceMatcher(None, name[:20], meant).ratio() >= 0.8:
+                    raise Invalid(f"The header {name.title()} would be dropped. Did you mean {meant.title()}?")
+
+
+def _is_same(address: str, other: str) -> bool:
+    return "@" in other[1:-1] and addresses.tidy(address, "sender").lower() == addresses.tidy(other, "sender").lower()
+
+
+def _text_of(name: str, raw: str, allowed: bool) -> str:
+    """A header that is dropped cannot have the message refused. One that cannot be read is dropped without a value."""
+    try:
+        if len(raw) > _MAX_HEADER_BYTES:
+            raise Invalid(f"The header {quoted(name)} is longer than {_MAX_HEADER_BYTES} bytes.")
+        value = unfolded(name, raw)
+        return (decoded(name, value) if "=?" in value else value).strip()
+    except Invalid:
+        if allowed:
+            raise
+        return ""
+
+
+def _written_out(header: re.Match[bytes]) -> bytes:
+    name = header[1].decode()
+    if len(header[2]) > MAX_CONTENT_HEADER_BYTES:
+        raise Invalid(f"A {name} header is longer than {MAX_CONTENT_HEADER_BYTES} bytes.")
+    value = decoded(name, unfolded(name, header[2].decode("ascii", "surrogateescape")))
+    if re.search(r"[\0\r\n]", value):
+        raise Invalid(f"A {name} header has an encoded line break.")
+    return f"{name}: {value}".encode()
