@@ -210,3 +210,10 @@ def test_the_gmail_stand_in_agrees_with_googles_discovery_document():
     assert {*FakeGmail.REQUEST_FIELDS, *FakeGmail.RESPONSE_FIELDS} <= document["schemas"]["Message"][
         "properties"
     ].keys()
+
+
+def test_someone_who_is_only_named_in_a_header_gets_no_copy(gate, server, adapter):
+    action = email()
+    action.shown_cc.add(address="named@example.com")
+    grant, _ = once(gate, adapter, action)
+    assert (grant.state.name, server.requests) == ("FAILED", []) and "named@example.com" in grant.reason

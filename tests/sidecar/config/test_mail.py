@@ -179,3 +179,12 @@ def test_a_file_that_resend_would_drop_is_refused(name, kind, cause):
             check(action, url="resend:")
     else:
         check(action, url="resend:")
+
+
+@pytest.mark.parametrize("url", ["gmail:", "graph:", "resend:"])
+def test_a_name_without_a_copy_is_refused_where_there_is_no_envelope(url):
+    action = email()
+    action.shown_to.add(address="named@example.com")
+    check(action, url="smtp://127.0.0.1")
+    with pytest.raises(Invalid, match="not to get this email"):
+        check(action, url=url)
