@@ -19,7 +19,7 @@ def main() -> None:
         "from SENDLATCH_TOKEN or SENDLATCH_TOKEN_FILE.",
     )
     parser.add_argument("--sender", default=os.environ.get("SENDLATCH_SENDER"), help="From. Default: SENDLATCH_SENDER.")
-    parser.add_argument("--task", default="", help="Drafts of one task are reviewed together.")
+    parser.add_argument("--task", default="", help="Drafts of one task that share a template are reviewed together.")
     parser.add_argument("--attachments-from", action="append", default=[], metavar="DIR", help="May be repeated.")
     parser.add_argument("--wait", type=float, default=5, help=f"Seconds to wait for a reviewer, up to {_MAX_WAIT}.")
     options = parser.parse_args()

@@ -53,7 +53,7 @@ class EmailAction(google.protobuf.message.Message):
     tenant: builtins.str
     """Whose mail this is. Left blank, it is filled in from the credential."""
     task: builtins.str
-    """The piece of work that the email belongs to. Drafts of one task are reviewed together."""
+    """The piece of work that the email belongs to. Its drafts that share a template are reviewed together."""
     actor: builtins.str
     """The agent's name. Left blank, it is filled in from the credential."""
     subject: builtins.str

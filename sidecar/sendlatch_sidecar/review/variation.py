@@ -18,7 +18,7 @@ from sendlatch_sidecar.review.campaigns import MAX_DRAFTS, Campaign
 from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.drafts import BODIES, HTML, TO, in_order
 from sendlatch_sidecar.review.oddities import oddities, usual
-from sendlatch_sidecar.review.presentation import recipients_in_words, state_in_words
+from sendlatch_sidecar.review.presentation import recipients_in_words, span_in_words, state_in_words
 from sendlatch_sidecar.review.sections import Sections, sections
 from sendlatch_sidecar.review.slots import filled
 
@@ -105,6 +105,9 @@ class Variation:
             for name, count in approvals.most_common():
                 words += f" {'You have' if name == reviewer else name + ' has'} approved {count:,}."
             yield words
+        if windows := [grant.undo.ToMicroseconds() for grant in grants if grant.HasField("undo")]:
+            which = "" if len(windows) == len(grants) else f" {len(windows):,} of these"
+            yield f"After approval you have {span_in_words(min(windows))} to undo{which}."
         if count := sum(1 for grant in grants if grant.context_count):
             yield f"The agent gave context for {count:,} of these. It is not shown here: open a draft to read it."
         if self.left_out:

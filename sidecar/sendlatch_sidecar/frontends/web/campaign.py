@@ -11,13 +11,14 @@ from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch.v1.gate_pb2 import Filter
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
-from sendlatch_sidecar.frontends.web import live
+from sendlatch_sidecar.frontends.web import live, stopping
 from sendlatch_sidecar.frontends.web.decisions import approve_or_reject, as_shown
 from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.gate import WantedCampaign
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS
 from sendlatch_sidecar.review.danger import dangers
+from sendlatch_sidecar.review.delivery import Mailers
 from sendlatch_sidecar.review.meanwhile import NEEDS_EVENTS, Change, change_of
 from sendlatch_sidecar.review.variation import variation
 
@@ -36,8 +37,19 @@ async def show(exchange: Exchange) -> Response:
         return redirect(f"/grants/{found.alone[0].id}")
     shown = await in_thread(variation, found.campaign, found.drafts) if found.campaign else None
     named = _named(exchange) | ({"like": shown.typical.id} if shown else {})
-    values["live_url"] = f"/notices?{urlencode({'done': exchange.query('done')})}"
+    drafts = [*found.drafts.values()] or found.alone or [found.campaigns[0].newest]
+    values |= {"scopes": await stopping.scopes(exchange, drafts[:1]), "holds": _holds(values["mailers"], drafts)}
+    values["live_url"] = f"/task/live?{urlencode({'draft': drafts[0].id, 'done': exchange.query('done')})}"
     return await exchange.page("task.html", None, found=found, shown=shown, named=named, **values)
+
+
+async def live_parts(exchange: Exchange) -> Response:
+    """The page is too large to be fetched again, and its rows must not move."""
+    values = await live.values(exchange)
+    drafts = await exchange.gate.drafts(exchange.credential, [exchange.query("draft")])
+    return await exchange.page(
+        "task_live.html", None, scopes=await stopping.scopes(exchange, drafts.values()), **values
+    )
 
 
 async def ask_to_reject(exchange: Exchange) -> Response:
@@ -81,6 +93,7 @@ async def decide(exchange: Exchange) -> Response:
         "decided.html",
         decision=decision,
         decided=decided,
+        holds=_holds((await live.values(exchange))["mailers"], decided),
         missed=missed,
         failures={failure.grant_id: str(failure).replace(f"Grant {failure.grant_id}", "It") for failure in failures},
         unknown=len(quoted) - len(after),
@@ -95,6 +108,12 @@ async def changes(exchange: Exchange) -> Response:
     drafts = (await exchange.gate.drafts(exchange.credential, [*known])).values()
     changed = [one for one in drafts if one.state != states.PENDING or str(len(one.approvals)) != known[one.id]]
     return await exchange.page("task_changes.html", changes=await _changes(exchange, changed))
+
+
+def _holds(mailers: Mailers, drafts: Sequence[Grant]) -> list[str]:
+    """Why the mailer would not send them now. That depends only on the sender and the mailbox."""
+    kinds = {(draft.summary.sender, draft.mailbox): draft for draft in drafts}
+    return sorted({hold for draft in kinds.values() if (hold := mailers.hold(draft))})
 
 
 def _took_effect(exchange: Exchange, draft: Grant) -> bool:

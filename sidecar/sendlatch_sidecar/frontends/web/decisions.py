@@ -85,14 +85,18 @@ async def decide(exchange: Exchange) -> Response:
     return redirect(f"/grants/{grant_id}")
 
 
-async def _next(exchange: Exchange, done: str) -> Response:
-    """On to the next email down the list that this reviewer has not approved, or else to the inbox.
-
-    A draft that was opened from a campaign leads back to it.
-    """
+async def back_to_campaign(exchange: Exchange, done: str) -> Response | None:
+    """A draft that was opened from a campaign leads back to it."""
     if like := exchange.query("campaign"):
         for draft in (await exchange.gate.drafts(exchange.credential, [done])).values():
             return redirect("/task", tenant=draft.tenant, task=draft.task, like=like, done=done)
+    return None
+
+
+async def _next(exchange: Exchange, done: str) -> Response:
+    """On to the next email down the list that this reviewer has not approved, or else to the inbox."""
+    if back := await back_to_campaign(exchange, done):
+        return back
     request = pb.ListRequest(filter=pb.Filter(states=[states.PENDING]), page_size=20, page_token=done)
     for grant in (await exchange.gate.list(exchange.credential, request)).grants:
         if all(approval.reviewer != exchange.reviewer.name for approval in grant.approvals):

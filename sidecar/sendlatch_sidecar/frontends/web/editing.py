@@ -9,7 +9,7 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import background
 from sendlatch_sidecar.frontends.web import grant as grant_page
-from sendlatch_sidecar.frontends.web.decisions import as_shown
+from sendlatch_sidecar.frontends.web.decisions import as_shown, back_to_campaign
 from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
 from sendlatch_sidecar.frontends.web.rendering import MAX_SHOWN, shown
 from sendlatch_sidecar.frontends.web.threads import in_thread
@@ -32,7 +32,7 @@ async def edit(exchange: Exchange) -> Response:
             action = await in_thread(edits.edited, grant.action, typed, removed)
             answer = await _approve(exchange, grant, action)
             if not answer.HasField("warnings"):
-                return redirect(f"/grants/{answer.grant.id}")
+                return await back_to_campaign(exchange, answer.grant.id) or redirect(f"/grants/{answer.grant.id}")
             warnings, one_body = answer.warnings, await in_thread(edits.body_left_behind, grant.action, action)
         except SendlatchError as error:
             problem = error
@@ -40,6 +40,7 @@ async def edit(exchange: Exchange) -> Response:
         "edit.html",
         problem,
         grant=grant,
+        campaign=exchange.query("campaign"),
         background=await background.of(exchange, grant),
         # A form that has gone stale stays so, until the reviewer has read the grant again.
         quoted=exchange.field("shown") or shown(grant),

@@ -34,10 +34,5 @@ async def values(exchange: Exchange) -> dict[str, Any]:
     return {"revision": seen, "done": done, "mailers": mailers}
 
 
-async def notices(exchange: Exchange) -> Response:
-    """Only the live parts that every page has, for a page that is too large to be fetched again."""
-    return await exchange.page("base.html", **await values(exchange))
-
-
 async def without_email(exchange: Exchange, grant_id: str) -> Grant:
     return (await exchange.gate.get(exchange.credential, GetRequest(grant_id=grant_id, omit_action=True))).grant

@@ -80,7 +80,6 @@ def _routes(site: Entrance) -> Starlette:
         routes=[
             Route("/", site.signed_in(inbox.show)),
             Route("/revision", site.signed_in(live.poll)),
-            Route("/notices", site.signed_in(live.notices)),
             Route("/stop", site.signed_in(stopping.show)),
             Route("/stop", site.signed_in(stopping.stop), methods=["POST"]),
             Route("/retry", site.signed_in(retrying.show)),
@@ -90,6 +89,7 @@ def _routes(site: Entrance) -> Starlette:
             Route("/logout", site.public(signin.logout), methods=["POST"]),
             Route("/task", site.signed_in(campaign.show)),
             Route("/task", site.signed_in(campaign.decide), methods=["POST"]),
+            Route("/task/live", site.signed_in(campaign.live_parts)),
             Route("/task/reject", site.signed_in(campaign.ask_to_reject)),
             Route("/task/changes", site.signed_in(campaign.changes), methods=["POST"]),
             Route("/grants/{id}", site.signed_in(grant.show)),

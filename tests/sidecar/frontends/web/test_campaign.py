@@ -11,7 +11,7 @@ from tests.bench.probes import cpu_seconds, signed_in
 from tests.support import batch, email, memory, state
 from tests.support.campaigns import DANGER, campaign, offer
 
-QUORUM = '[[rules]]\nname = "two"\nwhen = "true"\neffect = "review"\nquorum = 2\n'
+QUORUM = '[[rules]]\nname = "two"\nwhen = "true"\neffect = "review"\nquorum = 2\nundo = "10m"\n'
 
 
 @pytest.fixture
@@ -60,6 +60,15 @@ def test_a_reviewer_sees_no_campaign_outside_their_reach(gate, http):
     assert "x.example" not in decide(http, drafts, "approve").text and state(gate, drafts[0]) == "PENDING"
 
 
+def test_an_edit_of_a_draft_leads_back_to_its_campaign(gate, http):
+    drafts = campaign(gate, 3)
+    opened = http.get(re.search(r'href="([^"]*)">Open<', http.get(address(drafts[0])).text)[1])
+    editor = http.get(re.search(r'href="([^"]*)"[^>]*>Edit<', opened.text)[1]).text
+    form = dict(re.findall(r'name="(csrf|shown)" value="([^"]*)"', editor)) | {"subject": "Spring offer"}
+    back = http.post(re.search(r'action="([^"]*/edit[^"]*)"', editor)[1], data=form, follow_redirects=True)
+    assert "wants to send 2 drafts" in words(back) and "Spring offer: Approved" in words(back)
+
+
 def test_no_form_approves_danger_without_the_second_step(gate, http):
     drafts = campaign(gate, 3, {1: DANGER})
     assert "1 dangerous" in words(http.get("/"))
@@ -76,7 +85,7 @@ def test_a_row_with_context_says_so_and_links_to_it(gate, http):
 
 
 @pytest.mark.slow
-def test_the_quorum_and_who_has_approved_what_are_shown():
+def test_the_quorum_who_has_approved_what_and_the_undo_are_shown():
     with LocalGate(web=True, policy=QUORUM) as gate, signed_in(gate) as http:
         drafts, bob = campaign(gate, 4), gate.client(gate.add_token("bob", "reviewer"))
         bob.approve(drafts[0].id, drafts[0].fingerprint)
@@ -85,6 +94,9 @@ def test_the_quorum_and_who_has_approved_what_are_shown():
         assert "Each needs 2 approvals. You have approved 2. bob has approved 1." in words(page)
         assert re.search(r"p0@x.example [^@]* Approved by bob, and needs 1 more", words(page))
         assert len(re.findall('name="shown"[^>]* disabled', page.text)) == 2
+        assert "you have 10 minutes to undo" in words(page) and "Stop all 4 of task" in words(page)
+        bob.approve(drafts[3].id, drafts[3].fingerprint)
+        assert "Undo 2" in words(decide(http, [drafts[0], drafts[3]], "approve"))
 
 
 @pytest.mark.slow

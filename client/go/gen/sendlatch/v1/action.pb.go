@@ -37,7 +37,7 @@ type EmailAction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Whose mail this is. Left blank, it is filled in from the credential.
 	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// The piece of work that the email belongs to. Drafts of one task are reviewed together.
+	// The piece of work that the email belongs to. Its drafts that share a template are reviewed together.
 	Task string `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
 	// The agent's name. Left blank, it is filled in from the credential.
 	Actor string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`

@@ -3,7 +3,6 @@
 // A tick is remembered for this tab and sign-in, under what its checkbox quotes: the grant's id and fingerprint. So it
 // outlasts Back and Reload, and can pass neither to another draft nor to a changed one.
 
-const POLL_MS = 1500;
 // Ticks in other campaigns are kept up to this many.
 const MAX_ELSEWHERE = 5000;
 
@@ -81,7 +80,7 @@ async function showChanges(asking, known) {
   const body = new URLSearchParams(/** @type {any} */ (new FormData(asking)));
   body.set("known", known.join(" "));
   const answer = await fetch(asking.action, { method: "POST", body, redirect: "manual" });
-  if (!answer.ok) throw new Error(answer.statusText);
+  if (!answer.ok) return;
   const list = new DOMParser().parseFromString(await answer.text(), "text/html").querySelector("ul");
   const banner = document.getElementById("meanwhile");
   if (!list || !banner) return;
@@ -102,24 +101,17 @@ async function showChanges(asking, known) {
 }
 
 /** @param {HTMLFormElement} asking */
-async function watch(asking) {
-  const here = boxes.map((box) => `${rowOf(box).id}:${rowOf(box).dataset.approvals}`);
-  // What the page had last time comes last, so that it is what a draft is compared with.
+function watch(asking) {
+  const here = new Set(boxes.map((box) => `${rowOf(box).id}:${rowOf(box).dataset.approvals}`));
   const [task, ...last] = recalled("shown");
-  const before = task === choices?.dataset.task ? last : [];
-  let revision = before.every((one) => here.includes(one)) ? asking.dataset.revision : "";
+  const missed = task === choices?.dataset.task ? last.filter((one) => !here.has(one)) : [];
   remember("shown", [choices?.dataset.task ?? "", ...here]);
-  for (;;) {
-    try {
-      const answer = document.hidden ? null : await fetch("/revision", { redirect: "manual" });
-      const now = answer?.ok ? await answer.text() : revision;
-      if (now !== revision) await showChanges(asking, [...here, ...before]);
-      revision = now;
-    } catch {
-      // The sidecar may be restarting.
-    }
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-  }
+  let asked = Promise.resolve();
+  // What the page had last time comes last, so that it is what a draft is compared with.
+  const ask = () => (asked = asked.then(() => showChanges(asking, [...here, ...missed])).catch(() => {}));
+  if (missed.length) ask();
+  // live.js says so when anything has changed.
+  document.querySelector("main")?.addEventListener("change", (event) => event.target === event.currentTarget && ask());
 }
 
 // A decision uses its ticks up, so that a draft which was declined, or comes back to review, is not chosen.

@@ -37,7 +37,7 @@ export type EmailAction = Message<"sendlatch.v1.EmailAction"> & {
   tenant: string;
 
   /**
-   * The piece of work that the email belongs to. Drafts of one task are reviewed together.
+   * The piece of work that the email belongs to. Its drafts that share a template are reviewed together.
    *
    * @generated from field: string task = 2;
    */
