@@ -7,7 +7,7 @@ from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
-from sendlatch_sidecar.frontends.web import background
+from sendlatch_sidecar.frontends.web import background, live
 from sendlatch_sidecar.frontends.web import grant as grant_page
 from sendlatch_sidecar.frontends.web.decisions import as_shown, back_to_campaign
 from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
@@ -18,7 +18,7 @@ from sendlatch_sidecar.review.preview import preview as inert_document
 
 
 async def edit(exchange: Exchange) -> Response:
-    grant = await exchange.grant()
+    values, grant = await live.values(exchange), await exchange.grant()
     if grant.purged or (grant.state != states.PENDING and not exchange.posted):
         return await grant_page.show(
             exchange, Stale("This email is no longer waiting for review, so it cannot be edited.")
@@ -39,7 +39,7 @@ async def edit(exchange: Exchange) -> Response:
     response = await exchange.page(
         "edit.html",
         problem,
-        grant=grant,
+        **values | await grant_page.watching(exchange, grant),
         campaign=exchange.query("campaign"),
         background=await background.of(exchange, grant),
         # A form that has gone stale stays so, until the reviewer has read the grant again.

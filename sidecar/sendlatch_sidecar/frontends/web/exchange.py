@@ -112,6 +112,7 @@ class Exchange:
     async def page(self, template: str, problem: SendlatchError | None = None, **values: Any) -> Response:
         reviewer = self.identity and self.identity.principal
         values |= {"reviewer": reviewer, "csrf": self.csrf, "problem": problem, "search": self.query("q")}
+        values["posted"] = self.posted
         values["faults"] = self.gate.monitor.faults if reviewer else []
         html = await in_thread(render, template, values)
         return HTMLResponse(html, _STATUS.get(problem.reason, 400) if problem else 200)

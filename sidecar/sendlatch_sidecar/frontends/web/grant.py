@@ -30,27 +30,32 @@ _DECISIONS = {"approved", "edited", "rejected", "revoked", "resolved"}
 
 async def show(exchange: Exchange, problem: SendlatchError | None = None) -> Response:
     values, grant = await live.values(exchange), await exchange.grant()
-    values |= await _about(exchange, grant)
+    values |= await watching(exchange, grant)
     values |= {"campaign": exchange.query("campaign"), "background": await background.of(exchange, grant)}
-    opened = {"was": _choices(grant), "seen": len(values["events"]), "done": exchange.query("done")}
-    values["live_url"] = f"/grants/{grant.id}/live?{urlencode(opened)}"
-    return await exchange.page("grant.html", problem, overtaken=False, news=None, **values)
+    return await exchange.page("grant.html", problem, scopes=await stopping.scopes(exchange, [grant]), **values)
+
+
+async def watching(exchange: Exchange, grant: Grant) -> dict[str, Any]:
+    """With `live.values`, what a page needs to say beside its buttons that someone else has decided."""
+    events = await _events(exchange, grant)
+    opened = {"was": _choices(grant), "seen": len(events), "done": exchange.query("done")}
+    live_url = f"/grants/{grant.id}/live?{urlencode(opened)}"
+    return {"grant": grant, "events": events, "live_url": live_url, "overtaken": False, "news": None}
 
 
 async def live_parts(exchange: Exchange) -> Response:
     """What may have changed on a grant's page since it was opened. It leaves out the email, which cannot."""
     values, grant = await live.values(exchange), await live.without_email(exchange, exchange.request.path_params["id"])
-    values |= await _about(exchange, grant)
-    decisions = [event for event in values["events"][exchange.number("seen") :] if event["kind"] in _DECISIONS]
-    news = event_in_words(decisions[-1]).rstrip(".") if decisions else None
-    overtaken = exchange.query("was") != _choices(grant)
-    return await exchange.page("grant_live.html", overtaken=overtaken, news=news, **values)
+    events, scopes = await _events(exchange, grant), await stopping.scopes(exchange, [grant])
+    decisions = [event for event in events[exchange.number("seen") :] if event["kind"] in _DECISIONS]
+    values["news"] = event_in_words(decisions[-1]).rstrip(".") if decisions else None
+    values["overtaken"] = exchange.query("was") != _choices(grant)
+    return await exchange.page("grant_live.html", grant=grant, events=events, scopes=scopes, **values)
 
 
-async def _about(exchange: Exchange, grant: Grant) -> dict[str, Any]:
+async def _events(exchange: Exchange, grant: Grant) -> list[dict[str, Any]]:
     history = await exchange.gate.list_events(exchange.credential, ListEventsRequest(grant_id=grant.id, page_size=5000))
-    events = [orjson.loads(line) for line in history.events]
-    return {"grant": grant, "events": events, "scopes": await stopping.scopes(exchange, [grant])}
+    return [orjson.loads(line) for line in history.events]
 
 
 def _choices(grant: Grant) -> str:
@@ -62,10 +67,11 @@ def _choices(grant: Grant) -> str:
 
 async def confirm(exchange: Exchange) -> Response:
     """The second step, for an email with a Danger flag."""
-    grant = await live.without_email(exchange, exchange.request.path_params["id"])
+    values, grant = await live.values(exchange), await live.without_email(exchange, exchange.request.path_params["id"])
     if grant.state != states.PENDING or not dangers(grant):
         return redirect(f"/grants/{grant.id}")
-    return await exchange.page("confirm.html", grant=grant, campaign=exchange.query("campaign"))
+    values |= await watching(exchange, grant)
+    return await exchange.page("confirm.html", campaign=exchange.query("campaign"), **values)
 
 
 async def preview(exchange: Exchange) -> Response:

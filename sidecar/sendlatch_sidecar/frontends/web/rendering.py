@@ -32,6 +32,11 @@ def _marked(text: str) -> Markup:
     return Markup(re.sub(r"\[U\+[0-9A-F]{4,5}\]", r"<mark>\g<0></mark>", str(escape(visible(text)))))
 
 
+def _commands(text: str) -> Markup:
+    """Advice names commands in backticks."""
+    return Markup(re.sub(r"`(sendlatch [a-z -]+)`", r"<code>\1</code>", str(escape(visible(text)))))
+
+
 def _when(stamp: Timestamp | str) -> Markup:
     moment = datetime.fromisoformat(stamp) if isinstance(stamp, str) else stamp.ToDatetime(UTC)
     return Markup(f'<time datetime="{moment:%Y-%m-%dT%H:%M:%SZ}">{moment:%d %b %Y, %H:%M} UTC</time>')
@@ -64,6 +69,7 @@ _environment = jinja2.Environment(
 _environment.filters |= {
     "marked": _marked,
     "breakable": lambda address: escape(visible(address)).replace("@", Markup("<wbr>@")),
+    "commands": _commands,
     "when": _when,
     "deadline": _deadline,
     "emails": lambda count: "1 email" if count == 1 else f"{count:,} emails",

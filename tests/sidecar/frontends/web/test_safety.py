@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 import httpx
@@ -5,7 +6,9 @@ import pytest
 
 from sendlatch import Attachment
 from sendlatch.testing import LocalGate
-from tests.support import cli, email, events, eventually, state
+from tests.support import batch, cli, email, events, eventually, state
+from tests.support.policy import rule
+from tests.support.smtp import ScriptedSmtp
 
 
 def signed_in(gate, token):
@@ -113,3 +116,25 @@ def test_a_stop_that_names_nothing_stops_nothing(gate, scope):
     grant, http = gate.agent.request(email()), signed_in(gate, gate.tokens["reviewer"])
     assert http.post("/stop", data=form(http, grant) | {"scope": scope}).status_code == 400
     assert state(gate, grant) == "PENDING"
+
+
+@pytest.mark.slow
+def test_no_email_is_claimed_after_a_stop_and_every_one_that_went_is_called_too_late():
+    class Slow(ScriptedSmtp):
+        async def handle_DATA(self, *arguments):
+            await asyncio.sleep(0.5)
+            return await super().handle_DATA(*arguments)
+
+    policy = rule("all", "true", "allow", budget=60, undo="1s")
+    with Slow() as smtp, LocalGate(mail=smtp.url, web=True, policy=policy) as gate:
+        http = signed_in(gate, gate.tokens["reviewer"])
+        batch(gate.agent, "request", [{"action": email(task="t", text=str(n)), "send": True} for n in range(60)])
+        fields = dict(re.findall(r'name="(csrf|opened)" value="([^"]*)"', http.get("/?view=approved").text))
+        eventually(lambda: smtp.received)
+        answer = http.post("/stop", data=fields | {"scope": "tenant=default&field=task&name=t"})
+        told = httpx.URL(answer.headers["location"]).params
+        eventually(lambda: not gate.reviewer.list(states=["approved", "consumed"]))
+        kinds = [event["kind"] for event in events(gate.reviewer)]
+        assert "consumed" not in kinds[kinds.index("revoked") :]
+        assert set(told["ids"].split()) == {grant.id for grant in gate.reviewer.list(states=["sent"])}
+        assert int(told["stopped"]) == 60 - len(smtp.received) > 0

@@ -195,8 +195,8 @@
   // The moment counts from the first frame that shows the whole page, however long that took to draw.
   document.addEventListener("DOMContentLoaded", () => requestAnimationFrame(disarm));
 
-  // A refused form is answered in place. This makes its entry in the history a GET.
-  history.replaceState(history.state, "", location.href);
+  // Some forms are answered in place, as a refused one is. This makes that entry in the history a GET.
+  if (document.documentElement.hasAttribute("data-posted")) history.replaceState(history.state, "", location.href);
   recallTap();
   document.documentElement.classList.add("guarded");
 }

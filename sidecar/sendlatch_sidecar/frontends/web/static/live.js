@@ -33,9 +33,12 @@ function swap(page) {
     if (present !== wanted) present?.replaceWith(wanted);
     shells.set(fresh.id, html);
   }
-  for (const note of main.querySelectorAll("[data-overtaken]")) {
-    for (const control of note.closest("form")?.querySelectorAll("button, a.button, summary") ?? []) {
-      control.toggleAttribute(control.matches("button") ? "disabled" : "inert", true);
+  for (const bar of main.querySelectorAll(".actions:has(.beside)")) {
+    const overtaken = !!bar.querySelector("[data-overtaken]");
+    if (overtaken === bar.hasAttribute("data-off")) continue;
+    bar.toggleAttribute("data-off", overtaken);
+    for (const control of bar.querySelectorAll("button, summary")) {
+      control.toggleAttribute(control.matches("button") ? "disabled" : "inert", overtaken);
     }
   }
   const twin = () => [...main.querySelectorAll("a")].find((link) => link.href === Reflect.get(focused, "href"));

@@ -3,12 +3,20 @@
 /** @param {string} selector */
 const all = (selector) => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(selector)]);
 
-/** Keeps a list's "All" box and its button true to the ticks. @param {Event} [event] */
+/** Keeps a list's ticks across Back and Reload, and its "All" box and button true to them. @param {Event} [event] */
 function followTicks(event) {
   for (const every of /** @type {HTMLInputElement[]} */ (all("[data-tick-all]"))) {
     const form = /** @type {HTMLFormElement} */ (every.form);
     const ticks = /** @type {HTMLInputElement[]} */ ([...form.querySelectorAll("[type=checkbox][name]")]);
     if (event?.target === every) for (const tick of ticks) tick.checked = every.checked;
+    else if (!ticks.some((tick) => tick === event?.target)) {
+      const chosen = JSON.parse(sessionStorage.getItem(form.action) ?? "{}");
+      for (const tick of ticks) tick.checked = chosen[tick.value] ?? tick.checked;
+    }
+    if (event?.isTrusted && event.type === "change") {
+      const chosen = Object.fromEntries(ticks.map((tick) => [tick.value, tick.checked]));
+      sessionStorage.setItem(form.action, JSON.stringify(chosen));
+    }
     const ticked = ticks.filter((tick) => tick.checked).length;
     every.checked = ticked === ticks.length;
     for (const count of form.querySelectorAll("[data-count]")) {
@@ -42,6 +50,4 @@ for (const reject of all(".reject")) {
 }
 
 document.addEventListener("change", followTicks);
-// Coming back, a browser puts the ticks back with no event.
-addEventListener("pageshow", followTicks);
 followTicks();

@@ -14,6 +14,21 @@ PNG = bytes.fromhex("89504e470d0a1a0a0000000d4948445200000001000000010806000000"
     "1f15c4890000000d49444154789c6360000002000001e221bc330000000049454e44ae426082"
 )
 
+#: Labels that break within a word, buttons that leave the screen, and a search box too narrow for its placeholder.
+CUT_OFF = """() => {
+    const lines = (element) => {
+        const range = document.createRange();
+        range.selectNodeContents(element);
+        return new Set([...range.getClientRects()].map((box) => Math.round(box.top))).size;
+    };
+    const all = (selector) => [...document.querySelectorAll(selector)].filter((one) => one.checkVisibility());
+    return [
+        ...all("dt, h2").filter((label) => /^\\w+$/.test(label.textContent) && lines(label) > 1),
+        ...all("button, .button").filter((one) => one.getBoundingClientRect().left < 0),
+        ...all("[type=search]").filter((box) => box.clientWidth < 110),
+    ].map((one) => one.outerHTML);
+}"""
+
 
 def rich_email(**fields):
     return email(
@@ -227,7 +242,7 @@ def test_hostile_text_in_every_field_stays_inert_and_nothing_leaves_the_page(gat
     assert dialogs == [] and [url for url in requests if not url.startswith(gate.url) or "logout" in url] == []
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1200), ("dark", 360)])
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1200), ("dark", 320)])
 def test_axe_finds_no_serious_fault_and_nothing_overflows(gate, page, scheme, width):
     grant, _ = (gate.agent.request(rich_email(task="two", actor=""), key=f"{scheme}{n}", note="Why") for n in range(2))
     doubtful = approved(gate, email(subject="x" * 300, to=f"{'a' * 60}@x.example"))
@@ -237,6 +252,9 @@ def test_axe_finds_no_serious_fault_and_nothing_overflows(gate, page, scheme, wi
     for url in (
         "/",
         "/?view=all",
+        "/?view=approved",
+        f"{grant.review_url}/confirm",
+        f"/stop?stopped=2&late=1&ids={doubtful.id}",
         grant.review_url,
         f"{grant.review_url}/edit",
         "/task?task=two",
@@ -248,3 +266,4 @@ def test_axe_finds_no_serious_fault_and_nothing_overflows(gate, page, scheme, wi
         found = Axe().run(page, options={"iframes": False}).response["violations"]
         assert [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")] == [], url
         assert page.evaluate("document.documentElement.scrollWidth") <= width, url
+        assert page.evaluate(CUT_OFF) == [], url

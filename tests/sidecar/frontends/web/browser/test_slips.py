@@ -158,10 +158,10 @@ def test_reload_and_back_repeat_no_form_whether_it_was_taken_or_refused(gate, ph
 
 
 @pytest.mark.parametrize("scripts", ["lost", "off"])
-def test_without_its_script_the_page_takes_no_early_tap(gate, phone, browser, scripts):
+def test_without_its_script_the_page_takes_no_early_tap(gate, browser, scripts):
     (grant,) = waiting(gate)
-    state_of = phone.context.storage_state()
-    with browser.new_context(java_script_enabled=scripts != "off", storage_state=state_of) as context:
+    with browser.new_context(java_script_enabled=scripts != "off") as context:
+        context.request.post(f"{gate.url}/login", form={"token": gate.tokens["reviewer"]})
         page = context.new_page()
         page.route("**/guard.js", lambda route: route.abort())
         devtools = context.new_cdp_session(page)

@@ -42,7 +42,7 @@ def test_danger_takes_a_tick_and_another_button(gate, phone):
 def test_the_undo_window_is_shown_before_approval_and_undo_works_from_the_next_page(gate, phone):
     following, grant = (gate.agent.request(email(task="slow", text=str(n)), send=True) for n in range(2))
     phone.goto(grant.review_url)
-    expect(phone.locator(".actions")).to_contain_text("you have 10 minutes to undo")
+    expect(phone.locator(".actions")).to_contain_text("will have 10 minutes to undo")
     press(phone, "Approve and send")
     assert following.id in phone.url
     expect(phone.get_by_text("You can undo until")).to_contain_text("9 min left")
@@ -55,14 +55,14 @@ def test_stop_stays_armed_while_its_count_falls_and_tells_what_was_too_late(gate
     grants = [answer.grant for answer in batch(gate.agent, "request", requests)]
     other = approved(gate)
     phone.goto("/?view=approved")
-    stop = phone.get_by_role("button", name="of task drip")
+    stop = phone.get_by_role("button", name="of task “drip”")
     expect(stop).to_be_enabled()
     stop.evaluate("button => new MutationObserver(() => window.disarmed = true).observe(button, {attributes: true})")
     gate.adapter.report(gate.adapter.consume(grants[0].id, grants[0].fingerprint), "accepted")
     gate.adapter.consume(grants[1].id, grants[1].fingerprint)
     expect(stop).to_contain_text("Stop all 58")
     assert stop.is_enabled() and not phone.evaluate("window.disarmed")
-    press(phone, "of task drip")
+    press(phone, "of task “drip”")
     expect(phone.get_by_role("heading")).to_have_text("Stopped 58 emails")
     late = phone.locator("[data-row]").evaluate_all("rows => rows.map(row => row.pathname)")
     assert late == [f"/grants/{grant.id}" for grant in grants[:2]]
@@ -76,8 +76,11 @@ def test_ticks_stay_with_their_emails_as_the_list_changes(gate, phone):
         phone.get_by_label(f"The email to p{n}@").check()
     new = approved(gate, email(to="new@x.example"))
     expect(phone.get_by_label("The email to new@")).not_to_be_checked()
+    phone.goto(kept.review_url)
+    newer = approved(gate)
+    phone.go_back()
     press(phone, "Stop 2 ticked")
-    assert [state(gate, grant) for grant in (kept, *chosen, new)] == ["APPROVED", "REVOKED", "REVOKED", "APPROVED"]
+    assert [state(gate, grant) for grant in (*chosen, kept, new, newer)] == ["REVOKED"] * 2 + ["APPROVED"] * 3
 
 
 def test_a_failure_corrects_the_banner_is_counted_and_can_be_sent_again(gate, phone, smtp):
@@ -96,6 +99,16 @@ def test_a_failure_corrects_the_banner_is_counted_and_can_be_sent_again(gate, ph
     press(phone, "Send 1 again")
     eventually(lambda: gate.agent.get(grant.id).state is State.SENT)
     assert len(smtp.received) == 1 and state(gate, unknown) == "FAILED"
+
+
+def test_a_decision_elsewhere_shows_beside_an_edit_and_keeps_the_typing(gate, phone):
+    grant = gate.agent.request(email())
+    phone.goto(f"{grant.review_url}/edit")
+    phone.get_by_label("Subject").fill("Mine")
+    gate.agent.revoke(grant.id)
+    expect(phone.locator(".actions")).to_contain_text("agent revoked it")
+    expect(phone.get_by_role("button", name="Approve my version")).to_have_attribute("disabled", "")
+    expect(phone.get_by_label("Subject")).to_have_value("Mine")
 
 
 def test_another_reviewers_decision_shows_beside_the_buttons_and_turns_them_off(gate, phone):
