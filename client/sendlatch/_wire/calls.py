@@ -84,7 +84,7 @@ def request(
     options = {"send": send, "merge": merge, "review": review, "retry": retry}
     message = _build(pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, **options)
     if context is not None or revises is not None:
-        message.MergeFrom(_build(pb.RequestRequest, context=_context(context), revises=revises))
+        message.MergeFrom(_build(pb.RequestRequest, context=context_items(context), revises=revises))
     return _with_action(session, (yield from session.call(message, pb.RequestResponse)), message.action)
 
 
@@ -304,7 +304,7 @@ def _with_action(session: Session, response: pb.RequestResponse | pb.ApproveResp
     return session.grant(grant, response.duplicate, partial(canonical.verified, sent, grant.fingerprint))
 
 
-def _context(given: Any) -> list[Context]:
+def context_items(given: Any) -> list[Context]:
     one = isinstance(given, str | bytes | bytearray | os.PathLike) or hasattr(given, "as_bytes")
     items = [] if given is None else [given] if one or not isinstance(given, Iterable) else given
     return [_context_item(item) for item in items]

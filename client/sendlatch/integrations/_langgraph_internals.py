@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache, wraps
 from importlib.metadata import version
@@ -20,8 +21,11 @@ from langgraph.types import Command, Interrupt, interrupt
 from langsmith import tracing_context
 
 from sendlatch.errors import NotConfigured
+from sendlatch.integrations import _langgraph_runs as runs
 
 GRANT = "sendlatch_grant"
+# LangGraph hands it down to every task and subgraph, and neither saves nor streams a key that starts so.
+_STARTED = "__pregel_sendlatch_started"
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 _COUNTING = threading.Lock()
 #: The "configurable" part of a tool's config.
@@ -56,7 +60,34 @@ def in_graph(task: Task) -> bool:
 def pause(task: Task, grant_id: str, review_url: str) -> NoReturn:
     """Not `interrupt()`, which deals out resume values by position, so that we would take another tool's answer."""
     own_id = hashlib.sha256(f"{task['checkpoint_ns']} {grant_id}".encode()).hexdigest()[:32]
-    raise GraphInterrupt([Interrupt({GRANT: grant_id, "review_url": review_url}, own_id)])
+    value: dict[str, Any] = {GRANT: grant_id, "review_url": review_url}
+    # The first tool of a process may be made inside a run, which then started without the hook.
+    started = runs.started_with(*task.get(_STARTED, (task, {}, context(task))))
+    if started.configurable or started.needs:
+        runs.remember(own_id, started)
+    if started.needs:
+        value[runs.NEEDS] = started.needs
+    raise GraphInterrupt([Interrupt(value, own_id)])
+
+
+def context(task: Task) -> Any:
+    return getattr(task.get(keys.CONFIG_KEY_RUNTIME), "context", None)
+
+
+class State:
+    """The graph's state, by key."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    def __getitem__(self, name: str) -> Any:
+        return self._task[keys.CONFIG_KEY_READ](name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        with suppress(KeyError):
+            if (value := self[name]) is not None:
+                return value
+        return default
 
 
 def began(task: Task) -> datetime:
@@ -104,7 +135,8 @@ def install() -> None:
     """Makes LangGraph drop what is given in answer to our interrupts, and raises unless that is seen to work.
 
     LangGraph gives such a value to the first `interrupt()` that asks, which may be before our tool has started.
-    Only the start of a run is early enough, and there is no public hook there. Other threads run as ever.
+    Only the start of a run is early enough, and there is no public hook there. The same hook notes what each run
+    was started with. Other threads run as ever.
     """
     try:
         start = PregelLoop._first
@@ -121,6 +153,10 @@ def install() -> None:
 def _dropping_our_answers(start: Any) -> Any:
     @wraps(start)
     def start_run(loop: Any, *arguments: Any, **options: Any) -> Any:
+        if not loop.is_nested:
+            # A subgraph may be given more, which is not what its thread must be resumed with.
+            given = loop.config["configurable"]
+            given[_STARTED] = (dict(given), dict(loop.config.get("metadata", {})), context(given))
         asked = [
             one
             for _, channel, value in loop.checkpoint_pending_writes
@@ -155,11 +191,12 @@ def _has_no_id(resume: object) -> bool:
 
 def _rehearse() -> None:
     """Runs a node that asks a question, pauses as the tool does, and asks another."""
-    steps, answers = [], []
+    steps, answers, contexts = [], [], []
 
     def node(state: MessagesState, config: RunnableConfig) -> None:
         task = config["configurable"]
         first = interrupt("first")
+        contexts.append((context(task), runs.started_with(*task[_STARTED]).needs))
         steps.append((in_graph(task), message_step(task, "call", {}), task_step(task, "call"), began(task)))
         if len(steps) == 1:
             pause(task, "grant", "")
@@ -176,7 +213,9 @@ def _rehearse() -> None:
     ]
     with tracing_context(enabled=False):
         for given in inputs:
-            graph.invoke(given, {"configurable": {"thread_id": "rehearsal"}})
+            graph.invoke(given, {"configurable": {"thread_id": "rehearsal"}}, context="ours")
+    if any(seen != ("ours", [runs.CONTEXT]) for seen in contexts):
+        raise RuntimeError(f"a trial graph seemed to be started with {contexts}")
     if answers != ["for first", "for second"]:
         raise RuntimeError(f"a trial graph got the answers {answers}")
     if len(set(steps)) != 1 or not all(steps[0]):

@@ -1,13 +1,16 @@
 """The tool for LangGraph. It interrupts while a person decides, and on resume believes only the gate."""
 
+import asyncio
+import inspect
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any, NamedTuple
 
 from sendlatch._wire.client import Client
 from sendlatch._wire.steps import TRANSIENT
-from sendlatch.errors import NotFound, SendlatchError, missing_extra
+from sendlatch.errors import SendlatchError, missing_extra
 from sendlatch.grant import State
 from sendlatch.integrations.tool import NAME, EmailTool, OldCall
 
@@ -16,10 +19,21 @@ try:
     from langchain_core.tools import BaseTool
 
     from sendlatch.integrations import _langgraph_internals as internals
+    from sendlatch.integrations._langgraph_resuming import ByThread, OnError, Resuming, has_failed
+    from sendlatch.integrations._langgraph_runs import is_async
 except ImportError as error:
     raise missing_extra("langgraph", error) from None
 
 Threads = Callable[[], Iterable[str]]
+AsyncThreads = Callable[[], Iterable[str] | Awaitable[Iterable[str]]]
+
+
+class Run(NamedTuple):
+    """What a setting that is a function is given."""
+
+    state: internals.State
+    config: RunnableConfig
+    context: Any
 
 
 class _SendEmail(BaseTool):
@@ -32,65 +46,172 @@ class _SendEmail(BaseTool):
     def _run(self, arguments: dict[str, Any], call_id: str | None, config: RunnableConfig) -> str:
         task = config.get("configurable", {})
         if not internals.in_graph(task):  # There is nothing to pause.
-            return self.email.send(call_id or "", arguments).text
+            return self.email.send(call_id or "", arguments, run=Run(internals.State(task), config, None)).text
         step = internals.message_step(task, call_id, arguments) or internals.task_step(task, call_id)
         old = OldCall(f"{task.get('thread_id', '')} {call_id}", internals.began(task)) if call_id else None
-        answer = self.email.send(call_id or "", arguments, step=step, old=old)
+        run = Run(internals.State(task), config, internals.context(task))
+        answer = self.email.send(call_id or "", arguments, step=step, old=old, run=run)
         if answer.waiting and answer.grant:
             internals.pause(task, answer.grant.id, answer.grant.review_url)
         return answer.text
 
 
 def send_email_tool(**settings: Any) -> BaseTool:
-    """`settings` are those of `EmailTool`. The graph needs a checkpointer."""
+    """`settings` are those of `EmailTool`; a function among them is given a `Run`. The graph needs a checkpointer."""
     internals.install()
     email = EmailTool(**settings)
     return _SendEmail(name=NAME, description=email.description, args_schema=email.schema, email=email)
 
 
-def resume_decided(graph: Any, client: Client, threads: Threads | None = None) -> Iterator[tuple[str, Any]]:
-    """Resumes each thread whose email has been decided, and yields its id and result.
+def resume_decided(
+    graph: Any,
+    client: Client,
+    threads: Threads | None = None,
+    *,
+    config: ByThread | None = None,
+    context: ByThread | None = None,
+    on_error: OnError | None = None,
+) -> Iterator[tuple[str, Any]]:
+    """Resumes each thread whose email has been decided, and yields its id and result. It works after a restart.
 
-    It keeps nothing itself, so it works after a restart. Without `threads`, which gives the ids to look at,
-    it reads through the whole checkpointer.
+    Without `threads`, which gives the ids to look at, it reads through the whole checkpointer. `config` and `context`
+    give a thread's, by its id, where another process started it with more than LangGraph saves. A thread that raises
+    is logged, or passed to `on_error`, and the next call tries it again.
     """
-
-    def decided(value: Any) -> bool:
-        with suppress(NotFound):  # Another agent's, on the same checkpointer.
-            return internals.is_ours(value) and client.wait(value[internals.GRANT], 0).state is not State.PENDING
-        return False
-
-    ids = (
-        threads() if threads else (saved.config["configurable"]["thread_id"] for saved in graph.checkpointer.list(None))
-    )
-    for thread in dict.fromkeys(ids):
-        config = {"configurable": {"thread_id": thread}}
-        open_tasks = [task for task in graph.get_state(config).tasks if task.result is None]
-        if any(decided(one.value) for task in open_tasks for one in task.interrupts):
-            yield thread, graph.invoke(None, config)
+    return _one_pass(graph, threads, Resuming(graph, client, config, context, on_error))
 
 
 def resume_forever(
-    graph: Any, client: Client | None = None, threads: Threads | None = None
+    graph: Any,
+    client: Client | None = None,
+    threads: Threads | None = None,
+    *,
+    config: ByThread | None = None,
+    context: ByThread | None = None,
+    on_error: OnError | None = None,
 ) -> Iterator[tuple[str, Any]]:
     """`resume_decided`, again whenever a decision arrives. Run one for each checkpointer."""
-    gate, decision_arrived = client or Client(), threading.Event()
+    arrived, woken = threading.Event(), True
+    with _listening(client, arrived.set) as gate:
+        resuming = Resuming(graph, gate, config, context, on_error)
+        while True:
+            arrived.clear()
+            with suppress(*TRANSIENT):
+                yield from _one_pass(graph, threads, resuming)
+            woken = arrived.wait(resuming.next_pause(woken))
+
+
+def aresume_decided(
+    graph: Any,
+    client: Client,
+    threads: AsyncThreads | None = None,
+    *,
+    config: ByThread | None = None,
+    context: ByThread | None = None,
+    on_error: OnError | None = None,
+) -> AsyncIterator[tuple[str, Any]]:
+    """`resume_decided` for asyncio. The graph runs on the caller's loop."""
+    return _one_async_pass(graph, threads, Resuming(graph, client, config, context, on_error))
+
+
+async def aresume_forever(
+    graph: Any,
+    client: Client | None = None,
+    threads: AsyncThreads | None = None,
+    *,
+    config: ByThread | None = None,
+    context: ByThread | None = None,
+    on_error: OnError | None = None,
+) -> AsyncIterator[tuple[str, Any]]:
+    """`resume_forever` for asyncio."""
+    arrived, woken, loop = asyncio.Event(), True, asyncio.get_running_loop()
+    with _listening(client, lambda: loop.call_soon_threadsafe(arrived.set)) as gate:
+        resuming = Resuming(graph, gate, config, context, on_error)
+        while True:
+            arrived.clear()
+            with suppress(*TRANSIENT):
+                async for resumed in _one_async_pass(graph, threads, resuming):
+                    yield resumed
+            with suppress(TimeoutError):
+                await asyncio.wait_for(arrived.wait(), resuming.next_pause(woken))
+            woken = arrived.is_set()
+
+
+def _one_pass(graph: Any, threads: Threads | None, resuming: Resuming) -> Iterator[tuple[str, Any]]:
+    for thread in resuming.not_backing_off(threads() if threads else map(_thread_of, graph.checkpointer.list(None))):
+        try:
+            state = graph.get_state({"configurable": {"thread_id": thread}})
+            pause = resuming.due(state, graph.get_state(state.config) if has_failed(state) else None)
+            result = pause and _invoke(graph, resuming.arguments(thread, state, pause))
+        except Exception as error:
+            resuming.failed(thread, error)
+            continue
+        resuming.finished(thread, pause, result)
+        if pause:
+            yield thread, result
+
+
+async def _one_async_pass(
+    graph: Any, threads: AsyncThreads | None, resuming: Resuming
+) -> AsyncIterator[tuple[str, Any]]:
+    ids = threads() if threads else [_thread_of(saved) async for saved in graph.checkpointer.alist(None)]
+    for thread in resuming.not_backing_off(await ids if inspect.isawaitable(ids) else ids):
+        try:
+            state = await graph.aget_state({"configurable": {"thread_id": thread}})
+            whole_step = await graph.aget_state(state.config) if has_failed(state) else None
+            pause = await asyncio.to_thread(resuming.due, state, whole_step)
+            result = pause and await graph.ainvoke(**await asyncio.to_thread(resuming.arguments, thread, state, pause))
+        except Exception as error:
+            resuming.failed(thread, error)
+            continue
+        resuming.finished(thread, pause, result)
+        if pause:
+            yield thread, result
+
+
+def _thread_of(saved: Any) -> str:
+    thread: str = saved.config["configurable"]["thread_id"]
+    return thread
+
+
+def _invoke(graph: Any, arguments: dict[str, Any]) -> Any:
+    if not is_async(graph):
+        return graph.invoke(**arguments)
+    # An async checkpointer works only on the loop that made it.
+    loop = getattr(graph.checkpointer, "loop", None) or _own_loop()
+    try:
+        asyncio.run_coroutine_threadsafe(graph.checkpointer.aget_tuple(arguments["config"]), loop).result()
+    except NotImplementedError:
+        return graph.invoke(**arguments)  # It has only ever run so, and may never reach its async part.
+    return asyncio.run_coroutine_threadsafe(graph.ainvoke(**arguments), loop).result()
+
+
+@cache
+def _own_loop() -> asyncio.AbstractEventLoop:
+    """One for good, since the graph's clients may keep connections that belong to it."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+@contextmanager
+def _listening(client: Client | None, on_decision: Callable[[], object]) -> Iterator[Client]:
+    gate, ended = client or Client(), threading.Event()
 
     def listen() -> None:
-        with suppress(SendlatchError):  # The next pass meets the same error, and raises it.
+        # The next pass meets the same error of the gate's, and raises it. A RuntimeError is a loop that has closed.
+        with suppress(SendlatchError, RuntimeError):
             for grant in gate.watch():
+                if ended.is_set():
+                    return
                 if grant.state is not State.PENDING:
-                    decision_arrived.set()
+                    on_decision()
 
-    threading.Thread(target=listen, daemon=True).start()
-    pause = 0.5
+    if isinstance(gate, Client):
+        threading.Thread(target=listen, daemon=True).start()
     try:
-        while True:
-            decision_arrived.clear()
-            with suppress(*TRANSIENT):
-                yield from resume_decided(graph, gate, threads)
-            # A decision can come before its interrupt has been saved, so look again even when none arrives.
-            pause = 0.5 if decision_arrived.wait(pause) else min(pause * 4, 60)
+        yield gate
     finally:
+        ended.set()
         if client is None:
             gate.close()

@@ -21,7 +21,10 @@ _BY_ID = {
 
 
 def email_server(email: EmailTool, wait: float) -> Server[Any]:
-    """`wait` is how many seconds a call waits for a reviewer before it answers "waiting"."""
+    """`wait` is how many seconds a call waits for a reviewer before it answers "waiting".
+
+    A setting that is a function is given the SDK's `ServerRequestContext`.
+    """
     tools = [
         types.Tool(name=NAME, description=email.description, input_schema=email.schema),
         types.Tool(
@@ -35,10 +38,10 @@ def email_server(email: EmailTool, wait: float) -> Server[Any]:
         ),
     ]
 
-    def answer(name: str, arguments: dict[str, Any]) -> Answer:
+    def answer(name: str, arguments: dict[str, Any], request: ServerRequestContext[Any]) -> Answer:
         if name == NAME:
             # MCP has no reruns, and a request's id may be used again as soon as it is answered.
-            return email.send("", arguments, wait)
+            return email.send("", arguments, wait, run=request)
         if name == "check_email":
             return email.check(str(arguments.get("id", "")), wait)
         if name == "withdraw_email":
@@ -48,8 +51,8 @@ def email_server(email: EmailTool, wait: float) -> Server[Any]:
     async def list_tools(*_: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=tools)
 
-    async def call_tool(_: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
-        said = await asyncio.to_thread(answer, call.name, call.arguments or {})
+    async def call_tool(request: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
+        said = await asyncio.to_thread(answer, call.name, call.arguments or {}, request)
         return types.CallToolResult(content=[types.TextContent(type="text", text=said.text)], is_error=not said.grant)
 
     return Server("sendlatch", on_list_tools=list_tools, on_call_tool=call_tool)

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import sys
+from pathlib import Path
 
 from sendlatch.errors import SendlatchError
 from sendlatch.integrations.tool import EmailTool
@@ -20,6 +21,9 @@ def main() -> None:
     )
     parser.add_argument("--sender", default=os.environ.get("SENDLATCH_SENDER"), help="From. Default: SENDLATCH_SENDER.")
     parser.add_argument("--task", default="", help="Drafts of one task that share a template are reviewed together.")
+    parser.add_argument("--signature", default="", help="Added below each body.")
+    parser.add_argument("--plain-text", action="store_true", help="Send the body as it is, and not as Markdown.")
+    parser.add_argument("--replying-to", type=Path, metavar="FILE", help="The email being answered, as .eml.")
     parser.add_argument("--attachments-from", action="append", default=[], metavar="DIR", help="May be repeated.")
     parser.add_argument("--wait", type=float, default=5, help=f"Seconds to wait for a reviewer, up to {_MAX_WAIT}.")
     options = parser.parse_args()
@@ -30,7 +34,14 @@ def main() -> None:
     try:
         from sendlatch.integrations.mcp import email_server, serve_stdio
 
-        email = EmailTool(sender=options.sender, task=options.task, attachments_from=options.attachments_from)
+        email = EmailTool(
+            sender=options.sender,
+            task=options.task,
+            signature=options.signature,
+            markdown=not options.plain_text,
+            replying_to=options.replying_to,
+            attachments_from=options.attachments_from,
+        )
         asyncio.run(serve_stdio(email_server(email, options.wait)))
     except SendlatchError as error:
         sys.exit(f"error: {error}")

@@ -10,6 +10,7 @@ import json
 import threading
 import uuid
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -29,6 +30,8 @@ S = TypeVar("S", bound=RunState[Any, Any])
 # A thread cannot be cancelled, so it waits this long at a time.
 _WAIT = 2.0
 _RESUMED = "sendlatch: resumed"
+# The SDK gives a model no context, and the script stands where a model would.
+_run: ContextVar[ToolContext[Any]] = ContextVar("run")
 
 
 @dataclass
@@ -47,7 +50,7 @@ class _Call:
         except ValueError:
             arguments = None
         old = OldCall(self.id, datetime.fromtimestamp(0, UTC)) if self.filed else None
-        return email.send(self.id, arguments, step=self.step, old=old)
+        return email.send(self.id, arguments, step=self.step, run=_run.get(), old=old)
 
 
 class _Script(Model):
@@ -96,7 +99,7 @@ class _Script(Model):
 
 
 def send_email_tool(**settings: Any) -> FunctionTool:
-    """`settings` are those of `EmailTool`."""
+    """`settings` are those of `EmailTool`, and one that is a function is given the SDK's `ToolContext`."""
     email = EmailTool(**settings)
 
     async def resumed(*_: Any) -> str:
@@ -117,7 +120,11 @@ def send_email_tool(**settings: Any) -> FunctionTool:
             call.step = json.dumps([item_id, arguments, context.turn_input], sort_keys=True, default=str)
             call.step = uuid.uuid5(uuid.NAMESPACE_OID, call.step).hex
             call.filed = _paused_by_old_release(context.agent, context.tool_name) is not None
-        return await run_script(context, json.dumps({"input": json.dumps(asdict(call))}))
+        earlier = _run.set(context)
+        try:
+            return await run_script(context, json.dumps({"input": json.dumps(asdict(call))}))
+        finally:
+            _run.reset(earlier)
 
     tool.on_invoke_tool, tool.params_json_schema, tool.strict_json_schema = invoke, email.schema, False
     return tool

@@ -56,6 +56,8 @@ def file_as_first_release(agent, call_id, arguments):
         to=arguments["to"],
         subject=arguments["subject"],
         text=arguments["body"],
+        in_reply_to=arguments.get("in_reply_to"),
+        references=arguments.get("in_reply_to"),
     )
     key = "call:" + hashlib.sha256(f"{agent.task} {call_id}".encode()).hexdigest()
     return agent.client.request(action, key, send=True, merge=True)
@@ -179,11 +181,11 @@ if __name__ == "__main__":
     import os
     import signal
 
-    from sendlatch.integrations import tool
+    from sendlatch.integrations import _answers
 
     name, run, *settings = sys.argv[1:]
-    describe = tool._describe
-    tool._describe = lambda grant: (
+    describe = _answers.describe
+    _answers.describe = lambda grant: (
         os.kill(os.getpid(), signal.SIGKILL) if grant.state.name == "SENT" else describe(grant)
     )
     FRAMEWORKS[name](*settings).resume(run)

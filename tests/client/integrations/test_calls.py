@@ -51,7 +51,7 @@ def test_after_a_failure_or_a_withdrawal_the_same_text_can_be_asked_for_at_once(
 def test_asking_again_goes_to_a_person_under_an_allow_rule_and_its_rerun_asks_no_more(allowing, smtp, make, name):
     agent = make(name, allowing)
     assert statuses(agent.start("one", draft()) + agent.start("two", draft())) == ["SENT"] * 2
-    assert statuses(agent.start("bad", draft(ask_again="false"))) == ["INVALID"]
+    assert statuses(agent.start("bad", draft(ask_again="perhaps"))) == ["INVALID"]
     assert agent.start("again", draft(ask_again=True)) is agent.start("impatient", draft(ask_again=True)) is None
     (waiting,) = allowing.reviewer.list(task=agent.task, states=["pending"])
     assert {"asked_again", "sent_before"} <= {flag.kind for flag in waiting.flags}

@@ -19,6 +19,7 @@ from tests.support import ROOT, environment, eventually
 from tests.support.clock import ClockedGate
 from tests.support.resend import API_KEY, FakeResend
 from tests.support.smtp import BreakingRelay
+from tests.test_docs import blocks
 
 
 @pytest.fixture(params=["LangGraph", "OpenAiAgents", "Mcp", pytest.param("McpCommand", marks=pytest.mark.slow)])
@@ -214,7 +215,7 @@ def test_attachments_come_only_from_the_named_folders(gate, tmp_path):
     (tmp_path / "secret").write_text("secret")
     (tmp_path / "shared/link").symlink_to(tmp_path / "secret")
     tool = EmailTool(sender=SENDER, client=gate.agent, attachments_from=tmp_path / "shared")
-    for path in ("../secret", str(tmp_path / "secret"), "link", ".", "a\0", {"content": "x"}):
+    for path in ("../secret", str(tmp_path / "secret"), "link", ".", "a\0"):
         assert "folders that you may attach from" in tool.send("", draft(attachments=[path])).text
     assert "not an argument" in EmailTool(sender=SENDER, client=gate.agent).send("", draft(attachments=["secret"])).text
 
@@ -225,9 +226,11 @@ def test_a_gate_that_is_away_is_not_called_a_rejection(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("example", ["langgraph_agent", "openai_agent", "mcp_client"])
+@pytest.mark.parametrize("example", ["langgraph_agent", "openai_agent", "mcp_client", "another framework"])
 def test_the_example_runs(gate, smtp, example):
     command = [sys.executable, ROOT / f"docs/examples/{example}.py"]
+    if example == "another framework":
+        command[1:] = ["-c", *blocks("docs/agents.md", "python")]
     with subprocess.Popen(command, env=environment(gate, "agent"), stdout=subprocess.PIPE, text=True) as process:
         assert "waiting" in process.stdout.readline().lower()
         (grant,) = gate.reviewer.list(task="weekly-summary", states=["pending"])
