@@ -16,7 +16,8 @@ from sendlatch.integrations.openai_agents import wait_for_review
 from sendlatch.integrations.tool import EmailTool
 from tests.client.integrations.frameworks import SENDER, approve_all, asked, draft, file_as_first_release, statuses
 
-every_binding = pytest.mark.parametrize("name", ["LangGraph", "OpenAiAgents", "Mcp"])
+BINDINGS = [pytest.param(name, marks=pytest.mark.slow) for name in ("LangGraph", "OpenAiAgents", "Mcp")]
+every_binding = pytest.mark.parametrize("name", [*BINDINGS, "Bare"])
 
 
 def received(sender="Ann <ann@x.example>", message_id="2@x.example"):
@@ -115,6 +116,7 @@ def test_a_rerun_that_has_lost_its_task_and_its_files_makes_no_second_copy(gate)
     assert again.waiting and again.grant.id == first.grant.id
 
 
+@pytest.mark.slow
 def test_openai_agents_gives_a_setting_the_runs_context_also_from_a_saved_state(gate, make):
     agent = make("OpenAiAgents", gate)
     agent.settings |= {"task": lambda run: run.context["task"], "signature": lambda run: run.context["name"]}
@@ -205,7 +207,7 @@ def test_a_redraft_that_only_answers_in_its_note_is_no_rerun_of_the_call_with_th
     assert answers[0].waiting and answers[0].grant.id == answers[1].grant.id != first.id
 
 
-@pytest.mark.parametrize("name", ["LangGraph", "OpenAiAgents", "Mcp", "Bare"])
+@every_binding
 def test_a_repeat_of_what_the_first_release_asked_for_joins_it_though_it_would_now_be_made_otherwise(gate, smtp, agent):
     agent.settings["signature"] = "Acme"
     arguments = draft(body="**Green**", in_reply_to="18d2f0aa41c9be07")

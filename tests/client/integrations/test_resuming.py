@@ -27,6 +27,8 @@ from tests.client.integrations.frameworks import approve_all, asked, draft, stat
 from tests.client.integrations.test_langgraph import asking, call
 from tests.support import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @dataclasses.dataclass
 class Customer:
@@ -194,7 +196,6 @@ def test_an_error_of_the_gate_is_raised_and_not_put_down_to_a_thread(gate, agent
         list(resume_decided(graph, gate.client("wrong")))
 
 
-@pytest.mark.slow
 def test_resume_forever_logs_a_failure_and_tries_again_unasked(gate, agent, caplog):
     failures = [ConnectionError("The model is away")]
 
