@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from email.base64mime import header_encode
 from email.parser import HeaderParser
-from email.utils import format_datetime
+from email.utils import format_datetime, getaddresses
 from typing import Any
 from urllib.parse import quote as percent_encode
 
@@ -27,6 +27,8 @@ Part = list[bytes]
 
 _PLAIN_SUBJECT = re.compile(r"[!-~]{1,900}(?: [!-~]{1,900})*")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9'-]+(?: [A-Za-z0-9'-]+)*")
+# With no quoting, comment, group or encoded word, there is one way to read it.
+_PLAIN_PEOPLE = re.compile(r"[A-Za-z0-9'@.+_<>, -]+")
 
 
 def render(action: EmailAction, message_id: str, date: datetime, marker: str = "") -> Rendered:
@@ -129,16 +131,20 @@ def _check(head: str, action: EmailAction, marker: str) -> None:
     expected: list[tuple[str, object]] = [
         (name, [(box.name.split(), box.address) for box in people]) for name, people in _people(action) if people
     ]
-    found: list[tuple[str, object]] = []
-    for name, value in raw[: len(expected)]:
-        parsed: Any = email.policy.default.header_factory(name, value)
-        found.append((name, [(p.display_name.split(), f"{p.username}@{p.domain}") for p in parsed.addresses]))
+    found: list[tuple[str, object]] = [(name, _read_people(name, value)) for name, value in raw[: len(expected)]]
     (name, subject), _date, _id, *further, _version = raw[len(expected) :]
     expected += [("Subject", action.subject), *further_headers(action, marker)]
-    found += [(name, str(email.policy.default.header_factory(name, subject))), *further]
+    found += [(name, str(email.policy.default.header_factory(name, subject)) if "=?" in subject else subject), *further]
     if found != expected:
         name = next((want[0] for want, got in zip(expected, found, strict=False) if want != got), "last")
         raise Invalid(f"The {name} header would not arrive as it was approved, so nothing was sent.")
+
+
+def _read_people(name: str, value: str) -> list[tuple[list[str], str]]:
+    if _PLAIN_PEOPLE.fullmatch(value):  # The full parser would take most of the time that it takes to send.
+        return [(person.split(), address) for person, address in getaddresses([value])]
+    parsed: Any = email.policy.default.header_factory(name, value)
+    return [(person.display_name.split(), f"{person.username}@{person.domain}") for person in parsed.addresses]
 
 
 def _body(action: EmailAction, boundary: str) -> Part:

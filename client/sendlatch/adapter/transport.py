@@ -32,7 +32,7 @@ class Transport(ABC):
     #: Set this only if repeating a request with the same `idempotency_key` cannot send a second email.
     idempotency: Idempotency | None = None
     #: Several instances may run at once, each in its own thread. Otherwise the mailer makes one, unless
-    #: `connections` is set.
+    #: `connections` is set. With this, the mailer also leaves `open` out between emails that follow at once.
     concurrent = False
     #: `deliver` goes past the point of no return only if `hand_over(email)` is true. A sidecar that is
     #: stopping can then say "not sent" of an email that has not got that far.

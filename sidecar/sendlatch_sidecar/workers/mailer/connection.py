@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 #: PAUSED, since a stop must not cost the email a try.
 STOPPED = Result(Outcome.PAUSED, "Not sent: the sidecar stopped before the end of the data.")
+# A `concurrent` transport that worked this recently is not opened again, which spares two changes of thread.
+_JUST_READY = 0.1
 
 
 class Use(Enum):
@@ -40,6 +42,8 @@ class Connection:
         self.use, self.since = Use.CLOSED, time.monotonic()
         #: Whether to make the transport afresh before it opens. The password may have been put right meanwhile.
         self.renew = False
+        self._idempotency: Idempotency | None = None
+        self._ready_at = 0.0
         self._loop = asyncio.get_running_loop()
         self._calls: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
@@ -50,6 +54,8 @@ class Connection:
 
     async def open(self) -> Idempotency | None:
         """Raises MailUnavailable or TransportFailed."""
+        if self.use is Use.SENDING and self.transport.concurrent and time.monotonic() - self._ready_at < _JUST_READY:
+            return self._idempotency
         renew = self.renew and self.use is Use.OPENING
         self.renew &= not renew
 
@@ -60,7 +66,9 @@ class Connection:
             self.transport.open()
             return self.transport.idempotency
 
-        return await self._call(in_thread)
+        self._idempotency = await self._call(in_thread)
+        self._ready_at = time.monotonic()
+        return self._idempotency
 
     async def send(self, email: DispatchableAction) -> Result:
         self.transport.failure = None
@@ -69,7 +77,7 @@ class Connection:
         try:
             return await sending
         finally:
-            self._in_hand = None
+            self._in_hand, self._ready_at = None, time.monotonic()
 
     def recall(self) -> None:
         """Keeps the email in hand from going, if it is not too late. `send` then returns at once where that is sure."""

@@ -72,6 +72,10 @@ class Mailer:
         self._failure = ""
         self._finishing = self._recalling = False
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._in_hand) and self._backlog.any_due
+
     def inherit(self, pause: Pause) -> None:
         """Starts out paused, as it was before a restart, and finds out at once whether it need be."""
         self.pause, self._paused = pause, Paused(float("-inf"))
@@ -284,12 +288,12 @@ class Mailer:
                 self._held.append((one, wording))
 
     def _report(self, answered: _Try, outcome: Outcome) -> None:
-        """The connection does not wait for it, so this report and the next claim can share a commit."""
-        grant = answered.grant
+        """The connection does not wait for it."""
+        grant, result = answered.grant, answered.result._replace(outcome=outcome)
 
         async def reporting() -> None:
             try:
-                after = await self._access.report(grant.id, answered.token, answered.result._replace(outcome=outcome))
+                after = await self._access.report(grant.id, answered.token, result, bool(self._in_hand))
             except SendlatchError as error:
                 self._log.error("outcome not reported", grant=grant.id, outcome=outcome.name, problem=str(error))
                 after = None

@@ -20,6 +20,8 @@ from sendlatch_sidecar.workers.mailer.mailer import Mailer
 from sendlatch_sidecar.workers.mailer.pace import recent_tries
 
 _RENEW_SECONDS = 15
+# A mailer with emails waiting is in no hurry for news, and a watch that reads many changes at once costs far less.
+_GATHER_SECONDS, _MANY = 0.04, 50
 
 
 class TenantMailers:
@@ -76,7 +78,7 @@ class TenantMailers:
     def _is_for(self, mailer: Mailer, record: Record) -> bool:
         return self._mailboxes.sends(mailer.mail, record.summary.sender, record.actor)
 
-    def _on_response(self, response: WatchResponse) -> None:
+    async def _on_response(self, response: WatchResponse) -> None:
         for grant in response.grants:
             with suppress(Forbidden):
                 if mailer := self._mailers.get(self._mailboxes.choose(grant.summary.sender, grant.actor).label):
@@ -84,6 +86,8 @@ class TenantMailers:
         # Not before all the live grants are known, so that the oldest goes first.
         self._caught_up |= bool(response.cursor)
         self._dispatch()
+        if self._caught_up and len(response.grants) < _MANY and any(mailer.busy for mailer in self._mailers.values()):
+            await asyncio.sleep(_GATHER_SECONDS)
 
     def _dispatch(self) -> None:
         for mailer in self._mailers.values() if self._caught_up else ():
