@@ -1,12 +1,13 @@
 """An adapter in a process of its own, which kills the process VICTIM (or itself) at a step around the gate."""
 
+import json
 import os
 import signal
 import sys
 
 from sendlatch import Client
 from sendlatch._wire import steps
-from sendlatch.adapter import EmailAdapter
+from sendlatch.adapter import EmailAdapter, OAuth
 
 STEPS = ("before Consume", "Consume's reply lost", "before Report", "Report's reply lost")
 
@@ -28,4 +29,5 @@ class Dying(Client):
 
 if __name__ == "__main__":
     url, grant_id, fingerprint = sys.argv[1:]
-    EmailAdapter(Dying(timeout=60), url).send(grant_id, fingerprint)
+    oauth = OAuth(**json.loads(os.environ["OAUTH"])) if "OAUTH" in os.environ else None
+    EmailAdapter(Dying(timeout=60), url, oauth=oauth).send(grant_id, fingerprint)

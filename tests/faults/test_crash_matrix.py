@@ -1,48 +1,76 @@
 """SIGKILL and dropped connections at every step from before Consume to after Report, counted at the server."""
 
+import asyncio
+import json
 import signal
 import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import asdict
+from types import SimpleNamespace
 
 import pytest
 
 from sendlatch import Denied, State
+from sendlatch._message.headers import MARKER
 from sendlatch.adapter import EmailAdapter
-from sendlatch.testing import LocalGate
+from sendlatch.testing import LocalGate, Received
 from tests.faults import sender
-from tests.support import approved, email, environment, eventually
+from tests.support import approved, approved_together, email, environment, eventually
+from tests.support.distant import DistantSmtp
+from tests.support.mailbox_apis import FakeGmail, FakeGraph
 from tests.support.resend import API_KEY, FakeResend
-from tests.support.smtp import BreakingRelay
+from tests.support.smtp import BreakingRelay, Tripwire
 
 SETTINGS = {"config": '[times]\nlease = "4s"\nretry = "50ms"', "env": {"SENDLATCH_MAIL_PASSWORD": API_KEY}}
+CONNECTIONS = 8
 
 
-@pytest.fixture(params=["smtp", "resend"])
+class Pipelining(DistantSmtp, Tripwire):
+    STEPS = ("greeting", "EHLO", "MAIL", "RCPT", "DATA", "body", "dot", "accepted")
+    threads = ThreadPoolExecutor(2 * CONNECTIONS)
+
+    def reset(self):
+        super().reset()
+        self.script = self._step
+
+    async def _step(self, step, argument, _):
+        if await asyncio.get_running_loop().run_in_executor(self.threads, self.at, step):
+            return self.DROP
+        if step == "dot" and self.at("accepted"):
+            self.received.append(argument)
+            return self.DROP
+        return None
+
+
+@pytest.fixture
 def server(request, smtp):
-    with BreakingRelay(smtp) if request.param == "smtp" else FakeResend() as server:
+    servers = {"pipelining": Pipelining, "resend": FakeResend, "gmail": FakeGmail, "graph": FakeGraph}
+    with servers.get(request.param, lambda: BreakingRelay(smtp))() as server:
         yield server
 
 
 def judge(gate, server, smtp, grants):
-    after = {step: gate.reviewer.get(grant.id) for step, grant in grants.items()}
+    """Gives the names of the grants that are uncertain."""
+    after = {name: gate.reviewer.get(grant.id) for name, grant in grants.items()}
+    allowed = {("SENT", 1), ("UNCERTAIN", 0), ("UNCERTAIN", 1)}
     if isinstance(server, FakeResend):
-        arrived = Counter(email["headers"]["Message-ID"] for email in server.sent)
-        assert {step: (g.state.name, arrived[g.message_id]) for step, g in after.items()} == dict.fromkeys(
-            after, ("SENT", 1)
-        )
-        return
-    arrived = Counter(mail.message["Message-ID"] for mail in smtp.received)
+        arrived, allowed = Counter(email["headers"][MARKER] for email in server.sent), {("SENT", 1)}
+    else:
+        arrived = Counter(mail.message[MARKER] for mail in getattr(server, "received", smtp.received))
     assert arrived.keys() <= {grant.message_id for grant in after.values()}
-    for step, grant in after.items():
-        assert (grant.state.name, arrived[grant.message_id]) in {("SENT", 1), ("UNCERTAIN", 0), ("UNCERTAIN", 1)}, step
-        assert grant.reason
+    for name, grant in after.items():
+        assert (grant.state.name, arrived[grant.message_id]) in allowed and grant.reason, name
+    return {name for name, grant in after.items() if grant.state is State.UNCERTAIN}
 
 
+@pytest.mark.parametrize("server", ["smtp", "resend", "gmail", "graph"], indirect=True)
 @pytest.mark.parametrize("victim", ["sender", "sidecar", "connection"])
-def test_an_adapter_never_sends_twice(server, smtp, victim):
+def test_an_adapter_never_sends_twice(server, smtp, victim, tmp_path):
+    oauth = server.oauth(tmp_path) if hasattr(server, "issuer") else None
     with LocalGate(**SETTINGS) as gate:
         grants, running = {}, []
         for step in server.STEPS + sender.STEPS * (victim != "connection"):
@@ -54,6 +82,7 @@ def test_an_adapter_never_sends_twice(server, smtp, victim):
             }
             server.arm(step, faults[victim])
             plan = {"STEP": step, "VICTIM": str(gate.process.pid if victim == "sidecar" else 0)}
+            plan |= {"OAUTH": json.dumps(asdict(oauth))} if oauth else {}
             command = [sys.executable, sender.__file__, server.url, grant.id, grant.fingerprint]
             running.append(subprocess.Popen(command, env=environment(gate, "adapter") | SETTINGS["env"] | plan))
             if victim == "sidecar":
@@ -64,29 +93,42 @@ def test_an_adapter_never_sends_twice(server, smtp, victim):
             assert victim != "sender" or step == "replied" or running[-1].returncode == -signal.SIGKILL
 
         # As a framework would, run every send again: at once, and after the leases have ended.
-        with EmailAdapter(gate.adapter, server.url, password=API_KEY) as adapter:
+        with EmailAdapter(gate.adapter, server.url, password=API_KEY, oauth=oauth) as adapter:
             for _ in range(2):
                 time.sleep(0.2)
                 for grant in grants.values():
                     with suppress(Denied):
                         adapter.send(grant.id, grant.action)
                 eventually(lambda: not gate.reviewer.list(states=["consumed"]))
-        judge(gate, server, smtp, grants)
+        doubtful = judge(gate, server, smtp, grants)
         if victim == "connection" and isinstance(server, BreakingRelay):
-            doubtful = {step for step, grant in grants.items() if gate.agent.get(grant.id).state is State.UNCERTAIN}
             assert doubtful - {"body"} == {"dot", "accepted"}  # A short body leaves with its dot close behind.
 
 
+@pytest.mark.parametrize("server", ["smtp", "pipelining", "resend", "gmail", "graph"], indirect=True)
 @pytest.mark.parametrize("victim", ["sidecar", "connection"])
-def test_the_mailer_never_sends_twice(server, smtp, victim):
-    with LocalGate(mail=server.url, **SETTINGS) as gate:
-        grants = {}
+def test_the_mailer_never_sends_twice_on_eight_connections(server, smtp, victim, tmp_path):
+    table = server.mail_table(tmp_path) if hasattr(server, "issuer") else f'url = "{server.url}"\n'
+    config = f"{SETTINGS['config']}\n[tenants.default.mail]\n{table}connections = {CONNECTIONS}"
+    with LocalGate(config=config, env=SETTINGS["env"]) as gate:
+        grants, connecting = {}, ("greeting", "EHLO")
+        fault = (lambda: gate.process.kill() or True) if victim == "sidecar" else lambda: True
         for step in server.STEPS:
-            gate.stop()  # So that each email starts with a new connection.
-            gate.start()
-            grants[step] = grant = gate.agent.request(email(), send=True)
-            server.arm(step, (lambda: gate.process.kill() or True) if victim == "sidecar" else lambda: True)
-            gate.reviewer.approve(grant.id, grant.fingerprint)
+            if step in connecting:
+                gate.stop()
+                gate.start()
+            # The first connection opens alone. Before any later fault, no email ends until all eight have one.
+            claimed = gate.log.count('"consumed"') + CONNECTIONS * (step not in connecting)
+
+            def all_in_hand(claimed=claimed):
+                return gate.log.count('"consumed"') >= claimed
+
+            server.dwell = lambda at, ready=all_in_hand: at in ("dot", "received") and eventually(ready)
+            server.arm(step, fault, all_in_hand)
+            grants |= {
+                (step, number): g
+                for number, g in enumerate(approved_together(gate, [email() for _ in range(2 * CONNECTIONS)]))
+            }
             eventually(lambda: server.armed is None)
             if victim == "sidecar":
                 assert gate.process.wait(30) == -signal.SIGKILL
@@ -94,7 +136,22 @@ def test_the_mailer_never_sends_twice(server, smtp, victim):
             eventually(lambda: not gate.reviewer.list(states=["approved"]))
         unsettled = ["approved", "consumed", *["uncertain"] * isinstance(server, FakeResend)]
         eventually(lambda: not gate.reviewer.list(states=unsettled))
-        judge(gate, server, smtp, grants)
+        doubtful = Counter(step for step, _ in judge(gate, server, smtp, grants))
+    if victim == "connection":
+        assert doubtful.keys() <= {"body", "dot", "received", "accepted", "replied"}
+
+
+def test_a_killed_mailer_writes_no_email_to_a_maildir_twice(tmp_path):
+    config = f'{SETTINGS["config"]}\n[tenants.default.mail]\nurl = "maildir:{tmp_path}"\nconnections = {CONNECTIONS}'
+    with LocalGate(config=config) as gate:
+        grants = dict(enumerate(approved_together(gate, [email() for _ in range(300)])))
+        for written in (1, 100):
+            eventually(lambda written=written: len(list(tmp_path.glob("new/*"))) >= written)
+            gate.stop(signal.SIGKILL)
+            gate.start()
+        eventually(lambda: not gate.reviewer.list(states=["approved", "consumed"]))
+        files = SimpleNamespace(received=[Received("", [], file.read_bytes()) for file in tmp_path.glob("new/*")])
+        judge(gate, files, files, grants)
 
 
 def test_sigterm_lets_the_email_in_hand_finish(smtp):

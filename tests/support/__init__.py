@@ -53,6 +53,13 @@ def approved(gate, action=None, ttl=None, **options):
     return grant
 
 
+def approved_together(gate, actions):
+    """For the mailer, which hears of them all at once."""
+    grants = [one.grant for one in batch(gate.agent, "request", [{"action": one, "send": True} for one in actions])]
+    batch(gate.reviewer, "approve", [{"shown": {"grant_id": g.id, "fingerprint": g.fingerprint}} for g in grants])
+    return grants
+
+
 def denial(client, grant, candidate=None, **options):
     with pytest.raises(Denied) as caught:
         client.consume(grant.id, candidate or grant.fingerprint, **options)

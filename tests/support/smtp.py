@@ -35,14 +35,20 @@ class Tripwire:
     """Calls `fault` once, at the step that it was armed for. A true result means: drop the connection."""
 
     armed = None
+    _tripping = threading.Lock()
 
-    def arm(self, step, fault):
-        self.armed = step, fault
+    def arm(self, step, fault, when=lambda: True):
+        self.armed = step, fault, when
+
+    def dwell(self, step):
+        """Called first at each step. It may block."""
 
     def at(self, step):
-        if not self.armed or self.armed[0] != step:
-            return False
-        (_, fault), self.armed = self.armed, None
+        self.dwell(step)
+        with self._tripping:
+            if not (self.armed and self.armed[0] == step and self.armed[2]()):
+                return False
+            (_, fault, _), self.armed = self.armed, None
         return fault()
 
 

@@ -27,6 +27,7 @@ _FINAL_REPLY_TIMEOUT = 600.0
 _MAX_PIPELINED = 100
 # A connection that was used this recently is taken to be there. If it is not, `deliver` connects again.
 _JUST_USED = 0.1
+_NEW_SECONDS = 0.5
 _FULL_NAME = re.compile(r"(?:[A-Za-z0-9](?:[A-Za-z0-9-]*[A-Za-z0-9])?\.)+[A-Za-z]{2,}")
 
 
@@ -64,7 +65,7 @@ class SmtpTransport(Transport):
         self._implicit_tls, self._ca_file, self._ehlo_name = implicit_tls, ca_file, ehlo_name
         self._log_in = Login(username, password, access_token, token_refused)
         self._smtp: smtplib.SMTP | None = None
-        self._used_at = 0.0
+        self._used_at, self._carried = 0.0, False
 
     def open(self) -> None:
         if self._smtp and (time.monotonic() - self._used_at < _JUST_USED or _is_silent(self._smtp)):
@@ -83,7 +84,7 @@ class SmtpTransport(Transport):
             if isinstance(error, smtplib.SMTPAuthenticationError):
                 raise LoginRefused(str(self._unavailable("log in to", cause))) from None
             raise self._unavailable("use", cause) from None
-        self._used_at = time.monotonic()
+        self._used_at, self._carried = time.monotonic(), False
 
     def _unavailable(self, step: str, cause: object) -> MailUnavailable:
         return MailUnavailable(f"Cannot {step} the mail server {self._host}:{self._port}: {cause}")
@@ -133,10 +134,10 @@ class SmtpTransport(Transport):
         del message  # It holds a second copy of the data.
         try:
             try:
-                refused = self._begin(sender, recipients, len(mime), needs)
+                refused = self._begin(sender, recipients, len(mime), needs, kept=self._is_kept())
             except _SpentConnection:
                 self._drop()
-                refused = self._begin(sender, recipients, len(mime), needs)
+                refused = self._begin(sender, recipients, len(mime), needs, kept=False)
             if refused:
                 # Servers count a connection's refusals against it, so the next email gets a new one.
                 self.close()
@@ -153,10 +154,15 @@ class SmtpTransport(Transport):
             return HELD_BACK
         return self._end(rest)
 
-    def _begin(self, sender: str, recipients: list[str], size: int, needs: dict[str, bool]) -> Result | None:
+    def _is_kept(self) -> bool:
+        """Whether the connection has carried an email or lain idle, so that a new one might fare otherwise."""
+        return self._smtp is not None and (self._carried or time.monotonic() - self._used_at > _NEW_SECONDS)
+
+    def _begin(
+        self, sender: str, recipients: list[str], size: int, needs: dict[str, bool], kept: bool
+    ) -> Result | None:
         """Returns the refusal, or None when the server is ready for the data."""
-        kept = self._smtp is not None
-        if not kept:
+        if not self._smtp:
             self.open()
         assert self._smtp
         options = f" SIZE={size}" if self._smtp.has_extn("size") else ""
@@ -180,26 +186,19 @@ class SmtpTransport(Transport):
             if then_data and not refused:
                 yield "DATA"
 
-        replies = self._replies(commands())
-        try:
-            reply = next(replies)
-        except OSError:
-            if kept:
-                raise _SpentConnection from None
-            raise
-        if reply.code != 250:
+        replies, accepted = self._replies(commands(), kept), 0
+        if (reply := next(replies)).code != 250:
             self._drop()
             if kept:
                 raise _SpentConnection
             return refusal("MAIL", reply, f"sender {sender}: ")
-        accepted = 0
         try:
             for recipient, reply in zip(recipients, replies, strict=False):
                 if reply.code in (250, 251):
                     accepted += 1
                 else:
                     refused.append((recipient, reply))
-        except OSError:
+        except (OSError, _SpentConnection):
             if not refused:  # A server may hang up over recipients that it has refused.
                 raise
         if refused:
@@ -209,16 +208,23 @@ class SmtpTransport(Transport):
             return refusal("DATA", reply)
         return None
 
-    def _replies(self, commands: Iterator[str]) -> Iterator[Reply]:
+    def _replies(self, commands: Iterator[str], kept: bool) -> Iterator[Reply]:
         """The reply to each command. They are sent only as needed, and several at once if that is offered."""
         smtp = self._smtp
         assert smtp
         together = _MAX_PIPELINED if smtp.has_extn("pipelining") else 1
-        while group := list(islice(commands, together)):
-            # Not smtplib's mail() and rcpt(), which would parse the addresses once more.
-            smtp.send("".join(f"{command}\r\n" for command in group).encode())
-            for _ in group:
-                yield Reply(*smtp.getreply())
+        try:
+            while group := list(islice(commands, together)):
+                # Not smtplib's mail() and rcpt(), which would parse the addresses once more.
+                smtp.send("".join(f"{command}\r\n" for command in group).encode())
+                for _ in group:
+                    if (reply := Reply(*smtp.getreply())).code == 421 and kept:
+                        raise _SpentConnection
+                    yield reply
+        except OSError:
+            if kept:
+                raise _SpentConnection from None
+            raise
 
     def _send_body(self, mime: bytes, email: DispatchableAction) -> bytes:
         """Returns what is left to go with the final dot: all of a small email, which saves a write."""
@@ -247,7 +253,7 @@ class SmtpTransport(Transport):
             self._drop()
             return Result(Outcome.UNCERTAIN, f"No reply came to the end of the data: {error}")
         if 200 <= reply.code < 300:
-            self._used_at = time.monotonic()
+            self._used_at, self._carried = time.monotonic(), True
             return Result(Outcome.ACCEPTED, str(reply))
         if 400 <= reply.code < 600:
             self.close()

@@ -100,7 +100,8 @@ class Blame:
             return Finding(Fault.ACCOUNT if len(witnesses) >= _WITNESSES else Fault.EMAIL, outcome, wording)
         if len(witnesses) >= _WITNESSES:
             return Finding(Fault.ACCOUNT, self.excused(grant.id), wording)
-        return Finding(Fault.SUSPECTED, outcome, wording)
+        deferred_again = strikes and outcome is Outcome.NOT_SENT
+        return Finding(Fault.EMAIL if deferred_again else Fault.SUSPECTED, outcome, wording)
 
     def excused(self, grant_id: str) -> Outcome:
         """What to report of an email that was refused through the account's fault."""

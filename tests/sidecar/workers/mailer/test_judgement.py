@@ -1,0 +1,162 @@
+"""The parts of the mailer that have no I/O."""
+
+from itertools import count
+
+import pytest
+
+from sendlatch import Outcome
+from sendlatch.adapter import Result
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.gate import Pause
+from sendlatch_sidecar.workers.mailer.backlog import MAX_BYTES_IN_HAND, Backlog
+from sendlatch_sidecar.workers.mailer.blame import MAX_EXCUSES, Blame, Fault
+from sendlatch_sidecar.workers.mailer.pace import Rate, Width
+from sendlatch_sidecar.workers.mailer.pause import Paused
+from sendlatch_sidecar.workers.notify.pauses import next_notice
+
+EMAIL, SUSPECTED, ACCOUNT = Fault
+NUMBERS = count()
+CAP = Result(Outcome.PAUSED, "550 5.4.5 Over the cap")
+
+
+def grant(to=None, task="", **summary):
+    number = next(NUMBERS)
+    return Grant(id=str(number), task=task, summary={"recipients": [to or f"p{number}@x.example"], **summary})
+
+
+def faults(blame, details, to=None, outcome=Outcome.REFUSED):
+    grants = [grant(to, subject=f"Offer {'x' * at}y") for at in range(len(details))]
+    said = (
+        d.format(to=g.summary.recipients[0], id=g.id, subject=g.summary.subject)
+        for g, d in zip(grants, details, strict=True)
+    )
+    return [blame.judge(g, Result(outcome, d), 1).fault for g, d in zip(grants, said, strict=True)]
+
+
+@pytest.mark.parametrize(
+    "detail",
+    ["554 5.7.0 No more [id=a{id}b] - gsmtp", "Sent to nobody. {to}: 550 <{to}>: Denied", '550 Held "{subject}"', ""],
+)
+@pytest.mark.parametrize("outcome", [Outcome.REFUSED, Outcome.NOT_SENT])
+def test_the_same_refusal_of_three_emails_is_the_accounts_whatever_it_quotes(detail, outcome):
+    assert faults(Blame(), [detail] * 3, outcome=outcome) == [SUSPECTED, SUSPECTED, ACCOUNT]
+
+
+@pytest.mark.parametrize(
+    ("details", "to"),
+    [
+        (["554 5.7.1 Spam", "554 5.7.1 Virus", "554 5.7.1 Bad link"], None),
+        (["{to}: 550 5.7.1 Blocked"] * 4, "same@x.example"),
+        (["{to}: 550 5.1.1 Gone"] * 4, None),
+        (["550 No such user here"] * 4, None),
+    ],
+)
+def test_refusals_that_differ_or_are_of_a_recipient_pause_nothing(details, to):
+    assert ACCOUNT not in faults(Blame(), details, to)
+
+
+@pytest.mark.parametrize(("began", "third"), [(2, SUSPECTED), (0, ACCOUNT)])
+def test_only_an_email_that_began_after_a_refusal_clears_the_account_of_it(began, third):
+    faults(blame := Blame(), ["554 No"] * 2)
+    blame.accepted(began)
+    assert blame.judge(grant(), Result(Outcome.REFUSED, "554 No"), 3).fault is third
+
+
+def test_three_uncertain_sends_pause_and_stay_uncertain():
+    blame = Blame()
+    found = [blame.judge(grant(), Result(Outcome.UNCERTAIN, "No reply"), 1)[:2] for _ in range(3)]
+    assert found == [(fault, Outcome.UNCERTAIN) for fault in (EMAIL, EMAIL, ACCOUNT)]
+
+
+def test_emails_that_are_refused_again_after_another_got_through_do_not_pause_again():
+    blame, grants, spam = Blame(), [grant() for _ in range(3)], Result(Outcome.REFUSED, "554 Spam")
+    assert [blame.judge(one, spam, 1).fault for one in grants][-1] is ACCOUNT
+    blame.accepted(2)
+    assert {blame.judge(one, spam, 3)[:2] for one in grants} == {(SUSPECTED, Outcome.REFUSED)}
+
+
+@pytest.mark.parametrize(("crowded", "others", "excused"), [(False, 0, 1), (True, 0, 3), (False, 1, 3)])
+def test_a_pause_that_singles_one_email_out_counts_against_it(crowded, others, excused):
+    blame, poison, found = Blame(), grant(), []
+    for _ in range(others):
+        blame.judge(grant(), CAP, 0)
+    for now in range(1, 10, 2):
+        found.append(blame.judge(poison, CAP, now, crowded)[:2])
+        blame.accepted(now + 1)
+    assert found == [(ACCOUNT, Outcome.PAUSED)] * excused + [(EMAIL, Outcome.NOT_SENT)] * (5 - excused)
+
+
+def test_an_email_with_none_to_compare_it_with_uses_its_tries_in_the_end():
+    blame, alone = Blame(), grant()
+    outcomes = [blame.judge(alone, CAP, now).outcome for now in range(MAX_EXCUSES + 1)]
+    assert outcomes == [Outcome.PAUSED] * MAX_EXCUSES + [Outcome.NOT_SENT]
+
+
+def test_a_new_email_does_not_wait_out_the_long_pause_of_one_other():
+    paused, poison, new = Paused(0), grant(), grant()
+    paused.tried(poison)
+    paused.failures = 20
+    assert [paused.choose(due, 1) for due in ([poison], [poison, new])] == [None, new]
+    assert paused.choose([poison], 300) == poison
+
+
+def test_a_pause_is_tested_with_the_email_least_like_the_refused():
+    paused, due = Paused(0), [grant(task=task) for task in ("sale", "sale", "reply", "sale")]
+    paused.tried(due[0])
+    assert paused.choose(due, 1).task == "reply"
+
+
+def backlog_of(connections, grants):
+    backlog = Backlog(connections)
+    for one in grants:
+        backlog.put(one, 0)
+    backlog.advance(1)
+    return backlog
+
+
+@pytest.mark.parametrize("large", [{"size": 2**21}, {"recipient_count": 300}])
+def test_large_emails_leave_a_connection_for_small_ones(large):
+    in_hand, small = [grant(**large), grant(**large)], grant()
+    assert backlog_of(3, [grant(**large), small]).startable(in_hand, 1) == [small]
+
+
+def test_large_emails_in_hand_are_bounded_and_one_always_fits():
+    third, huge = [grant(size=MAX_BYTES_IN_HAND // 3) for _ in range(5)], grant(size=2 * MAX_BYTES_IN_HAND)
+    assert backlog_of(32, third).startable([]) == third[:3]
+    assert backlog_of(1, [huge]).startable([]) == [huge]
+    assert backlog_of(32, [huge, *third]).startable(third[:1]) == []
+
+
+def test_an_email_waits_for_its_latest_time_and_not_once_dropped():
+    backlog, (moved, dropped) = Backlog(3), (grant(), grant())
+    for one, when in ((moved, 1), (dropped, 1), (moved, 5)):
+        backlog.put(one, when)
+    backlog.drop(dropped.id)
+    backlog.advance(2)
+    assert not backlog.any_due
+    backlog.advance(5)
+    assert backlog.startable([]) == [moved]
+
+
+def test_the_rate_counts_emails_in_hand_and_for_a_minute_after():
+    (rate := Rate(3)).count(10)
+    assert [rate.room(2, 69), rate.room(2, 70)] == [0, 1]
+
+
+def test_a_server_that_keeps_refusing_more_connections_is_asked_ever_more_seldom():
+    width, asked = Width(8), []
+    for now in range(400):
+        if width.allowed(now) > 3:
+            asked.append(now)
+            width.narrow(3, now)
+    assert asked[:5] == [0, 1, 3, 7, 15] and asked[-1] - asked[-2] == 60
+    assert [width.allowed(now) for now in range(1000, 1003)] == [4, 6, 8]
+
+
+def test_a_pause_is_news_once_it_has_lasted_and_names_no_recipient():
+    pauses = {"sales": Pause("default", "sales", "550 <ann@x.example>: Denied", "Look.", since=10)}
+    assert next_notice("default", pauses, {}, before=9) is None
+    notice = next_notice("default", pauses, {}, before=10)
+    assert notice.data["cause"] == "550 [address] Denied"
+    assert next_notice("default", pauses, notice.told, before=11) is None
+    assert next_notice("default", {}, notice.told, before=11).kind == "mailbox.resumed"

@@ -1,0 +1,138 @@
+"""When a mailbox pauses, when it does not, and how people hear of it."""
+
+import json
+import signal
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+from sendlatch import State
+from sendlatch.testing import LocalGate
+from tests.sidecar.workers.test_notify import SECRET, Receiver
+from tests.support import approved_together, eventually, state
+from tests.support.distant import DistantSmtp
+from tests.support.mailbox_apis import FakeGmail
+from tests.support.mailboxes import ended, from_, mailbox, pauses, start
+
+pytestmark = pytest.mark.slow
+QUICK = '[times]\nretry = "50ms"\n[limits]\ntries = 2\n'
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(DistantSmtp()) for name in ("blocked", "poison", "spam", "lone", "down")}
+
+
+@pytest.fixture(scope="module")
+def gate(servers):
+    with LocalGate(
+        config=QUICK + "".join(mailbox(name, one.url) for name, one in servers.items()), web=True
+    ) as running:
+        yield running
+
+
+def inbox(gate):
+    with httpx.Client(base_url=gate.url, trust_env=False) as http:
+        http.post("/login", data={"token": gate.tokens["reviewer"]})
+        return http.get("/").text
+
+
+def shown(gate, name):
+    return f"{name} of tenant default has paused" in inbox(gate)
+
+
+def refusing(reply, to=""):
+    return lambda step, mail, _: reply if step == "dot" and mail.recipients[0].startswith(to) else None
+
+
+def test_an_unlisted_refusal_of_every_email_pauses_and_loses_none(gate, servers):
+    (server := servers["blocked"]).script = refusing("554 5.7.0 Closed for stocktaking")
+    grants = approved_together(gate, [from_("blocked", f"p{number}@x.example") for number in range(50)])
+    eventually(lambda: len(pauses(gate, "blocked")) >= 2 and shown(gate, "blocked"))
+    assert "Closed for stocktaking" in inbox(gate) and server.commands.count("DATA") < 12
+    server.reset()
+    assert {ended(gate, grant).state for grant in grants} == {State.SENT} and len(server.received) == 50
+    eventually(lambda: not shown(gate, "blocked"))
+
+
+def test_one_email_that_draws_an_accounts_refusal_holds_up_no_other_and_fails(gate, servers):
+    servers["poison"].script = refusing("421 4.3.0 Trouble", "bad")
+    poison = start(gate, "poison", "bad@x.example")
+    eventually(lambda: pauses(gate, "poison"))
+    assert ended(gate, start(gate, "poison")).state is State.SENT
+    assert ended(gate, poison).state is State.FAILED
+    eventually(lambda: not shown(gate, "poison"))
+
+
+def test_emails_that_only_looked_like_the_accounts_fault_fail_once_another_gets_through(gate, servers):
+    servers["spam"].script = refusing("554 5.7.1 Spam", "spam")
+    spam = approved_together(gate, [from_("spam", f"spam{number}@x.example") for number in range(3)])
+    eventually(lambda: pauses(gate, "spam"))
+    assert ended(gate, start(gate, "spam")).state is State.SENT
+    assert {ended(gate, grant).state for grant in spam} == {State.FAILED}
+    eventually(lambda: not shown(gate, "spam"))
+
+
+def test_a_refusal_of_one_email_fails_it_without_a_second_try(gate, servers):
+    servers["lone"].script = refusing("554 5.7.1 Spam")
+    grant = ended(gate, start(gate, "lone"))
+    assert (grant.state, grant.claim, pauses(gate, "lone")) == (State.FAILED, 1, [])
+
+
+def test_a_pause_lasts_as_long_as_its_cause_with_nothing_to_send(gate, servers):
+    (server := servers["down"]).script = lambda *_: "421 4.3.2 Down"
+    grant = start(gate, "down")
+    eventually(lambda: shown(gate, "down"))
+    gate.reviewer.revoke(grant.id)
+    seen = server.connections
+    eventually(lambda: server.connections > seen)
+    assert shown(gate, "down") and not pauses(gate, "down", "resumed")
+    server.reset()
+    eventually(lambda: not shown(gate, "down"))
+
+
+def test_a_pause_is_notified_once_through_a_restart_and_ends_with_its_mailbox(tmp_path):
+    (tmp_path / "secret").write_text(SECRET)
+    with Receiver(tmp_path / "secret") as hook, Receiver(tmp_path / "secret") as slack, DistantSmtp() as server:
+
+        def notices():
+            bodies = (json.loads(body) for _, body in hook.posts)
+            return [(body["type"], body["data"]["mailbox"]) for body in bodies if "mailbox" in body["data"]]
+
+        server.script = lambda step, to, _: f"550 5.4.5 Too many, so not {to}" if step == "RCPT" else None
+        table = mailbox("sales", server.url)
+        with LocalGate(config=QUICK + hook.config() + slack.config("slack") + table, web=True) as gate:
+            grant = start(gate, "sales", "ann@x.example")
+            eventually(lambda: notices() and any(b"has paused" in body for _, body in slack.posts))
+            (told,) = [data for data in hook.digests() if "mailbox" in data]
+            assert told["tenant"] == "default" and "5.4.5" in told["cause"] and "provider" in told["advice"]
+            assert not any(b"ann@" in body for _, body in hook.posts + slack.posts)
+
+            gate.stop()
+            seen = len(pauses(gate, "sales"))
+            gate.start()
+            eventually(lambda: len(pauses(gate, "sales")) > seen)
+            assert shown(gate, "sales") and state(gate, grant) in ("APPROVED", "CONSUMED")
+
+            gate.stop(signal.SIGKILL)
+            gate.config.write_text(gate.config.read_text().replace(table, ""))
+            gate.start()
+            assert not shown(gate, "sales")
+            eventually(lambda: len(notices()) > 1)
+            assert notices() == [("mailbox.paused", "sales"), ("mailbox.resumed", "sales")]
+
+
+def test_an_api_that_refuses_every_email_pauses_too_and_a_revoked_login_says_what_to_do(tmp_path):
+    with FakeGmail() as gmail:
+        table = f'[[tenants.default.mail]]\nname = "bot"\n{gmail.mail_table(tmp_path)}'
+        with LocalGate(config=QUICK + table, web=True) as gate:
+            gmail.errors += [(403, "dailyLimitExceeded")] * 100
+            grants = approved_together(gate, [from_("bot", f"p{number}@x.example") for number in range(20)])
+            eventually(lambda: shown(gate, "bot"))
+            gmail.issuer.revoke()
+            gmail.errors.clear()
+            eventually(lambda: "sendlatch mail login" in inbox(gate))
+            (tmp_path / "refresh").write_text(gmail.issuer.sign_in(gmail.SCOPES[0]))
+            assert {ended(gate, grant).state for grant in grants} == {State.SENT} and len(gmail.received) == 20
