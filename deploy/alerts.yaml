@@ -25,7 +25,7 @@ groups:
         expr: sendlatch_mailer_paused == 1
         for: 10m
         annotations:
-          summary: The mail account or server is failing. Approvals expire if it lasts.
+          summary: A mailbox has paused, and the review page says why. Approvals expire if it lasts.
       - alert: SendlatchChangedEmail
         expr: increase(sendlatch_decisions_total{kind="denied", reason="CHANGED"}[10m]) > 0
         annotations:

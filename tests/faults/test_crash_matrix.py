@@ -46,6 +46,21 @@ class Pipelining(DistantSmtp, Tripwire):
         return None
 
 
+class Muster:
+    """Keeps emails waiting at the server until there are enough at once."""
+
+    def __init__(self, count):
+        self._count, self._come = count, []
+
+    def complete(self):
+        return len(self._come) >= self._count
+
+    def __call__(self, step):
+        if step in ("dot", "received"):
+            self._come.append(step)
+            eventually(self.complete)
+
+
 @pytest.fixture
 def server(request, smtp):
     servers = {"pipelining": Pipelining, "resend": FakeResend, "gmail": FakeGmail, "graph": FakeGraph}
@@ -118,13 +133,8 @@ def test_the_mailer_never_sends_twice_on_eight_connections(server, smtp, victim,
                 gate.stop()
                 gate.start()
             # The first connection opens alone. Before any later fault, no email ends until all eight have one.
-            claimed = gate.log.count('"consumed"') + CONNECTIONS * (step not in connecting)
-
-            def all_in_hand(claimed=claimed):
-                return gate.log.count('"consumed"') >= claimed
-
-            server.dwell = lambda at, ready=all_in_hand: at in ("dot", "received") and eventually(ready)
-            server.arm(step, fault, all_in_hand)
+            server.dwell = muster = Muster(0 if step in connecting else CONNECTIONS)
+            server.arm(step, fault, muster.complete)
             grants |= {
                 (step, number): g
                 for number, g in enumerate(approved_together(gate, [email() for _ in range(2 * CONNECTIONS)]))

@@ -22,7 +22,7 @@ class Metrics(Collector):
     ) -> None:
         self._monitor = monitor
         self._conditions = [
-            ("sendlatch_mailer_paused", "1 while the mail account or server is failing.", mailers_paused),
+            ("sendlatch_mailer_paused", "1 while any mailbox of the tenant has paused.", mailers_paused),
             ("sendlatch_checkpoint_failing", "1 if the audit chain could not be signed.", checkpoints_failing),
         ]
         registry = CollectorRegistry()

@@ -19,8 +19,7 @@ def is_large(grant: Grant) -> bool:
 class Backlog:
     """Times are seconds since the epoch."""
 
-    def __init__(self, connections: int) -> None:
-        self._connections = connections
+    def __init__(self) -> None:
         self._later: dict[str, tuple[Grant, int]] = {}
         self._heap: list[tuple[float, int, int, str]] = []
         self._numbers = count()
@@ -55,12 +54,12 @@ class Backlog:
                 grant, _ = self._later.pop(grant_id)
                 (self._large if is_large(grant) else self._small)[grant_id] = grant
 
-    def startable(self, in_hand: Collection[Grant], limit: int | None = None) -> list[Grant]:
+    def startable(self, connections: int, in_hand: Collection[Grant], limit: int | None = None) -> list[Grant]:
         """Those that may all start beside the emails in hand. One connection is always left for small ones."""
         sizes = [grant.summary.size for grant in in_hand if is_large(grant)] if self._large else []
         large: list[Grant] = []
         # In order, so that smaller ones cannot keep the largest waiting for ever.
-        for grant in islice(self._large.values(), max(max(self._connections - 1, 1) - len(sizes), 0)):
+        for grant in islice(self._large.values(), max(max(connections - 1, 1) - len(sizes), 0)):
             if sizes and sum(sizes) + grant.summary.size > MAX_BYTES_IN_HAND:
                 break
             sizes.append(grant.summary.size)

@@ -33,14 +33,14 @@ def _checked(result: Result) -> Result:
     """Made of the right types, so that nothing in it can keep its outcome from being reported."""
     return Result(
         result.outcome if isinstance(result.outcome, Outcome) else Outcome[str(result.outcome).upper()],
-        _text(result.detail),
-        _text(result.provider_id),
+        storable(result.detail),
+        storable(result.provider_id),
         bool(result.about_email),
         max(0.0, float(result.retry_after)),
     )
 
 
-def _text(said: object) -> str:
+def storable(said: object) -> str:
     return str(said or "")[:MAX_REASON_CHARACTERS].encode(errors="replace").decode()
 
 

@@ -24,7 +24,7 @@ from sendlatch_sidecar.workers.mailer.access import Access
 from sendlatch_sidecar.workers.mailer.backlog import Backlog
 from sendlatch_sidecar.workers.mailer.blame import Blame, Fault, Wording
 from sendlatch_sidecar.workers.mailer.connection import STOPPED, Connection, Use
-from sendlatch_sidecar.workers.mailer.guarded import TransportFailed
+from sendlatch_sidecar.workers.mailer.guarded import TransportFailed, storable
 from sendlatch_sidecar.workers.mailer.pace import Rate
 from sendlatch_sidecar.workers.mailer.pause import MAX_RETRY_AFTER, Cause, Paused, loggable
 from sendlatch_sidecar.workers.mailer.pool import LINGER_SECONDS, Pool
@@ -56,7 +56,7 @@ class Mailer:
         self._access, self._health, self._on_pause = access, health, on_pause
         self._log = log.bind(tenant=tenant, mailbox=mail.label)
         self._pool = Pool(mail, self.name, self._spawn)
-        self._backlog, self._blame = Backlog(len(self._pool.all)), Blame()
+        self._backlog, self._blame = Backlog(), Blame()
         self.rate = Rate(mail.per_minute) if mail.per_minute else None
         #: What reviewers are told, while it has paused.
         self.pause: Pause | None = None
@@ -131,7 +131,7 @@ class Mailer:
         if self.rate:
             room = self.rate.room(len(self._in_hand), now)
             limit = min(limit or room, room) if room else 0
-        return self._backlog.startable(self._in_hand.values(), limit)
+        return self._backlog.startable(self._pool.width.allowed(now), self._in_hand.values(), limit)
 
     def _fill(self, now: float) -> None:
         """A connection opens with no email in hand, so one that the server keeps waiting holds up none."""
@@ -316,7 +316,7 @@ class Mailer:
         if isinstance(error, TransportFailed):
             self._failed(error)
         if self._paused or not crowded:
-            self._rest(Cause.CONNECTING, str(error))
+            self._rest(Cause.CONNECTING, storable(error))
             return
         self._narrow(len(self._pool.those(Use.IDLE, Use.SENDING)), str(error))
 

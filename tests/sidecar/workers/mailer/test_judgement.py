@@ -106,8 +106,8 @@ def test_a_pause_is_tested_with_the_email_least_like_the_refused():
     assert paused.choose(due, 1).task == "reply"
 
 
-def backlog_of(connections, grants):
-    backlog = Backlog(connections)
+def backlog_of(grants):
+    backlog = Backlog()
     for one in grants:
         backlog.put(one, 0)
     backlog.advance(1)
@@ -117,25 +117,25 @@ def backlog_of(connections, grants):
 @pytest.mark.parametrize("large", [{"size": 2**21}, {"recipient_count": 300}])
 def test_large_emails_leave_a_connection_for_small_ones(large):
     in_hand, small = [grant(**large), grant(**large)], grant()
-    assert backlog_of(3, [grant(**large), small]).startable(in_hand, 1) == [small]
+    assert backlog_of([grant(**large), small]).startable(3, in_hand, 1) == [small]
 
 
 def test_large_emails_in_hand_are_bounded_and_one_always_fits():
     third, huge = [grant(size=MAX_BYTES_IN_HAND // 3) for _ in range(5)], grant(size=2 * MAX_BYTES_IN_HAND)
-    assert backlog_of(32, third).startable([]) == third[:3]
-    assert backlog_of(1, [huge]).startable([]) == [huge]
-    assert backlog_of(32, [huge, *third]).startable(third[:1]) == []
+    assert backlog_of(third).startable(32, []) == third[:3]
+    assert backlog_of([huge]).startable(1, []) == [huge]
+    assert backlog_of([huge, *third]).startable(32, third[:1]) == []
 
 
 def test_an_email_waits_for_its_latest_time_and_not_once_dropped():
-    backlog, (moved, dropped) = Backlog(3), (grant(), grant())
+    backlog, (moved, dropped) = Backlog(), (grant(), grant())
     for one, when in ((moved, 1), (dropped, 1), (moved, 5)):
         backlog.put(one, when)
     backlog.drop(dropped.id)
     backlog.advance(2)
     assert not backlog.any_due
     backlog.advance(5)
-    assert backlog.startable([]) == [moved]
+    assert backlog.startable(3, []) == [moved]
 
 
 def test_the_rate_counts_emails_in_hand_and_for_a_minute_after():
