@@ -121,19 +121,19 @@ class _Group:
 
         `settled` says that other drafts have already shown these slots to be the template's.
         """
-        fixed, varying, longest = self._words, 0, 0
+        lost = varying = longest = 0
         for ours, theirs in zip(first[0] + first[1], slots[0] + slots[1], strict=True):
             if ours != theirs:
-                lost = count_words(ours)
-                words = max(lost, count_words(theirs))
-                fixed, varying, longest = fixed - lost, varying + words, max(longest, words)
+                replaced = count_words(ours)
+                words = max(replaced, count_words(theirs))
+                lost, varying, longest = lost + replaced, varying + words, max(longest, words)
         subject = _subject_words(draft)
         shared = len(subject & self._subject)
         if 2 * shared < min(len(subject), len(self._subject)):
-            return longest <= 3 and fixed >= max(1, varying if settled else 4 * varying)
+            return longest <= 3 and self._words - lost >= max(1, varying if settled else 4 * varying)
         if longest > 4 and (_is_reply(draft) or _is_reply(self.first)):
             return False
-        return fixed + shared >= (varying if longest <= 2 else 2 * varying)
+        return self._words - lost + shared >= (varying if longest <= 2 else 2 * varying)
 
     @cached_property
     def _words(self) -> int:
