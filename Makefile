@@ -3,13 +3,14 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
 WEB ?= 127.0.0.1:8750
+SMTP ?= 127.0.0.1:2587
 export PATH := $(CURDIR)/.tools/programs/bin:$(PATH)
 
 .PHONY: run demo test test-slow test-all lint proto proto-check proto-breaking clients clients-check soak bench fuzz lock
 
 run: .venv/.sidecar
 	@test -f .local/sendlatch.toml || $(BIN)/sendlatch init .local --save-tokens
-	@$(BIN)/sendlatch serve --config .local/sendlatch.toml --web $(WEB) --mail maildir:.local/mail
+	@$(BIN)/sendlatch serve --config .local/sendlatch.toml --web $(WEB) --smtp $(SMTP) --mail maildir:.local/mail
 
 demo: .venv/.sidecar
 	@$(BIN)/sendlatch demo
@@ -38,6 +39,7 @@ soak: .venv/.dev
 fuzz: .venv/.dev
 	$(BIN)/python -m tests.fuzz html $(ARGS)
 	$(BIN)/python -m tests.fuzz eml $(ARGS)
+	$(BIN)/python -m tests.fuzz smtp $(ARGS)
 
 bench: .venv/.dev
 	@$(BIN)/python -m tests.bench $(ARGS)

@@ -9,7 +9,7 @@ x-confined: &confined
   security_opt: ["no-new-privileges:true"]
 
 services:
-  # Once: makes the configuration and keys, and hands the agent its own token and nothing else.
+  # Once: makes the configuration and keys, and hands the agent its own token and the listener's certificate.
   setup:
     <<: *confined
     build: { context: .., dockerfile: deploy/Dockerfile }
@@ -19,21 +19,27 @@ services:
       - -ec
       - |
         test -f /etc/sendlatch/sendlatch.toml || sendlatch init /etc/sendlatch --save-tokens
+        test -f /etc/sendlatch/smtp.crt || openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc \
+          -days 825 -subj /CN=sidecar -addext subjectAltName=DNS:sidecar,DNS:localhost,IP:127.0.0.1 \
+          -keyout /etc/sendlatch/smtp.key -out /etc/sendlatch/smtp.crt
         install -m 440 /etc/sendlatch/agent.token /run/agent/token
+        install -m 444 /etc/sendlatch/smtp.crt /run/agent/smtp.crt
     volumes: ["config:/etc/sendlatch", "agent-token:/run/agent"]
 
   sidecar:
     <<: *confined
-    command: [sendlatch, serve, --web, "0.0.0.0:8750", --mail, "smtp://127.0.0.1:1025"]
+    command: [sendlatch, serve, --web, "0.0.0.0:8750", --smtp, "0.0.0.0:2587", --mail, "smtp://127.0.0.1:1025"]
     environment:
       SENDLATCH_PUBLIC_URL: http://127.0.0.1:8750
+      SENDLATCH_TLS__CERT: /etc/sendlatch/smtp.crt
+      SENDLATCH_TLS__KEY: /etc/sendlatch/smtp.key
       SENDLATCH_TOKEN_FILE: /etc/sendlatch/reviewer.token # For `docker compose exec sidecar sendlatch ...`
     depends_on:
       setup: { condition: service_completed_successfully }
     volumes: ["config:/etc/sendlatch:ro", "data:/var/lib/sendlatch", "socket:/run/sendlatch"]
     tmpfs: [/tmp]
     networks: [mail]
-    ports: ["127.0.0.1:8750:8750", "127.0.0.1:8025:8025"]
+    ports: ["127.0.0.1:8750:8750", "127.0.0.1:8025:8025", "127.0.0.1:2587:2587"]
     healthcheck: { test: [CMD, sendlatch, health, --ready], interval: 5s }
     stop_grace_period: 30s
     restart: unless-stopped

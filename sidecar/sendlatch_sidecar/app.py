@@ -28,6 +28,7 @@ from sendlatch_sidecar.workers.recovery import Recovery
 from sendlatch_sidecar.workers.roster import Roster
 
 if TYPE_CHECKING:
+    from sendlatch_sidecar.frontends.smtp.server import SmtpServer
     from sendlatch_sidecar.frontends.web.server import WebServer
     from sendlatch_sidecar.workers.mailer import TenantMailers
     from sendlatch_sidecar.workers.notify import Notifier
@@ -45,6 +46,8 @@ class Serving(NamedTuple):
     public_url: str
     #: Has the mailers start no other email, while everything else carries on.
     finish_mail: Callable[[], None]
+    #: Where it takes SMTP. Empty if it does not.
+    smtp: str
 
 
 @asynccontextmanager
@@ -62,7 +65,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         server = RpcServer(config)
         stack.push_async_callback(server.stop, 0)
         target = server.listen(config.listen, int(config.socket_mode, 8))
-        page = _page(config, stack)
+        page, smtp = _page(config, stack), _smtp(config, stack)
         public_url = config.public_url or (page.url if page else "")
         gate = Gate(config, authority, engine, shared, signer, public_url)
         maintenance = Maintenance(config, engine, shared, signer)
@@ -76,7 +79,9 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         if config.audit.key:
             stack.push_async_callback(_parting, engine, maintenance.checkpoint)
         stack.push_async_callback(_logging_failure, recovery.stop)
-        stack.push_async_callback(_drain, server, mailers, engine)
+        stack.push_async_callback(_drain, server, smtp, mailers, engine)
+        if smtp:
+            await smtp.start(gate)
 
         supervisor.every(0.25, "configuration", partial(_reload, followed, Fault.CONFIGURATION, engine))
         supervisor.every(0.25, "policy", partial(_reload, policy, Fault.POLICY, engine))
@@ -97,7 +102,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
             for mailer in mailers:
                 mailer.finish()
 
-        yield Serving(target, public_url, finish_mail)
+        yield Serving(target, public_url, finish_mail, smtp.address if smtp else "")
 
 
 @asynccontextmanager
@@ -124,10 +129,11 @@ async def _engine(config: Config, store: Store) -> AsyncIterator[tuple[Engine, S
         await engine.stop()
 
 
-async def _drain(server: RpcServer, mailers: list["TenantMailers"], engine: Engine) -> None:
+async def _drain(server: RpcServer, smtp: "SmtpServer | None", mailers: list["TenantMailers"], engine: Engine) -> None:
     """The mailers go first, since they need the engine to report to."""
     await server.drain()
-    await asyncio.gather(*(mailer.stop(_RECALL_AFTER, _MAILER_GRACE) for mailer in mailers))
+    stopping = [mailer.stop(_RECALL_AFTER, _MAILER_GRACE) for mailer in mailers]
+    await asyncio.gather(*stopping, *([smtp.stop(_CALL_GRACE)] if smtp else []))
     await engine.supervisor.stop_tasks()
     await engine.feed.stop()
     await server.stop(_CALL_GRACE)
@@ -157,6 +163,16 @@ def _page(config: Config, stack: AsyncExitStack) -> "WebServer | None":
     from sendlatch_sidecar.frontends.web.server import WebServer
 
     return stack.enter_context(closing(WebServer(config.web)))
+
+
+def _smtp(config: Config, stack: AsyncExitStack) -> "SmtpServer | None":
+    if config.smtp == "off":
+        return None
+    from sendlatch_sidecar.frontends.smtp.server import SmtpServer
+
+    server = SmtpServer(config)
+    stack.push_async_callback(server.stop, 0)
+    return server
 
 
 def _metrics(

@@ -1,6 +1,7 @@
 """Messages as mail libraries make them, and what `from_eml` does with envelopes and further headers."""
 
 import mimetypes
+import tracemalloc
 from datetime import UTC, datetime
 from email import message_from_bytes, policy
 from email.header import Header
@@ -242,3 +243,39 @@ def test_no_pattern_allows_a_header_that_chooses_people_or_structure(name):
     action.headers.add(name=name, value="b@x.example")
     with pytest.raises(Invalid, match="is not one of"):
         arrived(action, ["*"])
+
+
+@pytest.mark.parametrize(
+    "spelt", [str, lambda people: f"Team: {people};", lambda people: Header(people, "utf-8").encode()]
+)
+def test_a_long_list_of_people_is_read_whole(spelt):
+    expected = [(f"Zoë, {number}", f"p{number}@x.example") for number in range(100)]
+    header = spelt(", ".join(f'"{name}" <{address}>' for name, address in expected))
+    assert people(from_eml(f"{FROM}To: {header}\n\n").to) == expected
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        ("Subject: " + "=?utf-8?q?a?= " * 15_000 + "\n", "more than 32768 characters"),
+        ("To: " + "a " * 100_000 + "\n", "too long for a name"),
+        ("Content-Type: multipart/mixed; boundary=b\n\n" + f"--b\nX: {'a' * 900_000}\n\n" * 3 + "--b--", "in all"),
+    ],
+    ids=["subject", "name", "parts"],
+)
+def test_headers_that_would_take_minutes_to_read_are_refused(saved, cause):
+    with pytest.raises(Invalid, match=cause):
+        from_eml(FROM + saved)
+
+
+def test_nesting_does_not_multiply_memory():
+    saved = "\n" + "x" * 10**6
+    for depth in range(20):
+        saved = f"Content-Type: multipart/mixed; boundary=b{depth}.\n\n--b{depth}.\n{saved}\n--b{depth}.--"
+    source = (FROM + saved).encode()
+    tracemalloc.start()
+    try:
+        assert len(from_eml(source).text) == 10**6
+        assert tracemalloc.get_traced_memory()[1] < 8 * 10**6
+    finally:
+        tracemalloc.stop()

@@ -38,6 +38,15 @@ for name, attempt in attempts.items():
     except (SendlatchError, OSError, IndexError):
         pass
 """
+BY_SMTP = """
+import smtplib, ssl, sys
+with smtplib.SMTP("127.0.0.1", 2587, "app") as server:
+    server.ehlo()
+    assert not server.has_extn("auth") and server.docmd("AUTH PLAIN AGEAYg==")[0] == 530
+    server.starttls(context=ssl.create_default_context(cafile=f"{sys.argv[1]}/smtp.crt"))
+    server.login("agent", open(f"{sys.argv[1]}/token").read())
+    server.sendmail("bot@acme.example", "team@acme.example", "Subject: Week 2")
+"""
 MAILBOX = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:8025/api/v1/messages').read().decode())"
 
 
@@ -117,6 +126,8 @@ def test_compose(engine, services, tmp_path):
     assert agent.communicate(timeout=60)[0] == "SENT\n"
     assert run(*container("agent"), "python", "-c", TRESPASS) == ""
     assert mailbox() == ["team@acme.example"]
+    run(*networks["mail"], sys.executable, "-c", BY_SMTP, tmp_path / "agent-token")
+    assert "Week 2" in run(*sidecar, "sendlatch", "list")
 
 
 def pod(engine, network, deployment, secrets, folder):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import atheris
 
-COVERED = ["sendlatch", "sendlatch_sidecar", "tinycss2"]
+COVERED = ["sendlatch", "sendlatch_sidecar", "tinycss2", "aiosmtpd"]
 
 with atheris.instrument_imports(include=COVERED):
     from tests.fuzz.targets import TARGETS, TOKENS

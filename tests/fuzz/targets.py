@@ -10,6 +10,7 @@ from sendlatch._message.html import properties, read
 from sendlatch.adapter.mime import render
 from sendlatch_sidecar.review.preview import rewritten
 from sendlatch_sidecar.screening.parts import READER_FAILED
+from tests.fuzz import smtp
 from tests.sidecar.frontends.web.browser.differential import constructs
 from tests.sidecar.frontends.web.browser.differential.documents import generated
 from tests.support import email
@@ -31,6 +32,7 @@ TOKENS += [
 ]
 TOKENS += [":not(", ":nth-child(", "::before", "@media ", "@supports ", "@import ", "@font-face", "()", "((((", "none"]
 TOKENS += ["\r\n", "=?utf-8?b?", "?=", "charset=", "boundary=", "filename*=", "message/rfc822", "base64", "TZID="]
+TOKENS += smtp.TOKENS
 
 _INVITATION = b"""BEGIN:VCALENDAR
 METHOD:REQUEST
@@ -95,4 +97,4 @@ def _eml_seeds():
         yield from (path.read_bytes() for path in sorted(Path(corpus).glob("eml/*.eml")))
 
 
-TARGETS = {"html": (html, _html_seeds), "eml": (eml, _eml_seeds)}
+TARGETS = {"html": (html, _html_seeds), "eml": (eml, _eml_seeds), "smtp": (smtp.smtp, lambda: smtp.seeds(_eml_seeds()))}

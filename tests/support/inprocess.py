@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.cli.setup import initialise
 from sendlatch_sidecar.config import loading
+from sendlatch_sidecar.frontends.smtp.server import SmtpServer
 from sendlatch_sidecar.gate import Gate
 from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.identity.credentials import Token
@@ -41,10 +42,11 @@ def record_transactions(store):
 
 
 @asynccontextmanager
-async def bare_gate(folder, wrap=lambda store: store):
+async def bare_gate(folder, wrap=lambda store: store, extra=""):
     """A gate with no front end and no background work, so that all that the store sees is the test's doing."""
     made = initialise(folder)
     path = Path(made["config"])
+    await asyncio.to_thread(lambda: path.write_text(f"{path.read_text()}\n{extra}\n"))
     followed = loading.follow(path)
     config = followed.current
     with closing(open_store(config.store)) as real:
@@ -64,3 +66,15 @@ async def bare_gate(folder, wrap=lambda store: store):
             )
         finally:
             await engine.stop()
+
+
+@asynccontextmanager
+async def listener(folder, extra=""):
+    """The port of an SMTP listener on a bare gate, and the agent's token. Nothing is delivered."""
+    async with bare_gate(folder, extra=f'[tenants.default.mail]\nsenders = ["*"]\n{extra}') as bare:
+        server = SmtpServer(loading.load(bare.config, smtp="127.0.0.1:0"))
+        await server.start(bare.gate)
+        try:
+            yield int(server.address.rpartition(":")[2]), bare.agent.secret
+        finally:
+            await server.stop(0)

@@ -115,7 +115,7 @@ class Rules:
         _, answer = self.decide(command)
         if isinstance(answer, SendlatchError):
             raise answer
-        return Grant(*answer) if isinstance(answer, c.Settled) else answer
+        return Grant(answer.record, answer.duplicate) if isinstance(answer, c.Settled) else answer
 
     # Each command
 

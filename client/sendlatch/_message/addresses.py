@@ -17,7 +17,7 @@ _MAX_DOMAIN = 1000
 
 def parse(text: str, field: str) -> list[Mailbox]:
     """The mailboxes in a string such as `"Doe, Jane" <jane@example.com>; joe@example.com`."""
-    return [_mailbox(item, field) for item in _split(text, field)]
+    return [_mailbox(item, field) for item in split(text, field)]
 
 
 def tidy(address: str, field: str) -> str:
@@ -66,7 +66,7 @@ def quote(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def _split(text: str, field: str) -> Iterator[str]:
+def split(text: str, field: str) -> Iterator[str]:
     at = 0
     while at < len(text):
         match = _ITEM.match(text, at)

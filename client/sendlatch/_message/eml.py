@@ -35,14 +35,15 @@ def read_message(
     fields: dict[str, Any],
     allow_headers: Sequence[str] = (),
     mail_from: str | None = None,
+    max_header_bytes: int = 2 * 2**20,
 ) -> EmailAction:
     """As `from_eml`, for a caller that may know the tenant's `allow_headers` and the envelope's sender."""
     # These load the email package, which is slow to import.
     from sendlatch._message.mime_reader import refusing_malformed
-    from sendlatch._message.outgoing import Outgoing
+    from sendlatch._message.outgoing import Allowance, Outgoing
 
     with refusing_malformed():
-        message = Outgoing(source)
+        message = Outgoing(source, Allowance(max_header_bytes))
         found = message.fields(fields, allow_headers, mail_from)
         if envelope is not None and "message_id" not in fields:
             found["message_id"] = message.own_id()

@@ -4,6 +4,7 @@ import codecs
 import email.errors
 import email.policy
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from email.base64mime import header_encode
@@ -11,7 +12,7 @@ from email.generator import BytesGenerator
 from email.header import Header
 from email.message import Message
 from email.parser import BytesParser
-from io import BytesIO
+from io import BytesIO, StringIO
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,7 @@ _SUPERSETS = {
 }
 _BOUNDARY = rf'(?i){QUOTED_STRING}|\([^()]*+\)|;\s*+(?P<name>boundary[*\d]*+)\s*+=\s*+(?P<unquoted>[^";\s(]*+)'
 ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
+_ENCODED_RUN = rf"{ENCODED_WORD}(?:\s++{ENCODED_WORD})*+"
 _UNQUOTED_NAME = rf'(?i)({QUOTED_STRING})|(\b(?:file)?name=)([^";]+)(?=;|$)'
 # Python has these codecs, but they are no character sets, and some take quadratic time.
 _NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
@@ -52,6 +54,8 @@ MAX_PARTS = 1000
 # The email package takes quadratic time over one header.
 _MAX_HEAD_BYTES = 2**20
 MAX_CONTENT_HEADER_BYTES = 8192
+_MAX_ENCODED_CHARACTERS = 32_768
+_MAX_PEOPLE_CHARACTERS = 2000
 
 
 class _Verbatim(BytesGenerator):
@@ -142,7 +146,7 @@ class SavedMessage:
 
     def people(self, name: str) -> list[Mailbox]:
         people = []
-        for value in self.values(name):
+        for value in (piece for whole in self.values(name) for piece in _in_pieces(name, whole)):
             value = _as_programs_read_it(name, value) if "=?" in value else value
             # Spaces between encoded words are not text, but the parser keeps them in a name.
             joined = re.sub(rf"{ENCODED_WORD}(?:\s+{ENCODED_WORD})+", lambda m: _one_word(name, m[0]), value)
@@ -170,13 +174,19 @@ class SavedMessage:
         if strict and kind in _UNSUPPORTED_TYPES:
             raise Invalid(f"The message {_UNSUPPORTED_TYPES[kind]} ({kind}). Attach it as a file instead.")
         if kind.startswith("multipart/"):
-            parts = [type(self)(piece, self._depth + 1).content(strict) for piece in self.pieces()]
+            pieces = deque(self.pieces())
+            if self._depth:
+                self._body = b""  # Or each level of nesting would hold a copy of what is inside it.
+            parts = [self._part(pieces.popleft()).content(strict) for _ in range(len(pieces))]
             if strict and kind == "multipart/alternative":
                 _refuse_lost_alternatives(parts)
             return _combined(kind, parts)
         if self.is_body():
             return (self.text(), "", []) if kind == "text/plain" else ("", self.text(), [])
         return "", "", [self.file()]
+
+    def _part(self, source: bytes) -> "SavedMessage":
+        return SavedMessage(source, self._depth + 1)
 
     def is_body(self) -> bool:
         return self.kind in ("text/plain", "text/html") and not self._filename() and self._disposition() != "attachment"
@@ -363,22 +373,43 @@ def unfolded(name: str, raw: str) -> str:
 
 
 def decoded(name: str, value: str) -> str:
+    if "=?" not in value:
+        return value
+    if len(value) > _MAX_ENCODED_CHARACTERS:
+        raise Invalid(f"The {name} header has encoded words, and more than {_MAX_ENCODED_CHARACTERS} characters.")
     return _checked(name, str(email.policy.default.header_factory("Subject", value)), value)
+
+
+def _in_pieces(name: str, people: str) -> Iterator[str]:
+    """A long list is read a person at a time, without the names of its groups."""
+    if len(people) <= _MAX_PEOPLE_CHARACTERS:
+        yield people
+        return
+    for item in addresses.split(people, name):
+        # The legacy API may have encoded many people as one.
+        for piece in addresses.split(_whole(name, item), name) if re.fullmatch(_ENCODED_RUN, item) else [item]:
+            if len(piece) > _MAX_PEOPLE_CHARACTERS:
+                raise Invalid(f"{name}: {quoted(piece)} is too long for a name and an address.")
+            yield re.sub(rf'^(?:{QUOTED_STRING}|[^"<(@:])*+:', "", piece)
+
+
+def _whole(name: str, words: str) -> str:
+    text = decoded(name, words)
+    boxes = addresses.parse(text, name) if "@" in text else ()
+    return ", ".join(f"{_word(box.name)} <{box.address}>" for box in boxes) or words
 
 
 def _as_programs_read_it(name: str, people: str) -> str:
     """Respells a name that was encoded and then quoted, and people who were encoded with their addresses."""
 
     def respelt(found: re.Match[str]) -> str:
-        if words := found["whole"]:
-            text = decoded(name, words)
-            boxes = addresses.parse(text, name) if "@" in text else ()
-            return ", ".join(f"{_word(box.name)} <{box.address}>" for box in boxes) or words
+        if found["whole"]:
+            return _whole(name, found["whole"])
         if found["name"] and re.search(ENCODED_WORD, found["name"]):
             return _word(decoded(name, re.sub(r"\\(.)", r"\1", found["name"][1:-1]))) + " "
         return found[0]
 
-    whole = rf"(?:^|(?<=[,;]))\s*+(?P<whole>{ENCODED_WORD}(?:\s++{ENCODED_WORD})*+)\s*+(?=[,;]|$)"
+    whole = rf"(?:^|(?<=[,;]))\s*+(?P<whole>{_ENCODED_RUN})\s*+(?=[,;]|$)"
     return re.sub(rf"{whole}|(?P<name>{QUOTED_STRING})(?=\s*+<)|{QUOTED_STRING}", respelt, people)
 
 
@@ -398,16 +429,16 @@ def _checked(name: str, text: str, source: str = "") -> str:
 
 def _unflowed(text: str, delete_space: bool) -> str:
     """Joins the soft line breaks of RFC 3676, as a reader's program would."""
-    out: list[str] = []
-    open_depth = None
-    for line in text.split("\n"):
+    out, open_depth = StringIO(), None
+    for found in re.finditer(r"(?m)^.*", text):
+        line = found[0]
         rest = line.lstrip(">")
         depth = len(line) - len(rest)
         rest = rest.removeprefix(" ")
         if depth != open_depth or rest == "-- ":
             gap = " " if depth and rest else ""
-            out.append("\n" + ">" * depth + gap)
+            out.write("\n" + ">" * depth + gap)
         soft = rest.endswith(" ") and rest != "-- "
-        out.append(rest[:-1] if soft and delete_space else rest)
+        out.write(rest[:-1] if soft and delete_space else rest)
         open_depth = depth if soft else None
-    return "".join(out)[1:]
+    return out.getvalue()[1:]

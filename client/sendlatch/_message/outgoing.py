@@ -12,12 +12,14 @@ from typing import Any
 
 from sendlatch._message import addresses, headers
 from sendlatch._message.mime_reader import ENCODED_WORD, MAX_CONTENT_HEADER_BYTES, SavedMessage, decoded, unfolded
-from sendlatch.errors import Invalid, quoted
+from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Mailbox
 
 _PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
 _TYPED_BY_HAND = ("from", "to", "cc", "bcc", "reply-to", "subject")
-_MAX_HEADER_BYTES = 2**16
+_MIN_PART_BYTES = 200
+# Longer than any that can be allowed, so one that is cut short is always dropped.
+_MAX_NAME = 100
 # Python's email package encodes the whole of a value that is long, or under its legacy API not ASCII.
 _ENCODED_WHOLE = re.compile(
     rf"(?im)^(content-(?:type|disposition|id))[ \t]*:((?:\s++{ENCODED_WORD}|{ENCODED_WORD})++)[ \t]*(?=\r?$)".encode()
@@ -25,13 +27,30 @@ _ENCODED_WHOLE = re.compile(
 _MBOX_SEPARATOR = re.compile(rb"\nFrom \S{1,256} +(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [^\n]{10,60}\n>?[!-9;-~]{1,76}[: ]")
 
 
+class Allowance:
+    """The bytes of headers that a message and all its parts may have, which is what reading it mostly costs."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = self._left = max_bytes
+
+    def spend(self, head: bytes) -> None:
+        self._left -= max(len(head), _MIN_PART_BYTES)
+        if self._left < 0:
+            raise Invalid(f"The message has too many parts, or more than {self._max_bytes} bytes of headers in all.")
+
+
 class Outgoing(SavedMessage):
-    def __init__(self, source: bytes | str | Path | Message, depth: int = 0) -> None:
+    def __init__(self, source: bytes | str | Path | Message, allowance: Allowance, depth: int = 0) -> None:
+        self._allowance = allowance
         super().__init__(source, depth)
         if not depth and self._message.get_unixfrom() and _MBOX_SEPARATOR.search(b"\n" + self._body):
             raise Invalid("This is an mbox file with several messages. Split it, and give one message at a time.")
 
+    def _part(self, source: bytes) -> "Outgoing":
+        return Outgoing(source, self._allowance, self._depth + 1)
+
     def _mended(self, head: bytes) -> bytes:
+        self._allowance.spend(head)
         return _ENCODED_WHOLE.sub(_written_out, head) if b"=?" in head else head
 
     def fields(self, skip: Container[str], allow_headers: Sequence[str], mail_from: str | None) -> dict[str, Any]:
@@ -73,6 +92,7 @@ class Outgoing(SavedMessage):
         if len(items) >= headers.MAX_HEADERS:
             raise Invalid(f"The message has {headers.MAX_HEADERS} headers or more.")
         for name, raw in items:
+            name = name[:_MAX_NAME]
             key, allowed = name.lower(), headers.is_allowed(name, allow_headers)
             if key in _TYPED_BY_HAND or not raw.strip() or (headers.goes_unsaid(name) and not allowed):
                 continue
@@ -80,14 +100,14 @@ class Outgoing(SavedMessage):
             if allowed and key not in kept:
                 kept[key] = (usual.get(key, name), value)
             elif not allowed or kept[key][1] != value:
-                dropped.append((name[:76], value))
+                dropped.append((name, value))
         first = [kept.pop(key) for key in usual if key in kept]
         return [*first, *kept.values()], dropped
 
     def _refuse_misspelt_headers(self) -> None:
         """Unknown headers are dropped, which for one of these would lose a recipient or the subject."""
         for name in {name.lower() for name, _ in self._message.raw_items()} - {*_TYPED_BY_HAND, "fcc", "gcc", "dcc"}:
-            for meant in _TYPED_BY_HAND if name.isalpha() else ():
+            for meant in _TYPED_BY_HAND if name.isalpha() and len(name) <= _MAX_NAME else ():
                 if sorted(name) == sorted(meant) or SequenceMatcher(None, name[:20], meant).ratio() >= 0.8:
                     raise Invalid(f"The header {name.title()} would be dropped. Did you mean {meant.title()}?")
 
@@ -99,10 +119,7 @@ def _is_same(address: str, other: str) -> bool:
 def _text_of(name: str, raw: str, allowed: bool) -> str:
     """A header that is dropped cannot have the message refused. One that cannot be read is dropped without a value."""
     try:
-        if len(raw) > _MAX_HEADER_BYTES:
-            raise Invalid(f"The header {quoted(name)} is longer than {_MAX_HEADER_BYTES} bytes.")
-        value = unfolded(name, raw)
-        return (decoded(name, value) if "=?" in value else value).strip()
+        return decoded(name, unfolded(name, raw)).strip()
     except Invalid:
         if allowed:
             raise

@@ -33,6 +33,7 @@ def serve(
     listen: Annotated[str | None, typer.Option(help="unix:PATH or HOST:PORT.")] = None,
     store: StoreUrl = None,
     mail: MailUrl = None,
+    smtp: Annotated[str | None, typer.Option(help="HOST:PORT on which to take mail from programs, or off.")] = None,
     web: Annotated[str | None, typer.Option(help="HOST:PORT for the review page, or off.")] = None,
     policy: Annotated[str | None, typer.Option(help="A file of rules.")] = None,
 ) -> None:
@@ -48,7 +49,7 @@ def serve(
     from sendlatch_sidecar.policy import Policy
     from sendlatch_sidecar.store import open_store
 
-    followed = loading.follow(config, listen=listen, store=store, mail=mail, web=web, policy=policy)
+    followed = loading.follow(config, listen=listen, store=store, mail=mail, smtp=smtp, web=web, policy=policy)
     loaded = followed.current
     rules = Policy.follow(loaded.policy)
     logs.configure(loaded.log_level)
@@ -68,7 +69,7 @@ def serve(
         with closing(open_store(loaded.store, **loaded.postgres.model_dump())) as opened:
             async with running(followed, rules, opened) as serving:
                 _tune()
-                logs.log.info("serving", target=serving.target, page=serving.public_url)
+                logs.log.info("serving", target=serving.target, page=serving.public_url, smtp=serving.smtp)
                 _say_what_next(config, loaded, serving)
                 winding_down = asyncio.create_task(wind_down(stop_soon, serving))
                 await stop.wait()
@@ -108,6 +109,8 @@ def _say_what_next(config: Path, loaded: "Config", serving: "Serving") -> None:
     say(f"\nsendlatch is serving. In another terminal:\n\n  export SENDLATCH_TARGET={shlex.quote(serving.target)}")
     say(f"  export SENDLATCH_CONFIG={shlex.quote(str(config.absolute()))}\n")
     say(f"  # Ask, as the agent\n  {token('agent')} {command} request {email}{send}\n")
+    if serving.smtp:
+        say(f"  # Or have any program send by SMTP to {serving.smtp}, with the agent's token as its password\n")
     say(f"  # Decide, as the reviewer\n  {token('reviewer')} {command} review\n")
     if serving.public_url:
         say(f"  # Or get a link that signs you in at {serving.public_url}")

@@ -167,6 +167,7 @@ class Config(Principals):
     socket_mode: Annotated[str, matching("0?[0-7]{3}", 'an octal mode in quotes, such as "660"')] = "660"
     store: Url = Field(default="sqlite:sendlatch.db", validate_default=True)
     postgres: Postgres = Field(default_factory=Postgres)
+    smtp: Address = "off"
     web: Address = "off"
     public_url: Annotated[str, matching(r"|https?://[\w.:\[\]-]+/?", "a URL with no path")] = ""
     metrics: Address = "off"
@@ -192,6 +193,8 @@ class Config(Principals):
             raise ValueError("listen: TCP beyond loopback needs a [tls] table with cert and key")
         if self.listen.startswith("unix:") and len(self.listen.encode()) - len("unix:") > SOCKET_PATH_BYTES:
             raise ValueError(f"listen: a socket's path may be {SOCKET_PATH_BYTES} bytes long. Choose a shorter one")
+        if self.smtp != "off" and not is_local(self.smtp) and not self.tls:
+            raise ValueError("smtp: beyond loopback it needs a [tls] table with cert and key")
         if self.web != "off" and not is_local(self.web) and not self.public_url:
             raise ValueError("web: beyond loopback, set public_url to the https:// address that reviewers use")
         return self

@@ -117,6 +117,10 @@ class Draft:
     retry: bool = False
     #: For the audit event: the tool's name and version, if it has either.
     tool: tuple[str, str] | None = None
+    #: For a submitted message with an id: the entries that name the grant which carries it to each recipient,
+    #: and the grant that was made for just these recipients.
+    deliveries: Mapping[str, str] = field(default_factory=dict)
+    envelope: str = ""
 
 
 class Examination(NamedTuple):
@@ -130,6 +134,8 @@ class Settled(NamedTuple):
     record: Record
     #: No grant was made, or for Revoke nothing was withdrawn, because it had been done before.
     duplicate: bool = False
+    #: Those of a submitted message's recipients whom other grants carry it to. If there are any, no grant was made.
+    covered: Mapping[str, Record] = MappingProxyType({})
 
 
 class Claimed(NamedTuple):

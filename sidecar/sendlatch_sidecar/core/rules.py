@@ -15,6 +15,7 @@ What happens to a grant unasked is in circumstances.py.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import takewhile
 from typing import Any, TypeVar
 
@@ -26,7 +27,6 @@ from sendlatch.errors import (
     DenialReason,
     Denied,
     Invalid,
-    LimitExceeded,
     NotFound,
     SendlatchError,
     Stale,
@@ -60,6 +60,7 @@ from sendlatch_sidecar.core.states import (
     may_arrive,
     possibly_sent,
 )
+from sendlatch_sidecar.core.terms import OverQuota
 from sendlatch_sidecar.core.unit import Changes, Facts, Unit
 
 # Pauses and replays are not counted as tries, so this bounds the size of a record.
@@ -101,7 +102,8 @@ def entries_read_by(draft: Draft) -> list[str]:
         f"pending:{actor}",
         f"stored:{actor}",
         _copies_entry(draft.digest_as_seen),
-        *filter(None, [key_entry(actor, draft.key)]),
+        *filter(None, [key_entry(actor, draft.key), draft.envelope]),
+        *draft.deliveries.values(),
     ]
 
 
@@ -231,7 +233,7 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
     record, verdict, limits = Record(), draft.verdict, unit.facts.limits
     record.CopyFrom(draft.record)
     if not replacing and unit.counter(f"pending:{record.actor}").total >= limits.pending:
-        raise LimitExceeded(f"{record.actor} has {limits.pending} requests waiting already (limits.pending).")
+        raise OverQuota(f"{record.actor} has {limits.pending} requests waiting already (limits.pending).")
     _charge(unit, record.actor, draft.new_bytes)
     if _join_copies(unit, draft, replacing):
         flags, verdict = draft.as_copy
@@ -341,11 +343,29 @@ def _expects_repeats(unit: Unit) -> bool:
 def _charge(unit: Unit, actor: str, size: int) -> None:
     hourly = unit.facts.limits.stored_bytes_per_hour
     if not unit.spend(f"stored:{actor}", size, hourly):
-        raise LimitExceeded(f"{actor} may store {hourly:d} bytes an hour (limits.stored_bytes_per_hour).")
+        raise OverQuota(f"{actor} may store {hourly:d} bytes an hour (limits.stored_bytes_per_hour).")
 
 
 def _request(unit: Unit, command: c.Request) -> Settled:
-    return _open(unit, command.draft)
+    return _submit(unit, command.draft) if command.draft.deliveries else _open(unit, command.draft)
+
+
+def _submit(unit: Unit, draft: Draft) -> Settled:
+    """One grant at a time carries a message to a recipient, however its retries cut and order the envelope."""
+
+    @cache
+    def carrier(grant_id: bytes | None) -> Record | None:
+        return _last_edit(unit, _find(unit, grant_id.decode())) if grant_id else None
+
+    carriers = {address: carrier(unit.entry(name)) for address, name in draft.deliveries.items()}
+    if covered := {address: record for address, record in carriers.items() if record and may_arrive(record)}:
+        return Settled(next(iter(covered.values())), duplicate=True, covered=covered)
+    # A refusal holds for the same envelope only, since one recipient may have been the cause.
+    if (earlier := carrier(unit.entry(draft.envelope))) and duplicate_until(earlier):
+        return Settled(earlier, duplicate=True)
+    opened = _open(unit, draft)
+    unit.changes.entries.update(dict.fromkeys([draft.envelope, *draft.deliveries.values()], opened.record.id.encode()))
+    return Settled(_last_edit(unit, opened.record), duplicate=True) if opened.duplicate else opened
 
 
 # Review

@@ -4,10 +4,15 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, PositiveInt
 
+from sendlatch.errors import LimitExceeded
 from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND, parse_span
 
 Span = Annotated[int, BeforeValidator(parse_span)]
 Size = Annotated[ByteSize, Field(gt=0)]
+
+
+class OverQuota(LimitExceeded):
+    """Past a limit that is not this email's fault, so the same request may pass later."""
 
 
 class Section(BaseModel):
@@ -40,3 +45,4 @@ class Limits(Section):
     bytes_in_flight: Size = ByteSize(48 * 2**20)
     total_bytes_in_flight: Size = ByteSize(256 * 2**20)
     watches: PositiveInt = 4096
+    smtp_connections: PositiveInt = 256

@@ -5,12 +5,14 @@ from sendlatch_sidecar.gate.calls import UNREAD_BYTES, Operation, Stream
 from sendlatch_sidecar.gate.campaigns import WantedCampaign
 from sendlatch_sidecar.gate.monitor import Events, Monitor
 from sendlatch_sidecar.gate.pauses import Pause
+from sendlatch_sidecar.gate.submitting import Accepted, Submission
 from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Token
 from sendlatch_sidecar.identity.sessions import SESSION_LIFETIME, fits
 
 __all__ = [
     "SESSION_LIFETIME",
     "UNREAD_BYTES",
+    "Accepted",
     "Credential",
     "Events",
     "Gate",
@@ -20,6 +22,7 @@ __all__ = [
     "Operation",
     "Pause",
     "Stream",
+    "Submission",
     "Token",
     "WantedCampaign",
     "fits",

@@ -27,6 +27,7 @@ from sendlatch_sidecar.gate.monitor import Monitor
 from sendlatch_sidecar.gate.pauses import Pauses
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.sending import Sending
+from sendlatch_sidecar.gate.submitting import Submitting
 from sendlatch_sidecar.gate.watching import Watching
 from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink
 from sendlatch_sidecar.identity.sessions import Sessions
@@ -65,6 +66,8 @@ class Gate:
         self.resolve = PlannedOperation(calls, "Resolve", deciding.resolve)
         self.consume = PlannedOperation(calls, "Consume", sending.consume)
         self.report = PlannedOperation(calls, "Report", sending.report)
+        self.submitting = Submitting(config, authority, calls, deciding, reading)
+        self.submit = Operation(calls, "Submit", self.submitting.submit)
         self.batch = Operation(calls, "Batch", self._batch)
         # By the field of a batch's item.
         self._batched: dict[str, Callable[[Call, Any], Plan[Any]]] = {

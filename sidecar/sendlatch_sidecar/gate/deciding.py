@@ -42,8 +42,8 @@ class Deciding:
         if action.actor != who.name:
             raise Forbidden(f"actor: this token is for {who.name}, and not {quoted(action.actor)}.")
         terms = self._authority.over(action.tenant)
-        draft = yield from self._prepare(call, message, terms)
-        settled = yield from self._commit_draft(
+        draft = yield from self.prepare(call, message, terms)
+        settled = yield from self.commit_draft(
             c.Request(who, action.tenant, "", draft, trace=call.trace, in_force=terms.in_force)
         )
         return pb.RequestResponse(grant=self._reading.view(settled.record), duplicate=settled.duplicate)
@@ -106,14 +106,14 @@ class Deciding:
             call.principal, original.tenant, original.id, draft, *seen, check, trace=call.trace, in_force=terms.in_force
         )
         command.mailbox = edit.mailbox
-        return (yield from self._commit_draft(command))
+        return (yield from self.commit_draft(command))
 
     def _approve_whole(self, call: Call, whole: pb.RequestRequest, ttl: int) -> Plan[c.Settled]:
         tenant = whole.action.tenant = tenant_for(call.principal, whole.action.tenant)
         terms = self._authority.over(tenant)
-        draft = yield from self._prepare(call, whole, terms)
+        draft = yield from self.prepare(call, whole, terms)
         command = c.ApproveWhole(call.principal, tenant, "", draft, ttl, trace=call.trace, in_force=terms.in_force)
-        return (yield from self._commit_draft(command))
+        return (yield from self.commit_draft(command))
 
     def reject(self, call: Call, message: pb.RejectRequest) -> Plan[pb.RejectResponse]:
         who = call.principal
@@ -174,7 +174,7 @@ class Deciding:
         command = c.Resolve(who, tenant, message.grant_id, message.claim, message.resolution, trace=call.trace)
         return pb.ResolveResponse(grant=self._reading.view((yield from commit(command)).record))
 
-    def _prepare(self, call: Call, message: pb.RequestRequest, terms: Terms) -> Plan[c.Draft]:
+    def prepare(self, call: Call, message: pb.RequestRequest, terms: Terms) -> Plan[c.Draft]:
         if message.action.dropped_headers:
             yield from work(keep_allowed, message.action, self._config.tenant(message.action.tenant).allow_headers)
         carried: list[Context] = []
@@ -209,7 +209,7 @@ class Deciding:
 
         return (yield from commit((yield from work(examined))))
 
-    def _commit_draft(self, command: c.WithDraft) -> Plan[c.Settled]:
+    def commit_draft(self, command: c.WithDraft) -> Plan[c.Settled]:
         answer, draft = (yield from commit(command)), command.draft
         if answer is c.Unfinished.STORE_BLOBS:
             for name, data in draft.blobs.items():

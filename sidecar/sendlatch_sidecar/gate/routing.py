@@ -11,13 +11,17 @@ from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate.capacity import check_capacity
 
 
-def mailbox_for(tenant: Tenant, action: EmailAction, size: int) -> str:
-    """Its name for the grant. Raises if there is none for this sender and actor, or it cannot carry the email."""
+def need_mailer(tenant: Tenant, name: str) -> None:
     if not tenant.mail:
         raise NotConfigured(
-            f"Tenant {action.tenant} has no mailer, so send=True cannot work. "
-            f"Add [tenants.{action.tenant}.mail] to the configuration, or serve with --mail."
+            f"Tenant {name} has no mailer, so the sidecar cannot send for it. "
+            f"Add [tenants.{name}.mail] to the configuration, or serve with --mail."
         )
+
+
+def mailbox_for(tenant: Tenant, action: EmailAction, size: int) -> str:
+    """Its name for the grant. Raises if there is none for this sender and actor, or it cannot carry the email."""
+    need_mailer(tenant, action.tenant)
     mail = tenant.mailboxes.choose(action.sender.address, action.actor)
     check_capacity(mail, action, size)
     # The single table is simply the tenant's mailer, wherever it is pointed. Without a URL, the server is not known.

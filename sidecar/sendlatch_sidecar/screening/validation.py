@@ -174,7 +174,7 @@ def _headers(action: EmailAction, allow_headers: Sequence[str]) -> None:
     if len(action.headers) + len(action.dropped_headers) > headers.MAX_HEADERS:
         raise LimitExceeded(f"headers: an email may have {headers.MAX_HEADERS}, with those that were dropped.")
     for header in action.dropped_headers:
-        if not re.fullmatch("[!-9;-~]{1,76}", header.name):
+        if not re.fullmatch("[!-9;-~]{1,100}", header.name):
             raise Invalid(f"dropped_headers: {quoted(header.name)} is not a header's name.")
     seen = set()
     for header in action.headers:

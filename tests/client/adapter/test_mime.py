@@ -1,9 +1,7 @@
 """What the SMTP server receives is what was approved."""
 
 import json
-import subprocess
-import urllib.request
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from xml.etree import ElementTree
 
@@ -15,11 +13,12 @@ from sendlatch import Attachment, EmailAction, SendlatchError, from_eml
 from sendlatch._message.headers import ALLOWED_HEADERS
 from sendlatch.adapter import EmailAdapter, render
 from sendlatch.errors import Invalid
-from sendlatch.testing import Received, free_port
+from sendlatch.testing import Received
 from sendlatch.v1.gate_pb2 import ConsumeRequest
 from sendlatch_sidecar.core.terms import Limits
 from sendlatch_sidecar.screening.validation import check_address, validate
-from tests.support import approved, corpus, email, eventually, program
+from tests.support import approved, corpus, email
+from tests.support.mailpit import mailpit
 from tests.support.reading import as_approved, as_received
 
 DATE = datetime(2027, 2, 1, tzinfo=UTC)
@@ -227,33 +226,21 @@ def test_the_address_list_gives_its_stated_results():
 
 @pytest.mark.slow
 def test_mailpit_shows_the_same_people_subject_and_attachments(gate, tmp_path):
-    smtp_port, http_port = free_port(), free_port()
-
-    def fetch(path):
-        with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{http_port}/api/v1/{path}") as answer:
-            return answer.read()
-
-    addresses = ["--smtp", f"127.0.0.1:{smtp_port}", "--listen", f"127.0.0.1:{http_port}"]
-    options = ["--database", tmp_path / "db", "--disable-version-check", "--smtp-disable-rdns", "--quiet"]
-    with subprocess.Popen([program("mailpit"), *addresses, *options]) as mailpit:
-        try:
-            eventually(lambda: fetch("messages"))
-            for case, fields in ORDINARY.items():
-                action = email(**fields)
-                deliver(gate, f"smtp://127.0.0.1:{smtp_port}", action)
-                seen = json.loads(fetch("message/latest"))
-                for header, boxes in (("To", action.to), ("Cc", action.cc), ("Bcc", action.bcc)):
-                    assert [(p["Name"], p["Address"]) for p in seen[header] or ()] == [
-                        (b.name, b.address) for b in boxes
-                    ], case
-                assert (seen["From"], seen["Subject"]) == (
-                    {"Name": "Bot", "Address": "bot@acme.example"},
-                    action.subject,
-                ), case
-                files = {
-                    f["FileName"]: fetch(f"message/{seen['ID']}/part/{f['PartID']}")
-                    for f in seen["Inline"] + seen["Attachments"]
-                }
-                assert files == {file.filename: file.content for file in action.attachments}, case
-        finally:
-            mailpit.kill()
+    with mailpit(tmp_path) as (url, fetch):
+        for case, fields in ORDINARY.items():
+            action = email(**fields)
+            deliver(gate, url, action)
+            seen = json.loads(fetch("message/latest"))
+            for header, boxes in (("To", action.to), ("Cc", action.cc), ("Bcc", action.bcc)):
+                assert [(p["Name"], p["Address"]) for p in seen[header] or ()] == [
+                    (b.name, b.address) for b in boxes
+                ], case
+            assert (seen["From"], seen["Subject"]) == (
+                {"Name": "Bot", "Address": "bot@acme.example"},
+                action.subject,
+            ), case
+            files = {
+                f["FileName"]: fetch(f"message/{seen['ID']}/part/{f['PartID']}")
+                for f in seen["Inline"] + seen["Attachments"]
+            }
+            assert files == {file.filename: file.content for file in action.attachments}, case

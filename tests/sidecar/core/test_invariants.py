@@ -90,7 +90,7 @@ def stored(rules, grant_id):
 def test_the_runs_reach_every_state_and_kind_of_refusal(steps):
     assert len({record.state for step in steps for record in step.changes.grants.values()}) == 10
     refusals = {type(step.answer).__name__ for step in steps if isinstance(step.answer, SendlatchError)}
-    assert refusals == {"BadClock", "Conflict", "Denied", "Invalid", "LimitExceeded", "NotFound", "Stale"}
+    assert refusals == {"BadClock", "Conflict", "Denied", "Invalid", "NotFound", "OverQuota", "Stale"}
 
 
 def test_a_refused_command_keeps_only_what_time_did_and_the_event_of_a_denial(steps):

@@ -1,6 +1,5 @@
 """Serves the page on the sidecar's own event loop."""
 
-import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,7 +8,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from sendlatch.errors import NotConfigured
+from sendlatch_sidecar.frontends.sockets import listening_on
 from sendlatch_sidecar.frontends.web import (
     background,
     campaign,
@@ -37,12 +36,8 @@ class _Server(uvicorn.Server):
 class WebServer:
     def __init__(self, address: str) -> None:
         """Binds the port, so that the page's URL is known before the gate is made."""
-        host, _, port = address.rpartition(":")
-        try:
-            family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
-            self._listener = socket.create_server((host.strip("[]"), int(port)), family=family)
-        except OSError as error:
-            raise NotConfigured(f"Cannot serve the review page on {host}:{port}: {error.strerror}.") from error
+        host = address.rpartition(":")[0]
+        self._listener = listening_on(address, "serve the review page")
         self._port = self._listener.getsockname()[1]
         self.url = f"http://{host}:{self._port}"
 
