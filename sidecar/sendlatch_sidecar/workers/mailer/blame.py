@@ -27,7 +27,7 @@ _CODE = re.compile(r"[45]\d\d|[45]\.\d{1,3}\.\d{1,3}")
 _ABOUT_RECIPIENT = re.compile(
     r"""\b[45]\.1\.(?:[12346]|10)\b | \bgr[ae]y-?list
     | \b(?:no\ such|unknown|invalid|bad)\ (?:user|recipient|mailbox)
-    | \b(?:user|recipient|mailbox)\ (?:unknown|not\ found|unavailable|does\ not\ exist)""",
+    | \b(?:user|recipient|mailbox)\ (?:unknown|not\ found|does\ not\ exist)""",
     re.VERBOSE | re.IGNORECASE,
 )
 
@@ -78,7 +78,7 @@ class Blame:
     def judge(self, grant: Grant, result: Result, now: float, crowded: bool = False) -> Finding:
         """For any outcome but ACCEPTED. `crowded` says that the mailbox had other connections at the time."""
         outcome, words = result.outcome, _without_email(result.detail, grant)
-        if outcome in (Outcome.REFUSED, Outcome.NOT_SENT) and (result.about_email or _ABOUT_RECIPIENT.search(words)):
+        if outcome in (Outcome.REFUSED, Outcome.NOT_SENT) and (result.about_email or _is_about_recipient(words)):
             return Finding(Fault.EMAIL, outcome)
         wording = _wording(words)
         strikes = self._strikes(grant.id, wording, now)
@@ -122,6 +122,11 @@ class Blame:
             self._emails_by_wording[history.wording] -= 1
             if not self._emails_by_wording[history.wording]:
                 del self._emails_by_wording[history.wording]
+
+
+def _is_about_recipient(words: str) -> bool:
+    """Servers say the same of a sender that they do not know, which may be every email's."""
+    return bool(_ABOUT_RECIPIENT.search(words)) and not re.search(r"\bsender\b", words, re.IGNORECASE)
 
 
 def _without_email(detail: str, grant: Grant) -> str:

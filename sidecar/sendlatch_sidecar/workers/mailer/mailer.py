@@ -74,7 +74,8 @@ class Mailer:
 
     @property
     def busy(self) -> bool:
-        return bool(self._in_hand) and self._backlog.any_due
+        """Whether a further email would have to wait anyway."""
+        return len(self._in_hand) == len(self._pool.all) and self._backlog.any_due
 
     def inherit(self, pause: Pause) -> None:
         """Starts out paused, as it was before a restart, and finds out at once whether it need be."""

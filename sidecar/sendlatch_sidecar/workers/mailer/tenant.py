@@ -21,7 +21,7 @@ from sendlatch_sidecar.workers.mailer.pace import recent_tries
 
 _RENEW_SECONDS = 15
 # A mailer with emails waiting is in no hurry for news, and a watch that reads many changes at once costs far less.
-_GATHER_SECONDS, _MANY = 0.04, 50
+_GATHER_SECONDS, _MANY = 0.1, 100
 
 
 class TenantMailers:

@@ -35,7 +35,14 @@ def faults(blame, details, to=None, outcome=Outcome.REFUSED):
 
 @pytest.mark.parametrize(
     "detail",
-    ["554 5.7.0 No more [id=a{id}b] - gsmtp", "Sent to nobody. {to}: 550 <{to}>: Denied", '550 Held "{subject}"', ""],
+    [
+        "554 5.7.0 No more [id=a{id}b] - gsmtp",
+        "Sent to nobody. {to}: 550 <{to}>: Denied",
+        "550 5.1.0 Sender address rejected: User unknown",
+        "550 Mailbox unavailable",
+        '550 Held "{subject}"',
+        "",
+    ],
 )
 @pytest.mark.parametrize("outcome", [Outcome.REFUSED, Outcome.NOT_SENT])
 def test_the_same_refusal_of_three_emails_is_the_accounts_whatever_it_quotes(detail, outcome):
