@@ -49,16 +49,20 @@ class Drafter:
         self._signature, self._markdown, self._quote = signature.strip(), markdown, quote
         if markdown:
             rendering.render("")  # Shows at once that the extra is missing.
-        self._original = replying_to.encode("utf-8", "surrogateescape") if isinstance(replying_to, str) else replying_to
-        self._reply = None
-        if self._original is not None:
+        self._original, self._reply = b"", None
+        if replying_to:
+            saved = replying_to.encode("utf-8", "surrogateescape") if isinstance(replying_to, str) else replying_to
             try:
-                self._reply = compose_reply(self._original, sender=sender, quote=False)
+                self._reply = compose_reply(saved, sender=sender, quote=False)
             except Invalid as error:
                 raise Invalid(f"replying_to: {error}") from error
+            # Read once, so that the quote and the reviewer's copy cannot differ.
+            self._original = calls.context_items(saved)[0].email
+        #: Its emails hold more than the model's arguments and a signature.
+        self.adds_content = bool(self._always or self._reply)
         #: Tells one original from another.
         self.answering = canonical.fingerprint(self._reply) if self._reply else ""
-        items = calls.context_items(self._original) + calls.context_items(context)
+        items = calls.context_items(self._original or None) + calls.context_items(context)
         self.context = [item.email if item.HasField("email") else item.text for item in items]
 
     def action(self, given: Mapping[str, Any], files: list[Attachment] | None = None) -> EmailAction:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sendlatch.errors import Invalid, LimitExceeded, quoted
+from sendlatch.errors import Invalid, LimitExceeded, NotConfigured, quoted
 from sendlatch.v1.action_pb2 import Attachment
 
 Source = str | os.PathLike[str] | Mapping[str, bytes]
@@ -37,7 +37,9 @@ class Files:
     def find(self, name: str) -> Path | Attachment:
         for files in self._in_memory:
             if name in files:
-                return Attachment(filename=name, content=files[name])
+                if not isinstance(content := files[name], bytes | bytearray | memoryview):
+                    raise NotConfigured(f"attachments_from: {quoted(name)} is {type(content).__name__}, and not bytes.")
+                return Attachment(filename=name, content=bytes(content))
         for folder in self._folders:
             try:
                 path = (folder / name).resolve()  # So that a link or .. cannot lead out of the folder.

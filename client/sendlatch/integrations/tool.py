@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -84,6 +84,7 @@ class EmailTool:
         }
         self._by_run = {name: value for name, value in settings.items() if callable(value)}
         self._fixed = {name: value for name, value in settings.items() if not callable(value)}
+        self._fixed |= {name: list(value) for name, value in self._fixed.items() if isinstance(value, Iterator)}
         self._fixed |= {"markdown": markdown, "quote": quote}
         # Made now in any case, so that a mistake in a fixed setting shows at the start.
         self._drafter = self._drafter_with({"sender": "unknown@sender.invalid"} if "sender" in self._by_run else {})
@@ -195,7 +196,7 @@ class EmailTool:
 
     def _asked_as_plain_text(self, drafter: Drafter, given: Mapping[str, Any], again: bool) -> EmailAction | None:
         """A repeat must join a request that was made without Markdown or a signature, as all of 0.1.0's were."""
-        plain = drafter.as_plain_text(given)
+        plain = None if drafter.adds_content else drafter.as_plain_text(given)
         copy = plain and standing_copy(self.client, plain, only_live=again)
         return plain if copy and not _may_retry(copy) else None
 

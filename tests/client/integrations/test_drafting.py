@@ -95,6 +95,14 @@ def test_a_mistake_in_a_setting_is_the_developers_and_not_the_models(gate):
             EmailTool(sender=SENDER, client=gate.agent, **setting)
     tool = EmailTool(sender=lambda run: run, client=gate.agent)
     assert statuses([tool.send("1", draft(), run="nobody").text]) == ["ERROR"]
+    tool = EmailTool(sender=SENDER, client=gate.agent, attachments_from={"a.csv": "1,2"})
+    assert "'a.csv' is str, and not bytes" in tool.send("1", draft(attachments="a.csv")).text
+
+
+def test_the_same_words_with_a_file_or_in_a_thread_are_another_email(gate, make):
+    settings = make("Bare", gate).settings | {"markdown": False}
+    more = [{}, {"attachments": {"invoice.pdf": b"%PDF"}}, {"replying_to": received("team@acme.example")}]
+    assert len({EmailTool(**settings | one).send("", draft()).grant.id for one in more}) == 3
 
 
 def test_one_tool_serves_runs_with_their_own_tasks_and_originals(gate):
