@@ -5,11 +5,8 @@ const POLL_MS = 1000;
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 // Deadlines are by the sidecar's clock, and this device's may be minutes out.
-const skew = Number(main.dataset.now) - performance.timeOrigin - responseTime();
-
-function responseTime() {
-  return /** @type {PerformanceNavigationTiming} */ (performance.getEntriesByType("navigation")[0])?.responseStart ?? 0;
-}
+const [loaded] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+const skew = Number(main.dataset.now) - performance.timeOrigin - (loaded?.responseStart ?? 0);
 
 /** @param {ParentNode} root */
 const liveParts = (root) => [...root.querySelectorAll("[id][data-live]")];
@@ -61,21 +58,28 @@ async function refresh() {
   return true;
 }
 
+const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
+const absolute = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
+
+/** @param {Date} time @param {boolean} isDeadline */
+function inWords(time, isDeadline) {
+  const seconds = (time.getTime() - Date.now() - skew) / 1000;
+  const minutes = Math.abs(seconds) / 60;
+  if (isDeadline) {
+    if (seconds >= 3600) return time.toLocaleString();
+    const left = seconds < 120 ? `${Math.floor(seconds)} s left` : `${Math.floor(minutes)} min left`;
+    return `${time.toLocaleTimeString()} (${seconds > 0 ? left : "time is up"})`;
+  }
+  if (minutes < 1) return seconds > 3 ? "within a minute" : "just now";
+  if (minutes < 60) return relative.format(Math.round(seconds / 60), "minute");
+  return minutes < 36 * 60 ? relative.format(Math.round(seconds / 3600), "hour") : absolute.format(time);
+}
+
 function showTimes() {
-  const format = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
   for (const element of main.querySelectorAll("time")) {
     const time = new Date(element.dateTime);
-    const seconds = (time.getTime() - Date.now() - skew) / 1000;
-    const far = Math.abs(seconds) / 60;
-    let words = time.toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-    if (element.hasAttribute("data-deadline") && seconds < 3600) {
-      const left = seconds < 120 ? `${Math.floor(seconds)} s left` : `${Math.floor(far)} min left`;
-      words = `${time.toLocaleTimeString()} (${seconds > 0 ? left : "time is up"})`;
-    } else if (element.hasAttribute("data-deadline")) words = time.toLocaleString();
-    else if (far < 1) words = seconds > 3 ? "within a minute" : "just now";
-    else if (far < 60) words = format.format(Math.round(seconds / 60), "minute");
-    else if (far < 36 * 60) words = format.format(Math.round(seconds / 3600), "hour");
-    element.title ||= time.toLocaleString();
+    const words = inWords(time, element.hasAttribute("data-deadline"));
+    element.title ||= absolute.format(time);
     if (element.textContent !== words) element.textContent = words;
   }
 }

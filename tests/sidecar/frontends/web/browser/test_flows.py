@@ -24,7 +24,7 @@ CUT_OFF = """() => {
     const all = (selector) => [...document.querySelectorAll(selector)].filter((one) => one.checkVisibility());
     return [
         ...all("dt, h2").filter((label) => /^\\w+$/.test(label.textContent) && lines(label) > 1),
-        ...all("button, .button").filter((one) => one.getBoundingClientRect().left < 0),
+        ...all("button, .button, .beside").filter((one) => one.getBoundingClientRect().left < 0),
         ...all("[type=search]").filter((box) => box.clientWidth < 110),
     ].map((one) => one.outerHTML);
 }"""

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import approved, email, events, state
+from tests.support.firefox import firefox
 from tests.support.finger import LONG, Finger
 
 
@@ -155,6 +156,21 @@ def test_reload_and_back_repeat_no_form_whether_it_was_taken_or_refused(gate, ph
     for move in (phone.reload, phone.go_back, phone.go_forward):
         move()
     assert len(posts) == 2
+
+
+def test_firefox_does_not_repeat_a_refused_form_either(gate, tmp_path):
+    (grant,) = waiting(gate)
+    with firefox(tmp_path) as tab:
+        tab.goto(grant.review_url)
+        tab.evaluate(f"document.querySelector('[name=token]').value = '{gate.tokens['reviewer']}'")
+        with tab.leaving():
+            tab.click("main button")
+        tab.evaluate(f"document.querySelector('[name=shown]').value = '{grant.id}:{'0' * 64}'")
+        with tab.leaving():
+            tab.click("[value=approve]")
+        assert tab.evaluate("'posted' in document.documentElement.dataset")
+        tab.reload()
+        assert not tab.evaluate("'posted' in document.documentElement.dataset")
 
 
 @pytest.mark.parametrize("scripts", ["lost", "off"])
