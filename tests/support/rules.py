@@ -140,9 +140,12 @@ class Rules:
     def resolve(self, grant, finding, claim):
         return self.run(c.Resolve(REVIEWER, TENANT, grant.id, claim, Resolution.Value(f"RESOLUTION_{finding.upper()}")))
 
-    def retry(self, grant, claim=1, verdict=None, by=REVIEWER, mailed_since=False):
+    def retry(self, grant, claim=1, verdict=None, by=REVIEWER, mailed_since=False, route=None):
         """`verdict` is that of a policy that has come into force since the request."""
-        now = {"in_force": c.InForce("newer"), "verdict": (verdict or c.Verdict())._replace(judged_by="newer")}
+        now = {
+            "in_force": c.InForce("newer", route=route),
+            "verdict": (verdict or c.Verdict())._replace(judged_by="newer"),
+        }
         return self.run(c.Retry(by, TENANT, grant.id, claim, grant.fingerprint, mailed_since, **now))
 
     def consume(self, grant, text=None, **fields):

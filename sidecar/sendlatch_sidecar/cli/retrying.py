@@ -52,7 +52,7 @@ def retry(
     if as_json:
         say_json({"approved": approved, "waiting": waiting, "refused": refused})
     else:
-        say(f"Approved {len(approved)} again. Waiting for another reviewer: {len(waiting)}. Refused: {len(refused)}.")
+        say(f"Approved {len(approved)} again. Back in review: {len(waiting)}. Refused: {len(refused)}.")
         for grant_id, why in refused.items():
             say(why if grant_id in why else f"Grant {grant_id}: {why}")
     raise typer.Exit(bool(refused))

@@ -516,7 +516,7 @@ def _resolve(unit: Unit, command: c.Resolve) -> Settled:
 
 def _retry(unit: Unit, command: c.Retry) -> Settled:
     """The earlier approvals were for a moment that has passed, so the quorum is counted afresh."""
-    record, verdict = _find(unit, command.grant_id, Role.REVIEWER), command.verdict
+    record = _find(unit, command.grant_id, Role.REVIEWER)
     if any(a.claim == command.claim and a.resolution == gate_pb2.RESOLUTION_RETRY for a in record.attempts):
         return Settled(record, duplicate=True)
     if record.state != FAILED:
@@ -533,8 +533,10 @@ def _retry(unit: Unit, command: c.Retry) -> Settled:
     reopen(unit, record, f"It failed, and {unit.by.name} wants it sent again.")
     unit.changes.entries[_copies_entry(command.digest_as_seen)] = record.id.encode()
     unit.move(record, PENDING, "resolved", claim=command.claim, resolution="RETRY")
-    reassess(unit, record, verdict)
-    return _vote_for(unit, Settled(record), 0)
+    mailbox = record.mailbox
+    _find(unit, record.id)  # Now that it waits again, this holds it to today's policy and mailboxes.
+    # Nobody has yet been shown the mailbox that it has moved to.
+    return _vote_for(unit, Settled(record), 0) if record.mailbox == mailbox else Settled(record)
 
 
 def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | None:

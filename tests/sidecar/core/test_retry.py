@@ -1,12 +1,14 @@
 """A reviewer can send again what certainly failed, and nothing that may have gone."""
 
+from dataclasses import replace
+
 import pytest
 
 from sendlatch.errors import Stale
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.principal import SYSTEM
 from sendlatch_sidecar.core.terms import Limits
-from tests.support.rules import SECOND_REVIEWER, TENANT, Rules
+from tests.support.rules import ADAPTER, SECOND_REVIEWER, TENANT, Rules
 
 
 def failed(rules, text=None, outcome="refused", **fields):
@@ -39,6 +41,16 @@ def test_a_retry_needs_todays_quorum_and_waits_out_todays_undo_window():
     assert rules.retry(grant, verdict=c.Verdict(quorum=2, undo=60_000_000), by=SECOND_REVIEWER).state == "PENDING"
     assert rules.approve(grant).state == "APPROVED"
     assert rules.denial(grant) == "TOO_EARLY"
+
+
+def test_a_retry_through_another_mailbox_goes_back_to_review():
+    rules = Rules()
+    grant = rules.approve(rules.request(send=True))
+    mailer = replace(ADAPTER, mailer=True)
+    rules.run(c.Consume(mailer, TENANT, grant.id, fingerprint=grant.fingerprint, token_hash=b"t"))
+    rules.report((grant.id, b"t"), "refused")
+    again = rules.retry(grant, route=lambda _: c.Route(c.Way.MOVED, "It has moved.", "support"))
+    assert (again.state, again.mailbox, [*again.votes]) == ("PENDING", "support", [])
 
 
 def given_up(rules):

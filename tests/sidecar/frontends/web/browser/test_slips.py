@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import approved, email, events, state
-from tests.support.firefox import firefox
 from tests.support.finger import LONG, Finger
+from tests.support.firefox import firefox
 
 
 @pytest.fixture
