@@ -487,14 +487,21 @@ def _revoke(unit: Unit, command: c.Revoke) -> Settled:
     return Settled(record)
 
 
+def _resolved_before(record: Record, claim: int, resolution: int, needed_state: int) -> bool:
+    """Whether this is a repeat. If not, it raises unless the grant is still as the reviewer saw it."""
+    if any(a.claim == claim and a.resolution == resolution for a in record.attempts):
+        return True
+    if record.state != needed_state:
+        raise _stale(record, "retried" if resolution == gate_pb2.RESOLUTION_RETRY else "resolved")
+    if claim != claim_number(record):
+        raise Stale(f"Grant {record.id} is now at claim {claim_number(record)}. Read it again.", record.id)
+    return False
+
+
 def _resolve(unit: Unit, command: c.Resolve) -> Settled:
     record = _find(unit, command.grant_id, Role.REVIEWER)
-    if any(a.claim == command.claim and a.resolution == command.resolution for a in record.attempts):
+    if _resolved_before(record, command.claim, command.resolution, UNCERTAIN):
         return Settled(record, duplicate=True)
-    if record.state != UNCERTAIN:
-        raise _stale(record, "resolved")
-    if command.claim != claim_number(record):
-        raise Stale(f"Grant {record.id} is now at claim {claim_number(record)}. Read it again.", record.id)
     if command.resolution == gate_pb2.RESOLUTION_SEND_AGAIN and (record.revoked or _worn_out(record)):
         raise Stale(f"Grant {record.id} was revoked or has no tries left, so it cannot be sent again.", record.id)
     _need_clock(unit, record)
@@ -517,12 +524,8 @@ def _resolve(unit: Unit, command: c.Resolve) -> Settled:
 def _retry(unit: Unit, command: c.Retry) -> Settled:
     """The earlier approvals were for a moment that has passed, so the quorum is counted afresh."""
     record = _find(unit, command.grant_id, Role.REVIEWER)
-    if any(a.claim == command.claim and a.resolution == gate_pb2.RESOLUTION_RETRY for a in record.attempts):
+    if _resolved_before(record, command.claim, gate_pb2.RESOLUTION_RETRY, FAILED):
         return Settled(record, duplicate=True)
-    if record.state != FAILED:
-        raise _stale(record, "retried")
-    if command.claim != claim_number(record):
-        raise Stale(f"Grant {record.id} is now at claim {claim_number(record)}. Read it again.", record.id)
     if obstacle := _obstacle_to_retry(unit, record, command):
         raise Stale(f"Grant {record.id} cannot be sent again. {obstacle}", record.id)
     _need_clock(unit, record)
