@@ -17,6 +17,7 @@ from sendlatch._message import headers
 from sendlatch.adapter import render
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.core.terms import Limits
+from sendlatch_sidecar.review import edits
 from sendlatch_sidecar.screening.validation import validate
 
 FROM = "From: bot@acme.example\n"
@@ -188,6 +189,12 @@ def test_exactly_the_envelope_gets_it_and_the_headers_name_everyone(envelope):
     assert {box.addr_spec.lower() for box in message["To"].addresses} == {"a@x.example", "b@x.example"}
     assert (message["Cc"], message["Bcc"]) == ("c@x.example", None)
     assert (message["Message-ID"], message["X-Sendlatch-Id"]) == ("<1@app>", "<marker@acme.example>")
+
+
+def test_a_reviewer_can_give_a_copy_to_someone_who_was_only_named():
+    action = edits.edited(from_eml(SPLIT, envelope="a@x.example"), {"cc": "c@x.example"})
+    recipients, message, _ = arrived(action)
+    assert (recipients, message["Cc"]) == (["a@x.example", "c@x.example"], "c@x.example")
 
 
 def test_without_an_envelope_the_headers_decide_and_the_id_is_dropped():

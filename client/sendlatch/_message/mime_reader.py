@@ -1,5 +1,6 @@
 """Reads a MIME message's people, bodies and files, on top of the email package."""
 
+import binascii
 import codecs
 import email.errors
 import email.policy
@@ -49,6 +50,7 @@ _UNQUOTED_NAME = rf'(?i)({QUOTED_STRING})|(\b(?:file)?name=)([^";]+)(?=;|$)'
 # Python has these codecs, but they are no character sets, and some take quadratic time.
 _NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 _CONTENT_HEADER = re.compile(rb"(?im)^content-(type|disposition|transfer-encoding)[ \t]*:(.*(?:\n[ \t].*)*+)")
+_BASE64_DIGIT = re.compile(rb"[A-Za-z0-9+/]")
 _MAX_DEPTH = 20
 MAX_PARTS = 1000
 # The email package takes quadratic time over one header.
@@ -258,16 +260,12 @@ class SavedMessage:
             return self._body
         if encoding not in ("base64", "quoted-printable", "uuencode", "x-uuencode"):
             raise Invalid(f"A part has the unknown Content-Transfer-Encoding {quoted(encoding)}.")
-        body = self._body.translate(None, b"\r\n") if encoding == "base64" else self._body
-        # Some programs stop at the padding, and others read on.
-        if encoding == "base64" and re.search(rb"[A-Za-z0-9+/]", body.partition(b"=")[2]):
-            raise Invalid("A part's base64 goes on after its end.")
+        if encoding == "base64":
+            return _from_base64(self._body)
         carrier = Message()
         carrier["Content-Transfer-Encoding"] = encoding
-        carrier.set_payload(body.decode("ascii", "surrogateescape"))
+        carrier.set_payload(self._body.decode("ascii", "surrogateescape"))
         content = carrier.get_payload(decode=True)
-        if any(isinstance(d, email.errors.InvalidBase64LengthDefect) for d in carrier.defects):
-            raise Invalid("A part's base64 is cut short or damaged.")
         assert isinstance(content, bytes)
         return content
 
@@ -300,6 +298,16 @@ def gap(source: bytes) -> tuple[int, int]:
 def content_headers(head: bytes) -> list[tuple[bytes, bytes]]:
     """Those that say how a part is read, by the end of their name."""
     return _CONTENT_HEADER.findall(head.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+
+
+def _from_base64(body: bytes) -> bytes:
+    # Some programs stop at the padding, and others read on.
+    if (padding := body.find(b"=")) >= 0 and _BASE64_DIGIT.search(body, padding):
+        raise Invalid("A part's base64 goes on after its end.")
+    try:
+        return binascii.a2b_base64(body + b"==")
+    except binascii.Error:
+        raise Invalid("A part's base64 is cut short or damaged.") from None
 
 
 def _check_head(head: bytes) -> None:

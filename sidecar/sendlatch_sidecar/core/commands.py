@@ -248,6 +248,8 @@ class Retry(Command[Settled]):
     digest_as_seen: str
     #: Whether the tenant has sent the same email since this one was requested.
     mailed_since: bool = False
+    #: The entries of a Draft's `deliveries`, if the email has an id of its own.
+    deliveries: Sequence[str] = ()
 
 
 @dataclass(slots=True, kw_only=True)

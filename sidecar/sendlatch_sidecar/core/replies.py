@@ -13,5 +13,5 @@ def lasting(reply: str, record: Record) -> str:
     """Without the addresses and the subject that servers quote when they refuse an email."""
     if len(record.summary.subject) >= _MIN_QUOTED_SUBJECT:
         reply = reply.replace(record.summary.subject, "[subject]")
-    own_id = record.message_id.strip("<>")
+    own_id = (record.marker or record.message_id).strip("<>")  # One that a program chose could be an address.
     return _WORD.sub(lambda word: "[address]" if "@" in word[0][1:] and word[0] != own_id else word[0], reply)

@@ -14,8 +14,7 @@ What happens to a grant unasked is in circumstances.py.
 7. The mailer claims a grant only for the mailbox that it names, and only while its actor may use that.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import Any, TypeVar
 
@@ -350,18 +349,21 @@ def _request(unit: Unit, command: c.Request) -> Settled:
     return _submit(unit, command.draft) if command.draft.deliveries else _open(unit, command.draft)
 
 
+def _carriers(unit: Unit, entries: Iterable[str]) -> dict[str, Record]:
+    """By entry, the grant that it names, or that grant's last edit."""
+    named = {entry: grant_id.decode() for entry in entries if (grant_id := unit.entry(entry))}
+    found = {grant_id: _last_edit(unit, _find(unit, grant_id)) for grant_id in dict.fromkeys(named.values())}
+    return {entry: found[grant_id] for entry, grant_id in named.items()}
+
+
 def _submit(unit: Unit, draft: Draft) -> Settled:
     """One grant at a time carries a message to a recipient, however its retries cut and order the envelope."""
-
-    @cache
-    def carrier(grant_id: bytes | None) -> Record | None:
-        return _last_edit(unit, _find(unit, grant_id.decode())) if grant_id else None
-
-    carriers = {address: carrier(unit.entry(name)) for address, name in draft.deliveries.items()}
-    if covered := {address: record for address, record in carriers.items() if record and may_arrive(record)}:
+    carriers = _carriers(unit, [draft.envelope, *draft.deliveries.values()])
+    going = {entry for entry, record in carriers.items() if may_arrive(record)}
+    if covered := {address: carriers[entry] for address, entry in draft.deliveries.items() if entry in going}:
         return Settled(next(iter(covered.values())), duplicate=True, covered=covered)
     # A refusal holds for the same envelope only, since one recipient may have been the cause.
-    if (earlier := carrier(unit.entry(draft.envelope))) and duplicate_until(earlier):
+    if (earlier := carriers.get(draft.envelope)) and duplicate_until(earlier):
         return Settled(earlier, duplicate=True)
     opened = _open(unit, draft)
     unit.changes.entries.update(dict.fromkeys([draft.envelope, *draft.deliveries.values()], opened.record.id.encode()))
@@ -534,7 +536,8 @@ def _retry(unit: Unit, command: c.Retry) -> Settled:
     del record.votes[:]
     record.ClearField("resent_by")
     reopen(unit, record, f"It failed, and {unit.by.name} wants it sent again.")
-    unit.changes.entries[_copies_entry(command.digest_as_seen)] = record.id.encode()
+    for entry in (_copies_entry(command.digest_as_seen), *command.deliveries):
+        unit.changes.entries[entry] = record.id.encode()
     unit.move(record, PENDING, "resolved", claim=command.claim, resolution="RETRY")
     mailbox = record.mailbox
     _find(unit, record.id)  # Now that it waits again, this holds it to today's policy and mailboxes.
@@ -555,6 +558,9 @@ def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | No
     other = next(_copies_that_may_arrive(unit, command.digest_as_seen), None)
     if other and other.encode() != unit.entry(f"copy-before:{record.id}"):
         return f"The same email was requested again, as grant {other}."
+    for carrier in _carriers(unit, command.deliveries).values():
+        if may_arrive(carrier):
+            return f"The same message was submitted again for some of its recipients, as grant {carrier.id}."
     if command.mailed_since:
         return "The same email has been sent since."
     verdict = command.verdict

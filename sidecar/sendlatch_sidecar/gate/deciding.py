@@ -18,6 +18,7 @@ from sendlatch_sidecar.core.warnings import Unaccepted
 from sendlatch_sidecar.gate import content, intake
 from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.gate.deliveries import name_deliveries
 from sendlatch_sidecar.gate.reach import queries, tenant_for
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.view import span_of
@@ -198,10 +199,13 @@ class Deciding:
             # As a new request, it meets today's limits and mailboxes, and shows whether it has been sent since.
             request = pb.RequestRequest(action=EmailAction.FromString(email), send=record.send)
             again = intake.prepare(request, self._config, terms.policies, self._store, [])
+            if record.send and request.action.message_id:
+                name_deliveries(again, request.action)
             new_flags = {flag.kind for flag in again.record.flags} - {flag.kind for flag in record.flags}
             return c.Retry(
                 *(call.principal, record.tenant, record.id, message.claim, again.digest_as_seen),
                 mailed_since="sent_before" in new_flags,
+                deliveries=list(again.deliveries.values()),
                 trace=call.trace,
                 in_force=terms.in_force,
                 verdict=terms.judge(self._store, record, email),

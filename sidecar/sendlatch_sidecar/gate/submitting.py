@@ -1,15 +1,13 @@
 """Takes a message as a mail server would: whole, with an envelope, and for the mailer to send."""
 
-import hashlib
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import NamedTuple
 
-from sendlatch import canonical
-from sendlatch._message import addresses, envelope
+from sendlatch._message import envelope
 from sendlatch._message.eml import read_message
 from sendlatch.errors import Forbidden, LimitExceeded
-from sendlatch.v1.action_pb2 import EmailAction, Mailbox
+from sendlatch.v1.action_pb2 import Mailbox
 from sendlatch.v1.gate_pb2 import RequestRequest
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.config.schema import Config
@@ -19,6 +17,7 @@ from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.gate.calls import Call, Calls
 from sendlatch_sidecar.gate.deciding import Deciding
+from sendlatch_sidecar.gate.deliveries import name_deliveries
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.routing import need_mailer
 from sendlatch_sidecar.identity.credentials import Credential, Proof
@@ -28,12 +27,8 @@ from sendlatch_sidecar.runtime.plans import Plan, work
 
 # Base64 and its line ends add 37%, and the parts have headers.
 _ENCODING_GROWTH = 1.4
-# About what one recipient's entry takes in the store.
-_ENTRY_BYTES = 200
 # Of a message and all its parts. The email package is slow over headers, so they have a limit of their own.
 _HEADER_BYTES, _HEADER_BYTES_A_RECIPIENT = 150_000, 100
-# What may differ between two transactions of one message.
-_PEOPLE = ("to", "cc", "bcc", "shown_to", "shown_cc")
 
 
 class Submission(NamedTuple):
@@ -101,13 +96,13 @@ class Submitting:
 
     def _settle(self, call: Call, submission: Submission, chunks: list[bytes]) -> Plan[Accepted]:
         who, tenant = call.principal, call.principal.only_tenant
-        request, message = yield from work(self._read, who, submission, chunks)
+        request = yield from work(self._read, who, submission, chunks)
         grants: dict[str, Grant] = {}
         while True:
             terms = self._authority.over(tenant)
             draft = yield from self._deciding.prepare(call, request, terms)
-            if message:
-                yield from work(_name_deliveries, draft, message, request.action)
+            if request.action.message_id:
+                yield from work(name_deliveries, draft, request.action)
             else:
                 draft.key = os.urandom(16).hex()  # Without an id, a retry cannot be told from a second message.
             command = c.Request(who, tenant, "", draft, trace=call.trace, in_force=terms.in_force)
@@ -120,8 +115,7 @@ class Submitting:
                 return Accepted(list(grants.values()), settled.duplicate)
             yield from work(envelope.deliver_only_to, request.action, rest)
 
-    def _read(self, who: Principal, submission: Submission, chunks: list[bytes]) -> tuple[RequestRequest, str]:
-        """Blocks. It also gives what every transaction of the message has in common, if the message has an id."""
+    def _read(self, who: Principal, submission: Submission, chunks: list[bytes]) -> RequestRequest:
         source = b"".join(chunks)
         chunks.clear()
         source = submission.unframe(source)
@@ -131,25 +125,7 @@ class Submitting:
         max_header_bytes = _HEADER_BYTES + _HEADER_BYTES_A_RECIPIENT * self._config.limits.recipients
         action = read_message(source, recipients, origin, allowed, submission.mail_from, max_header_bytes)
         del source
-        return RequestRequest(action=action, send=True), action.message_id and _message_digest(action)
-
-
-def _message_digest(action: EmailAction) -> str:
-    ignored = (*_PEOPLE, "dropped_headers")
-    common = EmailAction(**{field.name: value for field, value in action.ListFields() if field.name not in ignored})
-    for field, people in ((common.to, [*action.to, *action.shown_to]), (common.cc, [*action.cc, *action.shown_cc])):
-        field.extend(Mailbox(address=address) for address in sorted({box.address.lower() for box in people}))
-    return canonical.fingerprint(common)
-
-
-def _name_deliveries(draft: c.Draft, message: str, action: EmailAction) -> None:
-    def entry(kind: str, *recipients: str) -> str:
-        return f"{kind}:{hashlib.sha256(' '.join([message, *recipients]).encode()).hexdigest()[:32]}"
-
-    recipients = addresses.recipients(action)
-    draft.deliveries = {address: entry("delivery", address) for address in recipients}
-    draft.envelope = entry("envelope", *sorted(recipients))
-    draft.new_bytes += _ENTRY_BYTES * (len(recipients) + 1)
+        return RequestRequest(action=action, send=True)
 
 
 def _on_its_way(grant: Grant, duplicate: bool) -> Grant:

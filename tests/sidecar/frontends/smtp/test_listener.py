@@ -11,7 +11,7 @@ import pytest
 
 from sendlatch import from_eml
 from sendlatch.adapter import providers
-from sendlatch.errors import Invalid
+from sendlatch.errors import Invalid, Stale
 from sendlatch.v1.audit_pb2 import GetReceiptRequest
 from tests.support import cli, eventually
 from tests.support.listener import ENVELOPE, ListeningGate, Raw, auth_line, grant_id, message, transact
@@ -244,6 +244,14 @@ def test_a_retry_of_what_will_not_go_is_refused(gate, smtp, end):
         gate.reviewer.reject(first, "Non¡\r\n250 OK")
     code, text = gate.submit(data)
     assert code == 550 and first in text and end in text
+
+
+def test_a_reviewer_cannot_retry_a_failure_whose_recipient_has_been_submitted_again(gate, smtp):
+    data, smtp.replies["b@acme.example"] = message(), ["550 5.1.1 No such user"]
+    failed = decided(gate, grant_id(gate.submit(data, ["a@acme.example", "b@acme.example"])))
+    again = grant_id(gate.submit(data))
+    with pytest.raises(Stale, match=again):
+        gate.reviewer.resolve(failed.id, "retry", failed.claim)
 
 
 def test_a_refusal_for_one_recipient_does_not_lose_the_others(gate):

@@ -1,0 +1,46 @@
+"""One grant at a time carries a submitted message to a recipient."""
+
+import pytest
+
+from sendlatch.errors import Stale
+from sendlatch_sidecar.core import commands as c
+from tests.support.rules import AGENT, REVIEWER, TENANT, Rules, draft
+
+
+def entries(recipients):
+    return {address: f"delivery:{address}" for address in recipients}
+
+
+def submit(rules, recipients):
+    made = draft(recipients, deliveries=entries(recipients), envelope=f"envelope:{recipients}")
+    return rules.run(c.Request(AGENT, TENANT, "", made))
+
+
+def failed(rules, recipients):
+    grant = rules.approve(submit(rules, recipients))
+    rules.report(rules.consume(grant), "refused")
+    return grant
+
+
+def retry(rules, grant, recipients):
+    said = {"deliveries": list(entries(recipients).values()), "verdict": c.Verdict(), "in_force": c.InForce()}
+    return rules.run(c.Retry(REVIEWER, TENANT, grant.id, 1, recipients, **said))
+
+
+def test_a_rejection_holds_for_good_and_an_expiry_frees_the_message():
+    rules = Rules()
+    rejected, expired = rules.reject(submit(rules, "a")), submit(rules, "b")
+    rules.advance(100 * 3600)
+    assert submit(rules, "a").id == rejected.id and submit(rules, "b").id != expired.id
+
+
+def test_a_failure_cannot_be_retried_once_another_grant_carries_it_to_a_recipient():
+    rules = Rules()
+    first = failed(rules, "ab")
+    second = submit(rules, "a")
+    with pytest.raises(Stale, match=second.id):
+        retry(rules, first, "ab")
+
+    rules.reject(second)
+    assert retry(rules, first, "ab").id == first.id
+    assert submit(rules, "ac").id == first.id
