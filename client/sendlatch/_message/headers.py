@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from sendlatch.v1.action_pb2 import EmailAction, Header
+from sendlatch.v1.action_pb2 import EmailAction
 
 #: An id of the grant's own. Providers such as Gmail, Outlook and SES replace a Message-ID, and programs reuse one.
 MARKER = "X-Sendlatch-Id"
@@ -93,9 +93,9 @@ def keep_allowed(action: EmailAction, patterns: Iterable[str]) -> None:
     if not patterns or not 0 < len(action.dropped_headers) <= MAX_HEADERS:
         return
     kept = {header.name.lower() for header in action.headers}
-    dropped = [Header(name=header.name, value=header.value) for header in action.dropped_headers]
+    before = EmailAction(dropped_headers=action.dropped_headers)
     action.ClearField("dropped_headers")
-    for header in dropped:
+    for header in before.dropped_headers:
         name = header.name.lower()
         if name not in kept and name not in _ALLOWED and is_allowed(header.name, patterns):
             kept.add(name)

@@ -31,6 +31,10 @@ def full_email():
         in_reply_to="1@x",
         references="1@x",
         headers={"List-Id": "<l.x>"},
+        message_id="2@x",
+        shown_to="E <e@x.example>",
+        shown_cc="F <f@x.example>",
+        dropped_headers={"Sender": "g@x.example"},
     )
 
 
