@@ -39,6 +39,7 @@ ROWS = [
         for name in SEARCHES
     ),
     Row("Campaign of 1,000, 0.1.0 / first look", "campaign_release.first_ms", "campaign.first_ms", least=3),
+    Row("Campaign of 1,000, 0.1.0 / first look, CPU", "campaign_release.first_cpu_ms", "campaign.first_cpu_ms"),
     Row("Campaign of 1,000, 0.1.0 / next look", "campaign_release.next_ms", "campaign.next_ms", least=3),
     Row("Campaign of 1,000 with a 3 MB first, peak MiB", "campaign_peak.mib", most=100),
     Row("25 MB / 5 MB, time per MB", "mb25.ms_per_mb", "mb5.ms_per_mb", most=1.25),
