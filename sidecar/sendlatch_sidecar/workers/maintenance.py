@@ -1,5 +1,6 @@
 """Expiry, retention, checkpoints, and finding that a failed store works again. One sidecar of a fleet does each."""
 
+import asyncio
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -134,7 +135,7 @@ class Maintenance:
             return
         advanced: bool | None = False
         try:
-            while advanced := await self._engine.committer.write(lambda: next(steps, None)):
+            while advanced := await self._erase_some(steps):
                 self._unerased_since = None
         except Exception:
             self._erasing, self._must_erase = None, True
@@ -149,6 +150,14 @@ class Maintenance:
             if overdue := waited > _ERASURE_OVERDUE_SECONDS:
                 log.error("purged text not erased", problem="A reader holds the store open, or its disk is full.")
             self._engine.health.report(Fault.WORKER, overdue, "text to erase")
+
+    async def _erase_some(self, steps: Iterator[bool]) -> bool | None:
+        """Rests for as long as it took. Other processes poll for SQLite's write lock, and would seldom find it free."""
+        began = time.monotonic()
+        advanced = await self._engine.committer.write(lambda: next(steps, None))
+        if advanced:
+            await asyncio.sleep(time.monotonic() - began)
+        return advanced
 
     async def _cautious_time(self) -> int:
         """The store's time, but at most a period past the last pass's. What is purged cannot come back."""

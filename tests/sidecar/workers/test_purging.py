@@ -2,9 +2,12 @@
 
 import re
 import sqlite3
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -14,8 +17,10 @@ from sendlatch.testing import LocalGate
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.shared import SharedState
+from sendlatch_sidecar.store import sqlite
 from sendlatch_sidecar.store.interface import ContentRow, Writes
 from sendlatch_sidecar.store.sqlite import SqliteStore
+from sendlatch_sidecar.store.sqlite_gaps import zero_gaps
 from sendlatch_sidecar.workers import maintenance
 from tests.support import approved, email, events, eventually
 from tests.support.inprocess import asynchronous, bare_gate
@@ -131,6 +136,43 @@ def test_erasing_harms_nothing_that_another_connection_writes_meanwhile(tmp_path
         assert steps and is_whole(store, kept)
 
 
+@pytest.mark.parametrize(
+    ("first_byte", "page_count", "auto_vacuum", "is_zeroed"),
+    [(5, 9, False, True), (5, 9, True, False), (2, 2**25 - 1, False, True), (2, 2**25, False, False)],
+)
+def test_no_page_is_touched_that_could_be_of_another_kind(tmp_path, first_byte, page_count, auto_vacuum, is_zeroed):
+    path, page = tmp_path / "page", bytes([first_byte, 0, 0, 0, 0, 1, 0]).ljust(512, b"x")
+    path.write_bytes(page)
+    with path.open("r+b") as file:
+        zero_gaps(file.fileno(), range(1), 512, page_count, auto_vacuum)
+    assert path.read_bytes() == (page[:12] + bytes(244) + page[256:] if is_zeroed else page)
+
+
+def test_erasing_leaves_the_file_alone_if_another_has_committed_since_the_log_was_emptied(tmp_path, monkeypatch):
+    path, run, zeroed = tmp_path / "sendlatch.db", sqlite.SqliteConnection.run, []
+    with closing(SqliteStore(path)) as store, closing(SqliteStore(path)) as other:
+
+        def overtaken(db, sql, *parameters):
+            if sql == "BEGIN IMMEDIATE":
+                other.put_note("name", "value", 1)
+            return run(db, sql, *parameters)
+
+        monkeypatch.setattr(sqlite, "zero_gaps", lambda *arguments: zeroed.append(arguments))
+        with monkeypatch.context() as race:
+            race.setattr(sqlite.SqliteConnection, "run", overtaken)
+            assert not next(store.erase_deleted()) and not zeroed
+        assert all(store.erase_deleted()) and zeroed
+
+
+@pytest.mark.slow
+def test_erasing_keeps_the_locks_that_stop_another_process_from_removing_the_log(tmp_path):
+    visit = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('SELECT * FROM heads'); db.close()"
+    with closing(SqliteStore(tmp_path / "sendlatch.db")) as store:
+        assert all(store.erase_deleted())
+        subprocess.run([sys.executable, "-c", visit, store.path], check=True)
+        assert (tmp_path / "sendlatch.db-wal").exists()
+
+
 @asynchronous
 async def test_erasing_that_is_held_up_backs_off_and_shows_in_health(tmp_path, monkeypatch):
     clock = SimpleNamespace(now=1, monotonic=lambda: clock.now)
@@ -153,3 +195,23 @@ async def test_erasing_that_is_held_up_backs_off_and_shows_in_health(tmp_path, m
         clock.now += 300
         await worker._erase()
         assert health.faults == []
+
+
+@asynchronous
+async def test_erasing_leaves_the_write_lock_to_other_sidecars_for_half_of_the_time(tmp_path, monkeypatch):
+    held = []
+
+    def slowly(*_):
+        began = time.monotonic()
+        time.sleep(0.02)
+        held.append((began, time.monotonic()))
+
+    monkeypatch.setattr(sqlite, "zero_gaps", slowly)
+    async with bare_gate(tmp_path) as bare:
+        ((size, count),) = bare.engine.store._read("SELECT * FROM pragma_page_size, pragma_page_count")
+        monkeypatch.setattr(sqlite, "_BYTES_ERASED_AT_ONCE", size * count // 3)
+        worker = maintenance.Maintenance(Config(retention="7d"), bare.engine, SharedState(bare.engine), None)
+        await worker._purge()
+        await worker._erase()
+    assert len(held) >= 3
+    assert all(following - ended >= ended - began for (began, ended), (following, _) in pairwise(held))
