@@ -35,10 +35,18 @@ class Clock(NamedTuple):
     steps: tuple[tuple[int, int], ...] = ()
 
     def skipped_since(self, time: int) -> int:
-        """How much of what the clock has gained since `time` was gained by jumping."""
-        skipped = 0
+        """How much of what the clock has gained since `time` was gained by jumping.
+
+        A clock that has been behind and comes back has gained nothing, except on a time that it gave meanwhile.
+        """
+        skipped = until_last = left = landed = 0
         for before, after in self.steps:
-            skipped = max(skipped + max(after, time) - max(before, time), 0)
+            back_from_behind = landed < left and abs((after - before) - (left - landed)) <= CLOCK_SLACK
+            if back_from_behind and not landed <= time <= before:
+                skipped = until_last
+            else:
+                until_last, skipped = skipped, max(skipped + max(after, time) - max(before, time), 0)
+            left, landed = before, after
         return skipped
 
 

@@ -104,6 +104,12 @@ def test_a_jump_skips_no_undo_window_even_for_a_sidecar_that_starts_later(tmp_pa
         later.adapter.consume(kept.id, kept.action)
 
 
+def test_a_clock_that_comes_back_from_behind_has_skipped_time_only_for_what_was_done_meanwhile():
+    now = Rules().now
+    state = Clock(steps=((now, now - HOUR), (now - HOUR + MINUTE, now + MINUTE)))
+    assert [state.skipped_since(now - ago) for ago in (DAY, HOUR - SECOND, MINUTE)] == [0, HOUR, 0]
+
+
 @pytest.mark.parametrize("comes_back", ["while it is down", "after the restart"])
 def test_a_jump_that_ends_around_a_restart_leaves_no_time_skipped(monkeypatch, comes_back):
     start, first, second = Rules().now, clock.ClockWatch(), clock.ClockWatch()

@@ -58,7 +58,10 @@ def test_repeats_are_expected_for_as_long_as_a_request_waits():
     assert rules.request(verdict=allowed).state == "APPROVED"
 
 
-@pytest.mark.parametrize(("before", "during"), [([], [30]), ([], [30, 0]), ([30, 0], [2, 30, 10]), ([30], [60])])
+@pytest.mark.parametrize(
+    ("before", "during"),
+    [([], [30]), ([], [30, 0]), ([30, 0], [2, 30, 10]), ([30], [60]), ([], [30, 0, 30]), ([30, 0], [30])],
+)
 def test_a_jump_of_the_clock_does_not_change_how_long_repeats_are_expected(monkeypatch, before, during):
     rules, watch, allowed = Rules(), clock.ClockWatch(), c.Verdict(allowed_by=(("all", 9),))
     monkeypatch.setattr(clock, "ticks", lambda: rules.time)
@@ -76,6 +79,9 @@ def test_a_jump_of_the_clock_does_not_change_how_long_repeats_are_expected(monke
     assert rules.request("Repeated", verdict=allowed).state == "PENDING"
     rules.advance(1)
     assert rules.request("New", verdict=allowed).state == "APPROVED"
+    for days_behind in (1, 30):
+        jump([during[-1] - days_behind, during[-1]])
+        assert rules.request(f"Newer by {days_behind}", verdict=allowed).state == "APPROVED"
 
 
 def test_an_empty_store_beside_old_evidence_logs_until_when_rules_are_held_and_how_to_end_that():
