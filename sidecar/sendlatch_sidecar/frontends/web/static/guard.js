@@ -43,6 +43,8 @@
 
   /** @param {Control} control */
   const underFinger = (control) =>
+    // If the last page could not pass its tap on, that may have fallen anywhere.
+    (!lastTap.length && document.documentElement.classList.contains("no-sessionStorage")) ||
     [control, ...(control.labels ?? [])].some((element) => {
       const [x, y] = lastTap;
       const box = element.getBoundingClientRect();

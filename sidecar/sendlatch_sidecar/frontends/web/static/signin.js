@@ -1,6 +1,16 @@
 // Adds this browser's key to every form, and carries a form across a sign-in. It is not deferred, so that no form can
-// be sent before it runs.
-{
+// be sent before it runs. Without storage there is no key, and the sidecar hands a form back itself.
+document.addEventListener("DOMContentLoaded", () => {
+  const warning = document.getElementById("no-cookies");
+  if (!warning) return;
+  // biome-ignore lint/suspicious/noDocumentCookie: Chromium's navigator.cookieEnabled is true even if they are blocked.
+  document.cookie = "sendlatch-probe=1; SameSite=Strict";
+  warning.hidden = document.cookie.includes("sendlatch-probe=");
+  // biome-ignore lint/suspicious/noDocumentCookie: As above.
+  document.cookie = "sendlatch-probe=; Max-Age=0";
+});
+
+if (!document.documentElement.classList.contains("no-localStorage")) {
   const KEY = "sendlatch-key";
   const KEPT = "sendlatch-kept:";
   const KEPT_MS = 24 * 60 * 60_000;

@@ -1,4 +1,6 @@
+import json
 import re
+import shutil
 import socket
 import subprocess
 import threading
@@ -6,11 +8,13 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+import pytest
 from playwright.sync_api import expect
 
 from sendlatch.testing import LocalGate, free_port
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
 from tests.support import email, eventually, program, state
+from tests.support.campaigns import campaign
 from tests.support.tls import write_certificates
 
 NGINX = """
@@ -100,6 +104,46 @@ def test_a_second_enter_on_the_sign_in_form_does_not_send_the_reason_that_comes_
     reason.press("Enter")
     expect(page.get_by_text("was ignored")).to_be_visible()
     assert state(gate, grant) == "PENDING"
+
+
+@pytest.mark.parametrize("storage", ["return null", "throw new DOMException('Denied', 'SecurityError')"])
+def test_a_browser_without_site_storage_signs_in_decides_and_is_shown_its_typing(gate, browser, storage):
+    grant, drafts, errors = gate.agent.request(email()), campaign(gate, 3), []
+    with browser.new_context(base_url=gate.url) as context:
+        context.add_init_script(f"""for (const name of ["localStorage", "sessionStorage"])
+            Object.defineProperty(window, name, {{get() {{ {storage} }}}})""")
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(error.message))
+        page.goto("/")
+        sign_in(gate, page)
+        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+        reason = start_rejecting(page, grant)
+        context.clear_cookies()
+        with page.expect_navigation():
+            reason.press("Enter")
+        sign_in(gate, page)
+        expect(page.locator("[data-typed=reason]")).to_have_value("Wrong week")
+
+        page.goto(f"/task?tenant=default&task={drafts[0].task}")
+        page.get_by_role("button", name="Tick all 3").click()
+        with page.expect_navigation():
+            page.get_by_role("button", name="Approve 3 ticked").click()
+    assert (state(gate, grant), state(gate, drafts[0]), errors) == ("PENDING", "APPROVED", [])
+
+
+def test_a_browser_that_keeps_no_cookie_says_so_before_a_link_is_spent(gate, browser, tmp_path):
+    (tmp_path / "Default").mkdir()
+    blocked = {"profile": {"default_content_setting_values": {"cookies": 2}}}
+    (tmp_path / "Default/Preferences").write_text(json.dumps(blocked))
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    link = gate.reviewer.call(CreateLoginLinkRequest()).url
+    with browser.browser_type.launch_persistent_context(tmp_path, executable_path=chromium) as context:
+        context.pages[0].goto(link)
+        expect(context.pages[0].get_by_text("Allow cookies")).to_be_visible()
+    with browser.new_page() as page:
+        page.goto(link)
+        expect(page.get_by_text("Allow cookies")).to_be_hidden()
+        assert not page.context.cookies()
 
 
 def test_what_another_port_gets_from_the_browser_decides_nothing(gate, page):
