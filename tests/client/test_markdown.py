@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -58,6 +59,22 @@ def test_a_markdown_link_that_names_another_site_is_still_flagged():
 def test_bad_markdown_is_refused_with_its_cause(fields, error, cause):
     with pytest.raises(error, match=cause):
         compose(**fields)
+
+
+def test_a_short_text_cannot_make_millions_of_table_cells():
+    table = "|a" * 80 + "|\n" + "|-" * 80 + "|\n" + "a\n" * 80 + "\n"
+    with pytest.raises(LimitExceeded, match="leave out thousands of cells"):
+        compose(markdown=table)
+    assert not markdown.is_rendering(table, "<p>Hi</p>")
+    assert compose(markdown="|a|b|c|\n|-|-|-|\n" + "a\n" * 50).html.count("<td>") == 150
+
+
+@pytest.mark.slow
+def test_such_tables_are_refused_before_all_are_read():
+    tables = ("|a" * 250 + "|\n" + "|-" * 250 + "|\n" + "a\n" * 250 + "\n") * 25
+    started = time.process_time()
+    assert not markdown.is_rendering(tables, "<p>Hi</p>")
+    assert time.process_time() - started < 5  # Rendering them takes 25 s and 1.7 GB.
 
 
 def test_a_reply_in_markdown_quotes_only_the_words_of_the_original_and_is_still_edited_once():

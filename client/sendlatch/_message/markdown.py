@@ -6,7 +6,7 @@ The same text always gives the same HTML, which is how the review page knows tha
 from __future__ import annotations
 
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sendlatch.errors import LimitExceeded, missing_extra
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from markdown_it.rules_core import StateCore
 
 MAX_CHARACTERS = 100_000
+# Only a table's unwritten cells make more tokens than this.
+_MAX_TOKENS_A_CHARACTER, _SPARE_TOKENS = 4, 10_000
 _TABLE = '<table border="1" cellpadding="6" style="border-collapse:collapse">\n'
 
 
@@ -26,7 +28,10 @@ def render(text: str) -> str:
 
 
 def is_rendering(text: str, html: str) -> bool:
-    return bool(html) and len(text) <= MAX_CHARACTERS and render(text) == html
+    try:
+        return bool(html) and render(text) == html
+    except LimitExceeded:
+        return False
 
 
 def quotation(heading: str, lines: list[str]) -> str:
@@ -47,9 +52,17 @@ def _parser() -> MarkdownIt:
     # In an email, the line above a signature's "--" is no heading, and "[Name]: Ann" must not vanish as a definition.
     parser.enable(["table", "strikethrough"]).disable(["lheading", "reference"])
     parser.block.ruler.before("table", "quoted_email", _quoted_email, {"alt": ["paragraph"]})
+    parser.block.ruler.before("quoted_email", "in_proportion", _in_proportion)
+    parser.core.ruler.after("block", "in_proportion", _in_proportion)
     parser.add_render_rule("table_open", lambda *_: _TABLE)
     parser.core.ruler.push("languages", _name_languages)
     return parser
+
+
+def _in_proportion(state: StateBlock | StateCore, *_: object) -> Any:
+    """Short rows are filled up to the width of their table, so a few lines could make millions of cells."""
+    if len(state.tokens) > _MAX_TOKENS_A_CHARACTER * len(state.src) + _SPARE_TOKENS:
+        raise LimitExceeded("markdown: its tables leave out thousands of cells. Write each row with all its cells.")
 
 
 def _name_languages(state: StateCore) -> None:
