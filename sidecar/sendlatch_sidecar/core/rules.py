@@ -299,10 +299,37 @@ def _link_redraft(unit: Unit, record: Record) -> None:
     if earlier.state not in ENDED:
         raise _stale(earlier, "redrafted; revoke it first")
     record.recovered |= possibly_sent(earlier)
-    if earlier.revised_by and may_arrive(other := _last_edit(unit, _find(unit, earlier.revised_by))):
-        record.reason = f"The agent has another redraft of the same email, grant {other.id}."
+    first = _first_draft(unit, earlier)
+    if other := _redraft_that_may_arrive(unit, first):
+        record.reason = f"The agent has another redraft of the same email, grant {other}."
+        unit.changes.entries[f"redraft-before:{record.id}"] = other.encode()
+    unit.changes.entries[f"first-draft:{earlier.id}"] = first.encode()
+    unit.changes.entries[f"redrafts:{first}"] = record.id.encode()
     earlier.revised_by = record.id
     unit.changes.grants[earlier.id] = earlier
+
+
+def _first_draft(unit: Unit, record: Record) -> str:
+    """The id of the draft that it comes from, through any number of redrafts."""
+    if not record.revises:
+        return record.id
+    return (unit.entry(f"first-draft:{record.revises}") or b"").decode() or record.revises
+
+
+def _redraft_that_may_arrive(unit: Unit, first_draft: str) -> str | None:
+    """All the redrafts that come from one draft are in a list, kept as that of copies is."""
+    for redraft_id in _linked(unit, f"redrafts:{first_draft}", "redraft-before"):
+        if _is_damaged(unit, redraft_id) or may_arrive(_last_edit(unit, _find(unit, redraft_id))):
+            return redraft_id
+    return None
+
+
+def _linked(unit: Unit, latest: str, link: str) -> Iterator[str]:
+    """The ids in a list of grants, from the one in the entry `latest` back."""
+    earlier = unit.entry(latest)
+    while earlier:
+        yield earlier.decode()
+        earlier = unit.entry(f"{link}:{earlier.decode()}")
 
 
 def _copies_entry(digest_as_seen: str) -> str:
@@ -310,12 +337,9 @@ def _copies_entry(digest_as_seen: str) -> str:
 
 
 def _copies_that_may_arrive(unit: Unit, digest_as_seen: str) -> Iterator[str]:
-    earlier = unit.entry(_copies_entry(digest_as_seen))
-    while earlier:
-        copy_id = earlier.decode()
+    for copy_id in _linked(unit, _copies_entry(digest_as_seen), "copy-before"):
         if _is_damaged(unit, copy_id) or may_arrive(_find(unit, copy_id)):
             yield copy_id
-        earlier = unit.entry(f"copy-before:{copy_id}")
 
 
 def _join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
@@ -538,6 +562,8 @@ def _retry(unit: Unit, command: c.Retry) -> Settled:
     reopen(unit, record, f"It failed, and {unit.by.name} wants it sent again.")
     for entry in (_copies_entry(command.digest_as_seen), *command.deliveries):
         unit.changes.entries[entry] = record.id.encode()
+    if record.revises:
+        unit.changes.entries[f"redrafts:{_first_draft(unit, record)}"] = record.id.encode()
     unit.move(record, PENDING, "resolved", claim=command.claim, resolution="RETRY")
     mailbox = record.mailbox
     _find(unit, record.id)  # Now that it waits again, this holds it to today's policy and mailboxes.
@@ -554,6 +580,8 @@ def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | No
         return "It was revoked, its content was removed, or it has no tries left."
     if record.revised_by:
         return f"The agent has redrafted it, as grant {record.revised_by}."
+    if record.revises and (redraft := _redraft_that_may_arrive(unit, _first_draft(unit, record))):
+        return f"The agent has another redraft of the same email, grant {redraft}."
     # Its reviewers were warned of the copy that there was at the time, and of no other.
     other = next(_copies_that_may_arrive(unit, command.digest_as_seen), None)
     if other and other.encode() != unit.entry(f"copy-before:{record.id}"):

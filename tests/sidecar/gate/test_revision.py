@@ -128,6 +128,26 @@ def test_the_reviewer_of_a_second_redraft_is_told_of_the_first(gate):
     asked = sent_back(gate)
     first, second = (gate.agent.request(email(), revises=asked.id) for _ in range(2))
     assert (first.reason, second.state) == ("", State.PENDING) and first.id in second.reason
+    gate.reviewer.request_changes(second.id, "Again")
+    for earlier in (second, asked):
+        later = gate.agent.request(email(), revises=earlier.id)
+        assert first.id in later.reason
+        gate.agent.revoke(later.id)
+    gate.agent.revoke(first.id)
+    deeper = gate.agent.request(email(), revises=first.id)
+    assert deeper.reason == "" and deeper.id in gate.agent.request(email(), revises=asked.id).reason
+
+
+def test_a_failed_redraft_is_not_retried_beside_another(gate):
+    asked = sent_back(gate)
+    failed = approved(gate, revises=asked.id)
+    claim = gate.adapter.report(gate.adapter.consume(failed.id, failed.fingerprint), "refused").claim
+    other = gate.agent.request(email(), revises=asked.id)
+    with pytest.raises(Stale, match=f"another redraft .* {other.id}"):
+        gate.reviewer.resolve(failed.id, "retry", claim)
+    gate.agent.revoke(other.id)
+    assert gate.reviewer.resolve(failed.id, "retry", claim).state is State.APPROVED
+    assert failed.id in gate.agent.request(email(), revises=asked.id).reason
 
 
 def test_a_refusal_stands_against_an_unchanged_redraft(gate):
