@@ -107,15 +107,15 @@ class Reading:
 
     def current(self, call: Call, read: Callable[[], Sequence[GrantRow]]) -> Plan[list[Record]]:
         """Of the rows that `read` blocks for, those within reach, as of now. An expiry is stored before it is shown."""
-
-        def read_with_time() -> tuple[Sequence[GrantRow], int]:
-            rows = read()
-            return rows, self.store.now() if any(row.due_at is not None for row in rows) else 0
-
-        rows, now = yield from work(read_with_time)
         who = call.principal
-        records = {row.id: record for row in rows if who.reaches(record := Record.FromString(row.record))}
-        due = [row for row in rows if row.id in records and row.due_at is not None and row.due_at <= now]
+
+        def within_reach() -> tuple[dict[str, Record], list[GrantRow]]:
+            rows = read()
+            now = self.store.now() if any(row.due_at is not None for row in rows) else 0
+            records = {row.id: record for row in rows if who.reaches(record := Record.FromString(row.record))}
+            return records, [row for row in rows if row.id in records and row.due_at is not None and row.due_at <= now]
+
+        records, due = yield from work(within_reach)
         if due:
             for answer in (yield from commit_each([Tick(who, row.tenant, row.id) for row in due])):
                 if isinstance(answer, SendlatchError):
