@@ -152,7 +152,9 @@ def test_the_template_with_a_row_is_that_drafts_bodies_and_subject():
         assert [as_read(view, row, link.url) for link in view.sections.links] == [action.text.split()[-4]]
 
 
-@pytest.mark.parametrize("field", {field.name for field in EmailAction.DESCRIPTOR.fields} - {"tenant", "actor", "task"})
+@pytest.mark.parametrize(
+    "field", sorted({field.name for field in EmailAction.DESCRIPTOR.fields} - {"tenant", "actor", "task"})
+)
 def test_no_field_can_differ_unseen(field):
     full = offer(
         0,
