@@ -62,17 +62,22 @@ class FakeGmail(_FakeApi):
     UPLOAD_PATH, UPLOAD_TYPE, MAX_UPLOAD = f"/upload/{PATH}", "message/*", 36_700_160
     REQUEST_FIELDS, RESPONSE_FIELDS = {"raw", "threadId"}, ("id", "threadId", "labelIds")
     UNAUTHORISED, FORBIDDEN = "authError", "insufficientPermissions"
+    #: Any From but this and the account's own is replaced.
+    ALIAS = "alias@acme.example"
 
     def error(self, status, code, message):
         return {"error": {"code": status, "message": message, "errors": [{"reason": code, "message": message}]}}
 
     def read(self, path, kind, body, user):
         """The sender and the message, or an error's status and code."""
-        if path == f"{self.UPLOAD_PATH}?uploadType=media".format(userId="me") and kind.startswith(
+        named = path.partition("/users/")[2].partition("/")[0]
+        if unquote(named) not in ("me", user):
+            return 403, "forbidden", f"Delegation denied for {user}"
+        if path == f"{self.UPLOAD_PATH}?uploadType=media".format(userId=named) and kind.startswith(
             self.UPLOAD_TYPE[:-1]
         ):
             return (user, body) if len(body) <= self.MAX_UPLOAD else (413, "uploadTooLarge")
-        if path != f"/{self.PATH}".format(userId="me"):
+        if path != f"/{self.PATH}".format(userId=named):
             return 404, "notFound"
         if len(body) > 5_000_000:
             return 413, "uploadTooLarge"
@@ -82,6 +87,8 @@ class FakeGmail(_FakeApi):
         return user, base64.urlsafe_b64decode(fields["raw"])
 
     def accept(self, sender, mime):
+        if email.message_from_bytes(mime)["From"].rpartition("<")[2].rstrip(">").lower() not in (sender, self.ALIAS):
+            mime = re.sub(rb"(?im)^From: .*\r\n", f"From: {sender}\r\n".encode(), mime, count=1)
         mime = re.sub(rb"(?im)^Message-ID: .*\r\n", b"Message-ID: <replaced@mail.gmail.com>\r\n", mime, count=1)
         made = f"{self.deliver(sender, mime):016x}"
         return 200, dict(zip(self.RESPONSE_FIELDS, (made, made, ["SENT"]), strict=True))
@@ -136,10 +143,10 @@ class _Handler(Handler):
             return self.refuse(403, server.FORBIDDEN, f"{token} lacks the scope.")
         if server.errors:
             return self.refuse(*server.errors.pop(0))
-        first, second = server.read(self.path, self.headers["Content-Type"], body, granted[1])
+        first, *rest = server.read(self.path, self.headers["Content-Type"], body, granted[1])
         if isinstance(first, int):
-            return self.refuse(first, second)
-        answer = server.accept(first, second)
+            return self.refuse(first, *rest)
+        answer = server.accept(first, *rest)
         if self.drops_at("accepted"):
             return None
         self.answer(*answer)

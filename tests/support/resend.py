@@ -18,7 +18,7 @@ class FakeResend(Served, Tripwire, ThreadingHTTPServer):
         self.url = f"resend://127.0.0.1:{self.server_port}"
         self.sent = []
         self.requests = []
-        #: Errors to answer with, one a time, as (status, name).
+        #: Errors to answer with, one a time, as (status, name) and perhaps a message.
         self.errors = []
         self.keys = {}
         self.lock = threading.Lock()
@@ -29,9 +29,8 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def answer(self, status, **body):
-        content = json.dumps(
-            body | ({"statusCode": status, "message": "See the docs."} if status >= 400 else {})
-        ).encode()
+        usual = {"statusCode": status, "message": "See the docs."} if status >= 400 else {}
+        content = json.dumps(usual | body).encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
@@ -50,8 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers["Authorization"] != f"Bearer {API_KEY}":
             return self.answer(403, name="invalid_api_key")
         if server.errors:
-            status, name = server.errors.pop(0)
-            return self.answer(status, name=name)
+            status, *said = server.errors.pop(0)
+            return self.answer(status, **dict(zip(("name", "message"), said, strict=False)))
         if not {"from", "to", "subject"} <= email.keys() <= _FIELDS or len(email["to"]) > 50:
             return self.answer(422, name="validation_error")
         with server.lock:

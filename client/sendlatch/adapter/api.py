@@ -1,18 +1,14 @@
 """What the providers' HTTP APIs share: one request for each try, and knowing whether all of it left."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 import httpx
 
 from sendlatch._wire.connection import FilePath
 from sendlatch._wire.dispatchable import DispatchableAction
-from sendlatch.adapter.https import cause_of, client_for
+from sendlatch.adapter.https import cause_of, client_for, retry_after
 from sendlatch.adapter.providers import Provider, check_carries
 from sendlatch.adapter.transport import HELD_BACK, Result, Transport, hand_over
 from sendlatch.errors import Invalid, MailUnavailable
@@ -107,10 +103,13 @@ class ApiTransport(Transport):
         try:
             check_carries(self.provider, email.action)
             post = self._post_for(email)
+        except Invalid as error:
+            return Result(Outcome.REFUSED, str(error), about_email=True)
+        try:
             result, renewable = self._try(email, post, sender)
             return self._try(email, post, sender)[0] if renewable else result
         except Invalid as error:
-            return Result(Outcome.REFUSED, str(error), about_email=True)
+            return Result(Outcome.REFUSED, str(error))
         except MailUnavailable as error:
             return Result(Outcome.PAUSED, str(error))
 
@@ -129,10 +128,10 @@ class ApiTransport(Transport):
         if not upload.whole and result.outcome is Outcome.UNCERTAIN:
             result = result._replace(outcome=Outcome.NOT_SENT)
         # A new login may have brought the right that this token lacks.
-        renewable = result.outcome is Outcome.PAUSED and answer.status in (401, 403) and self._forget(token)
+        renewable = answer.status in (401, 403) and self._forget(token)
         result = result._replace(
             detail=result.detail.replace(token, "[token]")[:_MAX_QUOTED],
-            retry_after=max(result.retry_after, _retry_after(answer)),
+            retry_after=max(result.retry_after, retry_after(answer.headers)),
         )
         return result, renewable and answer.status == 401
 
@@ -166,17 +165,3 @@ class ApiTransport(Transport):
         if self._http:
             self._http.close()
         self._http = None
-
-
-def seconds_until(time: datetime) -> float:
-    return max((time.replace(tzinfo=time.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0)
-
-
-def _retry_after(answer: Answer) -> float:
-    """The header holds seconds or a date."""
-    value = answer.headers.get("Retry-After", "")
-    with suppress(ValueError):
-        return max(seconds, 0) if math.isfinite(seconds := float(value)) else 0
-    with suppress(ValueError, OverflowError):
-        return seconds_until(parsedate_to_datetime(value))
-    return 0

@@ -11,7 +11,7 @@ from sendlatch.adapter.providers import GRAPH
 from sendlatch.adapter.transport import Result
 from sendlatch.grant import Outcome
 
-_ABOUT_THE_EMAIL = re.compile(r"SizeExceeded|Recipient|SendAsDenied|MimeContent")
+_ABOUT_THE_EMAIL = re.compile(r"SizeExceeded|Recipient|MimeContent")
 _ABOUT_THE_ACCOUNT = re.compile(r"Quota|MessageLimit|SubmissionBlocked|Account|Tenant")
 _NO_SUCH_MAILBOX = ("ErrorInvalidUser", "ErrorNonExistentMailbox", "MailboxNotEnabledForRESTAPI", "ResourceNotFound")
 
@@ -38,6 +38,8 @@ class GraphTransport(MailboxApiTransport):
             return Result(Outcome.PAUSED, said)
         if answer.status == 413 or _ABOUT_THE_EMAIL.search(code):
             return Result(Outcome.REFUSED, said, about_email=True)
+        if "SendAsDenied" in code:
+            return Result(Outcome.REFUSED, f"{said} Give the right to send as it, or run `sendlatch mail login` as it.")
         if answer.status == 400 or (code in _NO_SUCH_MAILBOX and sender.lower() != self._username.lower()):
             return Result(Outcome.REFUSED, said)
         if answer.status == 403:

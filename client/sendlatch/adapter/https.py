@@ -1,6 +1,10 @@
 """The one way that a provider is reached over HTTP."""
 
+import math
 import ssl
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import cache
 
 import httpx
@@ -29,6 +33,20 @@ def cause_of(error: Exception) -> str:
     """Only the system's own errors are quoted. The library's may repeat a header, or the server's words."""
     is_systems = isinstance(error, httpx.NetworkError | httpx.TimeoutException) and str(error)
     return str(error) if is_systems else type(error).__name__
+
+
+def seconds_until(time: datetime) -> float:
+    return max((time.replace(tzinfo=time.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0)
+
+
+def retry_after(headers: httpx.Headers) -> float:
+    """The seconds that an answer asks for, as a number or a date. 0 if it asks for none, or makes no sense."""
+    value = headers.get("Retry-After", "")
+    with suppress(ValueError):
+        return 0 if math.isnan(seconds := float(value)) else max(seconds, 0)
+    with suppress(ValueError, OverflowError):
+        return seconds_until(parsedate_to_datetime(value))
+    return 0
 
 
 @cache

@@ -10,6 +10,8 @@ from sendlatch.v1.action_pb2 import Attachment, EmailAction
 
 GOOGLE_TOKEN_URL = "https://oauth2.googleapis.com/token"
 GOOGLE_SMTP_SCOPE = "https://mail.google.com/"
+#: Ours need OAuth. Without it, these are a third party's, which may have had the name first.
+OAUTH_SCHEMES = ("gmail", "graph")
 _MAX_RESEND_LIST = 50
 
 
@@ -23,10 +25,12 @@ class Provider(NamedTuple):
     application_scope: str = ""
     person_scope: str = ""
     is_google: bool = False
+    #: It silently puts the account's address in place of a From that the account does not own.
+    replaces_from: bool = False
 
 
 _GMAIL_SEND = "https://www.googleapis.com/auth/gmail.send"
-GMAIL = Provider("Gmail", 500, 35 * 2**20, _GMAIL_SEND, _GMAIL_SEND, is_google=True)
+GMAIL = Provider("Gmail", 500, 35 * 2**20, _GMAIL_SEND, _GMAIL_SEND, is_google=True, replaces_from=True)
 # A request may have 4 MiB, and holds the message in base64.
 GRAPH = Provider(
     "Microsoft Graph",
@@ -37,10 +41,10 @@ GRAPH = Provider(
 )
 RESEND = Provider("Resend", None, 40_000_000)
 _APIS = {"gmail": GMAIL, "graph": GRAPH, "resend": RESEND}
+_GOOGLE_RELAY = Provider("", 100, 35_882_577, GOOGLE_SMTP_SCOPE, GOOGLE_SMTP_SCOPE, is_google=True)
 _SMTP_HOSTS = {
-    r"smtp(?:-relay)?\.g(?:oogle)?mail\.com": Provider(
-        "", 100, 35_882_577, GOOGLE_SMTP_SCOPE, GOOGLE_SMTP_SCOPE, is_google=True
-    ),
+    r"smtp\.g(?:oogle)?mail\.com": _GOOGLE_RELAY._replace(replaces_from=True),
+    r"smtp-relay\.g(?:oogle)?mail\.com": _GOOGLE_RELAY,
     r"smtp\.office365\.com|smtp-mail\.outlook\.com": Provider(
         "",
         500,
@@ -52,7 +56,9 @@ _SMTP_HOSTS = {
 }
 
 
-def provider_of(url: SplitResult) -> Provider:
+def provider_of(url: SplitResult, has_oauth: bool = True) -> Provider:
+    if url.scheme in OAUTH_SCHEMES and not has_oauth:
+        return Provider()
     if url.scheme not in ("smtp", "smtps"):
         return _APIS.get(url.scheme, Provider())
     host = (url.hostname or "").removesuffix(".")

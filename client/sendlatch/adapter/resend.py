@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from datetime import timedelta
 from typing import Any
 
@@ -20,6 +21,7 @@ from sendlatch.v1.action_pb2 import Attachment
 
 # Resend remembers a key for 24 hours. The last hour is left as a margin.
 _WINDOW = timedelta(hours=23)
+_ABOUT_THE_EMAIL = re.compile(r"`(?:to|cc|bcc|reply_to|subject|headers)`|attachment", re.IGNORECASE)
 
 
 class ResendTransport(ApiTransport):
@@ -56,11 +58,11 @@ class ResendTransport(ApiTransport):
         said = self._describe(answer)
         if not answer.is_refusal:
             return Result(Outcome.UNCERTAIN, said)
-        # A 403 of this name is for one email's sender or recipient. The name is also given to a deleted key.
+        # A 403 of this name may be for one recipient or for the whole domain. A deleted key gets the name too.
         is_invalid = answer.fields.get("name") == "validation_error"
         if answer.status in (401, 429) or (answer.status == 403 and not is_invalid) or "API key is invalid" in said:
             return Result(Outcome.PAUSED, said)
-        return Result(Outcome.REFUSED, said, about_email=answer.status in (400, 403, 413, 422))
+        return Result(Outcome.REFUSED, said, about_email=answer.status == 413 or bool(_ABOUT_THE_EMAIL.search(said)))
 
     def _describe(self, answer: Answer) -> str:
         said = self._said(answer, answer.fields.get("name"), answer.fields.get("message"))

@@ -31,7 +31,7 @@ class PerSenderTransport(Transport):
         try:
             transport.open()
         except UnknownUser as error:
-            return Result(Outcome.REFUSED, str(error), about_email=True)
+            return Result(Outcome.REFUSED, str(error))
         except LoginRefused as error:
             # It may be only this sender's. The mailer pauses if other emails meet it too.
             return Result(Outcome.NOT_SENT, str(error))

@@ -8,6 +8,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from sendlatch._wire.connection import FilePath, is_loopback
 from sendlatch.adapter.oauth import OAuth, tokens_for
+from sendlatch.adapter.providers import OAUTH_SCHEMES
 from sendlatch.adapter.transport import Transport
 from sendlatch.errors import Invalid, NotConfigured, missing_extra
 
@@ -41,7 +42,7 @@ def open_transport(
     login = username or unquote(parts.username or "")
     if parts.scheme in ("smtp", "smtps") and parts.hostname:
         return _smtp(parts, login, password, ca_file, oauth, ehlo_name)
-    if parts.scheme in ("gmail", "graph"):
+    if oauth and parts.scheme in OAUTH_SCHEMES:
         return _mailbox_api(parts, login, ca_file, oauth)
     if oauth:
         raise Invalid("oauth: is only for smtp://, smtps://, gmail: and graph:.")
@@ -53,6 +54,8 @@ def open_transport(
     for entry in entry_points(group="sendlatch.transports", name=scheme):
         transport: Transport = entry.load()(url, username=username, password=password, ca_file=ca_file)
         return transport
+    if parts.scheme in OAUTH_SCHEMES:
+        raise NotConfigured(f"{parts.scheme}: takes no password. It needs oauth; see docs/providers.md.")
     raise Invalid(f"That is not a mail URL. Write {_FORMS}.")
 
 
@@ -96,9 +99,7 @@ def _smtp(
     return PerSenderTransport(transport_as, tokens) if tokens and not login else transport_as(login)
 
 
-def _mailbox_api(url: SplitResult, login: str, ca_file: FilePath | None, oauth: OAuth | None) -> Transport:
-    if oauth is None:
-        raise NotConfigured(f"{url.scheme}: takes no password. It needs oauth; see docs/providers.md.")
+def _mailbox_api(url: SplitResult, login: str, ca_file: FilePath | None, oauth: OAuth) -> Transport:
     if url.path.strip("/") and not url.netloc:
         raise Invalid(f"Write {url.scheme}: with nothing after it, and give the mailbox's address as username.")
     base_url, tokens = _base_url(url, ca_file), tokens_for(oauth.completed(url), ca_file)

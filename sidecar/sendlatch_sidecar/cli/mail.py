@@ -119,21 +119,19 @@ def _address(text: str, flag: str) -> str:
 def _try(mail: "Mail", sender: str, recipient: str) -> str:
     from sendlatch_sidecar.workers.mailer import Guarded
 
-    senders = [sender] if sender else mail.known_senders
+    senders = [sender] if sender else mail.own_addresses or mail.known_senders
     try:
         with closing(Guarded(mail)) as transport:
             for one in senders or [mail.likely_sender]:
+                mail.check_keeps(one)
                 transport.check_envelope(one, recipient or one)
     except SendlatchError as error:
         if senders or mail.likely_sender not in str(error):
             raise
         raise SendlatchError(f"{error} That address is a guess: --from and --to try others.") from None
-    said = f"{mail.url} works. It may send as {', '.join(mail.allowed_senders)}."
+    said = f"{mail.url} works. It may send as {', '.join(mail.own_addresses or mail.allowed_senders)}."
     if mail.oauth and mail.provider.api_name:
         said += " It has a token and reaches the server. Only sending can show that the token may send."
-    is_one_account = mail.login or not (mail.oauth and mail.oauth.service_account_file)
-    if mail.provider.is_google and is_one_account and mail.allowed_senders != mail.known_senders:
-        said += " Gmail replaces a From that the account does not own, so list its addresses in place of a pattern."
     return said
 
 

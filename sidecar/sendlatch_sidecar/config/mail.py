@@ -133,7 +133,7 @@ class Mail(Section):
     def provider(self) -> "Provider":
         from sendlatch.adapter.providers import provider_of  # Its package loads the renderer.
 
-        return provider_of(self._parts)
+        return provider_of(self._parts, has_oauth=self.oauth is not None)
 
     @cached_property
     def capacity(self) -> tuple[int | None, int | None]:
@@ -146,6 +146,23 @@ class Mail(Section):
             return min(given, usual) if given and usual and provider.api_name else given or usual
 
         return limit(self.max_recipients, provider.max_recipients), limit(self.max_bytes, provider.max_bytes)
+
+    @cached_property
+    def own_addresses(self) -> list[str] | None:
+        """For one account at a provider that replaces any other From. A pattern vouches for no alias."""
+        if not (self.login and self.provider.replaces_from):
+            return None
+        login = self.login.lower()
+        is_allowed = "@" in login and any(fnmatchcase(login, pattern) for pattern in self.allowed_senders)
+        return list(dict.fromkeys([*([login] if is_allowed else []), *filter(is_address, self.allowed_senders)]))
+
+    def check_keeps(self, sender: str) -> None:
+        """Raises Forbidden if recipients would see another From than the reviewer did."""
+        if self.own_addresses is not None and sender.lower() not in self.own_addresses:
+            raise Forbidden(
+                f"sender: Gmail would replace {quoted(sender)} with the address of the account behind the mailbox "
+                f"{self.label}. If it is a verified alias of that account, list it in senders."
+            )
 
     def admits(self, actor: str) -> bool:
         return any(fnmatchcase(actor, pattern) for pattern in self.actors)
@@ -199,6 +216,7 @@ class Mailboxes:
                         f"It is not among the actors of the mailbox {mailboxes[0].label}."
                     )
                 if matches:
+                    mail.check_keeps(sender)
                     return mail
         allowed = [pattern for pattern, mailboxes in self._patterns if any(mail.admits(actor) for mail in mailboxes)]
         others = f"only as {', '.join(allowed)}" if allowed else f"and no mailbox is for {actor}"

@@ -11,7 +11,7 @@ import pytest
 
 from sendlatch import Attachment, Outcome
 from sendlatch.adapter import EmailAdapter, api, open_transport, providers, urls
-from sendlatch.errors import MailUnavailable
+from sendlatch.errors import MailUnavailable, NotConfigured
 from tests.support import approved, email
 from tests.support.mailbox_apis import FakeGmail, FakeGraph
 from tests.support.resend import API_KEY, FakeResend
@@ -156,8 +156,9 @@ def test_a_server_that_is_down_certainly_got_nothing(gate, tmp_path):
 def test_a_service_account_sends_as_each_sender_and_fails_only_a_stranger(gate, server, tmp_path):
     with EmailAdapter(gate.adapter, server.url, oauth=server.oauth(tmp_path, "service")) as adapter:
         senders = ["bot@acme.example", "nobody@acme.example", "sales@acme.example", "Bot@acme.example"]
-        states = [once(gate, adapter, email(sender=sender))[0].state.name for sender in senders]
-    assert states == ["SENT", "FAILED", "SENT", "SENT"] and len(server.issuer.requests) == 3
+        grants, results = zip(*(once(gate, adapter, email(sender=sender)) for sender in senders), strict=True)
+    assert [grant.state.name for grant in grants] == ["SENT", "FAILED", "SENT", "SENT"]
+    assert not results[1].about_email and len(server.issuer.requests) == 3
     assert [mail.sender for mail in server.received] == ["bot@acme.example", "sales@acme.example", "bot@acme.example"]
     assert {scope for scope, _ in server.issuer.access_tokens.values()} <= {server.SCOPES[0], "openid"}
 
@@ -186,13 +187,73 @@ def test_a_slow_upload_is_timed_by_its_progress(gate, server, adapter, monkeypat
     assert once(gate, adapter, email(attachments=file_of(15_000_000)))[0].state.name == "SENT"
 
 
-@pytest.mark.parametrize(
-    ("error", "outcome"), [((403, "validation_error"), "REFUSED"), ((401, "validation_error"), "PAUSED")]
-)
-def test_resends_validation_error_is_the_emails_fault_unless_it_is_the_keys(gate, error, outcome):
+def test_resends_validation_error_is_left_open_unless_it_is_plainly_the_emails_or_the_keys(gate):
+    cases = {
+        (403, "The acme.example domain is not verified."): ("REFUSED", False),
+        (422, "Invalid `from` field."): ("REFUSED", False),
+        (422, "Invalid `to` field."): ("REFUSED", True),
+        (401, "API key is invalid"): ("PAUSED", False),
+    }
     with FakeResend() as resend, EmailAdapter(gate.adapter, resend.url, password=API_KEY) as adapter:
-        resend.errors.append(error)
-        assert once(gate, adapter)[1].outcome.name == outcome
+        resend.errors += [(status, "validation_error", message) for status, message in cases]
+        results = [once(gate, adapter)[1] for _ in cases]
+    assert [(result.outcome.name, result.about_email) for result in results] == list(cases.values())
+
+
+@pytest.mark.parametrize(
+    ("server", "error", "about_email"),
+    [
+        ("gmail", (400, "invalidArgument", "Invalid To header"), True),
+        ("gmail", (400, "badRequest", "Bad Request"), False),
+        ("graph", (400, "ErrorInvalidRecipients"), True),
+        ("graph", (403, "ErrorSendAsDenied"), False),
+    ],
+    indirect=["server"],
+)
+def test_a_refusal_that_every_email_could_meet_is_not_put_down_to_one(gate, server, adapter, error, about_email):
+    server.errors.append(error)
+    _, result = once(gate, adapter)
+    assert (result.outcome, result.about_email) == (Outcome.REFUSED, about_email)
+
+
+def test_a_sign_in_as_someone_else_sends_nothing_until_it_is_put_right(gate, server, tmp_path):
+    with EmailAdapter(gate.adapter, server.url, oauth=server.oauth(tmp_path, "refresh")) as adapter:
+        grant, _ = once(gate, adapter, email(sender="sales@acme.example"))
+        assert (grant.state.name, server.received) == ("FAILED", []) and "mail login" in grant.reason
+        (tmp_path / "refresh").write_text(server.issuer.sign_in(server.SCOPES[0], "sales@acme.example"))
+        once(gate, adapter, email(sender="Sales@acme.example"))
+    assert [mail.message["From"] for mail in server.received] == ["Sales@acme.example"]
+
+
+@only("gmail")
+@pytest.mark.parametrize(("user", "outcome"), [("bot@acme.example", "ACCEPTED"), ("sales@acme.example", "PAUSED")])
+def test_an_alias_goes_only_from_the_account_that_is_named(gate, server, tmp_path, user, outcome):
+    with EmailAdapter(gate.adapter, server.url, username=user, oauth=server.oauth(tmp_path)) as adapter:
+        assert once(gate, adapter, email(sender=server.ALIAS))[1].outcome.name == outcome
+    assert [mail.message["From"] for mail in server.received] == ([server.ALIAS] if outcome == "ACCEPTED" else [])
+
+
+@only("gmail")
+def test_one_users_sending_limit_asks_no_wait_of_the_others(gate, server, tmp_path):
+    server.errors.append((429, "rateLimitExceeded", "Retry after 2100-01-01T00:00:00.000Z (Mail sending)"))
+    with EmailAdapter(gate.adapter, server.url, oauth=server.oauth(tmp_path, "service")) as adapter:
+        _, result = once(gate, adapter)
+    assert (result.outcome, result.retry_after) == (Outcome.PAUSED, 0)
+
+
+@pytest.mark.parametrize("scheme", ["gmail", "graph"])
+def test_a_third_partys_transport_keeps_its_scheme_where_there_is_no_oauth(scheme, tmp_path, monkeypatch):
+    with pytest.raises(NotConfigured, match="needs oauth"):
+        open_transport(f"{scheme}://127.0.0.1:1")
+    (about := tmp_path / "theirs-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: theirs\nVersion: 1\n")
+    (about / "entry_points.txt").write_text(f"[sendlatch.transports]\n{scheme} = {__name__}:theirs\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert open_transport(f"{scheme}:bot@acme.example") == f"{scheme}:bot@acme.example"
+
+
+def theirs(url, *, username, password, ca_file):
+    return url
 
 
 @pytest.mark.slow

@@ -111,7 +111,36 @@ def test_each_recipe_loads_and_has_its_providers_limits(recipe):
     assert mail.capacity[1] >= 3 * 2**20
 
 
+OAUTH = {"token_url": "http://127.0.0.1:1/token", "client_id": "c", "refresh_token_file": "r"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "replaced"),
+    [
+        ({"url": "gmail:", "oauth": OAUTH, "username": "Bot@acme.example"}, True),
+        ({"url": "gmail:", "oauth": {"service_account_file": "k"}, "username": "bot@acme.example"}, True),
+        ({"url": "smtp://bot%40acme.example@smtp.gmail.com"}, True),
+        ({"url": "smtp://bot%40acme.example@smtp-relay.gmail.com"}, False),
+        ({"url": "gmail:", "oauth": {"service_account_file": "k"}}, False),
+    ],
+)
+def test_one_gmail_account_sends_only_as_itself_and_the_aliases_that_are_listed(keys, replaced):
+    tenant = Tenant(mail=keys | {"senders": ["*@acme.example", "alias@acme.example"]})
+    mailboxes, (mail,) = tenant.mailboxes, tenant.mail
+    assert mailboxes.sends(mail, "bot@acme.example", "agent") and mailboxes.sends(mail, "Alias@acme.example", "agent")
+    if replaced:
+        with pytest.raises(Forbidden, match="would replace"):
+            mailboxes.choose("ceo@acme.example", "agent")
+    else:
+        assert mailboxes.choose("ceo@acme.example", "agent") is mail
+
+
+def test_a_third_partys_transport_does_not_get_the_limits_of_ours():
+    assert Mail(url="graph:", senders="a@b.example").capacity == (None, None)
+
+
 def check(action, **keys):
+    keys |= {"oauth": OAUTH} if keys.get("url") in ("gmail:", "graph:") else {}
     check_capacity(Mail(senders=["*@acme.example"], **keys), action, sum(map(len, canonical.chunks(action))))
 
 

@@ -24,7 +24,7 @@ class Receiver(Served, ThreadingHTTPServer):
     def __init__(self, secret_file):
         super().__init__(("127.0.0.1", 0), Handler)
         self.posts, self.status, self._secret_file = [], 200, secret_file
-        self.delay, self.retry_after = 0, None
+        self.delay, self.retry_after, self.refuses = 0, None, None
 
     def config(self, form="webhook", port=None, gather="50ms"):
         url = f"http://127.0.0.1:{port or self.server_port}/hook"
@@ -38,7 +38,9 @@ class Receiver(Served, ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         status = self.server.status
-        self.server.posts.append((dict(self.headers), self.rfile.read(int(self.headers["Content-Length"]))))
+        self.server.posts.append((dict(self.headers), body := self.rfile.read(int(self.headers["Content-Length"]))))
+        if self.server.refuses and self.server.refuses in body:
+            status = 500
         time.sleep(self.server.delay)
         self.send_response_only(status)
         if self.server.retry_after:

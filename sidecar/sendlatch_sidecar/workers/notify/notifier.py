@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,6 +16,7 @@ from google.protobuf.message import DecodeError
 from standardwebhooks import Webhook
 
 from sendlatch._wire.connection import is_loopback, read_secret
+from sendlatch.adapter.https import retry_after
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.config.schema import Endpoint
 from sendlatch_sidecar.core.record_pb2 import Record
@@ -81,6 +81,7 @@ class Notifier:
         self._name = "notify:" + hashlib.sha256(f"{tenant} {self._url}".encode()).hexdigest()[:16]
         self._host = parts.hostname
         self._failures, self._gone = 0, False
+        self._refused_notices, self._next_notice = 0, 0.0
 
     async def begin(self) -> None:
         """A new endpoint hears of what happens from now on."""
@@ -104,6 +105,7 @@ class Notifier:
             if not working.cancelled():
                 working.result()
         if not self._gone:
+            self._refused_notices = 0
             self._count_failures(0)  # They are another sidecar's to show now.
 
     async def _follow(self) -> None:
@@ -140,16 +142,24 @@ class Notifier:
         await asyncio.Event().wait()  # The lock is kept, so that the rest of the fleet stops too.
 
     async def _tell_of_a_pause(self) -> bool:
-        """False if there is nothing to tell."""
+        """False if there is nothing to tell for now."""
+        if time.monotonic() < self._next_notice:
+            return False
         told = orjson.loads(await self._shared.get(f"{self._name}:paused") or "{}")
         before = time.time() - self._endpoint.gather / SECOND
         notice = next_notice(self._tenant, await Pauses(self._shared).of(self._tenant), told, before)
         if not notice or not await self._hold():
+            self._refused_notices = 0
             return False
         response = await self._post(notice.key, notice.kind, notice.data | {"url": self._public_url})
         if response and response.is_success:
+            self._refused_notices = 0
             self._count_failures(0)
             await self._shared.put(f"{self._name}:paused", orjson.dumps(notice.told).decode(), FOREVER)
+        elif response and response.status_code != httpx.codes.GONE and not _retry_after(response):
+            # A receiver may know only digests, and these must not wait behind what it will never take.
+            self._refused_notices += 1
+            self._next_notice = time.monotonic() + _delay(self._refused_notices)
         else:
             await self._back_off(response)
         return True
@@ -166,7 +176,7 @@ class Notifier:
             # In the store, so that it also binds whoever has the lock next.
             until = await self._engine.work(self._store.now) + asked
             await self._shared.put(f"{self._name}:retry", str(until), asked)
-        await asyncio.sleep(min(2 ** (self._failures - 1), _MAX_PAUSE))
+        await asyncio.sleep(_delay(self._failures))
         await self._wait_as_asked()
 
     async def _wait_as_asked(self) -> None:
@@ -177,7 +187,7 @@ class Notifier:
 
     def _count_failures(self, count: int) -> None:
         self._failures = count
-        self._engine.health.report(Fault.WORKER, count >= _MAX_QUIET_FAILURES, self._name)
+        self._engine.health.report(Fault.WORKER, max(count, self._refused_notices) >= _MAX_QUIET_FAILURES, self._name)
 
     async def _gather(self, seq: int, until: int) -> tuple[int, dict[str, str]]:
         """Reads news up to `until`, or else until a burst is over."""
@@ -252,14 +262,8 @@ def _subject(stored: bytes) -> str:
 
 
 def _retry_after(response: httpx.Response) -> float:
-    """The seconds that an answer asks for, as a number or a date. 0 if it asks for none, or makes no sense."""
-    value = response.headers.get("retry-after", "")
-    try:
-        if value.isdecimal():
-            seconds = float(value)
-        else:
-            date = parsedate_to_datetime(value)
-            seconds = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return 0
-    return min(max(seconds, 0), _MAX_RETRY_AFTER)
+    return min(retry_after(response.headers), _MAX_RETRY_AFTER)
+
+
+def _delay(failures: int) -> float:
+    return min(2.0 ** min(failures - 1, 16), _MAX_PAUSE)

@@ -14,6 +14,7 @@ from tests.support import approved_together, eventually, state
 from tests.support.distant import DistantSmtp
 from tests.support.mailbox_apis import FakeGmail
 from tests.support.mailboxes import ended, from_, mailbox, pauses, start
+from tests.support.resend import API_KEY, FakeResend
 
 pytestmark = pytest.mark.slow
 QUICK = '[times]\nretry = "50ms"\n[limits]\ntries = 2\n'
@@ -136,3 +137,25 @@ def test_an_api_that_refuses_every_email_pauses_too_and_a_revoked_login_says_wha
             eventually(lambda: "sendlatch mail login" in inbox(gate))
             (tmp_path / "refresh").write_text(gmail.issuer.sign_in(gmail.SCOPES[0]))
             assert {ended(gate, grant).state for grant in grants} == {State.SENT} and len(gmail.received) == 20
+
+
+def test_a_domain_that_resend_has_not_verified_pauses_and_loses_none():
+    with FakeResend() as resend:
+        resend.errors += [(403, "validation_error", "The acme.example domain is not verified.")] * 100
+        settings = {"config": QUICK + mailbox("bot", resend.url), "env": {"SENDLATCH_MAIL_PASSWORD": API_KEY}}
+        with LocalGate(**settings) as gate:
+            grants = approved_together(gate, [from_("bot", f"p{number}@x.example") for number in range(20)])
+            eventually(lambda: pauses(gate, "bot"))
+            resend.errors.clear()
+            assert {ended(gate, grant).state for grant in grants} == {State.SENT}
+
+
+def test_a_receiver_that_refuses_the_notice_of_a_pause_still_hears_of_drafts(tmp_path):
+    (tmp_path / "secret").write_text(SECRET)
+    with Receiver(tmp_path / "secret") as hook, DistantSmtp() as server:
+        server.script, hook.refuses = lambda *_: "421 4.3.2 Down", b"mailbox.paused"
+        with LocalGate(config=hook.config() + mailbox("sales", server.url)) as gate:
+            start(gate, "sales")
+            eventually(lambda: any("mailbox" in data for data in hook.digests()))
+            gate.agent.request(from_("sales", subject="Waiting"))
+            eventually(lambda: any(b"Waiting" in body for _, body in hook.posts))
