@@ -85,6 +85,8 @@ class Drafter:
         else:
             parents, thread = (read.message_ids(given.get(name), name, recipients) for name in _THREAD)
             action = compose(in_reply_to=" ".join(parents), references=list(dict.fromkeys(thread + parents)), **fields)
+        if self._markdown:
+            action.text = rendering.plain_text(action.text, action.html)
         action.MergeFrom(self._base)
         return action
 

@@ -17,15 +17,16 @@ BODIES = ("text", "html")
 _CID = re.compile(r"""(?i)cid:([^\s"'<>()]+)""")
 
 
-def is_markdown(action: EmailAction) -> bool:
-    return markdown.is_rendering(action.text, action.html)
+def markdown_of(action: EmailAction) -> str | None:
+    return markdown.source_of(action.text, action.html)
 
 
 def editable(action: EmailAction) -> dict[str, str]:
-    """Where the HTML is the rendering of the text, there is no `html`: it follows the text."""
+    """Where both bodies come from Markdown, `text` is that Markdown and there is no `html`."""
     fields = {field: ", ".join(map(display, people(action, field))) for field in PEOPLE}
-    bodies = ("text",) if is_markdown(action) else BODIES
-    return fields | {field: _as_typed(getattr(action, field)) for field in ("subject", *bodies)}
+    source = markdown_of(action)
+    bodies = {body: getattr(action, body) for body in BODIES} if source is None else {"text": source}
+    return fields | {field: _as_typed(text) for field, text in ({"subject": action.subject} | bodies).items()}
 
 
 def edited(action: EmailAction, typed: Mapping[str, str], removed: Collection[int] = ()) -> EmailAction:
@@ -38,8 +39,11 @@ def edited(action: EmailAction, typed: Mapping[str, str], removed: Collection[in
         if after != before:
             result.ClearField(field)  # type: ignore[arg-type]
             result.MergeFrom(compose(**{field: after}))  # type: ignore[arg-type]
-    if "html" not in fields and result.text != action.text:
+    if "html" not in fields and _as_typed(typed.get("text", fields["text"])) != fields["text"]:
         result.html = markdown.render(result.text)
+        # The text shows Markdown's marks only if it did before.
+        if markdown.plain_text(action.text, action.html) == action.text:
+            result.text = markdown.plain_text(result.text, result.html)
     getting = {address.lower() for address in recipients(result)}
     for shown in (result.shown_to, result.shown_cc):
         for position in reversed([at for at, box in enumerate(shown) if box.address.lower() in getting]):
@@ -69,7 +73,7 @@ def broken(before: EmailAction, after: EmailAction) -> list[Flag]:
 def body_left_behind(before: EmailAction, after: EmailAction) -> str | None:
     """The body that still says the old thing, if an edit changed only one of two."""
     kept = [body for body in BODIES if getattr(before, body) == getattr(after, body)]
-    if len(kept) == 1 and after.text and after.html and not is_markdown(after):
+    if len(kept) == 1 and after.text and after.html and markdown_of(after) is None:
         return kept[0].replace("html", "HTML")
     return None
 

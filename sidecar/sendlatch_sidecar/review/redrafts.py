@@ -12,7 +12,7 @@ from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, To
 from sendlatch.v1.gate_pb2 import GetRequest
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
-from sendlatch_sidecar.review.edits import is_markdown
+from sendlatch_sidecar.review.edits import BODIES, markdown_of
 from sendlatch_sidecar.review.presentation import attachment_in_words, label, mailbox_in_words
 
 _MAX_ROUNDS = 5
@@ -72,11 +72,16 @@ def _outcome(grant: Grant) -> str:
 
 
 def changes(before: EmailAction, after: EmailAction) -> Iterator[Change]:
-    for field in changed_fields(before, after):
+    fields = list(changed_fields(before, after))
+    was, now = map(markdown_of, (before, after)) if "html" in fields else (None, None)
+    for field in fields:
         old, new = getattr(before, field), getattr(after, field)
-        if field != "html":
+        if field in BODIES and was is not None and now is not None:
+            if field == "html":
+                yield Change(label("text"), _Comparison().spans(was, now))
+        elif field != "html":
             yield Change(label(field), _Comparison().spans(_in_words(old), _in_words(new)))
-        elif not (is_markdown(after) and is_markdown(before)):
+        else:
             # Words are easier to compare than markup, unless the markup is all that has changed.
             readings = _reading(old), _reading(new)
             name, pair = ("HTML, as its words", readings) if readings[0] != readings[1] else ("HTML source", (old, new))

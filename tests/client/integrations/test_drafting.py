@@ -14,6 +14,7 @@ from sendlatch.errors import Invalid
 from sendlatch.integrations._drafting import Drafter
 from sendlatch.integrations.openai_agents import wait_for_review
 from sendlatch.integrations.tool import EmailTool
+from sendlatch_sidecar.review import edits
 from tests.client.integrations.frameworks import SENDER, approve_all, asked, draft, file_as_first_release, statuses
 
 BINDINGS = [pytest.param(name, marks=pytest.mark.slow) for name in ("LangGraph", "OpenAiAgents", "Mcp")]
@@ -52,8 +53,21 @@ def test_a_reply_in_markdown_arrives_signed_threaded_and_quoted_with_its_files(g
     assert (mail.recipients, message["Subject"]) == (["ann@x.example"], "Re: Refund")
     assert (message["In-Reply-To"], message["References"]) == ("<2@x.example>", "<1@x.example> <2@x.example>")
     assert "<strong>Today.</strong><br>" in html
+    text = message.get_body(["plain"]).get_content().splitlines()
+    assert text == ["Today.", "Sorry.", "", "-- ", "Acme", "", "Ann wrote:", "> Where is **my** refund?"]
     assert html.index("<em>Acme</em>") < html.index('<blockquote type="cite">Where is **my** refund?')
     assert [file.get_filename() for file in message.iter_attachments()] == ["terms.txt", "credit.pdf"]
+
+
+@pytest.mark.parametrize("body", ["Take **5%** off.", "Take 5% off."])
+def test_a_reviewer_edits_a_models_email_once_as_markdown_and_its_text_stays_without_marks(body):
+    action = made({"body": body}, replying_to=received(), signature="-- \nAcme")
+    fields = edits.editable(action)
+    assert "html" not in fields and fields["text"].startswith(body)
+    assert edits.edited(action, fields) == action
+    edit = edits.edited(action, {"text": fields["text"].replace(body, "Take *10%* off.")})
+    assert edit == made({"body": "Take *10%* off."}, replying_to=received(), signature="-- \nAcme")
+    assert edit.text.startswith("Take 10% off.") and edits.broken(action, edit) == []
 
 
 def test_a_models_html_is_shown_and_not_obeyed():

@@ -28,6 +28,11 @@ def test_a_rewritten_passage_is_not_broken_up_by_its_small_words():
     assert found == {"Text": "[Sadly a refund is impossible]{Happily a voucher is enclosed}"}
 
 
+def test_a_redraft_that_changes_only_its_marks_is_shown_though_its_text_has_none():
+    before, after = ({"text": "Take 5%", "html": compose(markdown=f"Take {m}5%{m}").html} for m in ("*", "**"))
+    assert changes(before, after) == {"Text": "Take [*5%*]{**5%**}"}
+
+
 def test_html_is_compared_as_words_and_links_and_not_at_all_if_it_follows_the_text():
     assert list(changes({"markdown": "**5%**"}, {"markdown": "**10%**"})) == ["Text"]
     link = '<a href="https://{}.example/">Pay</a>'
