@@ -45,8 +45,8 @@ class GmailTransport(MailboxApiTransport):
         said = self._said(answer, reason, answer.error.get("message"))
         if not answer.is_refusal:
             return Result(Outcome.UNCERTAIN, said)
-        is_one_of_many = self._tokens.acts_as_user and not self._username
         if reason in ("failedPrecondition", "FAILED_PRECONDITION"):  # The account has no Gmail.
+            is_one_of_many = self._tokens.acts_as_user and not self._username
             return Result(Outcome.REFUSED if is_one_of_many else Outcome.PAUSED, said)
         if answer.status in (400, 413):
             about_email = answer.status == 413 or bool(_ABOUT_A_RECIPIENT.search(said))
@@ -55,8 +55,7 @@ class GmailTransport(MailboxApiTransport):
             return Result(Outcome.PAUSED if self._username else Outcome.REFUSED, f"{said}. {_WRONG_ACCOUNT}")
         if answer.status == 401 or reason == "insufficientPermissions":
             return Result(Outcome.PAUSED, f"{said} {self._tokens.remedy}")
-        # A sending limit is one user's, and the wait would bind them all.
-        return Result(Outcome.PAUSED, said, retry_after=0 if is_one_of_many else _wait_named_in(said))
+        return Result(Outcome.PAUSED, said, retry_after=_wait_named_in(said))
 
 
 def _wait_named_in(text: str) -> float:

@@ -85,6 +85,11 @@ class Mail(Section):
         only = self.senders[0] if self.oauth and len(self.senders) == 1 and is_address(self.senders[0]) else ""
         return self.username or unquote(self._parts.username or "") or only
 
+    @property
+    def acts_as_each_sender(self) -> bool:
+        """Whether each sender is an account of its own at the provider, with its own limits."""
+        return bool(self.oauth and not (self.login or self.oauth.refresh_token_file))
+
     @cached_property
     def oauth_settings(self) -> "adapter.OAuth | None":
         """With the provider's defaults."""

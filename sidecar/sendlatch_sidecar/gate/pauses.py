@@ -1,12 +1,13 @@
 """Which mailboxes have paused, and why. It is kept in the store, so that every sidecar can show it."""
 
+import time
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 import orjson
 
 from sendlatch_sidecar.core.principal import Role
-from sendlatch_sidecar.core.spans import HOUR
+from sendlatch_sidecar.core.spans import HOUR, SECOND
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.runtime.shared import SharedState
 
@@ -20,6 +21,8 @@ class Pause(NamedTuple):
     advice: str
     #: When it began, in seconds since the epoch.
     since: float
+    #: When its sidecar last said that it lasts.
+    renewed: float = 0.0
 
     @property
     def why(self) -> str:
@@ -44,8 +47,10 @@ class Pauses:
 
     async def change(self, tenant: str, changes: Mapping[str, Pause | None]) -> None:
         """None ends a mailbox's pause. Repeat one that lasts, since it lapses and another sidecar may overwrite it."""
-        kept = {mailbox: pause[2:] for mailbox, pause in {**await self.of(tenant), **changes}.items() if pause}
-        if kept:
+        now = time.time()
+        others = {name: one for name, one in (await self.of(tenant)).items() if now - one.renewed < HOUR / SECOND}
+        ours = {name: one and one._replace(renewed=now) for name, one in changes.items()}
+        if kept := {mailbox: pause[2:] for mailbox, pause in (others | ours).items() if pause}:
             await self._shared.put(_name(tenant), orjson.dumps(kept).decode(), HOUR)
         else:
             await self._shared.take(_name(tenant))

@@ -233,14 +233,6 @@ def test_an_alias_goes_only_from_the_account_that_is_named(gate, server, tmp_pat
     assert [mail.message["From"] for mail in server.received] == ([server.ALIAS] if outcome == "ACCEPTED" else [])
 
 
-@only("gmail")
-def test_one_users_sending_limit_asks_no_wait_of_the_others(gate, server, tmp_path):
-    server.errors.append((429, "rateLimitExceeded", "Retry after 2100-01-01T00:00:00.000Z (Mail sending)"))
-    with EmailAdapter(gate.adapter, server.url, oauth=server.oauth(tmp_path, "service")) as adapter:
-        _, result = once(gate, adapter)
-    assert (result.outcome, result.retry_after) == (Outcome.PAUSED, 0)
-
-
 @pytest.mark.parametrize("scheme", ["gmail", "graph"])
 def test_a_third_partys_transport_keeps_its_scheme_where_there_is_no_oauth(scheme, tmp_path, monkeypatch):
     with pytest.raises(NotConfigured, match="needs oauth"):

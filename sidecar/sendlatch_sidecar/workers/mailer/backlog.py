@@ -25,6 +25,7 @@ class Backlog:
         self._numbers = count()
         self._small: OrderedDict[str, Grant] = OrderedDict()
         self._large: OrderedDict[str, Grant] = OrderedDict()
+        self._senders_held: dict[str, float] = {}
 
     def __iter__(self) -> Iterator[Grant]:
         return chain(self._small.values(), self._large.values(), (grant for grant, _ in self._later.values()))
@@ -42,6 +43,14 @@ class Backlog:
         self._later[grant.id] = grant, (number := next(self._numbers))
         heapq.heappush(self._heap, (when, grant.create_time.ToMicroseconds(), number, grant.id))
 
+    def hold_sender(self, like: Grant, now: float, seconds: float) -> None:
+        """No email from this one's sender is due for so long."""
+        held = self._senders_held = {sender: until for sender, until in self._senders_held.items() if until > now}
+        held[_sender(like)] = max(now + seconds, held.get(_sender(like), 0))
+        for grant in [*self._small.values(), *self._large.values()]:
+            if _sender(grant) == _sender(like):
+                self.put(grant, now)
+
     def drop(self, grant_id: str) -> None:
         for place in (self._later, self._small, self._large):
             place.pop(grant_id, None)
@@ -52,7 +61,10 @@ class Backlog:
             *_, number, grant_id = heapq.heappop(self._heap)
             if grant_id in self._later and self._later[grant_id][1] == number:
                 grant, _ = self._later.pop(grant_id)
-                (self._large if is_large(grant) else self._small)[grant_id] = grant
+                if self._senders_held and (until := self._senders_held.get(_sender(grant), now)) > now:
+                    self.put(grant, until)
+                else:
+                    (self._large if is_large(grant) else self._small)[grant_id] = grant
 
     def startable(self, connections: int, in_hand: Collection[Grant], limit: int | None = None) -> list[Grant]:
         """Those that may all start beside the emails in hand. One connection is always left for small ones."""
@@ -70,3 +82,7 @@ class Backlog:
 
 def _age(grant: Grant) -> int:
     return grant.update_time.ToMicroseconds()
+
+
+def _sender(grant: Grant) -> str:
+    return grant.summary.sender.lower()

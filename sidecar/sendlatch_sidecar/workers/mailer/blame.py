@@ -3,7 +3,8 @@
 1. The same refusal of three unrelated emails, with none accepted since, is the account's.
 2. Until that is known, a refusal is only suspected, and the mailer holds its report back.
 3. A refusal that one email meets again after another got through is that email's, whatever the transport says.
-4. However it looks, no email is excused for ever.
+4. If one of those that met a refusal gets through itself, as under a rolling limit, it was the account's after all.
+5. However it looks, no email is excused for ever.
 """
 
 import re
@@ -57,6 +58,8 @@ class _History:
     last_at: float
     #: How often another email got through between two of them.
     strikes: int = 0
+    #: The server only put it off, so getting through later shows nothing.
+    deferred: bool = False
 
 
 class Blame:
@@ -66,10 +69,18 @@ class Blame:
         self._witnesses: dict[Wording, dict[object, float]] = {}
         self._histories: dict[str, _History] = {}
         self._emails_by_wording = Counter[Wording]()
+        #: When an email that had met it last got through. It is kept while others that met it are waiting.
+        self._passed_at: dict[Wording, float] = {}
         self._refusals = Counter[str]()
 
-    def accepted(self, began: float) -> None:
+    def accepted(self, began: float, grant_id: str = "") -> None:
         self.worked_at = max(self.worked_at, began)
+        if (history := self._histories.get(grant_id)) and not history.deferred:
+            self._passed_at[history.wording] = began
+
+    def presume(self, detail: str, now: float) -> None:
+        """Takes a refusal that has paused the mailbox before for the account's, until an email is accepted."""
+        self._witnesses[_wording(_ADDRESS.sub(" ", detail))] = dict.fromkeys(range(_WITNESSES), now)
 
     def forget(self, grant_id: str) -> None:
         self._refusals.pop(grant_id, None)
@@ -81,9 +92,11 @@ class Blame:
         if outcome in (Outcome.REFUSED, Outcome.NOT_SENT) and (result.about_email or _is_about_recipient(words)):
             return Finding(Fault.EMAIL, outcome)
         wording = _wording(words)
-        strikes = self._strikes(grant.id, wording, now)
+        strikes = self._strikes(grant.id, wording, now, outcome)
         self._refusals[grant.id] += 1
 
+        if outcome is Outcome.REFUSED and wording in self._passed_at and strikes < _STRIKES_IN_DOUBT:
+            return Finding(Fault.ACCOUNT, self.excused(grant.id), wording)
         if outcome is Outcome.PAUSED:
             in_doubt = crowded or result.retry_after or self._emails_by_wording[wording] > 1
             if strikes >= (_STRIKES_IN_DOUBT if in_doubt else 1):
@@ -107,13 +120,16 @@ class Blame:
         """What to report of an email that was refused through the account's fault."""
         return Outcome.PAUSED if self._refusals[grant_id] <= MAX_EXCUSES else Outcome.NOT_SENT
 
-    def _strikes(self, grant_id: str, wording: Wording, now: float) -> int:
+    def _strikes(self, grant_id: str, wording: Wording, now: float, outcome: Outcome) -> int:
         history = self._histories.get(grant_id)
         if history is None or history.wording != wording:
             self._drop_history(grant_id)
-            history = self._histories[grant_id] = _History(wording, now)
+            history = self._histories[grant_id] = _History(wording, now, deferred=outcome is Outcome.NOT_SENT)
             self._emails_by_wording[wording] += 1
-        history.strikes += self.worked_at > history.last_at
+        if self._passed_at.get(wording, history.last_at) > history.last_at:
+            history.strikes = 0
+        else:
+            history.strikes += self.worked_at > history.last_at
         history.last_at = now
         return history.strikes
 
@@ -122,6 +138,7 @@ class Blame:
             self._emails_by_wording[history.wording] -= 1
             if not self._emails_by_wording[history.wording]:
                 del self._emails_by_wording[history.wording]
+                self._passed_at.pop(history.wording, None)
 
 
 def _is_about_recipient(words: str) -> bool:

@@ -78,7 +78,8 @@ class Mailer:
         return len(self._in_hand) == len(self._pool.all) and self._backlog.any_due
 
     def inherit(self, pause: Pause) -> None:
-        """Starts out paused, as it was before a restart, and finds out at once whether it need be."""
+        """Takes over the pause of a sidecar that has stopped, and finds out at once whether it need last."""
+        self._blame.presume(pause.cause, time.monotonic())
         self.pause, self._paused = pause, Paused(float("-inf"))
 
     def track(self, grant: Grant) -> None:
@@ -168,7 +169,7 @@ class Mailer:
     async def _look_with(self, connection: Connection, paused: Paused, grant: Grant | None) -> None:
         try:
             await self._open(connection)
-            if connection.use is not Use.IDLE or self._finishing:
+            if connection.use is not Use.IDLE or self._finishing or self._paused is not paused:
                 return
             if grant is None:
                 self._resume()
@@ -247,7 +248,7 @@ class Mailer:
         elif self._failure:
             self._recovered()
         if result.outcome is Outcome.ACCEPTED:
-            self._blame.accepted(began)
+            self._blame.accepted(began, grant.id)
             if self._paused and began >= self._paused.began:
                 self._resume()
         if result.outcome is Outcome.ACCEPTED or result is STOPPED:
@@ -263,7 +264,7 @@ class Mailer:
         self._pool.close(connection)
         if fault is not Fault.ACCOUNT:
             return None
-        self._quiet_until = max(self._quiet_until, now + min(result.retry_after, MAX_RETRY_AFTER))
+        self._wait_as_asked(grant, min(result.retry_after, MAX_RETRY_AFTER), now)
         if result.outcome is Outcome.PAUSED and crowded and not self._paused and result.retry_after <= _MAX_QUIET:
             return self._narrow(len(self._pool.those(Use.SENDING)), result.detail)
         paused = self._rest(Cause.ACCOUNT if result.outcome is Outcome.PAUSED else Cause.REPEATED, result.detail)
@@ -320,6 +321,12 @@ class Mailer:
             self._rest(Cause.CONNECTING, storable(error))
             return
         self._narrow(len(self._pool.those(Use.IDLE, Use.SENDING)), str(error))
+
+    def _wait_as_asked(self, grant: Grant, seconds: float, now: float) -> None:
+        if not self.mail.acts_as_each_sender:
+            self._quiet_until = max(self._quiet_until, now + seconds)
+        elif seconds:
+            self._backlog.hold_sender(grant, time.time(), seconds)
 
     def _narrow(self, working: int, refusal: str) -> None:
         """One of several connections was turned away, which need only mean that they are too many."""

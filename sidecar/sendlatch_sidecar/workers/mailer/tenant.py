@@ -20,6 +20,7 @@ from sendlatch_sidecar.workers.mailer.mailer import Mailer
 from sendlatch_sidecar.workers.mailer.pace import recent_tries
 
 _RENEW_SECONDS = 15
+_ABANDONED_SECONDS = 3 * _RENEW_SECONDS
 # A mailer with emails waiting is in no hurry for news, and a watch that reads many changes at once costs far less.
 _GATHER_SECONDS, _MANY = 0.1, 100
 
@@ -107,8 +108,16 @@ class TenantMailers:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), _RENEW_SECONDS)
         self._changed.clear()
+        await self._adopt_abandoned()
         lasting = {label: mailer.pause for label, mailer in self._mailers.items() if mailer.pause}
         if changes := self._unrecorded | lasting:
             await self._pauses.change(self.name, changes)
             self._unrecorded = {label: now for label, now in self._unrecorded.items() if changes.get(label, 0) != now}
             self._engine.feed.wake(self.name, ())  # For the notifiers.
+
+    async def _adopt_abandoned(self) -> None:
+        """Nobody else would end the pause of a sidecar that has stopped for good."""
+        for label, pause in (await self._pauses.of(self.name)).items():
+            mailer, is_abandoned = self._mailers.get(label), time.time() - pause.renewed > _ABANDONED_SECONDS
+            if is_abandoned and mailer and not mailer.pause and label not in self._unrecorded:
+                mailer.inherit(pause)

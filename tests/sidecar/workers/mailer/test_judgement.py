@@ -82,6 +82,19 @@ def test_emails_that_are_refused_again_after_another_got_through_do_not_pause_ag
     assert {blame.judge(one, spam, 3)[:2] for one in grants} == {(SUSPECTED, Outcome.REFUSED)}
 
 
+@pytest.mark.parametrize("limit", [CAP, Result(Outcome.REFUSED, "554 Enough for now")])
+def test_a_limit_that_lets_one_waiting_email_through_at_a_time_costs_the_rest_nothing(limit):
+    blame, waiting = Blame(), [grant() for _ in range(6)]
+    for one in waiting:
+        blame.judge(one, limit, 0)
+    for now in range(1, 10, 2):
+        blame.accepted(now, sent := waiting.pop().id)
+        blame.forget(sent)
+        assert {blame.judge(one, limit, now + 1)[:2] for one in waiting} == {(ACCOUNT, Outcome.PAUSED)}
+    blame.forget(waiting.pop().id)
+    assert blame.judge(grant(), limit._replace(outcome=Outcome.REFUSED), 11).fault is SUSPECTED
+
+
 @pytest.mark.parametrize(("crowded", "others", "excused"), [(False, 0, 1), (True, 0, 3), (False, 1, 3)])
 def test_a_pause_that_singles_one_email_out_counts_against_it(crowded, others, excused):
     blame, poison, found = Blame(), grant(), []
@@ -143,6 +156,17 @@ def test_an_email_waits_for_its_latest_time_and_not_once_dropped():
     assert not backlog.any_due
     backlog.advance(5)
     assert backlog.startable(3, []) == [moved]
+
+
+def test_a_held_senders_emails_wait_whether_they_are_due_or_come_later():
+    held, later, other = grant(sender="a@x.example"), grant(sender="A@x.example"), grant(sender="b@x.example")
+    backlog = backlog_of([held, other])
+    backlog.hold_sender(held, 1, 10)
+    backlog.put(later, 2)
+    backlog.advance(10)
+    assert backlog.startable(3, []) == [other]
+    backlog.advance(11)
+    assert len(backlog.startable(3, [])) == 3
 
 
 def test_the_rate_counts_emails_in_hand_and_for_a_minute_after():

@@ -2,7 +2,9 @@
 
 import json
 import signal
-from contextlib import ExitStack
+import sqlite3
+import time
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
@@ -12,7 +14,7 @@ from sendlatch.testing import LocalGate
 from tests.sidecar.workers.test_notify import SECRET, Receiver
 from tests.support import approved_together, eventually, state
 from tests.support.distant import DistantSmtp
-from tests.support.mailbox_apis import FakeGmail
+from tests.support.mailbox_apis import FakeGmail, FakeGraph
 from tests.support.mailboxes import ended, from_, mailbox, pauses, start
 from tests.support.resend import API_KEY, FakeResend
 
@@ -159,3 +161,60 @@ def test_a_receiver_that_refuses_the_notice_of_a_pause_still_hears_of_drafts(tmp
             eventually(lambda: any("mailbox" in data for data in hook.digests()))
             gate.agent.request(from_("sales", subject="Waiting"))
             eventually(lambda: any(b"Waiting" in body for _, body in hook.posts))
+
+
+def test_a_wait_that_is_asked_of_one_user_holds_all_of_theirs_and_nobody_elses(tmp_path):
+    with FakeGraph() as graph:
+        table = f'[[tenants.default.mail]]\nname = "all"\n{graph.mail_table(tmp_path, senders="*@acme.example")}'
+        with LocalGate(config=QUICK + table) as gate:
+            graph.errors.append((429, "TooManyRequests", "Slow down.", {"Retry-After": "900"}))
+            start(gate, "sales")
+            eventually(lambda: pauses(gate, "all"))
+            start(gate, "sales", "ann@x.example")
+            for number in range(2):
+                assert gate.agent.wait(start(gate, "bot", f"p{number}@x.example").id, 20).state is State.SENT
+            assert [mail.sender for mail in graph.received] == ["bot@acme.example"] * 2
+
+
+def test_a_pause_that_its_sidecar_left_behind_ends_though_another_lasts(gate, servers):
+    servers["lone"].reset()
+    assert ended(gate, start(gate, "lone")).state is State.SENT
+    left = json.dumps({"lone": ["Gone", "Look.", time.time() - 600, time.time() - 300]})
+    with closing(sqlite3.connect(gate.folder / "sendlatch.db")) as db, db:
+        row = "pauses:default", left, int(time.time() + 3600) * 10**6
+        db.execute("INSERT OR REPLACE INTO notes (name, value, expires_at) VALUES (?, ?, ?)", row)
+    seen, servers["down"].script = len(pauses(gate, "lone", "resumed")), lambda *_: "421 4.3.2 Down"
+    servers["down"].hang_up()
+    grant = start(gate, "down")
+    eventually(lambda: len(pauses(gate, "lone", "resumed")) > seen and shown(gate, "down") and not shown(gate, "lone"))
+    servers["down"].reset()
+    assert ended(gate, grant).state is State.SENT
+
+
+def test_an_email_that_waits_out_an_unlisted_refusal_does_not_fail_at_a_restart():
+    with DistantSmtp() as server, LocalGate(config=QUICK + mailbox("bot", server.url), web=True) as gate:
+        server.script = refusing("554 5.7.0 Closed for stocktaking")
+        *others, last = approved_together(gate, [from_("bot", f"p{number}@x.example") for number in range(3)])
+        eventually(lambda: shown(gate, "bot"))
+        for other in others:
+            gate.reviewer.revoke(other.id)
+        gate.stop()
+        seen = len(pauses(gate, "bot"))
+        gate.start()
+        eventually(lambda: len(pauses(gate, "bot")) > seen or state(gate, last) == "FAILED")
+        server.reset()
+        assert ended(gate, last).state is State.SENT
+
+
+def test_a_rolling_limit_that_lets_one_email_through_fails_none_of_the_rest(gate, servers):
+    server, seen = servers["blocked"], len(pauses(gate, "blocked", "resumed"))
+    server.reset()
+    server.script = refusing("554 5.7.0 Enough for now")
+    grants = approved_together(gate, [from_("blocked", f"r{number}@x.example") for number in range(4)])
+    eventually(lambda: all(gate.reviewer.get(grant.id).claim for grant in grants) and shown(gate, "blocked"))
+    before = len(pauses(gate, "blocked"))
+    server.script = lambda step, *_: "554 5.7.0 Enough for now" if step == "dot" and server.received else None
+    eventually(lambda: len(pauses(gate, "blocked", "resumed")) > seen)
+    eventually(lambda: len(pauses(gate, "blocked")) > before or "FAILED" in [state(gate, one) for one in grants])
+    server.script = lambda *_: None
+    assert {ended(gate, grant).state for grant in grants} == {State.SENT}
