@@ -20,6 +20,7 @@ from sendlatch_sidecar.screening.urls import host
 
 _PERSON = cel.Type(Person.DESCRIPTOR.full_name)
 _TEXTS = ("tenant", "actor", "task", "subject", "text", "html")
+_REPLIED_TO = ("reply_to", "shown_to", "shown_cc")
 _FROM_READING = re.compile(r"\b(?:words|links|link_hosts)\b")
 
 #: Gives a bool or an error's text for each expression. The reading is made only if one of them needs it.
@@ -93,7 +94,8 @@ def _variables(action: EmailAction, flags: list[str]) -> dict[str, Any]:
         "tool": action.tool,
         "sender": person(action.sender, "sender"),
         "recipients": [person(box, kind) for kind in ("to", "cc", "bcc") for box in getattr(action, kind)],
-        "reply_to": [person(box, "reply_to") for box in action.reply_to],
+        # A reply to all goes to those who are only named, so a rule that guards replies must see them.
+        "reply_to": [person(box, kind) for kind in _REPLIED_TO for box in getattr(action, kind)],
         "attachments": [
             File(name=file.filename, type=file.content_type.partition(";")[0].lower(), size=len(file.content))
             for file in action.attachments

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sendlatch._message import addresses, html
+from sendlatch._message import addresses, headers, html
 from sendlatch._message.html import MAX_CHARACTERS, Link, Page
 from sendlatch.errors import NotConfigured
 from sendlatch.v1.action_pb2 import EmailAction
@@ -17,6 +17,8 @@ from sendlatch_sidecar.screening.parts import contents
 from sendlatch_sidecar.screening.parts.content import Content
 
 _BRACKETED = re.compile("<([^<>]*)>")
+# Mail programs make buttons of these (RFC 2369).
+_LIST_COMMANDS = {f"list-{name}" for name in ("unsubscribe", "subscribe", "help", "post", "owner", "archive")}
 
 
 @dataclass
@@ -32,7 +34,7 @@ class Reading:
     parts: list["Part"] = field(default_factory=list)
     #: Links that are in neither body: a header's, an event's or a drawing's.
     further_links: list[Link] = field(default_factory=list)
-    #: Its people's display names, and the names of its files.
+    #: Its people's display names, the names of its files, and its headers of free text.
     names: str = ""
 
     @property
@@ -111,14 +113,20 @@ def read(action: EmailAction) -> Reading:
     reading = _bodies(action.subject, action.text, action.html)
     reading.parts = [_part(content) for content in contents(action.attachments)]
     people = addresses.everyone(action)
-    reading.names = " ".join([*(box.name for box in people), *(file.filename for file in action.attachments)])
+    names = [*(box.name for box in people), *(file.filename for file in action.attachments)]
     for header in action.headers:
-        if header.name.lower() == "list-unsubscribe":
-            reading.further_links += _unsubscribe_links(header.value)
+        name = header.name.lower()
+        if headers.is_free_text(name):
+            names.append(header.value)
+        if name in _LIST_COMMANDS:
+            reading.further_links += _list_links(header.value)
+        elif headers.is_free_text(name):
+            reading.further_links += (Link("", url) for url in urls.written_in(header.value))
+    reading.names = " ".join(names)
     return reading
 
 
-def _unsubscribe_links(header: str) -> list[Link]:
+def _list_links(header: str) -> list[Link]:
     """Programs ignore spaces between the brackets, and some do without the brackets."""
     targets = ["".join(target.split()) for target in _BRACKETED.findall(header)]
     return [Link("", target) for target in (*targets, *urls.written_in(_BRACKETED.sub(" ", header))) if target]

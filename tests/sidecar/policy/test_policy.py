@@ -191,3 +191,19 @@ def test_check_test_and_explain(gate, tmp_path):
         "allow",
         {"contracts": False, "internal-status": True, "no-programs": False},
     )
+
+
+@pytest.mark.parametrize(
+    ("fields", "when"),
+    [
+        ({"shown_cc": "spy@x.example"}, 'reply_to.exists(r, r.domain == "x.example" && r.kind == "shown_cc")'),
+        ({"shown_to": "spy@x.example"}, "size(reply_to) > 0"),
+        ({"headers": {"X-Ticket-Title": "Bank Details"}}, 'words.contains("bank details")'),
+        ({"headers": {"List-Id": "Bank Details <l.acme.example>"}}, 'words.contains("bank details")'),
+        ({"headers": {"X-Ticket-Url": "See https://bit.ly/x"}}, '"bit.ly" in link_hosts'),
+        ({"headers": {"List-Help": "<https://bit. ly/x>"}}, '"bit.ly" in link_hosts'),
+    ],
+)
+def test_a_rule_sees_people_who_are_only_named_and_the_text_of_headers(load, fields, when):
+    policy = load(rule("guard", when, "deny"))
+    assert [effect(policy.verdict(action, []))[0] for action in (email(**fields), email())] == ["deny", "review"]

@@ -170,3 +170,7 @@ def test_repetition_takes_time_in_proportion(piece):
 def test_the_name_of_a_key_is_not_a_blank(key):
     assert raised(text=f"Press {key} to go on.") == {}
     assert "template" in raised(text=f"Press {key} and <enter your name>.")
+
+
+def test_an_unseen_character_in_a_header_is_flagged():
+    assert "header List-Id" in raised(headers={"List-Id": "News\u202e <l.acme.example>"})["invisible_characters"]

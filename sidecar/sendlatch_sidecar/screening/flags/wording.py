@@ -23,6 +23,7 @@ def flags(action: EmailAction, reading: Reading) -> Iterator[Flag]:
 
 def _characters(action: EmailAction, reading: Reading, names: str) -> Iterator[Flag]:
     places = [("names", names), ("filenames", "\n".join(file.filename for file in action.attachments))]
+    places += [(f"header {header.name}", header.value) for header in action.headers]
     for one in reading.with_parts():
         page, of = one.page, "" if one is reading else " of an attachment"
         html = f"{page.shown}\n{page.hidden}\n{without_padding(page.preview_line)}"
