@@ -1,5 +1,6 @@
 """Messages as mail libraries make them, and what `from_eml` does with envelopes and further headers."""
 
+import binascii
 import mimetypes
 import tracemalloc
 from datetime import UTC, datetime
@@ -139,6 +140,32 @@ def test_a_list_keeps_its_name_in_any_language_and_its_id_in_ascii(name):
         assert message["List-Id"] == value and b" <news.acme.example>\r\n" in mime
 
 
+def test_a_comment_that_nodemailer_encoded_does_not_cost_the_link():
+    value = "<https://acme.example/u(1)> (=?UTF-8?Q?D=C3=A9sabonner?=), <mailto:u@acme.example> (Write)"
+    (header,) = from_eml(f"{FROM}To: a@x.example\nList-Unsubscribe: {value}\n\n").headers
+    assert header.value == "<https://acme.example/u(1)>, <mailto:u@acme.example> (Write)"
+
+
+def test_an_address_may_be_its_own_name_and_no_others():
+    action = from_eml(f'{FROM}To: a@x.example <a@x.example>, "Doe, J" <j@x.example>;B@x.example<b@x.example>\n\n')
+    assert [box.address for box in action.to] == ["a@x.example", "j@x.example", "b@x.example"]
+    with pytest.raises(Invalid, match="not a clear list"):
+        from_eml(f"{FROM}To: a@x.example <b@x.example>\n\n")
+
+
+def test_a_bad_message_id_is_quoted_as_it_was_written():
+    with pytest.raises(Invalid, match="'<1@My Mac>' is not a message id"):
+        from_eml(f"{FROM}Message-ID: <1@My Mac>\n\n", envelope="a@x.example")
+
+
+def test_uuencode_is_read_unless_its_lines_would_multiply_it():
+    start = f"{FROM}Content-Type: application/pdf\nContent-Transfer-Encoding: uuencode\n\nbegin 644 a\n"
+    whole = from_eml(start + binascii.b2a_uu(b"x" * 45).decode() * 5000 + "`\nend\n")
+    assert whole.attachments[0].content == b"x" * 45 * 5000
+    with pytest.raises(Invalid, match="cut short"):
+        from_eml(start + "M \n" * 5000 + "`\nend\n")
+
+
 def test_a_link_that_is_not_ascii_is_refused_by_name():
     with pytest.raises(Invalid, match="List-Unsubscribe must be printable ASCII"):
         arrived(from_eml(f"{FROM}To: a@x.example\nList-Unsubscribe: <https://acme.example/é>\n\n"))
@@ -267,8 +294,9 @@ def test_a_long_list_of_people_is_read_whole(spelt):
         ("Subject: " + "=?utf-8?q?a?= " * 15_000 + "\n", "more than 32768 characters"),
         ("To: " + "a " * 100_000 + "\n", "too long for a name"),
         ("Content-Type: multipart/mixed; boundary=b\n\n" + f"--b\nX: {'a' * 900_000}\n\n" * 3 + "--b--", "in all"),
+        ("Content-Type: a/b" + ";" * 8000 + "\n", "too many parameters"),
     ],
-    ids=["subject", "name", "parts"],
+    ids=["subject", "name", "parts", "parameters"],
 )
 def test_headers_that_would_take_minutes_to_read_are_refused(saved, cause):
     with pytest.raises(Invalid, match=cause):

@@ -13,6 +13,7 @@ from email.generator import BytesGenerator
 from email.header import Header
 from email.message import Message
 from email.parser import BytesParser
+from functools import cache
 from io import BytesIO, StringIO
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,9 @@ _SUPERSETS = {
 _BOUNDARY = rf'(?i){QUOTED_STRING}|\([^()]*+\)|;\s*+(?P<name>boundary[*\d]*+)\s*+=\s*+(?P<unquoted>[^";\s(]*+)'
 ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
 _ENCODED_RUN = rf"{ENCODED_WORD}(?:\s++{ENCODED_WORD})*+"
+_NAMED_BY_ADDRESS = re.compile(
+    rf"{QUOTED_STRING}|(?:^|(?<=[,;]))\s*+(?P<address>[\w.+'-]++@[\w.-]++)(?=\s*+<(?P=address)>)", re.IGNORECASE
+)
 _UNQUOTED_NAME = rf'(?i)({QUOTED_STRING})|(\b(?:file)?name=)([^";]+)(?=;|$)'
 # Python has these codecs, but they are no character sets, and some take quadratic time.
 _NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
@@ -56,8 +60,11 @@ MAX_PARTS = 1000
 # The email package takes quadratic time over one header.
 _MAX_HEAD_BYTES = 2**20
 MAX_CONTENT_HEADER_BYTES = 8192
+_MAX_CONTENT_HEADER_MARKS = 500
 _MAX_ENCODED_CHARACTERS = 32_768
 _MAX_PEOPLE_CHARACTERS = 2000
+# A line of uuencode has 61 bytes. One that is cut short is filled up with zeros.
+_MIN_UUENCODED_LINE = 30
 
 
 class _Verbatim(BytesGenerator):
@@ -121,7 +128,10 @@ class SavedMessage:
         head_end, body_start = gap(source)
         head, self._body = self._mended(source[:head_end]), source[body_start:]
         _check_head(head)
-        self._message = BytesParser(policy=email.policy.default).parsebytes(head, headersonly=True)
+        # The email package parses a header anew at each look.
+        self._parsed: Any = cache(email.policy.default.header_factory)
+        policy = email.policy.default.clone(header_factory=self._parsed)
+        self._message = BytesParser(policy=policy).parsebytes(head, headersonly=True)
         self.kind = self._message.get_content_type()
         if stray := self._message.get_payload(decode=True):
             assert isinstance(stray, bytes)
@@ -150,6 +160,7 @@ class SavedMessage:
         people = []
         for value in (piece for whole in self.values(name) for piece in _in_pieces(name, whole)):
             value = _as_programs_read_it(name, value) if "=?" in value else value
+            value = _NAMED_BY_ADDRESS.sub(lambda m: f'"{m["address"]}"' if m["address"] else m[0], value)
             # Spaces between encoded words are not text, but the parser keeps them in a name.
             joined = re.sub(rf"{ENCODED_WORD}(?:\s+{ENCODED_WORD})+", lambda m: _one_word(name, m[0]), value)
             if ":" not in re.sub(r'"[^"]*"', "", joined):  # Outside a group, a semicolon separates people.
@@ -219,8 +230,7 @@ class SavedMessage:
         for header, key in (("Content-Disposition", "filename"), ("Content-Type", "name")):
             # Some programs leave a name unquoted although it has spaces or is an encoded word.
             value = re.sub(_UNQUOTED_NAME, lambda m: m[1] or f'{m[2]}"{m[3]}"', self.header(header))
-            parsed: Any = email.policy.default.header_factory(header, value)
-            if name := parsed.params.get(key):
+            if name := self._parsed(header, value).params.get(key):
                 return _checked("attachment's name in the " + header, name)
         return ""
 
@@ -262,6 +272,8 @@ class SavedMessage:
             raise Invalid(f"A part has the unknown Content-Transfer-Encoding {quoted(encoding)}.")
         if encoding == "base64":
             return _from_base64(self._body)
+        if encoding.endswith("uuencode"):
+            _check_uuencoded(self._body)
         carrier = Message()
         carrier["Content-Transfer-Encoding"] = encoding
         carrier.set_payload(self._body.decode("ascii", "surrogateescape"))
@@ -310,6 +322,12 @@ def _from_base64(body: bytes) -> bytes:
         raise Invalid("A part's base64 is cut short or damaged.") from None
 
 
+def _check_uuencoded(body: bytes) -> None:
+    """Short lines would make the decoder take a hundred times the body's size in memory."""
+    if max(body.count(b"\n"), body.count(b"\r")) > 1000 + len(body) // _MIN_UUENCODED_LINE:
+        raise Invalid("A part's uuencode has lines that are cut short. Encode it in base64.")
+
+
 def _check_head(head: bytes) -> None:
     if len(head) > _MAX_HEAD_BYTES:
         raise Invalid(f"The message's headers do not end with an empty line within {_MAX_HEAD_BYTES} bytes.")
@@ -318,6 +336,8 @@ def _check_head(head: bytes) -> None:
         header = f"Content-{name.decode().title()}"
         if len(value) > MAX_CONTENT_HEADER_BYTES:
             raise Invalid(f"A {header} header is longer than {MAX_CONTENT_HEADER_BYTES} bytes.")
+        if sum(map(value.count, b';("')) > _MAX_CONTENT_HEADER_MARKS:
+            raise Invalid(f"A {header} header has too many parameters or comments.")
         if seen.setdefault(name.lower(), value.split()) != value.split():
             raise Invalid(f"A part has two different {header} headers, and mail programs differ on which counts.")
 

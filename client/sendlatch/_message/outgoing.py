@@ -12,7 +12,7 @@ from typing import Any
 
 from sendlatch._message import addresses, headers
 from sendlatch._message.mime_reader import ENCODED_WORD, MAX_CONTENT_HEADER_BYTES, SavedMessage, decoded, unfolded
-from sendlatch.errors import Invalid
+from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Mailbox
 
 _PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
@@ -24,6 +24,7 @@ _MAX_NAME = 100
 _ENCODED_WHOLE = re.compile(
     rf"(?im)^(content-(?:type|disposition|id))[ \t]*:((?:\s++{ENCODED_WORD}|{ENCODED_WORD})++)[ \t]*(?=\r?$)".encode()
 )
+_COMMENT = re.compile(r"(?P<link><[^<>]*+>)| ?\([^()]*+\)")
 _MBOX_SEPARATOR = re.compile(rb"\nFrom \S{1,256} +(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [^\n]{10,60}\n>?[!-9;-~]{1,76}[: ]")
 
 
@@ -81,6 +82,8 @@ class Outgoing(SavedMessage):
         if len(set(self.values("Message-ID"))) > 1:
             raise Invalid("The message has two different Message-ID headers. Remove one.")
         value = decoded("Message-ID", self.header("Message-ID")).strip()
+        if value.startswith("<") and not re.search(r"<[^<>\s]*>", value):
+            raise Invalid(f"message_id: {quoted(value)} is not a message id, such as <id@example.com>.")
         return next(iter(self.message_ids("Message-ID")), "" if value == "<>" else value)
 
     def _further_headers(self, allow_headers: Sequence[str]) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
@@ -119,11 +122,15 @@ def _is_same(address: str, other: str) -> bool:
 def _text_of(name: str, raw: str, allowed: bool) -> str:
     """A header that is dropped cannot have the message refused. One that cannot be read is dropped without a value."""
     try:
-        return decoded(name, unfolded(name, raw)).strip()
+        text = decoded(name, unfolded(name, raw)).strip()
     except Invalid:
         if allowed:
             raise
         return ""
+    if text.isascii() or headers.is_free_text(name):
+        return text
+    # No program shows a comment, and only ASCII can go beside a link or a keyword.
+    return _COMMENT.sub(lambda found: found[0] if found[0].isascii() or found["link"] else "", text).strip()
 
 
 def _written_out(header: re.Match[bytes]) -> bytes:
