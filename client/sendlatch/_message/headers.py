@@ -1,7 +1,7 @@
 """The headers that an action may carry beyond its own fields, and what becomes of a message's others."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from sendlatch.v1.action_pb2 import EmailAction
@@ -88,17 +88,28 @@ def dropped_names(action: EmailAction) -> list[str]:
     return list(dict.fromkeys(header.name for header in action.dropped_headers))
 
 
-def keep_allowed(action: EmailAction, patterns: Iterable[str]) -> None:
+def keep_allowed(action: EmailAction, patterns: Sequence[str]) -> None:
     """Takes back the dropped headers that the tenant allows, which whoever read the message could not know."""
-    if not patterns or not 0 < len(action.dropped_headers) <= MAX_HEADERS:
+    if patterns:
+        _take_back(action, lambda name: is_allowed(name, patterns))
+
+
+def keep_as_in(action: EmailAction, approved: EmailAction) -> None:
+    """Takes back those that were taken back for `approved`, whatever the tenant allows by now."""
+    names = {header.name for header in approved.headers}
+    _take_back(action, names.__contains__)
+
+
+def _take_back(action: EmailAction, is_wanted: Callable[[str], bool]) -> None:
+    if not 0 < len(action.dropped_headers) <= MAX_HEADERS:
         return
-    kept = {header.name.lower() for header in action.headers}
+    kept = {header.name.lower(): header.value for header in action.headers}
     before = EmailAction(dropped_headers=action.dropped_headers)
     action.ClearField("dropped_headers")
     for header in before.dropped_headers:
         name = header.name.lower()
-        if name not in kept and name not in _ALLOWED and is_allowed(header.name, patterns):
-            kept.add(name)
+        if name not in kept and name not in _ALLOWED and is_wanted(header.name):
+            kept[name] = header.value
             action.headers.append(header)
-        else:
+        elif kept.get(name) != header.value:
             action.dropped_headers.append(header)

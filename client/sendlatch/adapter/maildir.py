@@ -17,7 +17,7 @@ _NAMING = threading.Lock()
 class MaildirTransport(Transport):
     """Writes each email to a file in PATH/new, with its envelope in X-Envelope-To lines."""
 
-    concurrent = recallable = True
+    concurrent = recallable = takes_envelope = True
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from urllib.parse import SplitResult
 
 from sendlatch._message import invitation
+from sendlatch.adapter.transport import check_needs_no_envelope
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Attachment, EmailAction
 
@@ -67,11 +68,8 @@ def provider_of(url: SplitResult, has_oauth: bool = True) -> Provider:
 
 def check_carries(provider: Provider, action: EmailAction) -> None:
     """Raises Invalid for an email that would not arrive as it is, whatever its size."""
-    if provider.api_name and (shown := [*action.shown_to, *action.shown_cc]):
-        raise Invalid(
-            f"To or Cc names {quoted(shown[0].address)}, who is not to get this email, and {provider.api_name} would "
-            "deliver to everyone who is named. Give them all in one envelope, or send through a mailbox on SMTP."
-        )
+    if provider.api_name:
+        check_needs_no_envelope(action, provider.api_name)
     if provider is RESEND:
         _check_for_resend(action)
 

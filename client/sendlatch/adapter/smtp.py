@@ -42,7 +42,7 @@ class LoginRefused(MailUnavailable):
 class SmtpTransport(Transport):
     """Needs TLS with a verified certificate, except to loopback without a `ca_file`."""
 
-    concurrent = recallable = True
+    concurrent = recallable = takes_envelope = True
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from sendlatch.grant import Outcome
 class PerSenderTransport(Transport):
     """Logs in as each email's sender. The connection is kept for as long as the sender stays the same."""
 
-    concurrent = recallable = True
+    concurrent = recallable = takes_envelope = True
 
     def __init__(self, transport_as: Callable[[str], Transport], tokens: Tokens) -> None:
         self._transport_as, self._tokens = transport_as, tokens

@@ -6,7 +6,9 @@ from typing import NamedTuple, final
 from sendlatch._wire import dispatchable
 from sendlatch._wire.calls import Idempotency
 from sendlatch._wire.dispatchable import DispatchableAction, hand_over
+from sendlatch.errors import Invalid, quoted
 from sendlatch.grant import Outcome
+from sendlatch.v1.action_pb2 import EmailAction
 
 __all__ = ["HELD_BACK", "Result", "Transport", "hand_over"]
 
@@ -26,6 +28,15 @@ class Result(NamedTuple):
 HELD_BACK = Result(Outcome.NOT_SENT, "The lease was about to end, so the email was held back.", about_email=True)
 
 
+def check_needs_no_envelope(action: EmailAction, sender: str = "this transport") -> None:
+    """Raises Invalid if the headers name someone who must not get the email."""
+    for box in (*action.shown_to, *action.shown_cc):
+        raise Invalid(
+            f"To or Cc names {quoted(box.address)}, who is not to get this email, and {sender} could "
+            "deliver to everyone who is named. Give them all in one envelope, or send through a mailbox on SMTP."
+        )
+
+
 class Transport(ABC):
     """Implement `deliver`, and `open` and `close` if there is a connection. One thread uses it at a time."""
 
@@ -37,6 +48,9 @@ class Transport(ABC):
     #: `deliver` goes past the point of no return only if `hand_over(email)` is true. A sidecar that is
     #: stopping can then say "not sent" of an email that has not got that far.
     recallable = False
+    #: It writes `shown_to` and `shown_cc` in the headers, and delivers to none of them, as SMTP does with what
+    #: `render` gives. Otherwise an email that has such people is refused.
+    takes_envelope = False
 
     def open(self) -> None:  # noqa: B027
         """Connects and logs in, or raises `MailUnavailable`. Called before each Consume, so reuse what you can."""
@@ -61,6 +75,11 @@ class Transport(ABC):
         dispatchable.spend(email)
         if email.lease_is_short:
             return HELD_BACK
+        try:
+            if not self.takes_envelope:
+                check_needs_no_envelope(email.action)
+        except Invalid as error:
+            return Result(Outcome.REFUSED, str(error), about_email=True)
         try:
             return self.deliver(email)
         except Exception as error:

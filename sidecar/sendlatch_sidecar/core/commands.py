@@ -118,9 +118,11 @@ class Draft:
     #: For the audit event: the tool's name and version, if it has either.
     tool: tuple[str, str] | None = None
     #: For a submitted message with an id: the entries that name the grant which carries it to each recipient,
-    #: and the grant that was made for just these recipients.
+    #: and the grant that was made for just these recipients. For an edit of one: only those whom it adds.
     deliveries: Mapping[str, str] = field(default_factory=dict)
     envelope: str = ""
+    #: For an edit: the entries of the recipients whom it takes out.
+    left_out: Sequence[str] = ()
 
 
 class Examination(NamedTuple):
@@ -136,6 +138,8 @@ class Settled(NamedTuple):
     duplicate: bool = False
     #: Those of a submitted message's recipients whom other grants carry it to. If there are any, no grant was made.
     covered: Mapping[str, Record] = MappingProxyType({})
+    #: Those of `covered` who get nothing after all, since a reviewer's edit took them out.
+    left_out: Sequence[str] = ()
 
 
 class Claimed(NamedTuple):

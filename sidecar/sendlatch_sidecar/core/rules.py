@@ -64,6 +64,8 @@ from sendlatch_sidecar.core.unit import Changes, Facts, Unit
 
 # Pauses and replays are not counted as tries, so this bounds the size of a record.
 _MAX_ATTEMPTS = 500
+# Before a grant's id in a delivery's entry: that edit took the recipient out.
+_LEFT_OUT = b"-"
 _RESTORED_AT = "restored-at"
 # Unlike that one, it outlasts the end of a recovery.
 _LAST_RESTORE = "last-restore"
@@ -375,9 +377,19 @@ def _request(unit: Unit, command: c.Request) -> Settled:
 
 def _carriers(unit: Unit, entries: Iterable[str]) -> dict[str, Record]:
     """By entry, the grant that it names, or that grant's last edit."""
-    named = {entry: grant_id.decode() for entry in entries if (grant_id := unit.entry(entry))}
+    named = {entry: value.removeprefix(_LEFT_OUT).decode() for entry in entries if (value := unit.entry(entry))}
     found = {grant_id: _last_edit(unit, _find(unit, grant_id)) for grant_id in dict.fromkeys(named.values())}
     return {entry: found[grant_id] for entry, grant_id in named.items()}
+
+
+def _is_left_out(unit: Unit, entry: str) -> bool:
+    return (unit.entry(entry) or b"").startswith(_LEFT_OUT)
+
+
+def _delivering(unit: Unit, entries: Iterable[str]) -> dict[str, Record]:
+    """By entry, the grant that has sent the message to its recipient, or still may."""
+    carriers = _carriers(unit, (entry for entry in entries if not _is_left_out(unit, entry)))
+    return {entry: record for entry, record in carriers.items() if may_arrive(record)}
 
 
 def _submit(unit: Unit, draft: Draft) -> Settled:
@@ -385,7 +397,8 @@ def _submit(unit: Unit, draft: Draft) -> Settled:
     carriers = _carriers(unit, [draft.envelope, *draft.deliveries.values()])
     going = {entry for entry, record in carriers.items() if may_arrive(record)}
     if covered := {address: carriers[entry] for address, entry in draft.deliveries.items() if entry in going}:
-        return Settled(next(iter(covered.values())), duplicate=True, covered=covered)
+        left_out = [address for address in covered if _is_left_out(unit, draft.deliveries[address])]
+        return Settled(next(iter(covered.values())), duplicate=True, covered=covered, left_out=left_out)
     # A refusal holds for the same envelope only, since one recipient may have been the cause.
     if (earlier := carriers.get(draft.envelope)) and duplicate_until(earlier):
         return Settled(earlier, duplicate=True)
@@ -429,6 +442,7 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
         if command.check:
             raise Invalid(f"This edit is not allowed, and the draft is still waiting. {opened.record.reason}")
         return opened  # A denied edit replaces nothing.
+    _move_deliveries(unit, command.draft, original, opened.record)
     if command.check:
         warnings.need_accepted(command.check, original, opened.record)
     warned = possibly_sent(original) and not opened.duplicate
@@ -437,6 +451,19 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
     original.superseded_by = opened.record.id
     unit.move(original, SUPERSEDED, "edited", superseded_by=opened.record.id)
     return opened
+
+
+def _move_deliveries(unit: Unit, edit: Draft, original: Record, record: Record) -> None:
+    """A retry of a submitted message sends nothing more to those whom an edit adds, or takes out."""
+    delivering = _delivering(unit, [*edit.deliveries.values(), *edit.left_out])
+    others = {entry: other.id for entry, other in delivering.items() if other.id not in (original.id, record.id)}
+    for address, entry in edit.deliveries.items():
+        if entry in others:
+            raise Invalid(f"{quoted(address)} gets this message by grant {others[entry]}. Leave them out of this one.")
+        unit.changes.entries[entry] = record.id.encode()
+    for entry in edit.left_out:
+        if entry not in others:
+            unit.changes.entries[entry] = _LEFT_OUT + record.id.encode()
 
 
 def _as_shown(unit: Unit, command: c.Approve | c.ApproveEdit) -> Record:
@@ -586,9 +613,8 @@ def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | No
     other = next(_copies_that_may_arrive(unit, command.digest_as_seen), None)
     if other and other.encode() != unit.entry(f"copy-before:{record.id}"):
         return f"The same email was requested again, as grant {other}."
-    for carrier in _carriers(unit, command.deliveries).values():
-        if may_arrive(carrier):
-            return f"The same message was submitted again for some of its recipients, as grant {carrier.id}."
+    for carrier in _delivering(unit, command.deliveries).values():
+        return f"The same message was submitted again for some of its recipients, as grant {carrier.id}."
     if command.mailed_since:
         return "The same email has been sent since."
     verdict = command.verdict
@@ -806,6 +832,8 @@ def _purge(unit: Unit, command: c.Purge) -> Settled:
         record.purged = True
         record.note, record.reason = "", replies.lasting(record.reason, record)
         record.ClearField("summary")
+        if record.marker:
+            record.message_id = ""  # A program chose it, and some put an address in it.
         record.context_count = record.context_size = 0
         for flag in record.flags:
             flag.detail = ""

@@ -55,7 +55,7 @@ class Gate:
         self._config, self._limits = config, config.limits
         self._calls = calls = Calls(directory, engine, config.limits, self.monitor)
         reading = Reading(engine.store, public_url)
-        deciding, sending = Deciding(config, authority, reading), Sending(config, authority, reading)
+        deciding, sending = Deciding(config, authority, reading), Sending(authority, reading)
         auditing, inbox = Auditing(reading, signer), Inbox(reading)
         self._watching = Watching(engine, reading, directory)
 

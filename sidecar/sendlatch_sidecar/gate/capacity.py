@@ -11,6 +11,8 @@ from sendlatch_sidecar.config.mail import Mail
 _MAX_GROWTH = 4
 _MAX_PART_BYTES = 2048
 _BASE64_LINE = 76
+# A third party's transport has to be asked.
+_TAKING_AN_ENVELOPE = ("smtp:", "smtps:", "maildir:")
 
 
 def check_capacity(mail: Mail, action: EmailAction, size: int) -> None:
@@ -31,6 +33,12 @@ def check_capacity(mail: Mail, action: EmailAction, size: int) -> None:
         from sendlatch.adapter.providers import check_carries
 
         check_carries(mail.provider, action)
+    elif (action.shown_to or action.shown_cc) and mail.url and not mail.url.startswith(_TAKING_AN_ENVELOPE):
+        from sendlatch.adapter.transport import check_needs_no_envelope
+        from sendlatch_sidecar.config.transports import transport_for
+
+        if not transport_for(mail).takes_envelope:
+            check_needs_no_envelope(action, f"the mailbox {mail.label}")
 
 
 def encoded_size(action: EmailAction) -> int:

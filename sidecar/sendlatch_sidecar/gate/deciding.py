@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sendlatch import canonical
+from sendlatch._message.addresses import recipients
 from sendlatch._message.headers import keep_allowed
 from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotFound, Stale, quoted
 from sendlatch.v1 import gate_pb2 as pb
@@ -18,7 +19,7 @@ from sendlatch_sidecar.core.warnings import Unaccepted
 from sendlatch_sidecar.gate import content, intake
 from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.gate.calls import Call
-from sendlatch_sidecar.gate.deliveries import name_deliveries
+from sendlatch_sidecar.gate.deliveries import deliveries_of
 from sendlatch_sidecar.gate.reach import queries, tenant_for
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.view import span_of
@@ -100,6 +101,11 @@ class Deciding:
             before = canonical.decode(email, original.fingerprint)
             request = _edited(original, before, edit.action)
             draft = intake.prepare(request, self._config, terms.policies, self._store, context)
+            had, has = set(recipients(before)), set(recipients(edit.action))
+            if changed := had ^ has:
+                entries = deliveries_of(self._store, original, before, sorted(changed))
+                draft.deliveries = {address: entry for address, entry in entries.items() if address in has}
+                draft.left_out = [entry for address, entry in entries.items() if address in had]
             return draft, None if confirmation is None else c.Check(edits.broken(before, edit.action), confirmation)
 
         draft, check = yield from work(prepare)
@@ -199,13 +205,12 @@ class Deciding:
             # As a new request, it meets today's limits and mailboxes, and shows whether it has been sent since.
             request = pb.RequestRequest(action=EmailAction.FromString(email), send=record.send)
             again = intake.prepare(request, self._config, terms.policies, self._store, [])
-            if record.send and request.action.message_id:
-                name_deliveries(again, request.action)
+            deliveries = deliveries_of(self._store, record, request.action, recipients(request.action))
             new_flags = {flag.kind for flag in again.record.flags} - {flag.kind for flag in record.flags}
             return c.Retry(
                 *(call.principal, record.tenant, record.id, message.claim, again.digest_as_seen),
                 mailed_since="sent_before" in new_flags,
-                deliveries=list(again.deliveries.values()),
+                deliveries=list(deliveries.values()),
                 trace=call.trace,
                 in_force=terms.in_force,
                 verdict=terms.judge(self._store, record, email),

@@ -6,12 +6,11 @@ import re
 from datetime import UTC, datetime
 
 from sendlatch import canonical
-from sendlatch._message.headers import keep_allowed
+from sendlatch._message.headers import keep_as_in
 from sendlatch.errors import Denied, Invalid, SendlatchError, UnknownField
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1 import grant_pb2
 from sendlatch.v1.action_pb2 import EmailAction
-from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.circumstances import needs_verdict
 from sendlatch_sidecar.core.principal import Principal, Role
@@ -32,8 +31,7 @@ _OUTCOMES = set(grant_pb2.Outcome.values()) - {grant_pb2.OUTCOME_UNSPECIFIED}
 
 
 class Sending:
-    def __init__(self, config: Config, authority: Authority, reading: Reading) -> None:
-        self._config = config
+    def __init__(self, authority: Authority, reading: Reading) -> None:
         self._authority, self._reading, self._store = authority, reading, reading.store
 
     def consume(self, call: Call, message: pb.ConsumeRequest) -> Plan[pb.ConsumeResponse]:
@@ -89,8 +87,6 @@ class Sending:
         """The claim and the approved email's bytes. Raises Denied."""
         terms = self._authority.over(command.tenant)
         command.in_force, candidate = terms.in_force, message.action if message.HasField("action") else None
-        if candidate is not None and candidate.dropped_headers:
-            yield from work(keep_allowed, candidate, self._config.tenant(command.tenant).allow_headers)
         if candidate is None:
             # The email is read before the claim, so a store that cannot give it spends nothing.
             email = yield from work(self._examine, call, None, command, terms)
@@ -118,6 +114,9 @@ class Sending:
         if candidate is not None:
             try:
                 command.fingerprint = canonical.fingerprint(candidate)
+                if command.fingerprint != record.fingerprint and candidate.dropped_headers:
+                    keep_as_in(candidate, EmailAction.FromString(email))
+                    command.fingerprint = canonical.fingerprint(candidate)
             except UnknownField as error:
                 command.examination = c.Examination(unknown_field=str(error))
                 return email

@@ -29,6 +29,7 @@ from sendlatch_sidecar.runtime.plans import Plan, work
 _ENCODING_GROWTH = 1.4
 # Of a message and all its parts. The email package is slow over headers, so they have a limit of their own.
 _HEADER_BYTES, _HEADER_BYTES_A_RECIPIENT = 150_000, 100
+_ASK_AGAIN = " To ask again, give the message a new Message-ID."
 
 
 class Submission(NamedTuple):
@@ -42,11 +43,13 @@ class Submission(NamedTuple):
 
 
 class Accepted(NamedTuple):
-    """Every recipient is on one of these grants, each of which has sent or still may."""
+    """Every recipient who is not left out is on one of these grants, each of which has sent or still may."""
 
     #: The last is this submission's own, unless it is a duplicate.
     grants: list[Grant]
     duplicate: bool
+    #: Those whom a reviewer took out of the message when it came before.
+    left_out: list[str]
 
 
 class Submitting:
@@ -98,6 +101,7 @@ class Submitting:
         who, tenant = call.principal, call.principal.only_tenant
         request = yield from work(self._read, who, submission, chunks)
         grants: dict[str, Grant] = {}
+        left_out: list[str] = []
         while True:
             terms = self._authority.over(tenant)
             draft = yield from self._deciding.prepare(call, request, terms)
@@ -107,13 +111,20 @@ class Submitting:
                 draft.key = os.urandom(16).hex()  # Without an id, a retry cannot be told from a second message.
             command = c.Request(who, tenant, "", draft, trace=call.trace, in_force=terms.in_force)
             settled = yield from self._deciding.commit_draft(command)
-            for record in settled.covered.values() or [settled.record]:
+            left_out += settled.left_out
+            taken_out = set(settled.left_out)
+            carriers = [record for address, record in settled.covered.items() if address not in taken_out]
+            for record in carriers if settled.covered else [settled.record]:
                 if record.id not in grants:
                     grants[record.id] = _on_its_way(self._reading.view(record), settled.duplicate)
             rest = [address for address in draft.deliveries if address not in settled.covered]
             if not (settled.covered and rest):
-                return Accepted(list(grants.values()), settled.duplicate)
+                break
             yield from work(envelope.deliver_only_to, request.action, rest)
+        if not grants:
+            edit = settled.record.id
+            raise Forbidden(f"A reviewer took these recipients out of the message, in grant {edit}.{_ASK_AGAIN}", edit)
+        return Accepted(list(grants.values()), settled.duplicate, left_out)
 
     def _read(self, who: Principal, submission: Submission, chunks: list[bytes]) -> RequestRequest:
         source = b"".join(chunks)
@@ -132,5 +143,5 @@ def _on_its_way(grant: Grant, duplicate: bool) -> Grant:
     """A mail server's yes means that it will try to deliver, so a grant that never will is a refusal."""
     if grant.state == states.SENT or (grant.state in states.LIVE and not grant.revoked):
         return grant
-    again = " To ask again, give the message a new Message-ID." if duplicate else ""
+    again = _ASK_AGAIN if duplicate else ""
     raise Forbidden(f"Grant {grant.id} will not send it. {state_in_words(grant)}{again}", grant.id)

@@ -4,6 +4,7 @@ import pytest
 
 from sendlatch.errors import Stale
 from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core.principal import SYSTEM
 from tests.support.rules import AGENT, REVIEWER, TENANT, Rules, draft
 
 
@@ -44,3 +45,22 @@ def test_a_failure_cannot_be_retried_once_another_grant_carries_it_to_a_recipien
     rules.reject(second)
     assert retry(rules, first, "ab").id == first.id
     assert submit(rules, "ac").id == first.id
+
+
+def test_someone_whom_an_edit_took_out_can_be_put_back_and_is_freed_when_it_ends():
+    rules, two = Rules(), {"verdict": c.Verdict(quorum=2)}
+    without = rules.approve_edit(submit(rules, "ab"), "a", left_out=["delivery:b"], **two)
+    assert submit(rules, "b").id == without.id
+    again = rules.approve_edit(without, "ab again", deliveries=entries("b"), **two)
+    assert rules.entry("delivery:b") == again.id.encode()
+
+    rules.reject(rules.approve_edit(again, "a again", left_out=["delivery:b"], **two))
+    assert submit(rules, "b").state == "PENDING"
+
+
+def test_retention_takes_a_message_id_that_a_program_chose():
+    rules, made = Rules(), draft()
+    made.record.message_id, made.record.marker = "<1-ann@x.example>", "<marker@acme.example>"
+    grant = rules.reject(rules.run(c.Request(AGENT, TENANT, "", made)))
+    purged = rules.run(c.Purge(SYSTEM, TENANT, grant.id, 0))
+    assert b"ann@" not in purged.record.SerializeToString() and purged.marker == "<marker@acme.example>"

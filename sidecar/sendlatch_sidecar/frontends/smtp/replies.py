@@ -40,8 +40,10 @@ def acceptance(accepted: Accepted) -> str:
     *earlier, grant = accepted.grants
     said = [f"{'Already queued' if accepted.duplicate else 'Queued'} as {grant.id}", state_in_words(grant)]
     said += [flag.detail for flag in grant.flags if flag.kind == "dropped_headers"]
+    if accepted.left_out:
+        said.append(f"A reviewer took out {', '.join(accepted.left_out)}, who will not get it.")
     if earlier:
-        said.append(f"Some recipients already have it under {', '.join(one.id for one in earlier)}")
+        said.append(f"The other recipients are on {', '.join(one.id for one in earlier)}")
     return reply("250 2.0.0", " ".join(said))
 
 

@@ -25,6 +25,7 @@ _MAX_LINES_BEFORE_LOGIN = 100
 # So much of a refused message is read beyond the limit, since most programs listen only once they have sent it all.
 _MAX_DISCARDED_BYTES = 64 * 2**20
 _NULL_SENDER = "<>"
+_TOO_LONG = "500 Command line too long"
 _PATH = re.compile(r'\s*(?:<(?P<bracketed>(?:"[^"]*+"|[^>])*+)>|(?P<bare>[^\s<]\S*+))\s*(?P<parameters>.*)', re.DOTALL)
 
 
@@ -36,6 +37,11 @@ class Site(NamedTuple):
     tls: ssl.SSLContext | None
     needs_tls: bool
     connections: "Connections[Session]"
+
+
+class _Envelope(Envelope):
+    #: A RCPT was refused for its form. Most programs would send to the rest, and tell nobody.
+    is_incomplete = False
 
 
 class Session(SMTP):
@@ -71,6 +77,13 @@ class Session(SMTP):
     def credential(self) -> Credential | None:
         """STARTTLS begins a new session, and so forgets it."""
         return self.session.auth_data if self.session else None
+
+    def _create_envelope(self) -> Envelope:
+        return _Envelope()
+
+    def _lose_recipient(self) -> None:
+        if isinstance(self.envelope, _Envelope) and self.envelope.mail_from:
+            self.envelope.is_incomplete = True
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -125,6 +138,8 @@ class Session(SMTP):
         # Pipelined commands would otherwise keep the loop. It comes first, since TLS must follow its 220 at once.
         await asyncio.sleep(0)
         if isinstance(status, str) and status.startswith("500"):  # aiosmtpd quotes the command.
+            if status == _TOO_LONG:  # Which command it was is not told.
+                self._lose_recipient()
             await super().push(replies.reply("500 5.5.2", status[4:100]))
         else:
             await super().push(status)
@@ -184,12 +199,22 @@ class Session(SMTP):
     async def smtp_VRFY(self, arg: str) -> None:
         await self.push("252 2.5.0 Send the message, and the gate will say.")
 
+    async def smtp_RCPT(self, arg: str | None) -> None:
+        recipients = self.envelope.rcpt_tos if self.envelope else []
+        count = len(recipients)
+        await super().smtp_RCPT(arg)
+        if len(recipients) == count:
+            self._lose_recipient()
+
     async def smtp_DATA(self, arg: str) -> None:
         credential, envelope = self.credential, self.envelope
         if arg or not (credential and envelope and envelope.rcpt_tos):
             await super().smtp_DATA(arg)  # It says which of them is wrong.
             return
-        self.envelope = Envelope()
+        self.envelope = self._create_envelope()
+        if isinstance(envelope, _Envelope) and envelope.is_incomplete:
+            await self.push("550 5.5.1 A recipient was refused, so nobody gets the message.")
+            return
         self._submitting = True
         try:
             await self.push(await self._submit(credential, envelope))

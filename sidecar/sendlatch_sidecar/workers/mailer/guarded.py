@@ -50,6 +50,7 @@ class Guarded(Transport):
             self._inner = transport_for(mail)
             self.concurrent = getattr(self._inner, "concurrent", False) is True
             self.recallable = getattr(self._inner, "recallable", False) is True
+            self.takes_envelope = getattr(self._inner, "takes_envelope", False) is True
         #: Why `deliver` raised, if it has. Its caller is told only that the outcome is uncertain.
         self.failure: TransportFailed | None = None
         #: The call that has yet to return, and when it began by the monotonic clock.

@@ -9,11 +9,14 @@ from email.message import EmailMessage
 import httpx
 import pytest
 
-from sendlatch import from_eml
-from sendlatch.adapter import providers
-from sendlatch.errors import Invalid, Stale
+from sendlatch import Outcome, from_eml
+from sendlatch.adapter import EmailAdapter, Result, Transport, providers
+from sendlatch.errors import Denied, Invalid, Stale
 from sendlatch.v1.audit_pb2 import GetReceiptRequest
-from tests.support import cli, eventually
+from sendlatch_sidecar.config.mail import Mail
+from sendlatch_sidecar.gate.capacity import check_capacity
+from sendlatch_sidecar.review import edits
+from tests.support import cli, eventually, flaky
 from tests.support.listener import ENVELOPE, ListeningGate, Raw, auth_line, grant_id, message, transact
 
 CONFIG = """
@@ -78,7 +81,7 @@ def test_a_message_waits_for_review_and_arrives_with_its_own_id(gate, smtp, tmp_
 
 
 def test_the_listener_and_from_eml_make_the_same_email(gate):
-    data, envelope = message("Sender: b@acme.example", "X-Ticket-Id: 7"), ["c@acme.example"]
+    data, envelope = message("Sender: b@acme.example", *["X-Ticket-Id: 7"] * 2, "X-Ticket-Id: 8"), ["c@acme.example"]
     first = gate.agent.request(from_eml(data, envelope=envelope), send=True)
     assert grant_id(gate.submit(data, envelope)) == first.id
 
@@ -116,6 +119,31 @@ def test_a_provider_without_an_envelope_refuses_to_name_someone_who_gets_no_copy
     for provider in (providers.GMAIL, providers.GRAPH, providers.RESEND):
         with pytest.raises(Invalid, match=r"names 'b@acme\.example', who is not to get"):
             providers.check_carries(provider, action)
+
+
+class Posting(Transport):
+    """As one for an API that reads the recipients from the headers."""
+
+    def deliver(self, email):
+        return Result(Outcome.ACCEPTED)
+
+
+@pytest.mark.parametrize(("takes_envelope", "state"), [(False, "FAILED"), (True, "SENT")])
+def test_a_third_partys_transport_must_say_that_it_takes_an_envelope(gate, takes_envelope, state):
+    transport = Posting()
+    if takes_envelope:
+        transport.takes_envelope = True
+    grant = gate.reviewer.approve_action(from_eml(message(), envelope="b@acme.example", actor="agent"))
+    assert EmailAdapter(gate.adapter, transport).send(grant.id, grant.fingerprint).state.name == state
+
+
+def test_a_third_partys_mailbox_refuses_such_a_message_before_review(tmp_path, monkeypatch):
+    flaky.install(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    mail = Mail(url=f"flaky:{tmp_path}", senders=["*"])
+    check_capacity(mail, from_eml(message(), envelope="a@acme.example"), 100)
+    with pytest.raises(Invalid, match=r"names 'a@acme\.example', who is not to get"):
+        check_capacity(mail, from_eml(message(), envelope="b@acme.example"), 100)
 
 
 def test_a_tenant_without_a_mailer_is_told_so_before_it_sends(gate):
@@ -268,6 +296,73 @@ def test_a_retry_joins_a_reviewers_edit_which_keeps_the_id(gate, smtp):
     gate.agent.wait(edit.id, 60)
     assert grant_id(gate.submit(data)) == edit.id
     assert [mail.message["Message-ID"] for mail in smtp.received] == ["<edited@app>"]
+
+
+def edit(gate, grant_id, **typed):
+    grant = gate.reviewer.get(grant_id)
+    made = gate.reviewer.approve(grant.id, grant.fingerprint, edited=edits.edited(grant.action, typed))
+    return gate.agent.wait(made.id, 60)
+
+
+def test_a_retry_follows_the_recipients_that_an_edit_adds_and_takes_out(gate, smtp):
+    a, b, c, d = (f"{name}@acme.example" for name in "abcd")
+    data = message(to=f"{a}, {b}, {c}")
+    edited = edit(gate, grant_id(gate.submit(data, [a, b])), to=f"{a}, {c}", text="Mostly green.")
+    assert grant_id(gate.submit(data, [c])) == edited.id
+    code, text = gate.submit(data, [b])
+    assert code == 550 and edited.id in text and "took these recipients out" in text
+    reply = gate.submit(data, [a, b, d])
+    assert f"took out {b}," in reply[1]
+    decided(gate, grant_id(reply))
+    assert [mail.recipients for mail in smtp.received] == [[a, c], [d]]
+
+
+def test_an_edit_cannot_add_someone_who_gets_the_message_by_another_grant(gate, smtp):
+    data = message(to="a@acme.example, b@acme.example")
+    first, second = (grant_id(gate.submit(data, [f"{name}@acme.example"])) for name in "ab")
+    with pytest.raises(Invalid, match=second):
+        edit(gate, first, to="a@acme.example, b@acme.example")
+    gate.reviewer.reject(second)
+    assert edit(gate, first, to="a@acme.example, b@acme.example").state.name == "SENT"
+
+
+def test_a_failed_edit_cannot_be_retried_once_the_message_has_been_submitted_again(gate, smtp):
+    data, smtp.replies["b@acme.example"] = message(), ["550 5.1.1 No such user"]
+    failed = edit(gate, grant_id(gate.submit(data, ["a@acme.example", "b@acme.example"])), text="Mostly green.")
+    again = grant_id(gate.submit(data))
+    with pytest.raises(Stale, match=again):
+        gate.reviewer.resolve(failed.id, "retry", failed.claim)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["RCPT TO:<b@acme.example> NOTIFY=NEVER", "RCPT TO:<b@acme.example", "RCPT b@x.example", f"RCPT TO:<{'b' * 3000}>"],
+    ids=len,
+)
+def test_a_recipient_who_is_refused_for_its_form_fails_the_whole_message(gate, command):
+    with gate.logged_in() as client:
+        client.mail("bot@acme.example")
+        assert [client.docmd(command)[0] // 100, client.rcpt("a@acme.example")[0]] == [5, 250]
+        with pytest.raises(smtplib.SMTPDataError, match=r"550.*nobody gets"):
+            client.data(message())
+        grant_id(transact(client, message()))
+
+
+@pytest.mark.slow
+def test_a_change_of_allow_headers_neither_strands_an_approval_nor_doubles_a_retry(smtp):
+    data = message("X-Ticket-Id: 7", "X-Order-Id: 8")
+    with ListeningGate(mail=smtp.url, config=CONFIG) as gate:
+        submitted = grant_id(gate.submit(data))
+        grants = [gate.agent.request(from_eml(data, task=task)) for task in "ab"]
+        approved = [gate.reviewer.approve(grant.id, grant.fingerprint).action for grant in grants]
+        gate.stop()
+        gate.config.write_text(gate.config.read_text().replace("X-Ticket-*", "X-Order-*"))
+        gate.start()
+        assert grant_id(gate.submit(data)) == submitted
+        with pytest.raises(Denied, match="Changed: headers"):
+            gate.adapter.consume(grants[0].id, from_eml(data.replace(b"Id: 7", b"Id: 9"), task="a"))
+        for grant, offered in zip(grants, [approved[0], from_eml(data, task="b")], strict=True):
+            assert [header.name for header in gate.adapter.consume(grant.id, offered).action.headers] == ["X-Ticket-Id"]
 
 
 @pytest.mark.parametrize("way", ["smtp", "python", "command"])
