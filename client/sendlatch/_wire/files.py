@@ -30,3 +30,14 @@ def writing_whole(path: Path, mode: int, keep_mode: bool = True) -> Iterator[IO[
             Path(file.name).replace(path)
         finally:
             Path(file.name).unlink(missing_ok=True)
+    with suppress(OSError):  # Not every system can, and the file is in place.
+        sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Until then, a power cut can undo the making or renaming of a file in it."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import orjson
 
+from sendlatch._wire.files import sync_folder
 from sendlatch.errors import NotConfigured
 from sendlatch_sidecar.store.interface import Head
 
@@ -151,7 +152,7 @@ class CheckpointFile:
                 os.fsync(file.fileno())
                 after = os.fstat(file.fileno())
             if not before.st_size:
-                _sync_folder(self._path.parent)
+                sync_folder(self._path.parent)
         except OSError as error:
             raise NotConfigured(f"Cannot write {self._path}: {error.strerror}.") from error
         self._failed.discard(tenant)
@@ -169,11 +170,3 @@ class CheckpointFile:
 
 def _version(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

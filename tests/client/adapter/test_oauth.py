@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import socket
 import ssl
@@ -72,11 +73,31 @@ def test_processes_that_share_a_rotating_token_never_use_one_twice(issuer, setti
     assert (file.read_text().split(), file.stat().st_mode & 0o777) == (list(issuer.refresh_tokens), 0o600)
 
 
+def test_a_rotated_token_outlasts_a_restart_in_a_file_that_is_mounted_by_itself(issuer, settings, monkeypatch):
+    def busy(*_):
+        raise OSError(16, "Device or resource busy")
+
+    issuer.rotates, oauth = True, settings("refresh")
+    file = Path(oauth.refresh_token_file)
+    file.write_text(file.read_text() + " " * 100)
+    monkeypatch.setattr(Path, "replace", busy)
+    for _ in range(2):
+        tokens_of(oauth).get(USER)
+    assert (file.read_text().splitlines(), file.stat().st_mode & 0o777) == (list(issuer.refresh_tokens), 0o600)
+
+
+def test_a_rotated_token_is_on_disk_under_its_name_before_it_is_relied_on(issuer, settings, tmp_path, monkeypatch):
+    issuer.rotates, oauth, synced = True, settings("refresh"), []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    tokens_of(oauth).get(USER)
+    assert synced == [path.stat().st_ino for path in (tmp_path / "refresh", tmp_path)]
+
+
 def test_a_rotated_token_that_cannot_be_saved_is_kept_until_a_new_login(issuer, settings, monkeypatch, caplog):
     def read_only(*_, **__):
         raise OSError(30, "Read-only file system")
 
-    monkeypatch.setattr(secrets, "writing_whole", read_only)
+    monkeypatch.setattr(secrets.RefreshTokenFile, "_write", read_only)
     issuer.rotates, tokens = True, tokens_of(oauth := settings("refresh"))
     for _ in range(3):
         tokens.forget(tokens.get(USER))

@@ -54,7 +54,7 @@ class RefreshTokenFile:
         except (OSError, NotConfigured) as error:
             self._unsaved = self._read, token
             logging.getLogger("sendlatch").warning(
-                "The refresh token was replaced, and %s cannot be written (%s). Make its folder writable, "
+                "The refresh token was replaced, and %s cannot be written (%s). Make it writable, "
                 "or a restart may need a new login.",
                 self._path,
                 getattr(error, "strerror", "it is gone"),
@@ -74,8 +74,20 @@ class RefreshTokenFile:
             raise NotConfigured(f"{error} {_LOG_IN}") from None
 
     def _write(self, token: str) -> None:
-        with writing_whole(self._path, 0o600, keep_mode=False) as file:
-            file.write(f"{token}\n".encode())
+        line = f"{token}\n".encode()
+        try:
+            with writing_whole(self._path, 0o600, keep_mode=False) as file:
+                file.write(line)
+        except OSError:
+            if not self._path.is_file():
+                raise
+            # A file that is mounted by itself, or is in another's folder, can be written and not replaced.
+            with self._path.open("r+b") as file:
+                with suppress(OSError):
+                    self._path.chmod(0o600)
+                file.write(line)
+                file.truncate()
+                os.fsync(file.fileno())
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -20,7 +20,8 @@ MAX_RETRY_AFTER = 3600.0
 # All that the log may say of a refusal. The rest could name a recipient, or be a mail server's own words.
 _LOGGED_CAUSE = re.compile(
     r"(?:^|(?<=: )|(?<=answered ))[45]\d\d(?: [45]\.\d{1,3}\.\d{1,3})?(?![^ :])"
-    r"|Connection refused|timed out|CERTIFICATE_VERIFY_FAILED|STARTTLS|(?<=\[)Errno -?\d{1,3}(?=\])"
+    r"|Connection refused|timed out|CERTIFICATE_VERIFY_FAILED|STARTTLS"
+    r"|(?<=\[)Errno -?\d{1,3}(?=\](?! Connection refused))"
 )
 
 

@@ -11,7 +11,7 @@ from sendlatch_sidecar.gate import Pause
 from sendlatch_sidecar.workers.mailer.backlog import MAX_BYTES_IN_HAND, Backlog
 from sendlatch_sidecar.workers.mailer.blame import MAX_EXCUSES, Blame, Fault
 from sendlatch_sidecar.workers.mailer.pace import Rate, Width
-from sendlatch_sidecar.workers.mailer.pause import Paused
+from sendlatch_sidecar.workers.mailer.pause import Paused, loggable
 from sendlatch_sidecar.workers.notify.pauses import next_notice
 
 EMAIL, SUSPECTED, ACCOUNT = Fault
@@ -191,3 +191,10 @@ def test_a_pause_is_news_once_it_has_lasted_and_names_no_recipient():
     assert notice.data["cause"] == "550 [address] Denied"
     assert next_notice("default", pauses, notice.told, before=11) is None
     assert next_notice("default", {}, notice.told, before=11).kind == "mailbox.resumed"
+
+
+@pytest.mark.parametrize(
+    ("cause", "logged"), [("111] Connection refused", "Connection refused"), ("-2] x", "Errno -2")]
+)
+def test_the_log_gives_a_systems_error_in_words_where_it_knows_them(cause, logged):
+    assert loggable(f"Cannot use the mail server a.example:25: [Errno {cause}") == logged
