@@ -1,6 +1,7 @@
 """A campaign in a terminal: its template, a row for each draft, and one decision for those that are chosen."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 
 import orjson
@@ -122,6 +123,8 @@ def _decide(client: Client, drafts: list[Grant], reason: str | None) -> None:
         except SendlatchError as error:
             missed.append((draft, str(error)))
     say(f"\nYou {'approved' if reason is None else 'rejected'} {len(decided)} for {first.task}.")
+    scope = shlex.join(["--tenant", first.tenant, "--actor", first.actor, "--task", first.task])
+    display.print_undo(decided, f"{scope} (that stops all of this task)")
     if short := sum(1 for draft in decided if draft.state is State.PENDING):
         say(f"{short} still need another reviewer's approval.")
     for draft, why in missed:

@@ -2,7 +2,9 @@
 
 import shutil
 import sys
+import time
 from collections.abc import Iterable, Iterator
+from datetime import UTC
 from typing import Any
 
 import typer
@@ -11,7 +13,8 @@ from google.protobuf.json_format import MessageToDict
 from sendlatch import EmailAction, Grant, State
 from sendlatch.grant import Flag, Level
 from sendlatch_sidecar.cli.ids import short_id
-from sendlatch_sidecar.review.presentation import attachment_in_words, header_fields, state_in_words
+from sendlatch_sidecar.review.delivery import in_undo_window
+from sendlatch_sidecar.review.presentation import attachment_in_words, header_fields, span_in_words, state_in_words
 from sendlatch_sidecar.review.sections import Block, sections, target_in_words
 from sendlatch_sidecar.screening.characters import visible, visible_line
 
@@ -34,10 +37,11 @@ def print_row(grant: Grant) -> None:
         warning += typer.style("  [possibly sent]", fg="red")
     if grant.changes_requested or grant.revises:
         warning += "  [changes requested]" if grant.changes_requested else "  [redraft]"
-    start = f"{short_id(grant.id)}  {grant.state.name:10} {grant.create_time.astimezone():%Y-%m-%d %H:%M}"
+    # A program takes the whole id from the first column. On a screen it would leave no room for the rest.
+    name = short_id(grant.id) if sys.stdout.isatty() else grant.id
+    start = f"{name}  {grant.state.name:10} {grant.create_time.astimezone():%Y-%m-%d %H:%M}"
     line = f"{start}  {grant.actor}  {''.join(summary.recipients[:1])}{more}  {summary.subject}"
-    # A program may be looking for the whole id, which on a screen would leave no room for the rest.
-    typer.echo(visible_line(line) + warning + ("" if sys.stdout.isatty() else f"  {grant.id}"))
+    typer.echo(visible_line(line) + warning)
 
 
 def print_rule() -> None:
@@ -46,6 +50,14 @@ def print_rule() -> None:
 
 def print_outcome(grant: Grant) -> None:
     typer.echo(visible_line(f"{grant.id}  {grant.state.name}  {state_in_words(grant.message)}"))
+    print_undo([grant], short_id(grant.id))
+
+
+def print_undo(grants: Iterable[Grant], named: str) -> None:
+    """For those that are approved and still held back. `named` is what `revoke` takes for them."""
+    now = time.time_ns() // 1000
+    if ends := [grant.message.not_before.ToDatetime(UTC) for grant in grants if in_undo_window(grant.message, now)]:
+        print_field("Undo", f"Until {min(ends).astimezone():%Y-%m-%d %H:%M:%S}, with: sendlatch revoke {named}")
 
 
 def print_grant(grant: Grant, source: bool = False) -> None:
@@ -61,6 +73,8 @@ def print_grant(grant: Grant, source: bool = False) -> None:
     if grant.mailbox:
         print_field("Mailbox", grant.mailbox)
     print_field("State", f"{grant.state.name}. {state_in_words(grant.message)}")
+    if grant.state is State.PENDING and grant.message.HasField("undo"):
+        print_field("Undo", f"After approval you have {span_in_words(grant.message.undo.ToMicroseconds())} to undo.")
     if grant.revised_by:
         print_field("Redrafted as", grant.revised_by)
     if grant.state is State.UNCERTAIN:

@@ -130,12 +130,15 @@ def approve(
         grant_id = whole_id(client, grant_id)
         if not fingerprint:
             from sendlatch_sidecar.cli.background import print_in_full
+            from sendlatch_sidecar.cli.prompts import agree_or_abort, dangers_understood
 
             grant = client.get(grant_id)
             if as_json or not sys.stdin.isatty():
                 raise Invalid("Read the email with `sendlatch show`, and quote its --fingerprint.")
             print_in_full(client, grant)
-            typer.confirm("\nApprove this email?", abort=True)
+            agree_or_abort("\nApprove this email?")
+            if not dangers_understood(grant):
+                raise typer.Exit(1)
             fingerprint, possibly_sent = grant.fingerprint, grant.possibly_sent
         try:
             _tell(client.approve(grant_id, fingerprint.strip().lower(), seconds, possibly_sent=possibly_sent), as_json)

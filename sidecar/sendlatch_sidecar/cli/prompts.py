@@ -26,6 +26,11 @@ def ask(**choices: str) -> str:
     return str(choice)
 
 
+def agree_or_abort(question: str) -> None:
+    _ignore_typed_ahead()
+    typer.confirm(question, abort=True)
+
+
 def confirmed(question: str) -> bool:
     """It takes a word that answers no other question, so a repeated key cannot give it."""
     _ignore_typed_ahead()

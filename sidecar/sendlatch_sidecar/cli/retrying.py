@@ -23,7 +23,8 @@ def retry(
 ) -> None:
     """Approve afresh emails that certainly failed, under today's policy and quorum. Exits 1 if any is refused."""
     from sendlatch_sidecar.cli import display
-    from sendlatch_sidecar.review.delivery import certainly_failed
+    from sendlatch_sidecar.cli.prompts import agree_or_abort
+    from sendlatch_sidecar.review.delivery import certainly_failed, retry_in_vain
 
     if bool(grant_ids) == bool(task or actor or tenant):
         raise Invalid("Name either grants, or a --task, --actor or --tenant.")
@@ -38,17 +39,19 @@ def retry(
             if failed and not yes:
                 for grant in failed:
                     display.print_row(grant)
-                typer.confirm(f"Send {len(failed)} again?", abort=True)
+                agree_or_abort(f"Send {len(failed)} again?")
         approved: list[str] = []
         waiting: list[str] = []
         refused: dict[str, str] = {}
         for grant in failed:
             try:
-                state = client.resolve(grant.id, Resolution.RETRY, grant.claim).state
+                retried = client.resolve(grant.id, Resolution.RETRY, grant.claim)
+                if in_vain := retry_in_vain(retried.message):
+                    raise in_vain
             except (Stale, Forbidden, Invalid, LimitExceeded, NotConfigured) as error:
                 refused[grant.id] = str(error)
             else:
-                (waiting if state is State.PENDING else approved).append(grant.id)
+                (waiting if retried.state is State.PENDING else approved).append(grant.id)
     if as_json:
         say_json({"approved": approved, "waiting": waiting, "refused": refused})
     else:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+from sendlatch.errors import Stale
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
+from sendlatch_sidecar.review.presentation import state_in_words
 
 
 class Pause(Protocol):
@@ -33,6 +35,17 @@ class Mailers(NamedTuple):
         return None
 
 
+def in_undo_window(grant: Grant, now: int) -> bool:
+    return grant.state == states.APPROVED and grant.not_before.ToMicroseconds() > now
+
+
 def certainly_failed(grant: Grant) -> bool:
     """Whether to offer a retry. The gate may still refuse it."""
     return grant.state == states.FAILED and not (grant.possibly_sent or grant.revoked or grant.purged)
+
+
+def retry_in_vain(grant: Grant) -> Stale | None:
+    """The gate answers a repeated retry with the grant as it stands, which may have failed or ended again."""
+    if grant.state in states.ENDED and grant.state != states.SENT:
+        return Stale(f"Grant {grant.id} is not on its way. {state_in_words(grant)}", grant.id)
+    return None

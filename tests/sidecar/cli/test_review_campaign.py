@@ -91,3 +91,20 @@ def test_keys_typed_for_the_screen_before_are_ignored_and_it_says_so(gate):
         shown = screen.until("\n> ")
         assert "12,000 EUR" in shown and "was ignored" not in shown
         assert states(gate, [*drafts, alone]) == "AARAP"
+
+
+@pytest.mark.slow
+def test_approve_by_its_short_id_has_the_same_safeguards(gate):
+    drafts = campaign(gate, 1, {0: DANGER})
+    with terminal(gate, "list", "--task", drafts[0].task) as screen:
+        short = screen.until("PENDING").strip()
+    assert short == drafts[0].id[-8:]
+    for answer, said, then in (("y", "Not approved", "P"), ("yes", "APPROVED", "A")):
+        with terminal(gate, "approve", short) as screen:
+            screen.type("y\n")
+            assert "was ignored" in screen.until("Approve this email?")
+            screen.type("y\n")
+            screen.until("Type yes to go on")
+            screen.type(f"{answer}\n")
+            screen.until(said)
+        assert states(gate, drafts) == then

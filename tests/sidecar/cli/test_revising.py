@@ -6,10 +6,12 @@ import pytest
 
 from sendlatch.testing import LocalGate
 from tests.support import ROOT, approved, cli, email, environment, state
+from tests.support.campaigns import campaign
 from tests.support.policy import rule
 
 HELLO = ROOT / "docs/examples/hello.eml"
 POLICY = rule("no-rivals", 'recipients.exists(r, r.domain == "rival.example")', "deny", reason="Not to them.")
+POLICY += rule("slowly", 'subject == "Spring sale"', "review", undo="10m")
 
 
 @pytest.fixture(scope="module")
@@ -57,10 +59,21 @@ def test_an_invalid_or_denied_edit_keeps_the_typing_and_the_draft(gate):
     assert gate.agent.wait(grant.id, 0).action.to[0].address == "team@partner.example"
 
 
-def test_every_command_takes_the_short_id_that_list_shows_with_a_date(gate):
+def test_the_undo_window_is_shown_before_approval_and_its_deadline_after(gate):
+    for drafts in (campaign(gate, 1), campaign(gate, 3)):
+        before, after = review(gate, drafts[0], ["a"]).split("[a] approve")
+        assert "you have 10 minutes to undo" in before
+        deadline, command = re.search(r"Until (.{19}), with: sendlatch ([^(\n]*)", after).groups()
+        assert deadline == f"{gate.agent.get(drafts[0].id).not_before.astimezone():%Y-%m-%d %H:%M:%S}"
+        cli(*command.split(), gate=gate)
+        assert {state(gate, draft) for draft in drafts} == {"REVOKED"}
+
+
+def test_every_command_takes_a_short_id_and_list_gives_a_program_the_whole_one_and_a_date(gate):
     grant = gate.agent.request(email())
-    short, listed_state, date, *_, whole = cli("list", "--task", grant.task, gate=gate).split()
-    assert (len(short), listed_state, whole) == (8, "PENDING", grant.id)
+    whole, listed_state, date, *_ = cli("list", "--task", grant.task, gate=gate).split()
+    assert (whole, listed_state) == (grant.id, "PENDING")
+    short = whole[-8:]
     assert datetime.fromisoformat(date).date() == grant.create_time.astimezone().date()
     cli("approve", short.upper(), "--fingerprint", grant.fingerprint, gate=gate)
     gate.adapter.report(gate.adapter.consume(grant.id, grant.action), "uncertain")

@@ -6,6 +6,7 @@ from sendlatch.errors import Invalid, SendlatchError
 from sendlatch.v1.gate_pb2 import RESOLUTION_RETRY, ResolveRequest
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web.exchange import Exchange, number, redirect
+from sendlatch_sidecar.review.delivery import retry_in_vain
 
 
 async def retry(exchange: Exchange) -> Response:
@@ -20,6 +21,8 @@ async def retry(exchange: Exchange) -> Response:
     for request, answer in zip(requests, await exchange.gate.resolve.each(exchange.credential, requests), strict=True):
         if isinstance(answer, SendlatchError):
             refused.append((request.grant_id, answer))
+        elif in_vain := retry_in_vain(answer.grant):
+            refused.append((request.grant_id, in_vain))
         elif answer.grant.state == states.PENDING:
             waiting += 1
         else:
