@@ -17,7 +17,7 @@ from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.review.campaigns import Campaign, Task
 from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.runtime.engine import Engine
-from sendlatch_sidecar.runtime.plans import Plan
+from sendlatch_sidecar.runtime.plans import Plan, work
 from sendlatch_sidecar.store.interface import GrantRow, Query
 
 #: How many drafts one look takes in. Older ones are listed singly.
@@ -98,7 +98,8 @@ class Campaigns:
             else:
                 ids.update(some)
         others = await self._engine.run(call.ticket, self._reading.page(call, message, tasks, ids))
-        return Grouped([] if message.page_token else self._headings(campaigns), others, look.unfinished)
+        headings = await self._engine.run(call.ticket, work(self._headings, [] if message.page_token else campaigns))
+        return Grouped(headings, others, look.unfinished)
 
     async def find(self, call: Call, wanted: WantedCampaign) -> Found:
         call.principal.require(Role.REVIEWER)
@@ -110,8 +111,12 @@ class Campaigns:
 
         records = await self._engine.run(call.ticket, self._reading.current(call, in_task))
         look = await self._look(call, records, wanted.like)
+        return await self._engine.run(call.ticket, work(self._found, look, records, wanted.like))
+
+    def _found(self, look: _Look, records: list[Record], like: str) -> Found:
+        """It takes a moment for each draft, of which there may be thousands."""
         several = [one for one in look.campaigns if len(one[1]) > 1]
-        named = (one for one in look.campaigns if wanted.like in one[0].drafts)
+        named = (one for one in look.campaigns if like in one[0].drafts)
         campaign, drafts = next(named, None) or max(several, key=lambda one: len(one[1]), default=(None, []))
         others = [records for one, records in several if one is not campaign]
         grouped = {record.id for some in (drafts, *others) for record in some}

@@ -40,6 +40,7 @@ class Groupings:
         self._engine = engine
         #: The least recently used first.
         self._remembered: OrderedDict[Task, Grouping] = OrderedDict()
+        self._size = 0
         # Reviewers wait here, where they hold no worker thread.
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -49,15 +50,23 @@ class Groupings:
         for task, records in tasks.items():
             async with self._turns[task.tenant]:
                 # Taken out meanwhile, so that work which fails or is abandoned leaves nothing half done.
-                grouping = self._remembered.pop(task, None) or Grouping()
+                grouping = self._take(task)
                 plan = work(self._sort, grouping, records, seconds)
                 one, seconds = await self._engine.run(call.ticket, plan)
                 found.append(one)
                 self._remembered[task] = grouping
-            while sum(kept.size for kept in self._remembered.values()) > _MAX_REMEMBERED:
-                forgot |= self._remembered.popitem(last=False)[0] in tasks
+            self._size += grouping.size
+            while self._size > _MAX_REMEMBERED:
+                oldest = next(iter(self._remembered))
+                self._take(oldest)
+                forgot |= oldest in tasks
         # What was forgotten would be compared again at each look, which would then never finish.
         return [one._replace(unfinished=False) for one in found] if forgot else found
+
+    def _take(self, task: Task) -> Grouping:
+        grouping = self._remembered.pop(task, None) or Grouping()
+        self._size -= grouping.size
+        return grouping
 
     def _sort(self, grouping: Grouping, records: Sequence[Record], seconds: float) -> tuple[Sorted, float]:
         until, reader = time.thread_time() + seconds, DraftReader()

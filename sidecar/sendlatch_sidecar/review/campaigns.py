@@ -9,6 +9,7 @@ import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from html import unescape
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review.drafts import BODIES, HTML, IN_REPLY_TO, SUBJECT, Draft
+from sendlatch_sidecar.review.markup import reads_alike
 from sendlatch_sidecar.review.slots import Template, count_words, filled, values_in, widened
 from sendlatch_sidecar.screening.reading import read
 
@@ -29,6 +31,7 @@ _MAX_WIDENINGS = 50
 _TRIED = 4
 _SKETCH_WORDS, _SKETCH_CHARACTERS = 16, 20_000
 _TAG = re.compile("<[^<>]*>")
+_SENTENCE_ENDS = tuple(".!?:\u3002")
 _REPLY = re.compile(r"(?i)(?:(?:re|fwd?|aw|wg|sv): *)+")
 
 
@@ -122,23 +125,38 @@ class _Group:
         `settled` says that other drafts have already shown these slots to be the template's.
         """
         lost = varying = longest = 0
-        for ours, theirs in zip(first[0] + first[1], slots[0] + slots[1], strict=True):
-            if ours != theirs:
-                replaced = count_words(ours)
-                words = max(replaced, count_words(theirs))
-                lost, varying, longest = lost + replaced, varying + words, max(longest, words)
+        differing = [pair for pair in zip(first[0] + first[1], slots[0] + slots[1], strict=True) if pair[0] != pair[1]]
+        for ours, theirs in differing:
+            replaced = count_words(ours)
+            words = max(replaced, count_words(theirs))
+            lost, varying, longest = lost + replaced, varying + words, max(longest, words)
         subject = _subject_words(draft)
         shared = len(subject & self._subject)
         if 2 * shared < min(len(subject), len(self._subject)):
             return longest <= 3 and self._words - lost >= max(1, varying if settled else 4 * varying)
-        if longest > 4 and (_is_reply(draft) or _is_reply(self.first)):
+        if longest > 4 and (_is_reply(draft) or _is_reply(self.first) or self._is_most_of_letter(differing)):
             return False
         return self._words - lost + shared >= (varying if longest <= 2 else 2 * varying)
 
+    def _is_most_of_letter(self, differing: list[tuple[str, str]]) -> bool:
+        """However long a shared footer is, it makes no template of two letters that say different things."""
+        letter, words = self._letter
+        replaced = (" ".join(unescape(ours).split()) for ours, _ in differing)
+        return 2 * sum(count_words(one) for one in replaced if one in letter) > words
+
+    @cached_property
+    def _readings(self) -> tuple[str, str]:
+        text, html, _ = self.first.bodies
+        return text, read(EmailAction(html=html)).page.shown if html else ""
+
     @cached_property
     def _words(self) -> int:
-        text, html, _ = self.first.bodies
-        return count_words(text) + (count_words(read(EmailAction(html=html)).page.shown) if html else 0)
+        return sum(map(count_words, self._readings))
+
+    @cached_property
+    def _letter(self) -> tuple[str, int]:
+        letter = " ".join(" ".join(map(_above_signature, self._readings)).split())
+        return letter, count_words(letter)
 
 
 class Grouping:
@@ -238,11 +256,21 @@ def _slots(texts: Iterable[str], templates: Iterable[Template]) -> tuple[list[st
     slots = []
     for body, text, template in zip(BODIES, texts, templates, strict=True):
         values = values_in(text, template)
-        # A tag in a value could strike out, hide or move the template's own words.
-        if values is None or (body == HTML and any("<" in value or ">" in value for value in values)):
+        if values is None or (body == HTML and not reads_alike(template, values)):
             return None
         slots.append(values)
     return tuple(slots)
+
+
+def _above_signature(text: str) -> str:
+    """A signature starts with a short line that is no sentence, after one that is."""
+    lines, begun = [line.strip() for line in text.splitlines() if line.strip()], False
+    for at, line in enumerate(lines):
+        if line.endswith(_SENTENCE_ENDS) or count_words(line) > 4:
+            begun = True
+        elif begun:
+            return "\n".join(lines[:at])
+    return text
 
 
 def _subject_words(draft: Draft) -> set[str]:

@@ -6,7 +6,6 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from sendlatch._message import html
 from sendlatch.canonical import changed_fields
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, Tool
 from sendlatch.v1.gate_pb2 import GetRequest
@@ -14,6 +13,7 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review.edits import BODIES, markdown_of
 from sendlatch_sidecar.review.presentation import attachment_in_words, label, mailbox_in_words
+from sendlatch_sidecar.screening.reading import read
 
 _MAX_ROUNDS = 5
 _MAX_CHARACTERS = 100_000
@@ -89,7 +89,7 @@ def changes(before: EmailAction, after: EmailAction) -> Iterator[Change]:
 
 
 def _reading(source: str) -> str:
-    page = html.read(source)
+    page = read(EmailAction(html=source)).page
     targets = dict.fromkeys([*(link.target for link in page.links), *page.remote])
     return "\n".join(filter(None, [page.preview_line, page.shown, page.hidden, *targets]))
 

@@ -4,7 +4,6 @@ The template with a row's values is all that the row's recipients get. The page 
 choose nothing themselves.
 """
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -17,6 +16,7 @@ from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Flag, Grant
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS, Campaign
 from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.drafts import BODIES, HTML, TO, in_order
+from sendlatch_sidecar.review.markup import mark_for
 from sendlatch_sidecar.review.oddities import oddities, usual
 from sendlatch_sidecar.review.presentation import recipients_in_words, span_in_words, state_in_words
 from sendlatch_sidecar.review.sections import Sections, sections
@@ -132,9 +132,8 @@ def variation(campaign: Campaign, grants: Mapping[str, Grant]) -> Variation:
         elif values[0]:
             fields.append((label, values[0]))
 
-    # The templates are read as an email is, with a word for each slot. An agent cannot write that word, since it
-    # comes from the digest of all that the agent wrote.
-    mark = f"s{hashlib.sha256(repr((ids[0], campaign.bodies)).encode()).hexdigest()[:20]}x"
+    # The templates are read as an email is, with a word for each slot.
+    mark = mark_for(ids[0], campaign.bodies)
     numbered: dict[tuple[str, ...], Slot] = {}
     text, html, parts = (
         filled(template, [*_marks(body, [draft.slots[at] for draft in drafts], numbered, mark)])
@@ -149,7 +148,7 @@ def variation(campaign: Campaign, grants: Mapping[str, Grant]) -> Variation:
         fields=fields,
         sections=shown,
         parts=parts,
-        markup=list(_in_markup(html, shown, pattern)),
+        markup=list(_in_markup(html, mark, pattern)),
         flags=flags,
         columns=_columns(slots),
         rows=fitting,
@@ -178,14 +177,18 @@ def _marks(body: str, drafts: list[list[str]], numbered: dict[tuple[str, ...], S
         yield f"{mark}{int(slot.label) - 1}x"
 
 
-def _in_markup(html: str, shown: Sections, pattern: re.Pattern[str]) -> Iterator[str]:
+def _in_markup(html: str, mark: str, pattern: re.Pattern[str]) -> Iterator[str]:
+    """Each place is looked for by itself, since one slot may stand both among the words and in a tag."""
+    fixed = tuple(pattern.split(html)[::2])
+    if len(fixed) == 1:
+        return
+    shown = sections(EmailAction(html=filled(fixed, [f"{mark}{at}x" for at in range(len(fixed) - 1)])))
     blocks = [block.text for block in shown.html if block.kind != "source"]
     targets = [target.url for target in (*shown.links, *shown.remote)]
     seen = set(pattern.findall(" ".join([*blocks, *targets, *(value for _, value in shown.fields)])))
-    fixed = pattern.split(html)[::2]
-    for found, before, after in zip(pattern.finditer(html), fixed, fixed[1:], strict=False):
-        if found[1] not in seen:
-            yield before[-_AROUND:] + found[0] + after[:_AROUND]
+    for at, found in enumerate(pattern.finditer(html)):
+        if str(at) not in seen:
+            yield fixed[at][-_AROUND:] + found[0] + fixed[at + 1][:_AROUND]
 
 
 def _quorum(grants: list[Grant]) -> int:

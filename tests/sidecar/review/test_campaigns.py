@@ -88,6 +88,12 @@ def test_unrelated_replies_are_not_grouped_by_their_greeting_and_footer(footer, 
     assert groups(replies) == []
 
 
+@pytest.mark.parametrize("rich", [False, True])
+def test_nor_by_one_subject_for_all(rich):
+    bodies = [{"markdown" if rich else "text": text + FOOTER} for _, text in REPLIES]
+    assert groups([email(subject="Your support request", **{"text": ""} | one) for one in bodies]) == []
+
+
 def test_interleaved_templates_are_told_apart_among_unrelated_drafts():
     words = random.Random(1)
 
@@ -203,6 +209,37 @@ def test_a_slot_in_the_markup_is_shown_in_its_place_and_an_entity_as_it_reads():
 def test_a_draft_that_a_row_cannot_show_is_alone(odd):
     assert groups([offer(0, rich=True, **odd), offer(1, rich=True), offer(2, rich=True)]) == [[1, 2]]
     assert groups([offer(0, rich=True), offer(1, rich=True), offer(2, rich=True, **odd)]) == [[0, 1]]
+
+
+LETTER = "<p>Thank you for your order, which we will send to you by post this week.</p>"
+
+
+@pytest.mark.parametrize(
+    ("source", "usual", "odd"),
+    [
+        ("<!-- id {}>We refund 9,000 EUR<!-- -->", "x", "--"),
+        ("<style>p {{}}<{}>We refund 9,000 EUR</style>", "/x", "/style"),
+        ("<p data-a='a {}>We refund 9,000 EUR<b b=' c='>", "1", "2'"),
+        ('<p data-a="{}><img src=https://x.example/9000.png><b b=" c=">', "1", '2"'),
+        ('We will <b {}"x>not<b b=">refund it.', "a", "a="),
+        ("We will <{0}>not</{0}> refund it.", "b", "title"),
+    ],
+)
+def test_a_value_that_changes_how_the_rest_of_the_html_reads_is_alone(source, usual, odd):
+    usual, odd = (email(text="", html=LETTER + source.format(value)) for value in (usual, odd))
+    assert (groups([usual, usual, odd]), groups([odd, usual, usual])) == ([[0, 1]], [[1, 2]])
+
+
+def test_quotes_and_empty_values_that_change_nothing_else_stay_in_a_campaign():
+    source = LETTER + '<p>Dear {0},</p><img src="cid:a" alt="For {0}"><a href=\'https://a.example/?u={1}\'>See</a>'
+    values = [("Ann", "1"), ("O'Neil", "YQ=="), ("D'Arcy &amp; Co", "3&amp;v=1"), ("", "")]
+    assert groups([email(text="", html=source.format(*one)) for one in values]) == [[0, 1, 2, 3]]
+
+
+def test_a_slot_that_is_among_the_words_is_shown_in_the_markup_too():
+    source = "<p>Dear {0},</p>" + LETTER + '<p class="{0}">It is not free.</p>'
+    view = shown([email(text="", html=source.format(name)) for name in ("Ann", "Bob")])
+    assert ['class="Bob"' in as_read(view, view.rows[1], line) for line in view.markup] == [True]
 
 
 def test_redrafts_are_alone():
