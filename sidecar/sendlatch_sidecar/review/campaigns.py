@@ -17,7 +17,7 @@ from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review.drafts import BODIES, HTML, IN_REPLY_TO, SUBJECT, Draft
-from sendlatch_sidecar.review.markup import reads_alike
+from sendlatch_sidecar.review.markup import MarkupCheck
 from sendlatch_sidecar.review.slots import Template, count_words, filled, values_in, widened
 from sendlatch_sidecar.screening.reading import read
 
@@ -78,12 +78,13 @@ class _Group:
         self.size = _OVERHEAD + 2 * sum(map(len, first.bodies)) + sum(map(len, first.fields.values()))
         self._first_slots = self.drafts[first.id].slots
         self._widenings = 0
+        self._markup = MarkupCheck()
         self._subject = _subject_words(first)
 
     def take(self, draft: Draft, widen: bool) -> bool:
         if draft.frame != self.first.frame:
             return False
-        if (slots := _slots(draft.bodies, self.bodies)) is not None:
+        if (slots := self._slots(draft.bodies, self.bodies)) is not None:
             if not self._resembles(draft, slots, self._first_slots, settled=len(self.drafts) > 1):
                 return False
         elif not widen or (slots := self._widen(draft)) is None:
@@ -102,13 +103,13 @@ class _Group:
             if (wider := widened(template, text) if values_in(text, template) is None else template) is None:
                 return None
             bodies.append(wider)
-        slots, first = _slots(draft.bodies, bodies), _slots(self.first.bodies, bodies)
+        slots, first = self._slots(draft.bodies, bodies), self._slots(self.first.bodies, bodies)
         if slots is None or first is None or not self._resembles(draft, slots, first, settled=False):
             return None
         self._widenings += 1
         drafts, size = {}, self.size
         for grant_id, values in self.drafts.items():
-            if (again := _slots(map(filled, self.bodies, values.slots), bodies)) is None:
+            if (again := self._slots(map(filled, self.bodies, values.slots), bodies)) is None:
                 return None
             drafts[grant_id] = values._replace(slots=again)
             size += drafts[grant_id].size - values.size
@@ -116,6 +117,15 @@ class _Group:
             return None
         self.bodies, self.drafts, self.size, self._first_slots = tuple(bodies), drafts, size, first
         return slots
+
+    def _slots(self, texts: Iterable[str], templates: Iterable[Template]) -> tuple[list[str], ...] | None:
+        slots = []
+        for body, text, template in zip(BODIES, texts, templates, strict=True):
+            values = values_in(text, template)
+            if values is None or (body == HTML and not self._markup.passes(template, values)):
+                return None
+            slots.append(values)
+        return tuple(slots)
 
     def _resembles(
         self, draft: Draft, slots: tuple[list[str], ...], first: tuple[list[str], ...], settled: bool
@@ -250,16 +260,6 @@ class Grouping:
         self._campaigns.pop(group, None)
         self._groups |= dict.fromkeys(group.drafts)
         self._kept -= group.size
-
-
-def _slots(texts: Iterable[str], templates: Iterable[Template]) -> tuple[list[str], ...] | None:
-    slots = []
-    for body, text, template in zip(BODIES, texts, templates, strict=True):
-        values = values_in(text, template)
-        if values is None or (body == HTML and not reads_alike(template, values)):
-            return None
-        slots.append(values)
-    return tuple(slots)
 
 
 def _above_signature(text: str) -> str:

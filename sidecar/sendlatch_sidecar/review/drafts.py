@@ -1,6 +1,7 @@
 """A draft as text, field by field, so that drafts can be compared. Every field of an email is in it."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
@@ -19,6 +20,7 @@ MAX_CHARACTERS = 200_000
 _NOT_FIELDS = ("tenant", "actor", "task", "text", "html")
 # Enough that nobody can make two files that look the same.
 _DIGEST_DIGITS = 32
+_SIZE_AND_DIGEST = re.compile(r", [\d.]+ \w+, SHA-256 [0-9a-f]+")
 
 
 class Draft(NamedTuple):
@@ -85,6 +87,10 @@ def _in_words(value: Any) -> str:
     if in_words := _IN_WORDS.get(type(value)):
         return in_words(value)
     return "\n".join([_IN_WORDS[type(item)](item) for item in value])
+
+
+def names_and_types(attachments: str) -> str:
+    return _SIZE_AND_DIGEST.sub("", attachments)
 
 
 def in_order(labels: set[str]) -> list[str]:

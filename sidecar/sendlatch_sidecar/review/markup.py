@@ -3,12 +3,15 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from html import unescape
 
-from sendlatch._message.html import Page
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.review.slots import Template, filled
 from sendlatch_sidecar.screening.reading import read
+
+_BEFORE_A_NAME = ("<", "</", "<![", "<!--[")
+_DEPENDS_ON_VALUE = re.compile(r""">|[^\s<>"'=]*+\s*+=""")
+# What cannot end a comment, or start or end an attribute's value.
+_INERT = re.compile(r"""(?:[^'"=\s!/-]|[!/-](?![!/-]{0,2}\Z))+""")
 
 
 def mark_for(*written: object) -> str:
@@ -16,47 +19,43 @@ def mark_for(*written: object) -> str:
     return f"s{hashlib.sha256(repr(written).encode()).hexdigest()[:20]}x"
 
 
-def reads_alike(template: Template, values: Sequence[str]) -> bool:
-    # A tag in a value could strike out, hide or move the template's own words.
-    if any("<" in value or ">" in value for value in values):
-        return False
-    around = [*zip(template, values, template[1:], strict=False)]
-    if any(before.endswith(("<", "</")) for before, _, _ in around):
-        return False
-    # Reading HTML is slow, and most values cannot change how the rest is parsed.
-    if not any(_may_end_markup(value, after) for _, value, after in around):
-        return True
-    mark, plain = mark_for(template, values), [*map(unescape, values)]
-    marked, own = (
-        _page(filled(template, [f"{mark}{at}x" for at in range(len(values))])),
-        _page(filled(template, values)),
+class MarkupCheck:
+    """Reading HTML is slow, so it is done only for values that could change the parse, and once for each shape."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, bool] = {}
+
+    def passes(self, template: Template, values: Sequence[str]) -> bool:
+        # A tag in a value could strike out, hide or move the template's own words.
+        if any("<" in value or ">" in value for value in values):
+            return False
+        if any(piece.endswith(_BEFORE_A_NAME) for piece in template[:-1]):
+            return False
+        shapes = [*map(_shape, values, template[1:])]
+        if all(shape == "x" for shape in shapes):
+            return True
+        if (mark := mark_for(template, shapes)) not in self._known:
+            self._known[mark] = _reads_alike(template, shapes, mark)
+        return self._known[mark]
+
+
+def _shape(value: str, after: str) -> str:
+    """The value with an x for all that means nothing to a parser."""
+    if _DEPENDS_ON_VALUE.match(after) or "'" in value or '"' in value or value.strip()[-1:] in ("", "="):
+        return _INERT.sub("x", value)
+    return "x"
+
+
+def _reads_alike(template: Template, values: list[str], mark: str) -> bool:
+    marked = _reading(filled(template, [f"{mark}{at}x" for at in range(len(values))]))
+    expected = [re.sub(f"{mark}([0-9]+)x", lambda found: values[int(found[1])], text) for text in marked]
+    (words, *targets), (own_words, *own_targets) = (
+        ["".join(text.split()) for text in texts] for texts in (expected, _reading(filled(template, values)))
     )
-
-    def as_shown(text: str) -> str:
-        return re.sub(f"(?i){mark}([0-9]+)x", lambda found: plain[int(found[1])], text)
-
-    targets = {as_shown(target) for target in _targets(marked)}
-    return _unspaced(as_shown(_words(marked))) == _unspaced(_words(own)) and all(
-        target in targets or any(target in value for value in plain) for target in _targets(own)
-    )
+    return own_words == words and set(own_targets) <= set(targets)
 
 
-def _may_end_markup(value: str, after: str) -> bool:
-    """With the text after it, as in `-->`, or by opening or closing an attribute's quotes."""
-    return after.startswith(">") or "'" in value or '"' in value or value.strip()[-1:] in ("", "=")
-
-
-def _page(html: str) -> Page:
-    return read(EmailAction(html=html)).page
-
-
-def _words(page: Page) -> str:
-    return " ".join([page.preview_line, page.shown, page.hidden])
-
-
-def _unspaced(text: str) -> str:
-    return "".join(text.split())
-
-
-def _targets(page: Page) -> list[str]:
-    return [*(link.target for link in page.links), *page.remote]
+def _reading(html: str) -> list[str]:
+    """Its words, and then each address that it links to or loads."""
+    page = read(EmailAction(html=html)).page
+    return [page.preview_line + page.shown + page.hidden, *(link.target for link in page.links), *page.remote]

@@ -29,16 +29,19 @@ def usual(values: Sequence[T]) -> T | None:
     return value if count > 1 and len(values) - count <= _few(values) else None
 
 
-def oddities(values: Sequence[str]) -> dict[int, Oddity]:
-    """By position. Where a value is odd in several ways, the rarest is given."""
+def oddities(values: Sequence[str], gist: Callable[[str], str] = str) -> dict[int, Oddity]:
+    """By position. Where a value is odd in several ways, the rarest is given.
+
+    `gist` leaves out of a value what tells only whether it equals another.
+    """
     found: dict[int, Oddity] = {}
     if len(values) < 3:
         return found
-    tests = [_rare_values] if usual(values) is not None else [_rare_values, _hosts, _lines, _amounts, _lengths, _lacks]
-    for test in tests:
-        for at, oddity in test(values):
-            if at not in found or oddity.among < found[at].among:
-                found[at] = oddity
+    gists = [*map(gist, values)]
+    tests = [] if usual(values) is not None else [_hosts, _lines, _amounts, _lengths, _lacks]
+    for at, oddity in chain(_rare_values(values), *(test(gists) for test in tests)):
+        if at not in found or oddity.among < found[at].among:
+            found[at] = oddity
     return found
 
 

@@ -17,10 +17,11 @@ MAX_SLOTS = 40
 
 # Chinese and Japanese have no spaces, so each of their characters stands alone.
 _UNSPACED = "\u3000-\u30ff\u3400-\u9fff\uff00-\uff65"
-# A word runs on through punctuation, so that a slot holds a whole link, address or amount.
-_IN_WORD = f'[^\\s<>"{_UNSPACED}]'
+# A word runs on through punctuation, so that a slot holds a whole link, address or amount. It stops at the marks of
+# HTML and Markdown, so that both bodies have the same values.
+_IN_WORD = f'[^\\s<>"*\\[\\]{_UNSPACED}]'
 _WORD = re.compile(f"{_IN_WORD}*")
-_TOKEN = re.compile(f"{_IN_WORD}+|\\s+|.")
+_TOKEN = re.compile(f"{_IN_WORD}+|\\s+|\\]\\(|.")
 _COUNTED = re.compile(f"\\w{_IN_WORD}*(?<![{_UNSPACED}])|[\u3040-\u30ff\u3400-\u9fff]{{1,2}}")
 _CLOSING = ",.!?:;)"
 # Half a surrogate pair, which no email can hold.
@@ -173,4 +174,5 @@ def _first_word(text: str) -> str:
 
 
 def _last_word(text: str) -> str:
-    return _first_word(text[: -MAX_VALUE - 2 : -1])[::-1]
+    word = _first_word(text[: -MAX_VALUE - 2 : -1])[::-1]
+    return word.removeprefix("(") if text.endswith(f"]{word}") else word

@@ -15,7 +15,7 @@ from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Flag, Grant
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS, Campaign
 from sendlatch_sidecar.review.danger import dangers
-from sendlatch_sidecar.review.drafts import BODIES, HTML, TO, in_order
+from sendlatch_sidecar.review.drafts import ATTACHMENTS, BODIES, HTML, TO, in_order, names_and_types
 from sendlatch_sidecar.review.markup import mark_for
 from sendlatch_sidecar.review.oddities import oddities, usual
 from sendlatch_sidecar.review.presentation import recipients_in_words, span_in_words, state_in_words
@@ -24,7 +24,7 @@ from sendlatch_sidecar.review.slots import filled
 
 #: How many characters all the rows may have. Further drafts are left for another round.
 MAX_CHARACTERS = 1_000_000
-_AROUND = 40
+_AROUND = 60
 
 
 @dataclass
@@ -188,7 +188,12 @@ def _in_markup(html: str, mark: str, pattern: re.Pattern[str]) -> Iterator[str]:
     seen = set(pattern.findall(" ".join([*blocks, *targets, *(value for _, value in shown.fields)])))
     for at, found in enumerate(pattern.finditer(html)):
         if str(at) not in seen:
-            yield fixed[at][-_AROUND:] + found[0] + fixed[at + 1][:_AROUND]
+            yield _near(fixed[at][::-1])[::-1] + found[0] + _near(fixed[at + 1])
+
+
+def _near(text: str) -> str:
+    """Its start, cut between words."""
+    return text if len(text) <= _AROUND else (text[:_AROUND].rpartition(" ")[0] or text[:_AROUND]) + "…"
 
 
 def _quorum(grants: list[Grant]) -> int:
@@ -205,7 +210,7 @@ def _rows(grants: list[Grant], slots: list[Slot]) -> tuple[list[Flag], list[Row]
     differences: list[list[Difference]] = [[] for _ in grants]
     rarity = [len(grants)] * len(grants)
     for slot in slots:
-        for at, oddity in oddities(slot.values).items():
+        for at, oddity in oddities(slot.values, names_and_types if slot.label == ATTACHMENTS else str).items():
             differences[at].append(Difference(slot, *_cell(slot, at), oddity.words))
             rarity[at] = min(rarity[at], oddity.among)
     columns = _columns(slots)

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from sendlatch import Attachment
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Grant
-from sendlatch_sidecar.review import campaigns
+from sendlatch_sidecar.review import campaigns, markup
 from sendlatch_sidecar.review.campaigns import Grouping
 from sendlatch_sidecar.review.drafts import DraftReader
 from sendlatch_sidecar.review.oddities import oddities
 from sendlatch_sidecar.review.slots import filled, values_in, widened
 from sendlatch_sidecar.review.variation import variation
+from sendlatch_sidecar.screening.reading import read
 from tests.support import email
 from tests.support.campaigns import BAD, offer
 
@@ -53,7 +54,7 @@ def as_read(view, row, text):
     return "".join(one if isinstance(one, str) else values.get(one.label, one.usual) for one in pieces)
 
 
-WORDS = st.lists(st.sampled_from([*'ab ,.\n<>"見', "10", "0", "https://a.example", " the ", "\r\n"]), max_size=25)
+WORDS = st.lists(st.sampled_from([*'ab ,.\n<>"見*[](', "10", "0", "https://a.example", " the ", "\r\n"]), max_size=25)
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
@@ -72,6 +73,9 @@ def test_a_widened_template_still_gives_every_text_exactly(texts):
         ("Pay 10 now.", "Pay 100 now.", ["100"]),
         ("See https://a.example today", "See https://a.example.evil.example today", ["https://a.example.evil.example"]),
         ("Dear Ann Lee, take 10% off.", "Dear Bo Day, take 9% off.", ["Bo Day", "9%"]),
+        ("[Pay now](https://a.example/1) today", "[Pay now](https://a.example/2) today", ["https://a.example/2"]),
+        ("Dear **Ann Lee**, call us", "Dear **Bo Day**, call us", ["Bo Day"]),
+        ("See https://a.example today", "See https://a.example*@b.example today", ["https://a.example*@b.example"]),
         ("We will pay.", "We will not pay.", ["not pay"]),
         ("田中様、ご注文ありがとうございます。", "鈴木様、ご注文ありがとうございます。", ["鈴木"]),
     ],
@@ -136,6 +140,13 @@ def test_a_bad_draft_is_first_and_its_oddity_is_named(kind, at, rich):
 def test_a_value_is_odd_even_where_no_two_are_equal(make, odd, words):
     found = oddities([*map(make, range(40)), odd])
     assert list(found) == [40] and words in found[40].words
+
+
+def test_a_files_size_is_no_oddity_and_its_type_is():
+    files = [Attachment(filename=f"INV-{n}.pdf", content=b"%%PDF-%d" % n) for n in range(11)]
+    files.append(Attachment(filename="INV-11.zip", content=b"%PDF-x"))
+    view = shown([offer(number, name="Ann", attachments=file) for number, file in enumerate(files)])
+    assert [row.grant.id for row in view.rows if row.stands_out] == ["g0011"]
 
 
 def test_a_flag_that_many_have_does_not_bury_a_rare_value():
@@ -222,6 +233,7 @@ LETTER = "<p>Thank you for your order, which we will send to you by post this we
         ("<p data-a='a {}>We refund 9,000 EUR<b b=' c='>", "1", "2'"),
         ('<p data-a="{}><img src=https://x.example/9000.png><b b=" c=">', "1", '2"'),
         ('We will <b {}"x>not<b b=">refund it.', "a", "a="),
+        ('<b {} ="x>We refund 9,000 EUR">', "a", "a=c"),
         ("We will <{0}>not</{0}> refund it.", "b", "title"),
     ],
 )
@@ -236,10 +248,18 @@ def test_quotes_and_empty_values_that_change_nothing_else_stay_in_a_campaign():
     assert groups([email(text="", html=source.format(*one)) for one in values]) == [[0, 1, 2, 3]]
 
 
+def test_values_of_one_shape_have_the_html_read_once(monkeypatch):
+    readings = []
+    monkeypatch.setattr(markup, "read", lambda action: readings.append(action) or read(action))
+    actions = [offer(n, rich=True, name=f"O'N{n}", link=f"https://a.example/?t=a-{n}/b==") for n in range(30)]
+    assert len(groups(actions)[0]) == 30 and len(readings) == 2
+
+
 def test_a_slot_that_is_among_the_words_is_shown_in_the_markup_too():
     source = "<p>Dear {0},</p>" + LETTER + '<p class="{0}">It is not free.</p>'
     view = shown([email(text="", html=source.format(name)) for name in ("Ann", "Bob")])
-    assert ['class="Bob"' in as_read(view, view.rows[1], line) for line in view.markup] == [True]
+    (line,) = (as_read(view, view.rows[1], line) for line in view.markup)
+    assert line == '…which we will send to you by post this week.</p><p class="Bob">It is not free.</p>'
 
 
 def test_redrafts_are_alone():
