@@ -224,6 +224,13 @@ def test_a_reviewer_can_give_a_copy_to_someone_who_was_only_named():
     assert (recipients, message["Cc"]) == (["a@x.example", "c@x.example"], "c@x.example")
 
 
+def test_a_reviewer_sees_and_can_take_out_someone_who_is_only_named():
+    action = from_eml(f"{FROM}To: a@x.example\nCc: Spy <spy@y.example>\n\n", envelope="a@x.example")
+    fields = edits.editable(action)
+    assert fields["shown_cc"] == '"Spy" <spy@y.example>' and "shown_to" not in fields
+    assert b"spy" not in arrived(edits.edited(action, fields | {"shown_cc": ""}))[2]
+
+
 def test_without_an_envelope_the_headers_decide_and_the_id_is_dropped():
     recipients, message, _ = arrived(from_eml(SPLIT))
     assert (len(recipients), message["Message-ID"]) == (4, "<marker@acme.example>")

@@ -156,8 +156,8 @@ def _stale(record: Record, wanted: str) -> Stale:
 # Making a grant
 
 
-def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
-    """The one way to make a grant. A repeated request finds the grant that it made before."""
+def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bool = False) -> Settled:
+    """The one way to make a grant. A repeated request finds the grant that it made before, unless that is `damaged`."""
     _need_clock(unit)
     new = draft.record
     key = key_entry(new.actor, draft.key)
@@ -165,7 +165,7 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None) -> Settled:
         new.revises = _last_edit(unit, _find(unit, new.revises)).id
 
     keyed = unit.entry(key) if key else None
-    damaged = keyed is not None and _is_damaged(unit, keyed.decode())
+    damaged |= keyed is not None and _is_damaged(unit, keyed.decode())
     record = _find(unit, keyed.decode()) if keyed and not damaged else None
     if record and not duplicate_until(_last_edit(unit, record)):
         record = None  # It expired certainly unsent, which frees its key.
@@ -375,9 +375,13 @@ def _request(unit: Unit, command: c.Request) -> Settled:
     return _submit(unit, command.draft) if command.draft.deliveries else _open(unit, command.draft)
 
 
+def _named_by(unit: Unit, entries: Iterable[str]) -> dict[str, str]:
+    return {entry: value.removeprefix(_LEFT_OUT).decode() for entry in entries if (value := unit.entry(entry))}
+
+
 def _carriers(unit: Unit, entries: Iterable[str]) -> dict[str, Record]:
     """By entry, the grant that it names, or that grant's last edit."""
-    named = {entry: value.removeprefix(_LEFT_OUT).decode() for entry in entries if (value := unit.entry(entry))}
+    named = _named_by(unit, entries)
     found = {grant_id: _last_edit(unit, _find(unit, grant_id)) for grant_id in dict.fromkeys(named.values())}
     return {entry: found[grant_id] for entry, grant_id in named.items()}
 
@@ -394,7 +398,9 @@ def _delivering(unit: Unit, entries: Iterable[str]) -> dict[str, Record]:
 
 def _submit(unit: Unit, draft: Draft) -> Settled:
     """One grant at a time carries a message to a recipient, however its retries cut and order the envelope."""
-    carriers = _carriers(unit, [draft.envelope, *draft.deliveries.values()])
+    named = _named_by(unit, [draft.envelope, *draft.deliveries.values()])
+    damaged = {grant_id for grant_id in set(named.values()) if _is_damaged(unit, grant_id)}
+    carriers = _carriers(unit, (entry for entry, grant_id in named.items() if grant_id not in damaged))
     going = {entry for entry, record in carriers.items() if may_arrive(record)}
     if covered := {address: carriers[entry] for address, entry in draft.deliveries.items() if entry in going}:
         left_out = [address for address in covered if _is_left_out(unit, draft.deliveries[address])]
@@ -402,7 +408,7 @@ def _submit(unit: Unit, draft: Draft) -> Settled:
     # A refusal holds for the same envelope only, since one recipient may have been the cause.
     if (earlier := carriers.get(draft.envelope)) and duplicate_until(earlier):
         return Settled(earlier, duplicate=True)
-    opened = _open(unit, draft)
+    opened = _open(unit, draft, damaged=bool(damaged))
     unit.changes.entries.update(dict.fromkeys([draft.envelope, *draft.deliveries.values()], opened.record.id.encode()))
     return Settled(_last_edit(unit, opened.record), duplicate=True) if opened.duplicate else opened
 

@@ -23,7 +23,8 @@ def markdown_of(action: EmailAction) -> str | None:
 
 def editable(action: EmailAction) -> dict[str, str]:
     """Where both bodies come from Markdown, `text` is that Markdown and there is no `html`."""
-    fields = {field: ", ".join(map(display, people(action, field))) for field in PEOPLE}
+    shown = [field for field in ("shown_to", "shown_cc") if people(action, field)]
+    fields = {field: ", ".join(map(display, people(action, field))) for field in (*PEOPLE, *shown)}
     source = markdown_of(action)
     bodies = {body: getattr(action, body) for body in BODIES} if source is None else {"text": source}
     return fields | {field: _as_typed(text) for field, text in ({"subject": action.subject} | bodies).items()}

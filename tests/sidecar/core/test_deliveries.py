@@ -5,6 +5,7 @@ import pytest
 from sendlatch.errors import Stale
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.principal import SYSTEM
+from sendlatch_sidecar.core.states import possibly_sent
 from tests.support.rules import AGENT, REVIEWER, TENANT, Rules, draft
 
 
@@ -64,3 +65,11 @@ def test_retention_takes_a_message_id_that_a_program_chose():
     grant = rules.reject(rules.run(c.Request(AGENT, TENANT, "", made)))
     purged = rules.run(c.Purge(SYSTEM, TENANT, grant.id, 0))
     assert b"ann@" not in purged.record.SerializeToString() and purged.marker == "<marker@acme.example>"
+
+
+def test_a_retry_for_a_recipient_of_a_damaged_grant_goes_to_a_person_with_a_warning():
+    rules = Rules()
+    damaged = submit(rules, "ab")
+    rules.grants[damaged.id], rules.duplicates = b"\xff", lambda _: []
+    again = submit(rules, "a")
+    assert (again.state, possibly_sent(again.record), submit(rules, "a").id) == ("PENDING", True, again.id)
