@@ -25,8 +25,8 @@ _ACCOUNT = re.compile(
 )
 _TOO_MANY_RECIPIENTS = re.compile(r"^\d+ [45]\.5\.3\b|\btoo many recipients", re.IGNORECASE)
 _TOO_LARGE = re.compile(r"^\d+ 5\.(?:2\.3|3\.4)\b|^552 .*\b(?:size|too (?:large|long|big))", re.IGNORECASE)
-# The recipient's mailbox, or greylisting.
-_RECIPIENT = re.compile(r"\d+ [45]\.2\.[012]\b|45[01] 4\.7\.1\b|550 (?!.*[Ss]ender).*[Mm]ailbox unavailable")
+# The recipient's mailbox is full or busy, or greylisting.
+_RECIPIENT = re.compile(r"\d+ (?:4\.2\.[012]|5\.2\.2)\b|45[01] 4\.7\.1\b")
 _ADDRESS = re.compile(r"\S+@\S+")
 
 

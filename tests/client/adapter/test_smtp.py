@@ -68,7 +68,7 @@ def whose(result):
         ("RCPT", "504 5.5.2 <box>: Helo command rejected: need fully-qualified hostname", ACCOUNT),
         ("RCPT", "530 5.7.0 Authentication required", ACCOUNT),
         ("RCPT", "552 5.2.2 The recipient's mailbox is full", EMAIL),
-        ("RCPT", "550 5.5.0 Requested action not taken: mailbox unavailable", EMAIL),
+        ("RCPT", "550 5.5.0 Requested action not taken: mailbox unavailable", UNKNOWN),
         ("RCPT", "451 4.7.1 Try again later", EMAIL),
         ("MAIL", "552 5.3.4 Message size exceeds fixed limit", EMAIL),
         ("RCPT", "454 4.7.1 <a@x.example>: Relay access denied", UNKNOWN),

@@ -4,11 +4,12 @@
 2. Until that is known, a refusal is only suspected, and the mailer holds its report back.
 3. A refusal that one email meets again after another got through is that email's, whatever the transport says.
 4. If one of those that met a refusal gets through itself, as under a rolling limit, it was the account's after all.
-5. However it looks, no email is excused for ever.
+5. Ten final refusals in a row are the account's, however they are worded, unless they are certainly the emails' own.
+6. However it looks, no email is excused for ever.
 """
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from sendlatch.grant import Outcome
 from sendlatch.v1.grant_pb2 import Grant
 
 _WITNESSES = 3
+_RUN = 10
 #: After this many refusals of an email, each one counts as a try.
 MAX_EXCUSES = 12
 # Where a refusal may be chance, as with a rate limit, it must single an email out this often.
@@ -27,8 +29,14 @@ _ADDRESS = re.compile(r"[^\s<>\"(),;:\[\]]+@[^\s<>\"(),;:\[\]]+")
 _CODE = re.compile(r"[45]\d\d|[45]\.\d{1,3}\.\d{1,3}")
 _ABOUT_RECIPIENT = re.compile(
     r"""\b[45]\.1\.(?:[12346]|10)\b | \bgr[ae]y-?list
-    | \b(?:no\ such|unknown|invalid|bad)\ (?:user|recipient|mailbox)
+    | \b(?:no\ such|unknown)\ (?:user|recipient|mailbox) | \b(?:invalid|bad)\ recipient
     | \b(?:user|recipient|mailbox)\ (?:unknown|not\ found|does\ not\ exist)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# Mostly said of an address that takes no mail, and by some servers of an account that may not send.
+_LIKELY_ABOUT_RECIPIENT = re.compile(
+    r"""\b5\.2\.[01]\b | \b5\.4\.1\ Recipient | \bmailbox\ unavailable | \bno\ mailbox | \bunroute?able\b
+    | \b(?:invalid|bad)\ (?:user|mailbox|address) | \buser\ doesn't\ have""",
     re.VERBOSE | re.IGNORECASE,
 )
 
@@ -47,7 +55,6 @@ class Finding(NamedTuple):
     fault: Fault
     #: What to report.
     outcome: Outcome
-    wording: Wording = frozenset()
 
 
 @dataclass(slots=True)
@@ -72,6 +79,8 @@ class Blame:
         #: When an email that had met it last got through. It is kept while others that met it are waiting.
         self._passed_at: dict[Wording, float] = {}
         self._refusals = Counter[str]()
+        self._first_refused: dict[str, float] = {}
+        self._run = deque[float](maxlen=_RUN)
 
     def accepted(self, began: float, grant_id: str = "") -> None:
         self.worked_at = max(self.worked_at, began)
@@ -84,41 +93,58 @@ class Blame:
 
     def forget(self, grant_id: str) -> None:
         self._refusals.pop(grant_id, None)
+        self._first_refused.pop(grant_id, None)
         self._drop_history(grant_id)
 
     def judge(self, grant: Grant, result: Result, now: float, crowded: bool = False) -> Finding:
         """For any outcome but ACCEPTED. `crowded` says that the mailbox had other connections at the time."""
         outcome, words = result.outcome, _without_email(result.detail, grant)
-        if outcome in (Outcome.REFUSED, Outcome.NOT_SENT) and (result.about_email or _is_about_recipient(words)):
+        certain = result.about_email or _says(_ABOUT_RECIPIENT, words)
+        if certain and outcome in (Outcome.REFUSED, Outcome.NOT_SENT):
             return Finding(Fault.EMAIL, outcome)
+        recipients = _refused_recipients(result.detail, grant)
         wording = _wording(words)
         strikes = self._strikes(grant.id, wording, now, outcome)
         self._refusals[grant.id] += 1
 
         if outcome is Outcome.REFUSED and wording in self._passed_at and strikes < _STRIKES_IN_DOUBT:
-            return Finding(Fault.ACCOUNT, self.excused(grant.id), wording)
+            return Finding(Fault.ACCOUNT, self.excused(grant.id))
         if outcome is Outcome.PAUSED:
             in_doubt = crowded or result.retry_after or self._emails_by_wording[wording] > 1
             if strikes >= (_STRIKES_IN_DOUBT if in_doubt else 1):
                 return Finding(Fault.EMAIL, Outcome.NOT_SENT)
-            return Finding(Fault.ACCOUNT, self.excused(grant.id), wording)
+            return Finding(Fault.ACCOUNT, self.excused(grant.id))
+
+        if outcome is Outcome.REFUSED:
+            if self._extends_long_run(grant.id, now):
+                return Finding(Fault.ACCOUNT, self.excused(grant.id))
+            presumed = wording in self._witnesses
+            if recipients and not presumed and _says(_LIKELY_ABOUT_RECIPIENT, words):
+                return Finding(Fault.EMAIL, outcome)
 
         witnesses = {key: at for key, at in self._witnesses.pop(wording, {}).items() if at > self.worked_at}
         if not strikes:
-            witnesses[_refused_recipients(result.detail, grant) or grant.id] = now
+            witnesses[recipients or grant.id] = now
         self._witnesses[wording] = dict(list(witnesses.items())[-_WITNESSES:])
         if len(self._witnesses) > _MAX_WORDINGS:
             del self._witnesses[next(iter(self._witnesses))]
         if outcome is Outcome.UNCERTAIN:  # It may have gone, so there is no excusing it.
-            return Finding(Fault.ACCOUNT if len(witnesses) >= _WITNESSES else Fault.EMAIL, outcome, wording)
+            return Finding(Fault.ACCOUNT if len(witnesses) >= _WITNESSES else Fault.EMAIL, outcome)
         if len(witnesses) >= _WITNESSES:
-            return Finding(Fault.ACCOUNT, self.excused(grant.id), wording)
+            return Finding(Fault.ACCOUNT, self.excused(grant.id))
         deferred_again = strikes and outcome is Outcome.NOT_SENT
-        return Finding(Fault.EMAIL if deferred_again else Fault.SUSPECTED, outcome, wording)
+        return Finding(Fault.EMAIL if deferred_again else Fault.SUSPECTED, outcome)
 
     def excused(self, grant_id: str) -> Outcome:
         """What to report of an email that was refused through the account's fault."""
         return Outcome.PAUSED if self._refusals[grant_id] <= MAX_EXCUSES else Outcome.NOT_SENT
+
+    def _extends_long_run(self, grant_id: str, now: float) -> bool:
+        """An email is in one run only, so those that were excused for it can fail once another has got through."""
+        if grant_id not in self._first_refused:
+            self._first_refused[grant_id] = now
+            self._run.append(now)
+        return len(self._run) == _RUN and min(self._run[0], self._first_refused[grant_id]) > self.worked_at
 
     def _strikes(self, grant_id: str, wording: Wording, now: float, outcome: Outcome) -> int:
         history = self._histories.get(grant_id)
@@ -141,9 +167,9 @@ class Blame:
                 self._passed_at.pop(history.wording, None)
 
 
-def _is_about_recipient(words: str) -> bool:
+def _says(about_recipient: re.Pattern[str], words: str) -> bool:
     """Servers say the same of a sender that they do not know, which may be every email's."""
-    return bool(_ABOUT_RECIPIENT.search(words)) and not re.search(r"\bsender\b", words, re.IGNORECASE)
+    return bool(about_recipient.search(words)) and not re.search(r"\bsender\b", words, re.IGNORECASE)
 
 
 def _without_email(detail: str, grant: Grant) -> str:

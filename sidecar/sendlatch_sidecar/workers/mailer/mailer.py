@@ -22,7 +22,7 @@ from sendlatch_sidecar.review.faults import Fault as HealthFault
 from sendlatch_sidecar.runtime.health import Health
 from sendlatch_sidecar.workers.mailer.access import Access
 from sendlatch_sidecar.workers.mailer.backlog import Backlog
-from sendlatch_sidecar.workers.mailer.blame import Blame, Fault, Wording
+from sendlatch_sidecar.workers.mailer.blame import Blame, Fault
 from sendlatch_sidecar.workers.mailer.connection import STOPPED, Connection, Use
 from sendlatch_sidecar.workers.mailer.guarded import TransportFailed, storable
 from sendlatch_sidecar.workers.mailer.pace import Rate
@@ -47,6 +47,12 @@ class _Try(NamedTuple):
     ended: float
 
 
+def _cause_of(outcome: Outcome, connection: Connection) -> Cause:
+    if outcome is Outcome.UNCERTAIN and not connection.transport.idempotency:  # Or a replay would settle it.
+        return Cause.UNCERTAIN
+    return Cause.ACCOUNT if outcome is Outcome.PAUSED else Cause.REPEATED
+
+
 class Mailer:
     def __init__(
         self, tenant: str, mail: Mail, access: Access, health: Health, on_pause: Callable[["Mailer"], None]
@@ -65,7 +71,7 @@ class Mailer:
         self._in_hand: dict[str, Grant] = {}
         #: The grants between Consume and Report, each with what Watch has said of it meanwhile.
         self._taken: dict[str, Grant | None] = {}
-        self._held: list[tuple[_Try, Wording]] = []
+        self._held: list[_Try] = []
         self._replays = Counter[str]()
         self._tasks: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
@@ -255,9 +261,9 @@ class Mailer:
             return self._report(answered, result.outcome)
 
         crowded = self._pool.crowded(connection)
-        fault, outcome, wording = self._blame.judge(grant, result, now, crowded)
+        fault, outcome = self._blame.judge(grant, result, now, crowded)
         if fault is Fault.SUSPECTED:
-            self._held.append((answered, wording))
+            self._held.append(answered)
         else:
             self._report(answered, outcome)
         # The transport may have hung up, and opening again is no job for a connection with an email in hand.
@@ -267,10 +273,10 @@ class Mailer:
         self._wait_as_asked(grant, min(result.retry_after, MAX_RETRY_AFTER), now)
         if result.outcome is Outcome.PAUSED and crowded and not self._paused and result.retry_after <= _MAX_QUIET:
             return self._narrow(len(self._pool.those(Use.SENDING)), result.detail)
-        paused = self._rest(Cause.ACCOUNT if result.outcome is Outcome.PAUSED else Cause.REPEATED, result.detail)
+        paused = self._rest(_cause_of(result.outcome, connection), result.detail)
         paused.tried(grant)
-        for witness in [one for one, same in self._held if same == wording]:
-            self._held.remove((witness, wording))
+        held, self._held = self._held, []
+        for witness in held:
             paused.tried(witness.grant)
             self._report(witness, self._blame.excused(witness.grant.id))
         return None
@@ -281,13 +287,13 @@ class Mailer:
         longest = min(_MAX_HOLD if others_may_tell else _MIN_HOLD, self._access.lease / 4)
         stopping = self._recalling or (self._finishing and not self._in_hand)
         held, self._held = self._held, []
-        for one, wording in held:
+        for one in held:
             if self._blame.worked_at > one.ended or now - one.ended >= longest:
                 self._report(one, one.result.outcome)
             elif stopping:  # If others could have told, they will after the restart.
                 self._report(one, self._blame.excused(one.grant.id) if others_may_tell else one.result.outcome)
             else:
-                self._held.append((one, wording))
+                self._held.append(one)
 
     def _report(self, answered: _Try, outcome: Outcome) -> None:
         """The connection does not wait for it."""

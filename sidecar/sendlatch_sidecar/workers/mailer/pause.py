@@ -14,6 +14,9 @@ _FIRST_WAIT = 0.5
 # Connecting spends nothing, and an email that has not been tried may well be waiting for another's fault.
 _MAX_SHORT_WAIT = 30.0
 _MAX_WAIT = 300.0
+# Each look may leave one more email for a person to settle.
+_FIRST_WAIT_IN_DOUBT = 4.0
+_FIRST_REPEAT = 4.0
 _MAX_DOUBLINGS = 10
 #: The longest that a provider may ask for.
 MAX_RETRY_AFTER = 3600.0
@@ -34,11 +37,15 @@ class Cause(Enum):
         "Unrelated emails have met this, so approved ones are waiting. Look at the account with its provider, "
         "or revoke those emails if the fault is theirs."
     )
+    UNCERTAIN = (
+        "Several emails got no clear answer, so approved ones are waiting. Look at the provider's status, "
+        "and settle the uncertain ones."
+    )
 
 
 class Paused:
     def __init__(self, began: float) -> None:
-        self.began = self.last_look = began
+        self.began = self.last_look = self._repeated_at = began
         self.cause = Cause.ACCOUNT
         #: Whether a connection is finding out now.
         self.looking = False
@@ -48,6 +55,8 @@ class Paused:
 
     @property
     def wait(self) -> float:
+        if self.cause is Cause.UNCERTAIN:
+            return _doubled(self.failures, _MAX_WAIT, _FIRST_WAIT_IN_DOUBT)
         return _doubled(self.failures, _MAX_SHORT_WAIT if self.cause is Cause.CONNECTING else _MAX_WAIT)
 
     def tried(self, grant: Grant) -> None:
@@ -59,13 +68,21 @@ class Paused:
 
     def choose(self, due: Sequence[Grant], now: float) -> Grant | None:
         """The email to find out with, if it is time. The less it is like those that were refused, the more it tells."""
-        if untried := [grant for grant in due if grant.id not in self._tried]:
-            if now < self.last_look + _doubled(min(self.failures, len(self._tried)), _MAX_SHORT_WAIT):
-                return None
+        untried = [grant for grant in due if grant.id not in self._tried]
+        short_wait = _doubled(min(self.failures, len(self._tried)), _MAX_SHORT_WAIT)
+        if untried and now >= self.last_look + (self.wait if self.cause is Cause.UNCERTAIN else short_wait):
             return next((grant for grant in reversed(untried) if _kind(grant) not in self._kinds), untried[0])
-        if now < self.last_look + self.wait:
+        if not (self._is_time_to_repeat(now) if untried else now >= self.last_look + self.wait):
             return None
-        return min(due, key=lambda grant: self._tried[grant.id], default=None)
+        refused = (grant for grant in due if grant.id in self._tried)
+        if again := min(refused, key=lambda grant: self._tried[grant.id], default=None):
+            self._repeated_at = now
+        return again
+
+    def _is_time_to_repeat(self, now: float) -> bool:
+        """A server that greylists takes only an email that it has seen before, so untried ones would never tell."""
+        wait = min(max(self._repeated_at - self.began, _FIRST_REPEAT), _MAX_WAIT)
+        return self.cause is Cause.REPEATED and now >= self._repeated_at + wait
 
 
 def loggable(refusal: str) -> str:
@@ -73,8 +90,8 @@ def loggable(refusal: str) -> str:
     return cause[0] if cause else "See the review page, or run `sendlatch mail test`."
 
 
-def _doubled(failures: int, longest: float) -> float:
-    return min(_FIRST_WAIT * 2.0 ** min(max(failures - 1, 0), _MAX_DOUBLINGS), longest)
+def _doubled(failures: int, longest: float, first: float = _FIRST_WAIT) -> float:
+    return min(first * 2.0 ** min(max(failures - 1, 0), _MAX_DOUBLINGS), longest)
 
 
 def _kind(grant: Grant) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from sendlatch_sidecar.gate import Pause
 from sendlatch_sidecar.workers.mailer.backlog import MAX_BYTES_IN_HAND, Backlog
 from sendlatch_sidecar.workers.mailer.blame import MAX_EXCUSES, Blame, Fault
 from sendlatch_sidecar.workers.mailer.pace import Rate, Width
-from sendlatch_sidecar.workers.mailer.pause import Paused, loggable
+from sendlatch_sidecar.workers.mailer.pause import Cause, Paused, loggable
 from sendlatch_sidecar.workers.notify.pauses import next_notice
 
 EMAIL, SUSPECTED, ACCOUNT = Fault
@@ -40,6 +40,7 @@ def faults(blame, details, to=None, outcome=Outcome.REFUSED):
         "Sent to nobody. {to}: 550 <{to}>: Denied",
         "550 5.1.0 Sender address rejected: User unknown",
         "550 Mailbox unavailable",
+        "554 5.7.1 Rejected: invalid user account",
         '550 Held "{subject}"',
         "",
     ],
@@ -56,10 +57,45 @@ def test_the_same_refusal_of_three_emails_is_the_accounts_whatever_it_quotes(det
         (["{to}: 550 5.7.1 Blocked"] * 4, "same@x.example"),
         (["{to}: 550 5.1.1 Gone"] * 4, None),
         (["550 No such user here"] * 4, None),
+        (["{to}: 550 5.1.1 Gone"] * 50, None),
+        (["{to}: 550 Unrouteable address"] * 9, None),
+        (["{to}: 550 5.4.1 Recipient address rejected: Access denied. AS(201806281)"] * 9, None),
+        (["{to}: 550 5.5.0 Requested action not taken: mailbox unavailable"] * 9, None),
+        (["{to}: 554 delivery error: dd This user doesn't have a yahoo.com account"] * 9, None),
     ],
 )
 def test_refusals_that_differ_or_are_of_a_recipient_pause_nothing(details, to):
     assert ACCOUNT not in faults(Blame(), details, to)
+
+
+@pytest.mark.parametrize(
+    ("details", "to"),
+    [
+        ([f"554 5.7.1 Suspended, ticket {letter * 8}" for letter in "ABCDEFGHIJKL"], None),
+        (["{to}: 550 5.7.1 Account suspended"] * 12, "same@x.example"),
+        (["{to}: 550 5.2.1 Your account has been disabled"] * 12, None),
+        (["{to}: 550 Mailbox unavailable. Reject due to policy restrictions."] * 12, None),
+    ],
+)
+def test_ten_refusals_in_a_row_are_the_accounts_however_they_are_worded(details, to):
+    found = faults(Blame(), details, to)
+    assert ACCOUNT not in found[:9] and found[9:] == [ACCOUNT] * 3
+
+
+def test_a_restart_fails_no_more_emails_for_a_refusal_that_reads_like_a_recipients():
+    (blame := Blame()).presume("ann@x.example: 550 5.2.1 Disabled", 0)
+    assert faults(blame, ["{to}: 550 5.2.1 Disabled"]) == [ACCOUNT]
+
+
+def test_a_run_of_refusals_that_were_the_emails_own_pauses_only_once():
+    blame, grants, words = Blame(), [grant() for _ in range(20)], ("x" * length for length in count(1))
+
+    def judged(now):
+        return {blame.judge(one, Result(Outcome.REFUSED, f"554 {next(words)}"), now).fault for one in grants}
+
+    assert ACCOUNT in judged(1)
+    blame.accepted(2)
+    assert judged(3) == {SUSPECTED}
 
 
 @pytest.mark.parametrize(("began", "third"), [(2, SUSPECTED), (0, ACCOUNT)])
@@ -124,6 +160,34 @@ def test_a_pause_is_tested_with_the_email_least_like_the_refused():
     paused, due = Paused(0), [grant(task=task) for task in ("sale", "sale", "reply", "sale")]
     paused.tried(due[0])
     assert paused.choose(due, 1).task == "reply"
+
+
+def looks(cause, seconds):
+    """When a pause looks, and with which of 200 emails, if every look is refused."""
+    paused, due, found = Paused(0), [grant() for _ in range(200)], []
+    paused.cause, paused.failures = cause, 1
+    for one in due[:3]:
+        paused.tried(one)
+    for now in range(seconds):
+        if chosen := paused.choose(due, now):
+            paused.tried(chosen)
+            paused.failures, paused.last_look = paused.failures + 1, now
+            found.append((now, chosen.id))
+    return found, {one.id for one in due[:3]}
+
+
+def test_greylisting_ends_a_pause_without_waiting_for_every_untried_email():
+    found, first = looks(Cause.REPEATED, 700)
+    seen, repeats = dict.fromkeys(first, 0), []
+    for now, grant_id in found:
+        if grant_id in seen:
+            repeats.append(now - seen[grant_id])
+        seen.setdefault(grant_id, now)
+    assert repeats[0] < 10 and max(repeats) > 300 and len(repeats) < 10
+
+
+def test_an_hour_without_answers_leaves_few_more_emails_in_doubt():
+    assert 10 < len(looks(Cause.UNCERTAIN, 3600)[0]) < 20
 
 
 def backlog_of(grants):

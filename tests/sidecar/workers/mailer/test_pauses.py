@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import time
 from contextlib import ExitStack, closing
+from itertools import count
 
 import httpx
 import pytest
@@ -25,7 +26,8 @@ QUICK = '[times]\nretry = "50ms"\n[limits]\ntries = 2\n'
 @pytest.fixture(scope="module")
 def servers():
     with ExitStack() as stack:
-        yield {name: stack.enter_context(DistantSmtp()) for name in ("blocked", "poison", "spam", "lone", "down")}
+        names = ("blocked", "varied", "poison", "spam", "lone", "down")
+        yield {name: stack.enter_context(DistantSmtp()) for name in names}
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +60,15 @@ def test_an_unlisted_refusal_of_every_email_pauses_and_loses_none(gate, servers)
     server.reset()
     assert {ended(gate, grant).state for grant in grants} == {State.SENT} and len(server.received) == 50
     eventually(lambda: not shown(gate, "blocked"))
+
+
+def test_a_refusal_that_is_worded_anew_each_time_pauses_and_loses_none(gate, servers):
+    tickets = ("X" * length for length in count(1))
+    (server := servers["varied"]).script = lambda step, *_: f"554 Ticket {next(tickets)}" if step == "dot" else None
+    grants = approved_together(gate, [from_("varied", f"p{number}@x.example") for number in range(20)])
+    eventually(lambda: pauses(gate, "varied"))
+    server.reset()
+    assert {ended(gate, grant).state for grant in grants} == {State.SENT} and len(server.received) == 20
 
 
 def test_one_email_that_draws_an_accounts_refusal_holds_up_no_other_and_fails(gate, servers):
