@@ -84,7 +84,9 @@ def describe(grant: Grant) -> str:
         )
     if grant.changes_requested and grant.revised_by:
         words[State.REJECTED] = (
-            f"REDRAFTED: it was not sent, and your redraft {grant.revised_by} replaced it. Do not write another."
+            f"REDRAFTED: it was not sent, and your later email {grant.revised_by} was taken as its redraft. Do not "
+            "write another, unless that one was about something else, or you were told that you may ask for it again: "
+            f"then call with `revises` set to {grant.id}. Feedback: {grant.reason}"
         )
     if declined(grant):
         words[State.REVOKED] = f"WITHDRAWN: it was not sent. {refused}"

@@ -26,6 +26,7 @@ from sendlatch.integrations import _langgraph_runs as runs
 GRANT = "sendlatch_grant"
 # LangGraph hands it down to every task and subgraph, and neither saves nor streams a key that starts so.
 _STARTED = "__pregel_sendlatch_started"
+_PAUSED_AT = "__pregel_sendlatch_paused_at"
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 _COUNTING = threading.Lock()
 #: The "configurable" part of a tool's config.
@@ -96,6 +97,11 @@ def began(task: Task) -> datetime:
     return _UUID_EPOCH + timedelta(microseconds=UUID(task["checkpoint_map"][graph]).time // 10)
 
 
+def was_paused(task: Task) -> bool:
+    """Whether the task belongs to the step at which its thread was waiting for an email."""
+    return task.get(_PAUSED_AT) in task["checkpoint_map"].values()
+
+
 def message_step(task: Task, call_id: str | None, arguments: dict[str, Any]) -> str | None:
     """Names a call by the model's message that holds it, which outlasts `update_state`, trimming and a replay."""
     try:
@@ -164,6 +170,8 @@ def _dropping_our_answers(start: Any) -> Any:
             for one in (value if isinstance(value, list | tuple) else [value])
         ]
         ours = {one.id for one in asked if is_ours(getattr(one, "value", None))}
+        if ours:
+            loop.config["configurable"][_PAUSED_AT] = loop.checkpoint["id"]
         # In a replay, the questions that were answered since are open again.
         unanswered = (loop._pending_interrupts() or {one.id for one in asked}) if ours else set()
         if not ours & unanswered:

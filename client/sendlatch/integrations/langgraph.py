@@ -48,7 +48,8 @@ class _SendEmail(BaseTool):
         if not internals.in_graph(task):  # There is nothing to pause.
             return self.email.send(call_id or "", arguments, run=Run(internals.State(task), config, None)).text
         step = internals.message_step(task, call_id, arguments) or internals.task_step(task, call_id)
-        old = OldCall(f"{task.get('thread_id', '')} {call_id}", internals.began(task)) if call_id else None
+        old_id = f"{task.get('thread_id', '')} {call_id}"
+        old = OldCall(old_id, internals.began(task), internals.was_paused(task)) if call_id else None
         run = Run(internals.State(task), config, internals.context(task))
         answer = self.email.send(call_id or "", arguments, step=step, old=old, run=run)
         if answer.waiting and answer.grant:

@@ -49,7 +49,7 @@ class _Call:
             arguments = json.loads(self.arguments)
         except ValueError:
             arguments = None
-        old = OldCall(self.id, datetime.fromtimestamp(0, UTC)) if self.filed else None
+        old = OldCall(self.id, datetime.fromtimestamp(0, UTC), paused=True) if self.filed else None
         return email.send(self.id, arguments, step=self.step, run=_run.get(), old=old)
 
 

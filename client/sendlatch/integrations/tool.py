@@ -14,13 +14,13 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from sendlatch._message.draft import File
 from sendlatch._wire.calls import ContextItem
 from sendlatch._wire.client import Client
-from sendlatch.errors import Conflict, Invalid, LimitExceeded, NotConfigured, NotFound, SendlatchError, quoted
+from sendlatch.errors import Conflict, Invalid, LimitExceeded, NotConfigured, NotFound, SendlatchError, Stale, quoted
 from sendlatch.grant import Grant, State
 from sendlatch.integrations import _answers as answers
 from sendlatch.integrations import _arguments as read
 from sendlatch.integrations._answers import Answer, answer_errors
 from sendlatch.integrations._drafting import NAME, Drafter
-from sendlatch.integrations._earlier import awaiting_redraft, is_for, standing_copy
+from sendlatch.integrations._earlier import Earlier, Frequent, is_for
 from sendlatch.integrations._files import NoSuchFile, Source
 from sendlatch.integrations._schema import schema
 from sendlatch.v1.action_pb2 import EmailAction
@@ -42,6 +42,8 @@ class OldCall(NamedTuple):
     id: str
     #: When this step began. A request made since is the step's own.
     since: datetime | None = None
+    #: The step was paused on a request, so one is looked for under other tasks too.
+    paused: bool = False
 
 
 class EmailTool:
@@ -90,6 +92,7 @@ class EmailTool:
         self._drafter = self._drafter_with({"sender": "unknown@sender.invalid"} if "sender" in self._by_run else {})
         self.client = client or Client()
         self._delivery_wait = delivery_wait
+        self._frequent: Frequent = {}
         has_files = self._drafter.files or "attachments_from" in self._by_run
         #: The JSON Schema of the arguments.
         self.schema = schema(
@@ -112,7 +115,7 @@ class EmailTool:
         """Safe to repeat. `wait` is how long to wait for a reviewer. Settings that are functions are given `run`.
 
         Call ids get reused, so an id alone does not show a rerun. `step` names this step of this run, and stays
-        the same only when it is rerun. Without one, a rerun has the same id and the same arguments.
+        the same only when it is rerun. Without one, a rerun has the same id, arguments and task.
         """
         of_run = {name: value for name, get in self._by_run.items() if (value := get(run)) is not None}
 
@@ -123,11 +126,11 @@ class EmailTool:
             try:
                 drafter = self._drafter_with(of_run) if self._by_run else self._drafter
             except Invalid as error:
-                if step and (filed := self._grants_with_keys(self._keys(call_id, step))):
+                if step and (filed := self._grants_with_keys(_keys(call_id, step))):
                     return self._follow(filed[-1], wait)
                 raise NotConfigured(str(error)) from error
-            same_call = [given, again, *filter(None, [revises, drafter.answering, of_run.get("task")])]
-            keys = self._keys(call_id, step or (same_call if call_id else os.urandom(16).hex()))
+            same_call = [given, again, revises, drafter.answering, drafter.task]
+            keys = _keys(call_id, step or (same_call if call_id else os.urandom(16).hex()))
             found = self._grants_with_keys(keys) if step or call_id else []
             earlier = found[-1] if found else None
             if not earlier and not again and not revises and (call := old if step else old or OldCall(call_id)):
@@ -137,11 +140,12 @@ class EmailTool:
                 if not step and not again and _may_retry(earlier):
                     return answer._replace(text=f"{answer.text} This call repeats that one. To retry, set ask_again.")
                 return answer
-            plain = None if revises else self._asked_as_plain_text(drafter, given, again)
+            history = Earlier(self.client, self._frequent)
+            plain = None if revises else _asked_as_plain_text(history, drafter, given, again)
             action = plain or drafter.action(given)
             request = partial(self._request, action, keys, again, note=note, context=drafter.context)
             try:
-                grant = _linked(request, revises, [] if revises or plain else awaiting_redraft(self.client, action))
+                grant = self._linked(request, revises, [] if revises or plain else history.awaiting_redraft(action))
             except Conflict as conflict:
                 if not _differences(drafter, earlier := self.client.get(conflict.grant_id), given):
                     raise
@@ -167,7 +171,7 @@ class EmailTool:
         def revoke_own() -> Answer:
             merged = False
             with suppress(NotFound):
-                for key in self._keys(call_id, step):
+                for key in _keys(call_id, step):
                     merged = self.client.call(GetRequest(key=key, omit_action=True)).merged
             if not merged:
                 return self.withdraw(grant_id, reason)
@@ -188,17 +192,27 @@ class EmailTool:
     def _drafter_with(self, of_run: dict[str, Any]) -> Drafter:
         return Drafter(**self._fixed | of_run)
 
-    def _keys(self, call_id: str, step: object) -> list[str]:
-        """One for the call's request, and one for its retry if that meets a grant that has ended."""
-        # A task that comes from the run is left out, or a rerun that had lost its context would make a second copy.
-        first = _key(self._drafter.task, json.dumps([step, call_id], sort_keys=True, default=str))
-        return [first, f"{first}:1"]
-
-    def _asked_as_plain_text(self, drafter: Drafter, given: Mapping[str, Any], again: bool) -> EmailAction | None:
-        """A repeat must join a request that was made without Markdown or a signature, as all of 0.1.0's were."""
-        plain = None if drafter.adds_content else drafter.as_plain_text(given)
-        copy = plain and standing_copy(self.client, plain, only_live=again)
-        return plain if copy and not _may_retry(copy) else None
+    def _linked(self, request: Callable[..., Grant], revises: str, guesses: list[str]) -> Grant:
+        """Requests a redraft of the email that the model named, or else of the first guess that the gate accepts."""
+        for guess in guesses:
+            # A token that is an adapter's too sees other actors' emails, and cannot redraft them.
+            with suppress(NotFound):
+                return request(revises=guess)
+        try:
+            return request(revises=revises)
+        except NotFound:
+            raise Invalid(
+                f"revises: {quoted(revises)} is not the id of an email of yours. "
+                "Give the id from a REDRAFT answer, or leave it out."
+            ) from None
+        except Stale as error:
+            if not revises:
+                raise
+            # Told only to fix the call, a model leaves `revises` out, and both versions go.
+            raise Invalid(
+                "revises: it is too late or too soon to redraft that email, and leaving `revises` out would make a "
+                f"second one. As for that email: {answers.describe(self.client.wait(revises, 0))}"
+            ) from error
 
     def _request(self, action: EmailAction, keys: list[str], again: bool, **for_reviewer: Any) -> Grant:
         """Makes a grant or joins one. It sees an ended grant before it retries, since a no must stand."""
@@ -225,6 +239,9 @@ class EmailTool:
 
     def _old_grant(self, drafter: Drafter, call: OldCall, given: Mapping[str, Any]) -> Grant | None:
         grant = self._grant_with_key(_key(drafter.task, call.id)) if call.id else None
+        if grant is None and call.paused and (plain := drafter.as_plain_text(given)):
+            keys = (_key(task, call.id) for task in Earlier(self.client, self._frequent).tasks_of(plain))
+            grant = next(filter(None, map(self._grant_with_key, keys)), None)
         if grant is None or (call.since and grant.create_time >= call.since):
             return grant
         if call.since and grant.create_time < call.since - _MAX_CLOCK_SKEW:
@@ -267,19 +284,13 @@ class EmailTool:
         return Answer(text, grant)
 
 
-def _linked(request: Callable[..., Grant], revises: str, guesses: list[str]) -> Grant:
-    """Requests a redraft of the email that the model named, or else of the first guess that the gate accepts."""
-    for guess in guesses:
-        # A token that is an adapter's too sees other actors' emails, and cannot redraft them.
-        with suppress(NotFound):
-            return request(revises=guess)
-    try:
-        return request(revises=revises)
-    except NotFound:
-        raise Invalid(
-            f"revises: {quoted(revises)} is not the id of an email of yours. "
-            "Give the id from a REDRAFT answer, or leave it out."
-        ) from None
+def _asked_as_plain_text(
+    history: Earlier, drafter: Drafter, given: Mapping[str, Any], again: bool
+) -> EmailAction | None:
+    """A repeat must join a request that was made without Markdown or a signature, as all of 0.1.0's were."""
+    plain = None if drafter.adds_content else drafter.as_plain_text(given)
+    copy = plain and history.standing_copy(plain, only_live=again)
+    return plain if copy and not _may_retry(copy) else None
 
 
 def _differences(drafter: Drafter, earlier: Grant, given: Mapping[str, Any]) -> str | None:
@@ -297,14 +308,21 @@ def _differences(drafter: Drafter, earlier: Grant, given: Mapping[str, Any]) -> 
         action = drafter.action(given, files)
     except (Invalid, LimitExceeded) as error:
         return f"It is invalid. {answers.problem(error)}"
-    action.tenant, action.actor, action.task = earlier.tenant, earlier.actor, earlier.task
     if is_for(earlier, action):
         return None
+    action.tenant, action.actor, action.task = earlier.tenant, earlier.actor, earlier.task
     fields = ["content"]
     if not earlier.purged:
         with suppress(SendlatchError):
             fields = answers.changed(earlier.action, action)
     return f"It differs in {', '.join(map(answers.argument, fields))}."
+
+
+def _keys(call_id: str, step: object) -> list[str]:
+    """One for the call's request, and one for its retry if that meets a grant that has ended."""
+    # No setting is part of it, or a rerun after the setting had changed would make a second request.
+    first = _key("", json.dumps([step, call_id], sort_keys=True, default=str))
+    return [first, f"{first}:1"]
 
 
 def _key(task: str, call_id: str) -> str:

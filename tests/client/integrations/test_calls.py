@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from sendlatch.integrations import _earlier
 from sendlatch.integrations.tool import EmailTool
 from sendlatch.testing import LocalGate
 from tests.client.integrations.frameworks import approve_all, asked, draft, file_as_first_release, statuses, subjects
@@ -73,10 +74,37 @@ def test_two_connections_to_one_mcp_server_may_use_the_same_request_ids(allowing
 
 
 def test_a_named_step_tells_a_rerun_from_a_new_call(allowing, smtp, make):
-    tool = EmailTool(**make("Bare", allowing).settings)
+    agent = make("Bare", allowing)
+    tool = EmailTool(**agent.settings)
     calls = [("1", draft("A")), ("1", draft("B")), ("1", draft("A", body="")), ("1", draft("A")), ("2", draft("B"))]
-    answers = [tool.send("call_0", call, step=step).text for step, call in calls]
+    answers = [tool.send("call_0", call, step=f"{agent.task} {step}").text for step, call in calls]
     assert (statuses(answers), subjects(smtp)) == (["SENT", "CHANGED", "CHANGED", "SENT", "SENT"], ["A", "B"])
+
+
+@pytest.mark.parametrize("name", ["LangGraph", "OpenAiAgents"])
+def test_a_run_that_was_paused_under_another_task_makes_no_second_request(gate, smtp, agent):
+    assert agent.start("run", draft()) is None
+    approve_all(gate, agent)
+    agent.settings["task"] = f"{agent.task}-renamed"
+    assert statuses(agent.resume("run")) == ["SENT"]
+    assert (gate.reviewer.list(task=agent.settings["task"]), len(smtp.received)) == ([], 1)
+
+
+def test_a_new_call_lists_grants_once_and_twice_for_someone_who_is_often_written_to(gate, make, monkeypatch):
+    agent, lists = make("Bare", gate), []
+    old, real = file_as_first_release(agent, "old", draft("Old")), agent.client.list
+    monkeypatch.setattr(agent.client, "list", lambda **filters: lists.append(filters) or real(**filters))
+    monkeypatch.setattr(_earlier, "_FEW", 3)
+    tool = EmailTool(**agent.settings)
+    first = tool.send("", draft("A")).grant
+    assert len(lists) == 1
+    for subject in "BCD":
+        lists.clear()
+        tool.send("", draft(subject))
+    assert len(lists) == 2
+    gate.reviewer.request_changes(first.id, "Shorter.")
+    assert tool.send("", draft("Old")).grant.id == old.id
+    assert tool.send("", draft("A", body="Green.")).grant.revises == first.id
 
 
 def test_a_bare_rerun_finds_the_request_of_the_first_release_and_a_new_call_does_not(gate, make):

@@ -200,9 +200,23 @@ def test_a_redraft_finds_its_own_draft_among_several_and_is_asked_for_once(gate,
         gate.reviewer.request_changes(grant.id, "Shorter.")
     redraft = tool.send("", draft("A", body="Green.")).grant
     assert redraft.revises == a.id
-    assert tool.check(a.id).text.startswith(f"REDRAFTED: it was not sent, and your redraft {redraft.id}")
+    assert tool.check(a.id).text.startswith(f"REDRAFTED: it was not sent, and your later email {redraft.id}")
     assert "revises: 'g1' is not the id" in tool.send("", draft("C", revises="g1")).text
     assert tool.send("", draft("C", to="bob@x.example", revises=f"(Email {b.id})")).grant.revises == b.id
+
+
+def test_an_email_that_was_wrongly_taken_for_the_redraft_does_not_hide_the_feedback(gate, make):
+    tool = EmailTool(**make("Bare", gate).settings)
+    first = gate.reviewer.request_changes(tool.send("", draft()).grant.id, "Shorter.")
+    tool.send("", draft("Lunch?", body="At one."))
+    assert f"`revises` set to {first.id}. Feedback: Shorter." in tool.check(first.id).text
+
+
+def test_a_model_that_redrafts_a_waiting_email_is_told_not_to_make_a_second(gate, make):
+    tool = EmailTool(**make("Bare", gate).settings)
+    first = tool.send("", draft()).grant
+    answer = tool.send("", draft(body="Green.", revises=first.id))
+    assert answer.text.startswith("INVALID") and "WAITING" in answer.text and "Do not ask again" in answer.text
 
 
 @pytest.mark.parametrize("to", ["O'Brien+x@faß.example", "山田@x.example", "_@x.example"])

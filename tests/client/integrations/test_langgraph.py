@@ -224,7 +224,8 @@ def test_a_step_that_is_edited_or_replayed_files_nothing_more(gate, agent):
     assert len(asked(gate, agent)) == 1
 
 
-def test_a_thread_that_the_first_release_paused_finds_its_request_and_a_later_call_does_not(gate, agent):
+@pytest.mark.parametrize("renamed", [False, True])
+def test_a_thread_that_the_first_release_paused_finds_its_request_and_a_later_call_does_not(gate, agent, renamed):
     saver = InMemorySaver()
 
     def first_release(_):
@@ -232,8 +233,10 @@ def test_a_thread_that_the_first_release_paused_finds_its_request_and_a_later_ca
 
     graph_of(saver, first_release).invoke(asking(call(draft())), THREAD)
     gate.reviewer.revoke_all(task=agent.task)
+    if renamed:
+        agent.settings["task"] = agent.task = f"{agent.task}-renamed"
     graph = graph_of(saver, ToolNode([send_email_tool(**agent.settings)]))
     ((_, result),) = resume_decided(graph, agent.client)
     assert statuses(agent.answers(result)) == ["WITHDRAWN"]
     assert "__interrupt__" in graph.invoke(asking(call(draft("B"))), THREAD)
-    assert len(asked(gate, agent)) == 2
+    assert len(asked(gate, agent)) == (1 if renamed else 2)

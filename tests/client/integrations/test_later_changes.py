@@ -127,6 +127,6 @@ def test_whatever_fails_once_a_grant_is_known_the_model_is_told_of_that_grant(ga
     monkeypatch.setattr(agent.client, "get", fail)
     tool = EmailTool(**agent.settings)
     calls = [("1", draft()), ("1", draft()), ("2", draft()), ("1", draft("B"))]
-    answers = [tool.send("call_0", arguments, step=step).text for step, arguments in calls]
+    answers = [tool.send("call_0", arguments, step=f"{agent.task} {step}").text for step, arguments in calls]
     (grant,) = asked(gate, agent)
     assert statuses(answers) == ["WAITING"] * 3 + ["CHANGED"] and all(grant.id in answer for answer in answers)

@@ -196,7 +196,8 @@ def test_a_streamed_run_with_its_own_model_pauses_with_the_models_call(gate, smt
     ]
 
 
-def test_a_state_that_the_first_release_saved_finds_its_request_and_a_new_run_does_not(gate, agent):
+@pytest.mark.parametrize("renamed", [False, True])
+def test_a_state_that_the_first_release_saved_finds_its_request_and_a_new_run_does_not(gate, agent, renamed):
     async def needs_approval(_, arguments, call_id):
         return bool(file_as_first_release(agent, call_id, arguments))
 
@@ -206,5 +207,7 @@ def test_a_state_that_the_first_release_saved_finds_its_request_and_a_new_run_do
     )
     assert agent.answers("run", run(Agent("Tester", model=writer(agent).model, tools=[old]), "Write.")) is None
     gate.reviewer.revoke_all(task=agent.task)
+    if renamed:
+        agent.settings["task"] = lambda _: f"{agent.task}-renamed"
     assert (statuses(agent.resume("run")), len(asked(gate, agent))) == (["WITHDRAWN"], 1)
     assert agent.start("new", draft()) is None
