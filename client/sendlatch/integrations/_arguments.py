@@ -17,7 +17,7 @@ from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Mailbox
 
 _NO_TEXT = ("", "null", "none", "undefined")
-_NOTHING = (*_NO_TEXT, "nil", "n/a", '""', "''")
+_NOTHING = (*_NO_TEXT, "nil", "n/a", "<null>", "<none>", "(none)", '""', "''")
 _ADDRESS_KEYS = {"email", "address", "emailaddress"}
 _NAME_KEYS = {"name", "displayname"}
 _FILE_KEYS = {"name", "filename", "file", "path"}
@@ -30,13 +30,16 @@ _BLANKS = "\u115f\u1160\u2800\u3164\uffa0\ufffc\U0001d159"
 _PICTURES = range(0x1F000, 0x40000)
 
 _ADDRESS = r'[^\s"(),;<>\[\]|@]{1,200}+@[^\s"(),;<>\[\]|@`*\']{1,900}+'
+_LAST = r"(?=[ \t]*+(?:[,;\r\n]|$))"
+_BULLET = re.compile(r"(?m)^[ \t]*+(?:[-*]\s|•|\d{1,3}[.)]\s)")
+_FENCED = re.compile(r"\s*+```\w*+\n(.*)```\s*+", re.DOTALL)
 _MARKED_UP = re.compile(
     rf"""
       (?P<around>[<(])? \[ (?P<label>[^\[\]]*+) \] \( (?:mailto:)? (?P<markdown>{_ADDRESS}) \) (?(around)[>)])
-    | <mailto: (?P<slack>{_ADDRESS}) (?:\|(?P<slack_label>[^<>]*+))? >
+    | (?P<outside>[<(])? <mailto: (?P<slack>{_ADDRESS}) (?:\|(?P<slack_label>[^<>]*+))? > (?(outside)[>)])
     | (?<![^\s,;<]) mailto: (?P<link>{_ADDRESS})
-    | (?<![^\s,;]) (?P<mark>\*\*|[*`'"]) (?P<wrapped>{_ADDRESS}) (?P=mark) (?=\s*+(?:[,;]|$))
-    | \( (?P<in_brackets>{_ADDRESS}) \) (?=\s*+(?:[,;]|$))
+    | (?<![^\s,;]) (?P<mark>\*\*|[*`'"]) (?P<wrapped>{_ADDRESS}) (?P=mark) {_LAST}
+    | [(\[] (?:mailto:(?![^\s@]{{0,200}}[%?/]))? (?P<in_brackets>(?!mailto:){_ADDRESS}) [)\]] {_LAST}
     | {addresses.QUOTED_STRING} | " .*
     """,
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
@@ -82,7 +85,9 @@ def body(value: object) -> str:
         raise Invalid(
             "body: give the email's text, as one string. It may not be blank, even with attachments: say what they are."
         )
-    return value
+    # On one line, with \n\n after the end of a sentence, it was escaped twice.
+    is_escaped = "\n" not in value and re.search(r"[.,!?]\\n\\n", value)
+    return value.replace("\\n", "\n") if is_escaped else value
 
 
 def subject(value: object) -> str:
@@ -90,14 +95,17 @@ def subject(value: object) -> str:
     text = str(value) if type(value) in (int, float) else "" if value is None else value
     if not isinstance(text, str) or len(text.strip().splitlines()) > 1:
         raise Invalid("subject: give one line of text.")
-    return text.strip() if _has_words(text) else ""
+    # A subject is not Markdown, and has its label already.
+    text = re.sub(r"(?i)^(?:\*\*subject:\*\*|subject:)", "", text.strip()).strip()
+    text = re.sub(r"^\*\*(\w[^*]*+)\*\*$", r"\1", text)
+    return text if _has_words(text) else ""
 
 
 def people(value: object, field: str) -> list[Mailbox]:
     found = []
     for item in _items(value, field):
         if isinstance(item, Mapping):
-            found.append(_person(item, field))
+            found += [_person(item, field)] if _fields(item) else []
         elif isinstance(item, str):
             found += _typed(_out_of_brackets(item), field)
         else:
@@ -110,7 +118,9 @@ def message_ids(value: object, field: str, recipients: list[str]) -> list[str]:
     ids = []
     for item in _items(value, field):
         text = re.sub(r"(?i)^\s*(message-id|in-reply-to|references):", "", _out_of_brackets(str(item)))
-        for word in re.findall(r"<[^<>]*+>|[^\s,;<>]++", _unescaped(text)):
+        # A chat program takes a Message-ID for an address, and links it.
+        text = _MARKED_UP.sub(lambda link: link["slack"] or link["markdown"] or link[0], _unescaped(text))
+        for word in re.findall(r"<[^<>]*+>|[^\s,;<>]++", text):
             bare = word.strip("<> \t").strip("\"'`")
             if is_nothing(bare):
                 continue
@@ -146,7 +156,12 @@ def _has_words(text: str) -> bool:
 
 def _decoded(value: object) -> object:
     """A list or object that was written as a string, in JSON or in Python."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+    if isinstance(value, str) and (fenced := _FENCED.fullmatch(value)):
+        value = fenced[1]
+    if isinstance(value, str) and value.lstrip().startswith(('"[', '"{')):
+        with suppress(ValueError):
+            value = json.loads(value)  # It was encoded twice.
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{", "('", '("')):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
         # Outside quotes an address is no literal, so this reads only what is clearly a list or a dict.
@@ -193,8 +208,8 @@ def _not_people(item: object, field: str) -> Invalid:
 
 
 def _typed(text: str, field: str) -> list[Mailbox]:
-    plain = _MARKED_UP.sub(lambda match: _without_markup(match, field), _unescaped(text).strip())
-    return addresses.parse(plain.removesuffix("."), field)
+    text = _BULLET.sub("", _unescaped(text)).strip().removesuffix(".")
+    return addresses.parse(_MARKED_UP.sub(lambda match: _without_markup(match, field), text), field)
 
 
 def _without_markup(match: re.Match[str], field: str) -> str:
@@ -203,9 +218,9 @@ def _without_markup(match: re.Match[str], field: str) -> str:
     link = match["markdown"] or match["slack"] or match["link"]
     if not link:
         return match[0]
-    address = re.sub(r"%(?:2[bB7]|[89a-fA-F]\w(?:%\w\w)*+)", lambda escape: unquote(escape[0]), link)
+    address = unquote(link).strip().removeprefix("//")
     label = (match["label"] or match["slack_label"] or "").strip(" *`")
-    if "?" in address.rpartition("@")[2]:
+    if "?" in link or not re.fullmatch(_ADDRESS, address):
         raise Invalid(f"{field}: {quoted(match[0])} holds more than an address. Give just name@example.com.")
     if match["link"]:
         return address

@@ -57,6 +57,18 @@ def email(**arguments):
         (f'"Ann ({BOB}), too" <{ANN}>', [f'"Ann ({BOB}), too" <{ANN}>']),
         (f"[Acme] Ann <{ANN}>", [f'"[Acme] Ann" <{ANN}>']),
         ("null@x.example", ["null@x.example"]),
+        (f"mailto://{ANN}", [ANN]),
+        (f"[Ann Lee](mailto:%20{ANN})", [NAMED]),
+        ("mailto:ann%5Flee@x.example", ["ann_lee@x.example"]),
+        (f"Ann Lee &lt;<mailto:{ANN}|{ANN}>&gt;", [NAMED]),
+        (f"Ann Lee [mailto:{ANN}]; [{BOB}]", [NAMED, BOB]),
+        (f"- Ann Lee ({ANN})\n- `{BOB}`.", [NAMED, BOB]),
+        (f"1. {ANN}\n2. Ann Lee <{ANN}>\n•{BOB}", [ANN, NAMED, BOB]),
+        (f"('{ANN}', '{BOB}')", [ANN, BOB]),
+        (f'"[\\"{ANN}\\"]"', [ANN]),
+        (f'```json\n["{ANN}"]\n```', [ANN]),
+        (f'"[Acme] Ann" <{ANN}>', [f'"[Acme] Ann" <{ANN}>']),
+        ([{"email": "", "name": None}, "<null>", ANN], [ANN]),
     ],
 )
 def test_people_are_read_where_there_is_one_clear_meaning(written, meant):
@@ -79,6 +91,8 @@ def test_a_word_for_nothing_leaves_a_field_empty(field):
         ('"<1@x.example>"', ["<1@x.example>"]),
         ('["<1@x.example>", "2@x.example"]', ["<1@x.example>", "<2@x.example>"]),
         ("<1@x.example><2@[10.0.0.1]>, <1@x.example>", ["<1@x.example>", "<2@[10.0.0.1]>"]),
+        ("<mailto:1@x.example|1@x.example>", ["<1@x.example>"]),
+        ("<[1@x.example](mailto:1@x.example)>", ["<1@x.example>"]),
         ("<null>", []),
         ("<[]>", []),
     ],
@@ -91,6 +105,12 @@ def test_the_parent_ends_the_thread_and_a_subject_loses_its_line_end():
     reply = email(in_reply_to="2@x.example", references="<1@x.example>", subject=" Re: Hi\r\n")
     assert (reply.in_reply_to, reply.references) == ("<2@x.example>", ["<1@x.example>", "<2@x.example>"])
     assert (reply.subject, email(subject=2027).subject) == ("Re: Hi", "2027")
+
+
+def test_a_subject_loses_its_label_and_marks_and_a_body_that_was_escaped_twice_gets_its_lines():
+    assert {email(subject=one).subject for one in ("Subject: Hi", "**Subject:** Hi", "**Hi**")} == {"Hi"}
+    assert email(body=r"Hi,\n\nDone.\nBob").text == "Hi,\n\nDone.\nBob"
+    assert email(body=r"It is in C:\n\new.").text == r"It is in C:\n\new."
 
 
 @pytest.mark.parametrize("written", ["a.pdf", '["a.pdf"]', [{"filename": "a.pdf"}], "[1] b.txt"])
@@ -118,6 +138,9 @@ def test_a_file_is_named_alone_or_in_a_list_or_an_object(written):
         ({"cc": f"{ANN} ({BOB})"}, "cc: .*two addresses"),
         ({"bcc": f"mailto:{ANN}?subject=Hi"}, "bcc: .*more than an address"),
         ({"bcc": f"[Ann](mailto:{ANN}?cc={BOB})"}, "bcc: .*name@example.com"),
+        ({"bcc": f"mailto:?to={ANN}"}, "bcc: .*more than an address"),
+        ({"bcc": f"mailto:bob%40x.example%2C{ANN}"}, "bcc: .*more than an address"),
+        ({"bcc": f"Ann [mailto:?to={ANN}]"}, "bcc: .*name@example.com"),
         ({"in_reply_to": "18d2f0aa41c9be07"}, "in_reply_to: .*Message-ID header.*leave in_reply_to out"),
         ({"in_reply_to": "<18d2f0aa41c9be07>"}, "in_reply_to: .*Message-ID header"),
         ({"in_reply_to": "the last email"}, "in_reply_to: .*Message-ID header"),
@@ -138,7 +161,9 @@ def test_the_rest_is_refused_with_what_is_needed(arguments, needed):
         email(**arguments)
 
 
-@pytest.mark.parametrize("piece", ["[", "(", '"', "[a](", "<mailto:", "a ", "\\", " ", "[a@b]", "%80", "'a@b' "])
+@pytest.mark.parametrize(
+    "piece", ["[", "(", '"', "[a](", "<mailto:", "a ", "\\", " ", "[a@b]", "%80", "'a@b' ", "[mailto:"]
+)
 def test_a_long_run_of_marks_is_answered_quickly(piece):
     began = time.process_time()
     for field in ("to", "references"):
