@@ -4,8 +4,9 @@ import { type Client, Code, ConnectError } from "@connectrpc/connect";
 import { encode } from "./canonical.js";
 import { stopwatch, verified } from "./dispatchable.js";
 import { isTransient } from "./errors.js";
+import { checkFields } from "./fields.js";
 import { type EmailAction, EmailActionSchema } from "./gen/sendlatch/v1/action_pb.js";
-import type { GateService, RequestRequestSchema } from "./gen/sendlatch/v1/gate_pb.js";
+import { type GateService, RequestRequestSchema } from "./gen/sendlatch/v1/gate_pb.js";
 import { type Grant, State } from "./gen/sendlatch/v1/grant_pb.js";
 
 type Gate = Client<typeof GateService>;
@@ -18,7 +19,7 @@ const MAX_WATCH_MS = 86_400_000;
 export interface RequestOptions
   extends Omit<MessageInitShape<typeof RequestRequestSchema>, "action" | "context" | "$typeName" | "$unknown"> {
   /** For the reviewer to read, and never sent: a string is text, and bytes are an email. */
-  context?: (string | Uint8Array)[];
+  context?: string | Uint8Array | (string | Uint8Array)[];
   signal?: AbortSignal;
 }
 
@@ -33,18 +34,21 @@ export type Requested = Grant & { duplicate: boolean };
 
 export async function request(gate: Gate, email: EmailAction, options: RequestOptions): Promise<Requested> {
   if (email?.$typeName !== EmailActionSchema.typeName) throw new TypeError("Make the email with compose().");
-  const { context = [], signal, ...fields } = options;
+  const { context, signal, ...fields } = options;
+  checkFields(fields, RequestRequestSchema, "A request");
   const action = clone(EmailActionSchema, email);
   encode(action); // On the wire, a lone surrogate would quietly become U+FFFD.
-  const items = context.map((value) =>
-    typeof value === "string"
-      ? { kind: { case: "text" as const, value } }
-      : { kind: { case: "email" as const, value } },
-  );
+  const items = [context ?? []].flat().map(contextItem);
   const response = await gate.request({ ...fields, action, context: items }, { signal });
   const grant = response.grant as Grant;
   Object.assign(action, { tenant: grant.tenant, actor: grant.actor });
   return { ...grant, action: verified(action, grant.fingerprint), duplicate: response.duplicate };
+}
+
+function contextItem(value: string | Uint8Array) {
+  if (typeof value === "string") return { kind: { case: "text" as const, value } };
+  if (value instanceof Uint8Array) return { kind: { case: "email" as const, value } };
+  throw new TypeError("context: expected strings, and the bytes of emails.");
 }
 
 export async function get(gate: Gate, grantId: string, signal?: AbortSignal): Promise<Grant> {

@@ -6,6 +6,7 @@ import * as agent from "./agent.js";
 import { type ClientOptions, sessionsFor, tokenSource } from "./connection.js";
 import { type Dispatchable, fromClaim, RETRY_MS, stopwatch } from "./dispatchable.js";
 import { Denied, isTransient } from "./errors.js";
+import { checkNames } from "./fields.js";
 import type { EmailAction } from "./gen/sendlatch/v1/action_pb.js";
 import { GateService } from "./gen/sendlatch/v1/gate_pb.js";
 import type { Grant } from "./gen/sendlatch/v1/grant_pb.js";
@@ -60,7 +61,8 @@ export class Client {
    *
    * A REJECTED grant with `changesRequested` is no refusal: `reason` is the feedback, and `revises` links a redraft.
    */
-  wait(grantId: string, options: agent.WaitOptions = {}): Promise<Grant> {
+  async wait(grantId: string, options: agent.WaitOptions = {}): Promise<Grant> {
+    checkNames(options, ["timeoutMs", "signal"], "A wait");
     return agent.wait(this.gate, grantId, options.timeoutMs ?? Infinity, this.#untilClosed(options.signal));
   }
 

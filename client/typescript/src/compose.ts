@@ -1,5 +1,6 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Person, parseAddresses, tidy } from "./addresses.js";
+import { checkFields } from "./fields.js";
 import { type EmailAction, EmailActionSchema } from "./gen/sendlatch/v1/action_pb.js";
 
 /** name@example.com or Name <name@example.com>, one or several to a string; or name and address apart. */
@@ -14,9 +15,8 @@ export type Draft = Omit<MessageInitShape<typeof EmailActionSchema>, Role | "$ty
 };
 
 export function compose(draft: Draft): EmailAction {
-  const known = EmailActionSchema.fields.map((field) => field.localName);
-  const unknown = Object.keys(draft).find((name) => !known.includes(name));
-  if (unknown) throw new Error(`An email has no field "${unknown}". Its fields are: ${known.join(", ")}.`);
+  const people = Object.fromEntries(PEOPLE.map((role) => [role, undefined]));
+  checkFields({ ...draft, ...people }, EmailActionSchema, "An email");
   const [senders, to, cc, bcc, replyTo] = PEOPLE.map((role) =>
     [draft[role] ?? []]
       .flat()

@@ -99,3 +99,25 @@ test("a signal or a close ends a call to a sidecar that is away", async () => {
   client.close();
   await assert.rejects(waiting);
 });
+
+test("what protobuf would pass over is refused by name, before any call", async () => {
+  const draft = { sender: "bot@acme.example", to: "ann@x.example" };
+  const drafts: [object, RegExp][] = [
+    [{ headers: { "List-Id": "<news.acme.example>" } }, /headers: expected an array/],
+    [{ references: "<1@x.example>" }, /references: expected an array/],
+    [{ attachments: [{ filename: "a.pdf", contentType: "application/pdf", path: "a.pdf" }] }, /no field "path"/],
+    [{ attachments: [{ content: "text" }] }, /content: expected a Buffer/],
+  ];
+  for (const [more, cause] of drafts) assert.throws(() => compose({ ...draft, ...more }), cause);
+
+  const client = new Client({ target: "./none.sock", token: "t", timeoutMs: 0 });
+  const options: [object, RegExp][] = [
+    [{ sent: true }, /no field "sent"/],
+    [{ send: "false" }, /send: expected true or false/],
+    [{ context: [{ text: "A note." }] }, /context: expected strings/],
+  ];
+  for (const [one, cause] of options) await assert.rejects(client.request(compose(draft), one), cause);
+  await assert.rejects(client.wait("g", { timeout: 5 } as never), /no field "timeout"/);
+  await assert.rejects(client.wait("g", 5 as never), /expected an object/);
+  client.close();
+});
