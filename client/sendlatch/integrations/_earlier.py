@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from sendlatch import canonical
 from sendlatch._message import addresses
@@ -39,13 +40,9 @@ class Earlier:
     def awaiting_redraft(self, action: EmailAction) -> list[str]:
         """The ids of the task's emails to the same person to which a reviewer wants changes, the likeliest first."""
         grants, recipients = self._if_few(action), [address.lower() for address in addresses.recipients(action)]
-        if grants is None:
-            grants = self._client.list(
-                states=[State.REJECTED], task=action.task, search=_first(action), limit=_MAX_LOOKED_AT
-            )
         unanswered = [
             grant
-            for grant in grants
+            for grant in (self._rejected(action) if grants is None else grants)
             if grant.changes_requested
             and not grant.revised_by
             and grant.send
@@ -91,6 +88,12 @@ class Earlier:
         if len(self._frequent) < _MAX_REMEMBERED:
             self._frequent[key] = _owners(grants)
         return None
+
+    def _rejected(self, action: EmailAction) -> list[Grant]:
+        """A search for a frequent address checks every email to it, so a task's few rejections are read whole."""
+        rejected = partial(self._client.list, states=[State.REJECTED], task=action.task)
+        grants = rejected(limit=_FEW)
+        return grants if len(grants) < _FEW else rejected(search=_first(action), limit=_MAX_LOOKED_AT)
 
     def _by_fingerprint(self, action: EmailAction) -> Iterator[Grant]:
         # A fingerprint covers the tenant and actor, which only the gate's answers tell.

@@ -104,6 +104,8 @@ def test_a_new_call_lists_grants_once_and_twice_for_someone_who_is_often_written
     assert len(lists) == 2
     gate.reviewer.request_changes(first.id, "Shorter.")
     assert tool.send("", draft("Old")).grant.id == old.id
+    for subject in "EFG":
+        gate.reviewer.reject(tool.send("", draft(subject, to="cy@x.example")).grant.id)
     assert tool.send("", draft("A", body="Green.")).grant.revises == first.id
 
 
