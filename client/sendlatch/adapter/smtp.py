@@ -66,6 +66,11 @@ class SmtpTransport(Transport):
         self._log_in = Login(username, password, access_token, token_refused)
         self._smtp: smtplib.SMTP | None = None
         self._used_at, self._carried = 0.0, False
+        self._size = ""
+
+    @property
+    def max_bytes(self) -> int | None:
+        return int(self._size) if re.fullmatch(r"[1-9][0-9]{0,17}", self._size) else None
 
     def open(self) -> None:
         if self._smtp and (time.monotonic() - self._used_at < _JUST_USED or _is_silent(self._smtp)):
@@ -108,6 +113,7 @@ class SmtpTransport(Transport):
             smtp.starttls(context=self._tls())
             _greet(smtp)
         self._log_in(smtp)
+        self._size = smtp.esmtp_features.get("size", "")
 
     def _tls(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self._ca_file)

@@ -19,6 +19,10 @@ class PerSenderTransport(Transport):
         self._transport_as, self._tokens = transport_as, tokens
         self._current: tuple[str, Transport] | None = None
 
+    @property
+    def max_bytes(self) -> int | None:
+        return self._current[1].max_bytes if self._current else None
+
     def open(self) -> None:
         if not self._tokens.acts_as_user:
             self._tokens.get("")

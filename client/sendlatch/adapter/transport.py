@@ -52,6 +52,11 @@ class Transport(ABC):
     #: `render` gives. Otherwise an email that has such people is refused.
     takes_envelope = False
 
+    @property
+    def max_bytes(self) -> int | None:
+        """The largest encoded email that the server has said it takes, for `sendlatch mail test`."""
+        return None
+
     def open(self) -> None:  # noqa: B027
         """Connects and logs in, or raises `MailUnavailable`. Called before each Consume, so reuse what you can."""
 

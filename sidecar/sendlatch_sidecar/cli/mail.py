@@ -20,6 +20,7 @@ from sendlatch_sidecar.cli.options import (
     say,
     say_json,
 )
+from sendlatch_sidecar.core.principal import Role
 
 if TYPE_CHECKING:
     from sendlatch.adapter.oauth.login import Login
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from sendlatch_sidecar.config.schema import Config
 
 _LOGIN_SECONDS = 600
+_BASE64_GROWTH = 1.37
 
 Mailbox = Annotated[
     str, typer.Argument(metavar="[MAILBOX]", help="Its name, or an address that it sends from.", show_default=False)
@@ -44,7 +46,8 @@ def test(
 ) -> None:
     """Connect to each mailbox, log in, and offer a sender and a recipient. Nothing is sent."""
     sender, recipient = _address(sender, "--from"), _address(recipient, "--to")
-    found = _mailboxes(load_config(config, mail=mail), tenant, mailbox or sender)
+    settings = load_config(config, mail=mail)
+    found = _mailboxes(settings, tenant, mailbox or sender)
     if not found:
         raise NotConfigured(
             f"{config} has no mail settings to test. Add [tenants.{tenant or 'default'}.mail], or give --mail."
@@ -52,7 +55,7 @@ def test(
     results = []
     for name, one in found:
         try:
-            ok, detail = True, _try(one, sender, recipient)
+            ok, detail = True, _try(one, sender, recipient, settings, name)
         except SendlatchError as error:
             ok, detail = False, str(error)
         results.append({"tenant": name, "mailbox": one.label, "ok": ok, "detail": detail})
@@ -116,7 +119,7 @@ def _address(text: str, flag: str) -> str:
     return boxes[0].address if boxes else ""
 
 
-def _try(mail: "Mail", sender: str, recipient: str) -> str:
+def _try(mail: "Mail", sender: str, recipient: str, config: "Config", tenant: str) -> str:
     from sendlatch_sidecar.workers.mailer import Guarded
 
     senders = [sender] if sender else mail.own_addresses or mail.known_senders
@@ -125,6 +128,7 @@ def _try(mail: "Mail", sender: str, recipient: str) -> str:
             for one in senders or [mail.likely_sender]:
                 mail.check_keeps(one)
                 transport.check_envelope(one, recipient or one)
+            taken = transport.max_bytes
     except SendlatchError as error:
         if senders or mail.likely_sender not in str(error):
             raise
@@ -132,6 +136,11 @@ def _try(mail: "Mail", sender: str, recipient: str) -> str:
     said = f"{mail.url} works. It may send as {', '.join(mail.own_addresses or mail.allowed_senders)}."
     if mail.oauth and mail.provider.api_name:
         said += " It has a token and reaches the server. Only sending can show that the token may send."
+    if taken and taken < (mail.capacity[1] or config.limits.action_bytes * _BASE64_GROWTH):
+        said += f" The server takes {taken} bytes. Set max_bytes = {taken}, or a larger email fails after its review."
+    agents = [one.name for one in config.principals if Role.AGENT in one.roles and tenant in one.tenants]
+    if agents and not any(map(mail.admits, agents)):
+        said += f" Its actors, {', '.join(mail.actors)}, match no agent of this tenant."
     return said
 
 

@@ -70,6 +70,11 @@ class Guarded(Transport):
         with _guarding("idempotency"):
             return self._inner.idempotency
 
+    @property
+    def max_bytes(self) -> int | None:
+        with _guarding("max_bytes"):
+            return int(getattr(self._inner, "max_bytes", None) or 0) or None
+
     def open(self) -> None:
         with self._calling("open", MailUnavailable):
             self._inner.open()

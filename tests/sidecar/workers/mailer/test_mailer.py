@@ -65,6 +65,24 @@ def test_mail_test_checks_without_sending(gate, smtp):
     assert smtp.received == []
 
 
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        ("", "Set max_bytes = 50000,"),
+        ("max_bytes = 50001", "Set max_bytes = 50000,"),
+        ("max_bytes = 50000\nactors = ['sales1']", "sales1, match no agent"),
+        ("max_bytes = 50000\nactors = ['sales-*']", "It may send as bot@acme.example.\n"),
+    ],
+)
+def test_mail_test_names_a_setting_that_would_stop_emails_later(tmp_path, keys, advice):
+    with ScriptedSmtp(data_size_limit=50_000) as smtp:
+        (config := tmp_path / "sendlatch.toml").write_text(
+            f'[tenants.default.mail]\nurl = "{smtp.url}"\nsenders = ["bot@acme.example"]\n{keys}\n'
+            '[[principals]]\nname = "sales-1"\nroles = ["agent"]'
+        )
+        assert advice in cli("mail", "test", "--config", config)
+
+
 @pytest.mark.slow
 def test_500_emails_sharing_a_pdf_go_once_through_a_restart_and_an_outage():
     pdf = Attachment(filename="Terms.pdf", content=os.urandom(1_000_000))
