@@ -4,6 +4,7 @@ import contextvars
 import dataclasses
 import hashlib
 import itertools
+import json
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,6 +28,7 @@ GRANT = "sendlatch_grant"
 # LangGraph hands it down to every task and subgraph, and neither saves nor streams a key that starts so.
 _STARTED = "__pregel_sendlatch_started"
 _PAUSED_AT = "__pregel_sendlatch_paused_at"
+_PAUSES = "__pregel_sendlatch_pauses"
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 _COUNTING = threading.Lock()
 #: The "configurable" part of a tool's config.
@@ -58,9 +60,9 @@ def in_graph(task: Task) -> bool:
     return keys.CONFIG_KEY_SCRATCHPAD in task
 
 
-def pause(task: Task, grant_id: str, review_url: str) -> NoReturn:
+def pause(task: Task, grant_id: str, review_url: str, *call: object) -> NoReturn:
     """Not `interrupt()`, which deals out resume values by position, so that we would take another tool's answer."""
-    own_id = hashlib.sha256(f"{task['checkpoint_ns']} {grant_id}".encode()).hexdigest()[:32]
+    own_id = _pause_id(task, grant_id, call)
     value: dict[str, Any] = {GRANT: grant_id, "review_url": review_url}
     # The first tool of a process may be made inside a run, which then started without the hook.
     started = runs.started_with(*task.get(_STARTED, (task, {}, context(task))))
@@ -69,6 +71,16 @@ def pause(task: Task, grant_id: str, review_url: str) -> NoReturn:
     if started.needs:
         value[runs.NEEDS] = started.needs
     raise GraphInterrupt([Interrupt(value, own_id)])
+
+
+def was_paused_on(task: Task, *call: object) -> bool:
+    """Whether this is what `pause` was last given."""
+    return any(own_id == _pause_id(task, grant_id, call) for own_id, grant_id in task.get(_PAUSES, {}).items())
+
+
+def _pause_id(task: Task, grant_id: str, call: object) -> str:
+    named = json.dumps([task["checkpoint_ns"], grant_id, call], sort_keys=True, default=str)
+    return hashlib.sha256(named.encode()).hexdigest()[:32]
 
 
 def context(task: Task) -> Any:
@@ -169,12 +181,12 @@ def _dropping_our_answers(start: Any) -> Any:
             if channel == keys.INTERRUPT
             for one in (value if isinstance(value, list | tuple) else [value])
         ]
-        ours = {one.id for one in asked if is_ours(getattr(one, "value", None))}
+        ours = {one.id: one.value[GRANT] for one in asked if is_ours(getattr(one, "value", None))}
         if ours:
-            loop.config["configurable"][_PAUSED_AT] = loop.checkpoint["id"]
+            loop.config["configurable"].update({_PAUSED_AT: loop.checkpoint["id"], _PAUSES: ours})
         # In a replay, the questions that were answered since are open again.
         unanswered = (loop._pending_interrupts() or {one.id for one in asked}) if ours else set()
-        if not ours & unanswered:
+        if ours.keys().isdisjoint(unanswered):
             return start(loop, *arguments, **options)
 
         if isinstance(loop.input, Command) and _has_no_id(loop.input.resume) and len(unanswered) == 1:

@@ -51,9 +51,10 @@ class _SendEmail(BaseTool):
         old_id = f"{task.get('thread_id', '')} {call_id}"
         old = OldCall(old_id, internals.began(task), internals.was_paused(task)) if call_id else None
         run = Run(internals.State(task), config, internals.context(task))
-        answer = self.email.send(call_id or "", arguments, step=step, old=old, run=run)
+        resumed = internals.was_paused_on(task, call_id, arguments)
+        answer = self.email.send(call_id or "", arguments, step=step, run=run, resumed=resumed, old=old)
         if answer.waiting and answer.grant:
-            internals.pause(task, answer.grant.id, answer.grant.review_url)
+            internals.pause(task, answer.grant.id, answer.grant.review_url, call_id, arguments)
         return answer.text
 
 

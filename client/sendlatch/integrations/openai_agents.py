@@ -44,13 +44,13 @@ class _Call:
     #: The run was paused by 0.1.0, which had filed the request by then.
     filed: bool = False
 
-    def send(self, email: EmailTool) -> Answer:
+    def send(self, email: EmailTool, resumed: bool = False) -> Answer:
         try:
             arguments = json.loads(self.arguments)
         except ValueError:
             arguments = None
         old = OldCall(self.id, datetime.fromtimestamp(0, UTC), paused=True) if self.filed else None
-        return email.send(self.id, arguments, step=self.step, run=_run.get(), old=old)
+        return email.send(self.id, arguments, step=self.step, run=_run.get(), resumed=resumed, old=old)
 
 
 class _Script(Model):
@@ -70,7 +70,7 @@ class _Script(Model):
                 )
                 return ModelResponse([pause], Usage(), None)
         elif resumed_with == _RESUMED:
-            answer = await asyncio.to_thread(call.send, self.email)
+            answer = await asyncio.to_thread(call.send, self.email, resumed=True)
         else:
             answer = await _until_answered(
                 partial(self.email.decline, call.id, call.step, input[1]["id"], resumed_with)

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from sendlatch._message.draft import File
+from sendlatch._message.draft import File, compose
 from sendlatch._wire.calls import ContextItem
 from sendlatch._wire.client import Client
 from sendlatch.errors import Conflict, Invalid, LimitExceeded, NotConfigured, NotFound, SendlatchError, Stale, quoted
@@ -110,12 +110,15 @@ class EmailTool:
         *,
         step: str = "",
         run: object = None,
+        resumed: bool = False,
         old: OldCall | None = None,
     ) -> Answer:
         """Safe to repeat. `wait` is how long to wait for a reviewer. Settings that are functions are given `run`.
 
         Call ids get reused, so an id alone does not show a rerun. `step` names this step of this run, and stays
         the same only when it is rerun. Without one, a rerun has the same id, arguments and task.
+        `resumed` says that the step has waited on these very arguments, so that a setting that has changed
+        since is not held against them.
         """
         of_run = {name: value for name, get in self._by_run.items() if (value := get(run)) is not None}
 
@@ -133,6 +136,8 @@ class EmailTool:
             keys = _keys(call_id, step or (same_call if call_id else os.urandom(16).hex()))
             found = self._grants_with_keys(keys) if step or call_id else []
             earlier = found[-1] if found else None
+            if earlier and resumed and not _has_other_files(drafter, earlier, given):
+                return self._follow(earlier, wait)
             if not earlier and not again and not revises and (call := old if step else old or OldCall(call_id)):
                 earlier = self._old_grant(drafter, call, given)
             if earlier:
@@ -291,6 +296,14 @@ def _asked_as_plain_text(
     plain = None if drafter.adds_content else drafter.as_plain_text(given)
     copy = plain and history.standing_copy(plain, only_live=again)
     return plain if copy and not _may_retry(copy) else None
+
+
+def _has_other_files(drafter: Drafter, earlier: Grant, given: Mapping[str, Any]) -> bool:
+    """Whether a file that the model named is no longer the one in its email. One that has gone undoes nothing."""
+    with suppress(SendlatchError):
+        files = compose(attachments=drafter.named_files(given)).attachments
+        return not earlier.purged and any(file not in earlier.action.attachments for file in files)
+    return False
 
 
 def _differences(drafter: Drafter, earlier: Grant, given: Mapping[str, Any]) -> str | None:

@@ -1,5 +1,6 @@
 """Which calls are a new email, in every binding. Each run numbers its calls from `call_0`."""
 
+import os
 import shutil
 
 import pytest
@@ -88,6 +89,15 @@ def test_a_run_that_was_paused_under_another_task_makes_no_second_request(gate, 
     agent.settings["task"] = f"{agent.task}-renamed"
     assert statuses(agent.resume("run")) == ["SENT"]
     assert (gate.reviewer.list(task=agent.settings["task"]), len(smtp.received)) == ([], 1)
+
+
+@pytest.mark.parametrize("name", ["LangGraph", "OpenAiAgents"])
+def test_a_setting_that_is_made_anew_on_resuming_does_not_tell_the_model_that_its_email_was_not_sent(gate, agent):
+    agent.settings["attachments"] = lambda _: {"invoice.pdf": os.urandom(8)}
+    assert agent.start("run", draft()) is None
+    approve_all(gate, agent)
+    agent.settings["signature"] = "Acme"
+    assert (statuses(agent.resume("run")), len(asked(gate, agent))) == (["SENT"], 1)
 
 
 def test_a_new_call_lists_grants_once_and_twice_for_someone_who_is_often_written_to(gate, make, monkeypatch):
