@@ -36,14 +36,15 @@ def read_message(
     allow_headers: Sequence[str] = (),
     mail_from: str | None = None,
     max_header_bytes: int = 2 * 2**20,
+    max_recipients: int | None = None,
 ) -> EmailAction:
-    """As `from_eml`, for a caller that may know the tenant's `allow_headers` and the envelope's sender."""
+    """As `from_eml`, for a caller that may know the tenant's `allow_headers`, its limits and the envelope's sender."""
     # These load the email package, which is slow to import.
     from sendlatch._message.mime_reader import refusing_malformed
     from sendlatch._message.outgoing import Allowance, Outgoing
 
     with refusing_malformed():
-        message = Outgoing(source, Allowance(max_header_bytes))
+        message = Outgoing(source, Allowance(max_header_bytes, max_recipients))
         found = message.fields(fields, allow_headers, mail_from)
         if envelope is not None and "message_id" not in fields:
             found["message_id"] = message.own_id()

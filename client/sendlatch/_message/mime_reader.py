@@ -14,12 +14,13 @@ from email.header import Header
 from email.message import Message
 from email.parser import BytesParser
 from functools import cache
-from io import BytesIO, StringIO
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from sendlatch._message import addresses, invitation
 from sendlatch._message.addresses import QUOTED_STRING
+from sendlatch._message.flowed import unflowed
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Attachment, Mailbox
 
@@ -49,6 +50,13 @@ ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
 _ENCODED_RUN = rf"{ENCODED_WORD}(?:\s++{ENCODED_WORD})*+"
 _NAMED_BY_ADDRESS = re.compile(
     rf"{QUOTED_STRING}|(?:^|(?<=[,;]))\s*+(?P<address>[\w.+'-]++@[\w.-]++)(?=\s*+<(?P=address)>)", re.IGNORECASE
+)
+_PLAIN_ADDRESS = r"[\w+'-]++(?:\.[\w+'-]++)*+@[\w-]++(?:\.[\w-]++)*+"
+_PLAIN_NAME = (
+    r"""(?P<words>[\w'-]++(?: [\w'-]++)*+)|"(?P<quoted>[^"\\]*+)"|(?P<encoded>=\?(?i:utf-8\?[bq])\?[\w=+/-]+\?=)"""
+)
+_PLAIN_PERSON = re.compile(
+    rf"[ \t]*+(?:(?P<bare>(?a:{_PLAIN_ADDRESS}))|(?:(?:{_PLAIN_NAME}) )?<(?P<address>(?a:{_PLAIN_ADDRESS}))>)(?:,|\Z)"
 )
 _UNQUOTED_NAME = rf'(?i)({QUOTED_STRING})|(\b(?:file)?name=)([^";]+)(?=;|$)'
 # Python has these codecs, but they are no character sets, and some take quadratic time.
@@ -121,7 +129,7 @@ class SavedMessage:
         if depth > _MAX_DEPTH:
             raise Invalid(f"The message has parts nested more than {_MAX_DEPTH} deep.")
         if depth == 0:
-            source = source.removeprefix(b"\xef\xbb\xbf").lstrip()
+            source = self._from_the_start(source.removeprefix(b"\xef\xbb\xbf"))
             if b"\n" not in source:
                 source = source.replace(b"\r", b"\n")
         self._depth = depth
@@ -140,6 +148,9 @@ class SavedMessage:
                 "is lines of `Name: value`, an empty line and the body, saved as .eml in UTF-8 or ASCII."
             )
 
+    def _from_the_start(self, source: bytes) -> bytes:
+        return source.lstrip()
+
     def _mended(self, head: bytes) -> bytes:
         return head
 
@@ -157,29 +168,15 @@ class SavedMessage:
         return re.findall(r"<[^<>\s]+>", value) or [word for word in value.split() if "@" in word]
 
     def people(self, name: str) -> list[Mailbox]:
-        people = []
-        for value in (piece for whole in self.values(name) for piece in _in_pieces(name, whole)):
-            value = _as_programs_read_it(name, value) if "=?" in value else value
-            value = _NAMED_BY_ADDRESS.sub(lambda m: f'"{m["address"]}"' if m["address"] else m[0], value)
-            # Spaces between encoded words are not text, but the parser keeps them in a name.
-            joined = re.sub(rf"{ENCODED_WORD}(?:\s+{ENCODED_WORD})+", lambda m: _one_word(name, m[0]), value)
-            if ":" not in re.sub(r'"[^"]*"', "", joined):  # Outside a group, a semicolon separates people.
-                joined = re.sub(rf"({QUOTED_STRING}|\([^()]*\))|;", lambda m: m[1] or ",", joined)
-            try:
-                header = email.policy.default.header_factory(name, joined)
-                broken = any(isinstance(d, email.errors.InvalidHeaderDefect) for d in header.defects)
-            except (ValueError, IndexError, AttributeError, TypeError):  # The parser's own faults.
-                broken = True
-            if broken or re.search(rf"{ENCODED_WORD}[^\s<,]*@|@[^\s>,]*{ENCODED_WORD}", value):
-                raise Invalid(
-                    f"{name}: {quoted(value)} is not a clear list of addresses. Write Name <name@example.com>, "
-                    "with commas between people and double quotes around a name that has punctuation."
-                )
-            people += [
-                Mailbox(name=_checked(name, person.display_name), address=person.addr_spec)
-                for person in header.addresses
-            ]
-        return people
+        return list(self._each_person(name))
+
+    def _each_person(self, name: str) -> Iterator[Mailbox]:
+        for whole in self.values(name):
+            for piece in _in_pieces(name, whole):
+                yield from self._people_in(name, piece)
+
+    def _people_in(self, name: str, value: str) -> list[Mailbox]:
+        return _plain_people(name, value) or _parsed_people(name, value)
 
     def content(self, strict: bool = True) -> Content:
         """The text, the HTML and the attachments. Unless strict, a signed message gives what it signs."""
@@ -297,7 +294,7 @@ class SavedMessage:
             ) from None
         text = text.replace("\r\n", "\n")
         if self.kind == "text/plain" and str(self._message.get_param("format")).lower() == "flowed":
-            return _unflowed(text, str(self._message.get_param("delsp")).lower() == "yes")
+            return unflowed(text, str(self._message.get_param("delsp")).lower() == "yes")
         return text
 
 
@@ -408,6 +405,40 @@ def decoded(name: str, value: str) -> str:
     return _checked(name, str(email.policy.default.header_factory("Subject", value)), value)
 
 
+def _plain_people(name: str, value: str) -> list[Mailbox]:
+    """Reads the usual spellings many times faster than the email package. A list with any other gives nobody."""
+    people, at = [], 0
+    while at < len(value):
+        if not (found := _PLAIN_PERSON.match(value, at)):
+            return []
+        shown = decoded(name, found["encoded"]) if found["encoded"] else found["words"] or found["quoted"] or ""
+        if not shown.isprintable() or "=?" in shown or "  " in shown:
+            return []
+        people.append(Mailbox(name=_checked(name, shown), address=found["bare"] or found["address"]))
+        at = found.end()
+    return people
+
+
+def _parsed_people(name: str, value: str) -> list[Mailbox]:
+    value = _as_programs_read_it(name, value) if "=?" in value else value
+    value = _NAMED_BY_ADDRESS.sub(lambda m: f'"{m["address"]}"' if m["address"] else m[0], value)
+    # Spaces between encoded words are not text, but the parser keeps them in a name.
+    joined = re.sub(rf"{ENCODED_WORD}(?:\s+{ENCODED_WORD})+", lambda m: _one_word(name, m[0]), value)
+    if ":" not in re.sub(r'"[^"]*"', "", joined):  # Outside a group, a semicolon separates people.
+        joined = re.sub(rf"({QUOTED_STRING}|\([^()]*\))|;", lambda m: m[1] or ",", joined)
+    try:
+        header = email.policy.default.header_factory(name, joined)
+        broken = any(isinstance(d, email.errors.InvalidHeaderDefect) for d in header.defects)
+    except (ValueError, IndexError, AttributeError, TypeError):  # The parser's own faults.
+        broken = True
+    if broken or re.search(rf"{ENCODED_WORD}[^\s<,]*@|@[^\s>,]*{ENCODED_WORD}", value):
+        raise Invalid(
+            f"{name}: {quoted(value)} is not a clear list of addresses. Write Name <name@example.com>, "
+            "with commas between people and double quotes around a name that has punctuation."
+        )
+    return [Mailbox(name=_checked(name, person.display_name), address=person.addr_spec) for person in header.addresses]
+
+
 def _in_pieces(name: str, people: str) -> Iterator[str]:
     """A long list is read a person at a time, without the names of its groups."""
     if len(people) <= _MAX_PEOPLE_CHARACTERS:
@@ -453,20 +484,3 @@ def _checked(name: str, text: str, source: str = "") -> str:
     if re.search("[\ufffd\ud800-\udfff]", text) and "\ufffd" not in source:
         raise Invalid(f"The {name} header is not valid in the character set that it names.")
     return text
-
-
-def _unflowed(text: str, delete_space: bool) -> str:
-    """Joins the soft line breaks of RFC 3676, as a reader's program would."""
-    out, open_depth = StringIO(), None
-    for found in re.finditer(r"(?m)^.*", text):
-        line = found[0]
-        rest = line.lstrip(">")
-        depth = len(line) - len(rest)
-        rest = rest.removeprefix(" ")
-        if depth != open_depth or rest == "-- ":
-            gap = " " if depth and rest else ""
-            out.write("\n" + ">" * depth + gap)
-        soft = rest.endswith(" ") and rest != "-- "
-        out.write(rest[:-1] if soft and delete_space else rest)
-        open_depth = depth if soft else None
-    return out.getvalue()[1:]

@@ -4,18 +4,20 @@ An attached or delivered email is never mended, since its reader's program would
 """
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from difflib import SequenceMatcher
 from email.message import Message
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from sendlatch._message import addresses, headers
-from sendlatch._message.mime_reader import ENCODED_WORD, MAX_CONTENT_HEADER_BYTES, SavedMessage, decoded, unfolded
-from sendlatch.errors import Invalid, quoted
-from sendlatch.v1.action_pb2 import Mailbox
+from sendlatch._message.media_types import type_of
+from sendlatch._message.mime_reader import ENCODED_WORD, MAX_CONTENT_HEADER_BYTES, SavedMessage, decoded, gap, unfolded
+from sendlatch.errors import Invalid, LimitExceeded, quoted
+from sendlatch.v1.action_pb2 import Attachment, Mailbox
 
-_PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
+_PEOPLE = {"to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
 _TYPED_BY_HAND = ("from", "to", "cc", "bcc", "reply-to", "subject")
 _MIN_PART_BYTES = 200
 # Longer than any that can be allowed, so one that is cut short is always dropped.
@@ -24,15 +26,32 @@ _MAX_NAME = 100
 _ENCODED_WHOLE = re.compile(
     rf"(?im)^(content-(?:type|disposition|id))[ \t]*:((?:\s++{ENCODED_WORD}|{ENCODED_WORD})++)[ \t]*(?=\r?$)".encode()
 )
+_TYPED_HEADER = re.compile(
+    rf"(?im)^(?P<indent>[ \t]*+)(?:{'|'.join(_TYPED_BY_HAND)}|content-type|mime-version)[ \t]*+:".encode()
+)
+_NOBODY = re.compile(r"""(?i)(?:["<]?undisclosed[ -]recipients?(?::;)?[">]?)? ?(?:<>)?""")
+_NAME_ALONE = re.compile(r'"(?P<quoted>[^"\\@]++)"|(?P<bare>[^"@<>]++)')
+_UNQUOTED_SENDER = re.compile(r'(?P<name>[^"@<>]++)<(?P<address>[^\s"<>]++)>')
+_UNTYPED_DISPOSITION = re.compile(rb"(?im)^(content-disposition[ \t]*+:)(?=[ \t]*+filename\*?=)")
 _COMMENT = re.compile(r"(?P<link><[^<>]*+>)| ?\([^()]*+\)")
 _MBOX_SEPARATOR = re.compile(rb"\nFrom \S{1,256} +(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [^\n]{10,60}\n>?[!-9;-~]{1,76}[: ]")
 
 
 class Allowance:
-    """The bytes of headers that a message and all its parts may have, which is what reading it mostly costs."""
+    """What the headers of a message and all its parts may hold, which is what reading it mostly costs."""
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, max_recipients: int | None = None) -> None:
         self._max_bytes = self._left = max_bytes
+        self._max_recipients = max_recipients
+
+    def take(self, people: Iterator[Mailbox]) -> list[Mailbox]:
+        if self._max_recipients is None:
+            return list(people)
+        # As many again may be named and get no copy.
+        taken = list(islice(people, 2 * self._max_recipients))
+        if next(people, None) is not None:
+            raise LimitExceeded(f"An email may have {self._max_recipients} recipients (limits.recipients).")
+        return taken
 
     def spend(self, head: bytes) -> None:
         self._left -= max(len(head), _MIN_PART_BYTES)
@@ -50,19 +69,62 @@ class Outgoing(SavedMessage):
     def _part(self, source: bytes) -> "Outgoing":
         return Outgoing(source, self._allowance, self._depth + 1)
 
+    def _from_the_start(self, source: bytes) -> bytes:
+        """A string in a program often has an empty line or an indent before its first header."""
+        stripped = source.lstrip()
+        lead = source[: len(source) - len(stripped)]
+        found = list(_TYPED_HEADER.finditer(stripped, 0, gap(stripped)[0])) if lead else []
+        if b"\n" in lead and stripped and not found:
+            return source  # It has no headers, and a first line such as `Alert: disk full` is its body.
+        if lead.endswith((b" ", b"\t")) and any(one["indent"] for one in found):
+            raise Invalid("The message's headers are indented, so they would be read as one. Remove the indent.")
+        return stripped
+
+    def people(self, name: str) -> list[Mailbox]:
+        return self._allowance.take(self._each_person(name))
+
+    def _people_in(self, name: str, value: str) -> list[Mailbox]:
+        if _NOBODY.fullmatch(value):
+            return []
+        try:
+            return super()._people_in(name, value)
+        except Invalid:
+            # An email has one sender, so a comma or colon before its only address is part of the name.
+            if name == "From" and (found := _UNQUOTED_SENDER.fullmatch(value)):
+                shown = addresses.quote(decoded(name, found["name"]).strip())
+                return super()._people_in(name, f"{shown} <{found['address']}>")
+            raise
+
+    def _sender(self, mail_from: str | None) -> list[Mailbox]:
+        """Mail providers fill in the address, so programs leave it out."""
+        if mail_from and len(self.values("From")) == 1 and (found := _NAME_ALONE.fullmatch(self.header("From"))):
+            shown = decoded("From", found["quoted"] or found["bare"])
+            if "@" not in shown:
+                return [Mailbox(name=shown, address=mail_from)]
+        if people := self.people("From"):
+            return people
+        if not mail_from:
+            raise Invalid("The message has no From header. Add one, or give a sender.")
+        return [Mailbox(address=mail_from)]
+
+    def file(self) -> Attachment:
+        file = super().file()
+        written = self.header("Content-Type").partition(";")[0].strip()
+        if written and written.count("/") != 1:  # The email package takes a type such as `pdf` for plain text.
+            file.content_type = type_of(file.filename)
+        return file
+
     def _mended(self, head: bytes) -> bytes:
         self._allowance.spend(head)
+        head = _UNTYPED_DISPOSITION.sub(rb"\1 attachment;", head)
         return _ENCODED_WHOLE.sub(_written_out, head) if b"=?" in head else head
 
     def fields(self, skip: Container[str], allow_headers: Sequence[str], mail_from: str | None) -> dict[str, Any]:
         """Keywords for `compose`. People in `skip` are not read, so a caller can replace a bad header."""
         kept, dropped = self._further_headers(allow_headers)
         self._refuse_misspelt_headers()
-        fields: dict[str, Any] = {name: self.people(h) for name, h in _PEOPLE.items() if name not in skip}
-        if fields.get("sender") == []:
-            if not mail_from:
-                raise Invalid("The message has no From header. Add one, or give a sender.")
-            fields["sender"] = [Mailbox(address=mail_from)]
+        fields: dict[str, Any] = {} if "sender" in skip else {"sender": self._sender(mail_from)}
+        fields |= {name: self.people(header) for name, header in _PEOPLE.items() if name not in skip}
         if mail_from is not None and not any(_is_same(box.address, mail_from) for box in fields.get("sender", ())):
             # Bounces always go to the From address.
             dropped.append(("Return-Path", f"<{mail_from}>"))

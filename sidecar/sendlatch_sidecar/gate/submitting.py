@@ -133,8 +133,9 @@ class Submitting:
         recipients = [Mailbox(address=address) for address in submission.recipients]
         origin = {"tenant": who.only_tenant, "actor": who.name}
         allowed = self._config.tenant(who.only_tenant).allow_headers
-        max_header_bytes = _HEADER_BYTES + _HEADER_BYTES_A_RECIPIENT * self._config.limits.recipients
-        action = read_message(source, recipients, origin, allowed, submission.mail_from, max_header_bytes)
+        limit = self._config.limits.recipients
+        max_header_bytes = _HEADER_BYTES + _HEADER_BYTES_A_RECIPIENT * limit
+        action = read_message(source, recipients, origin, allowed, submission.mail_from, max_header_bytes, limit)
         del source
         return RequestRequest(action=action, send=True)
 
@@ -144,4 +145,4 @@ def _on_its_way(grant: Grant, duplicate: bool) -> Grant:
     if grant.state == states.SENT or (grant.state in states.LIVE and not grant.revoked):
         return grant
     again = _ASK_AGAIN if duplicate else ""
-    raise Forbidden(f"Grant {grant.id} will not send it. {state_in_words(grant)}{again}", grant.id)
+    raise Forbidden(f"Grant {grant.id} will not send it. {state_in_words(grant).removesuffix('.')}.{again}", grant.id)

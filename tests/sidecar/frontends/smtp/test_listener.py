@@ -392,3 +392,8 @@ def test_nothing_that_a_peer_says_reaches_the_log(gate):
         said = b"EHLO app\r\n" + auth_line(gate.tokens["agent"]) + b"MAIL FROM:<\xff> SIZE=\xc2\xb2\r\n"
         assert raw.codes(4, said) == [220, 250, 235, 501]
     assert not any(text in gate.log.lower() for text in ("secret", "traceback", "internal error", "@"))
+
+
+def test_a_header_of_too_many_people_is_refused_before_it_is_all_read(gate):
+    code, text = gate.submit(message(to="a@acme.example, " * 5000 + "not an address"))
+    assert code == 552 and "limits.recipients" in text
