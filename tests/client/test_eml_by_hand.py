@@ -70,7 +70,7 @@ def test_people_past_the_limit_are_refused_before_the_rest_are_read(header):
         submitted(f"{header}: {'a@x.example (A), ' * 200}not an address\n\nHello", max_recipients=5)
 
 
-@pytest.mark.parametrize("form", ["{}", "Ann Lee <{}>", '"Lee, Ann" <{}>', "=?UTF-8?Q?Zo=C3=AB?= <{}>"])
+@pytest.mark.parametrize("form", ["{}", "{} (Ann)", "Ann B. Lee <{}>", '"Lee, Ann" <{}>', "=?UTF-8?Q?Zo=C3=AB?= <{}>"])
 def test_a_long_list_of_usual_addresses_is_spared_the_slow_parser(form, monkeypatch):
     monkeypatch.delattr(mime_reader, "_parsed_people")
     addresses = [f"u{number}@x.example" for number in range(200)]
@@ -83,7 +83,9 @@ def test_the_quick_reading_of_people_agrees_with_the_email_package():
     marks = [*"aé _'-,.@():;\\", "=20", "=C3=A9", "=22", "=0A", "=?"]
     for _ in range(600):
         name = rng.choice(["{}", '"{}"', "=?utf-8?q?{}?="]).format("".join(rng.choices(marks, k=rng.randrange(4))))
-        value = name + rng.choice([" <a.b@x.example>", " <o'b@x.example>, b@y.example", "a@x.example,"])
+        value = name + rng.choice(
+            [" <a.b@x.example>", " <o'b@x.example>, b@y.example", "a@x.example,", "<a@x.example> (A)"]
+        )
         if people := mime_reader._plain_people("To", value):
             assert people == mime_reader._parsed_people("To", value), value
             compared += 1
@@ -109,7 +111,7 @@ def test_flowed_text_reads_as_it_would_line_by_line(delete_space):
         assert unflowed(text, delete_space) == unflowed_by_line(text, delete_space), text
 
 
-@pytest.mark.parametrize("line", ["\n", ">\n", "a \n", "> a \n"])
+@pytest.mark.parametrize("line", ["\n", " \n", ">\n", "> \n", "a \n", "> a \n"])
 def test_short_flowed_lines_cost_less_than_a_step_each(line):
     def cost(read):
         started = time.process_time()

@@ -53,10 +53,12 @@ _NAMED_BY_ADDRESS = re.compile(
 )
 _PLAIN_ADDRESS = r"[\w+'-]++(?:\.[\w+'-]++)*+@[\w-]++(?:\.[\w-]++)*+"
 _PLAIN_NAME = (
-    r"""(?P<words>[\w'-]++(?: [\w'-]++)*+)|"(?P<quoted>[^"\\]*+)"|(?P<encoded>=\?(?i:utf-8\?[bq])\?[\w=+/-]+\?=)"""
+    r"(?P<words>[\w'-][\w.'-]*+(?: [\w'&-][\w.'-]*+)*+)"
+    r'|"(?P<quoted>[^"\\]*+)"|(?P<encoded>=\?(?i:utf-8\?[bq])\?[\w=+/-]+\?=)'
 )
 _PLAIN_PERSON = re.compile(
-    rf"[ \t]*+(?:(?P<bare>(?a:{_PLAIN_ADDRESS}))|(?:(?:{_PLAIN_NAME}) )?<(?P<address>(?a:{_PLAIN_ADDRESS}))>)(?:,|\Z)"
+    rf"[ \t]*+(?:(?P<bare>(?a:{_PLAIN_ADDRESS}))|(?:(?:{_PLAIN_NAME}) )?<(?P<address>(?a:{_PLAIN_ADDRESS}))>)"
+    r"(?: ?\([\w .,'-]*+\))?(?:,|\Z)"
 )
 _UNQUOTED_NAME = rf'(?i)({QUOTED_STRING})|(\b(?:file)?name=)([^";]+)(?=;|$)'
 # Python has these codecs, but they are no character sets, and some take quadratic time.
