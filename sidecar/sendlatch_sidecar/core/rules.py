@@ -1,6 +1,6 @@
 """The whole life of a grant. docs/grants.md has the same rules as a table.
 
-What happens to a grant unasked is in circumstances.py.
+What happens to a grant unasked is in circumstances.py, and which grants carry the same email in copies.py.
 
 `decide` is a pure function of the stored facts, one command and the time. Its invariants:
 
@@ -14,11 +14,9 @@ What happens to a grant unasked is in circumstances.py.
 7. The mailer claims a grant only for the mailbox that it names, and only while its actor may use that.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from itertools import takewhile
 from typing import Any, TypeVar
-
-from google.protobuf.message import DecodeError
 
 from sendlatch.errors import (
     BadClock,
@@ -26,7 +24,6 @@ from sendlatch.errors import (
     DenialReason,
     Denied,
     Invalid,
-    NotFound,
     SendlatchError,
     Stale,
     Unavailable,
@@ -37,6 +34,19 @@ from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import denials, replies, warnings
 from sendlatch_sidecar.core.circumstances import counted_votes, current, needs_verdict, reassess, reopen, still_approved
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
+from sendlatch_sidecar.core.copies import (
+    carriers_of,
+    copies_entry,
+    copies_that_may_arrive,
+    first_draft,
+    is_left_out,
+    join_copies,
+    move_deliveries,
+    named_by,
+    redraft_that_may_arrive,
+    still_going,
+)
+from sendlatch_sidecar.core.finding import find, is_damaged, last_edit, no_such_grant
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.routes import route_of
@@ -64,8 +74,6 @@ from sendlatch_sidecar.core.unit import Changes, Facts, Unit
 
 # Pauses and replays are not counted as tries, so this bounds the size of a record.
 _MAX_ATTEMPTS = 500
-# Before a grant's id in a delivery's entry: that edit took the recipient out.
-_LEFT_OUT = b"-"
 _RESTORED_AT = "restored-at"
 # Unlike that one, it outlasts the end of a recovery.
 _LAST_RESTORE = "last-restore"
@@ -102,43 +110,10 @@ def entries_read_by(draft: Draft) -> list[str]:
         _RESTORED_AT,
         f"pending:{actor}",
         f"stored:{actor}",
-        _copies_entry(draft.digest_as_seen),
+        copies_entry(draft.digest_as_seen),
         *filter(None, [key_entry(actor, draft.key), draft.envelope]),
         *draft.deliveries.values(),
     ]
-
-
-def no_such_grant(grant_id: str) -> NotFound:
-    return NotFound(f"There is no grant {quoted(grant_id)} that this token may see.")
-
-
-# Finding a grant
-
-
-def _find(unit: Unit, grant_id: str, *roles: Role) -> Record:
-    record = current(unit, grant_id, *roles)
-    if record is None:
-        raise no_such_grant(grant_id)
-    return record
-
-
-def _last_edit(unit: Unit, record: Record) -> Record:
-    while record.superseded_by:
-        record = _find(unit, record.superseded_by)
-    return record
-
-
-def _is_damaged(unit: Unit, grant_id: str) -> bool:
-    """Whether it, or an edit of it, cannot be read. Nothing then says that it was not sent."""
-    while grant_id:
-        try:
-            record = unit.load(grant_id)
-        except DecodeError:
-            return True
-        if record is None or record.id != grant_id:
-            return True
-        grant_id = record.superseded_by
-    return False
 
 
 def _need_clock(unit: Unit, record: Record | None = None) -> None:
@@ -162,12 +137,12 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
     new = draft.record
     key = key_entry(new.actor, draft.key)
     if new.revises and not replacing:
-        new.revises = _last_edit(unit, _find(unit, new.revises)).id
+        new.revises = last_edit(unit, find(unit, new.revises)).id
 
     keyed = unit.entry(key) if key else None
-    damaged |= keyed is not None and _is_damaged(unit, keyed.decode())
-    record = _find(unit, keyed.decode()) if keyed and not damaged else None
-    if record and not duplicate_until(_last_edit(unit, record)):
+    damaged |= keyed is not None and is_damaged(unit, keyed.decode())
+    record = find(unit, keyed.decode()) if keyed and not damaged else None
+    if record and not duplicate_until(last_edit(unit, record)):
         record = None  # It expired certainly unsent, which frees its key.
     if record and record.fingerprint != new.fingerprint:
         raise Conflict(f"The key {quoted(draft.key)} was used for another email, grant {record.id}.", record.id)
@@ -175,11 +150,11 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
     overruling = False
     if record is None and (draft.merge or not key):
         for same_id in unit.facts.duplicates(new.fingerprint):
-            if _is_damaged(unit, same_id):
+            if is_damaged(unit, same_id):
                 damaged = True
                 continue
-            same = _find(unit, same_id)
-            last = _last_edit(unit, same)
+            same = find(unit, same_id)
+            last = last_edit(unit, same)
             if key and _passes_over(draft, last):
                 overruling |= last.revoked_by_reviewer
                 continue
@@ -236,7 +211,7 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
     if not replacing and unit.counter(f"pending:{record.actor}").total >= limits.pending:
         raise OverQuota(f"{record.actor} has {limits.pending} requests waiting already (limits.pending).")
     _charge(unit, record.actor, draft.new_bytes)
-    if _join_copies(unit, draft, replacing):
+    if join_copies(unit, draft, replacing):
         flags, verdict = draft.as_copy
         del record.flags[:]
         record.flags.extend(flags)
@@ -293,7 +268,7 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
 
 def _link_redraft(unit: Unit, record: Record) -> None:
     """The earlier draft must have ended, or both could be sent."""
-    earlier = _find(unit, record.revises)
+    earlier = find(unit, record.revises)
     if earlier.actor != record.actor:
         raise no_such_grant(record.revises)
     if earlier.state == SENT:
@@ -301,60 +276,14 @@ def _link_redraft(unit: Unit, record: Record) -> None:
     if earlier.state not in ENDED:
         raise _stale(earlier, "redrafted; revoke it first")
     record.recovered |= possibly_sent(earlier)
-    first = _first_draft(unit, earlier)
-    if other := _redraft_that_may_arrive(unit, first):
+    first = first_draft(unit, earlier)
+    if other := redraft_that_may_arrive(unit, first):
         record.reason = f"The agent has another redraft of the same email, grant {other}."
         unit.changes.entries[f"redraft-before:{record.id}"] = other.encode()
     unit.changes.entries[f"first-draft:{earlier.id}"] = first.encode()
     unit.changes.entries[f"redrafts:{first}"] = record.id.encode()
     earlier.revised_by = record.id
     unit.changes.grants[earlier.id] = earlier
-
-
-def _first_draft(unit: Unit, record: Record) -> str:
-    """The id of the draft that it comes from, through any number of redrafts."""
-    if not record.revises:
-        return record.id
-    return (unit.entry(f"first-draft:{record.revises}") or b"").decode() or record.revises
-
-
-def _redraft_that_may_arrive(unit: Unit, first_draft: str) -> str | None:
-    """All the redrafts that come from one draft are in a list, kept as that of copies is."""
-    for redraft_id in _linked(unit, f"redrafts:{first_draft}", "redraft-before"):
-        if _is_damaged(unit, redraft_id) or may_arrive(_last_edit(unit, _find(unit, redraft_id))):
-            return redraft_id
-    return None
-
-
-def _linked(unit: Unit, latest: str, link: str) -> Iterator[str]:
-    """The ids in a list of grants, from the one in the entry `latest` back."""
-    earlier = unit.entry(latest)
-    while earlier:
-        yield earlier.decode()
-        earlier = unit.entry(f"{link}:{earlier.decode()}")
-
-
-def _copies_entry(digest_as_seen: str) -> str:
-    return f"copies:{digest_as_seen}"
-
-
-def _copies_that_may_arrive(unit: Unit, digest_as_seen: str) -> Iterator[str]:
-    for copy_id in _linked(unit, _copies_entry(digest_as_seen), "copy-before"):
-        if _is_damaged(unit, copy_id) or may_arrive(_find(unit, copy_id)):
-            yield copy_id
-
-
-def _join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
-    """Adds the draft to the list of grants for the same email, and says whether one of them may reach its recipients.
-
-    The list is linked from the latest back. Those that ended unsent drop out, so none is passed over twice.
-    """
-    copies = _copies_that_may_arrive(unit, draft.digest_as_seen)
-    earlier = next((copy for copy in copies if not (replacing and replacing.id == copy)), None)
-    if earlier:
-        unit.changes.entries[f"copy-before:{draft.record.id}"] = earlier.encode()
-    unit.changes.entries[_copies_entry(draft.digest_as_seen)] = draft.record.id.encode()
-    return bool(earlier)
 
 
 def _expects_repeats(unit: Unit) -> bool:
@@ -375,42 +304,21 @@ def _request(unit: Unit, command: c.Request) -> Settled:
     return _submit(unit, command.draft) if command.draft.deliveries else _open(unit, command.draft)
 
 
-def _named_by(unit: Unit, entries: Iterable[str]) -> dict[str, str]:
-    return {entry: value.removeprefix(_LEFT_OUT).decode() for entry in entries if (value := unit.entry(entry))}
-
-
-def _carriers(unit: Unit, entries: Iterable[str]) -> dict[str, Record]:
-    """By entry, the grant that it names, or that grant's last edit."""
-    named = _named_by(unit, entries)
-    found = {grant_id: _last_edit(unit, _find(unit, grant_id)) for grant_id in dict.fromkeys(named.values())}
-    return {entry: found[grant_id] for entry, grant_id in named.items()}
-
-
-def _is_left_out(unit: Unit, entry: str) -> bool:
-    return (unit.entry(entry) or b"").startswith(_LEFT_OUT)
-
-
-def _delivering(unit: Unit, entries: Iterable[str]) -> dict[str, Record]:
-    """By entry, the grant that has sent the message to its recipient, or still may."""
-    carriers = _carriers(unit, (entry for entry in entries if not _is_left_out(unit, entry)))
-    return {entry: record for entry, record in carriers.items() if may_arrive(record)}
-
-
 def _submit(unit: Unit, draft: Draft) -> Settled:
     """One grant at a time carries a message to a recipient, however its retries cut and order the envelope."""
-    named = _named_by(unit, [draft.envelope, *draft.deliveries.values()])
-    damaged = {grant_id for grant_id in set(named.values()) if _is_damaged(unit, grant_id)}
-    carriers = _carriers(unit, (entry for entry, grant_id in named.items() if grant_id not in damaged))
+    named = named_by(unit, [draft.envelope, *draft.deliveries.values()])
+    damaged = {grant_id for grant_id in set(named.values()) if is_damaged(unit, grant_id)}
+    carriers = carriers_of(unit, (entry for entry, grant_id in named.items() if grant_id not in damaged))
     going = {entry for entry, record in carriers.items() if may_arrive(record)}
     if covered := {address: carriers[entry] for address, entry in draft.deliveries.items() if entry in going}:
-        left_out = [address for address in covered if _is_left_out(unit, draft.deliveries[address])]
+        left_out = [address for address in covered if is_left_out(unit, draft.deliveries[address])]
         return Settled(next(iter(covered.values())), duplicate=True, covered=covered, left_out=left_out)
     # A refusal holds for the same envelope only, since one recipient may have been the cause.
     if (earlier := carriers.get(draft.envelope)) and duplicate_until(earlier):
         return Settled(earlier, duplicate=True)
     opened = _open(unit, draft, damaged=bool(damaged))
     unit.changes.entries.update(dict.fromkeys([draft.envelope, *draft.deliveries.values()], opened.record.id.encode()))
-    return Settled(_last_edit(unit, opened.record), duplicate=True) if opened.duplicate else opened
+    return Settled(last_edit(unit, opened.record), duplicate=True) if opened.duplicate else opened
 
 
 # Review
@@ -437,7 +345,7 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
             warnings.need_accepted(command.check, original, original)
         return _approve_as_it_is(unit, original, command.ttl)
     if original.superseded_by:
-        successor = _find(unit, original.superseded_by)
+        successor = find(unit, original.superseded_by)
         if successor.fingerprint == edited:
             return Settled(successor, duplicate=True)
     if original.state != PENDING:
@@ -448,7 +356,7 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
         if command.check:
             raise Invalid(f"This edit is not allowed, and the draft is still waiting. {opened.record.reason}")
         return opened  # A denied edit replaces nothing.
-    _move_deliveries(unit, command.draft, original, opened.record)
+    move_deliveries(unit, command.draft, original, opened.record)
     if command.check:
         warnings.need_accepted(command.check, original, opened.record)
     warned = possibly_sent(original) and not opened.duplicate
@@ -459,21 +367,8 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
     return opened
 
 
-def _move_deliveries(unit: Unit, edit: Draft, original: Record, record: Record) -> None:
-    """A retry of a submitted message sends nothing more to those whom an edit adds, or takes out."""
-    delivering = _delivering(unit, [*edit.deliveries.values(), *edit.left_out])
-    others = {entry: other.id for entry, other in delivering.items() if other.id not in (original.id, record.id)}
-    for address, entry in edit.deliveries.items():
-        if entry in others:
-            raise Invalid(f"{quoted(address)} gets this message by grant {others[entry]}. Leave them out of this one.")
-        unit.changes.entries[entry] = record.id.encode()
-    for entry in edit.left_out:
-        if entry not in others:
-            unit.changes.entries[entry] = _LEFT_OUT + record.id.encode()
-
-
 def _as_shown(unit: Unit, command: c.Approve | c.ApproveEdit) -> Record:
-    record = _find(unit, command.grant_id, Role.REVIEWER)
+    record = find(unit, command.grant_id, Role.REVIEWER)
     if record.fingerprint != command.fingerprint:
         raise Stale(f"That is not the fingerprint of grant {record.id}. Read the grant again.", record.id)
     if command.mailbox not in ("", record.mailbox):
@@ -519,7 +414,7 @@ def _start_approval(unit: Unit, record: Record) -> None:
 
 
 def _reject(unit: Unit, command: c.Reject) -> Settled:
-    record = _find(unit, command.grant_id, Role.REVIEWER)
+    record = find(unit, command.grant_id, Role.REVIEWER)
     if record.state == PENDING:
         record.reason, record.changes_requested = command.reason, command.request_changes
         unit.move(record, REJECTED, "rejected", reason=command.reason, changes_requested=command.request_changes)
@@ -533,7 +428,7 @@ def _reject(unit: Unit, command: c.Reject) -> Settled:
 
 
 def _revoke(unit: Unit, command: c.Revoke) -> Settled:
-    record = _last_edit(unit, _find(unit, command.grant_id, Role.AGENT, Role.REVIEWER))
+    record = last_edit(unit, find(unit, command.grant_id, Role.AGENT, Role.REVIEWER))
     if record.revoked or record.state in ENDED:
         return Settled(record, duplicate=True)
     # With a claim out, the state cannot change yet. The mark stops whatever would come after it.
@@ -558,7 +453,7 @@ def _resolved_before(record: Record, claim: int, resolution: int, needed_state: 
 
 
 def _resolve(unit: Unit, command: c.Resolve) -> Settled:
-    record = _find(unit, command.grant_id, Role.REVIEWER)
+    record = find(unit, command.grant_id, Role.REVIEWER)
     if _resolved_before(record, command.claim, command.resolution, UNCERTAIN):
         return Settled(record, duplicate=True)
     if command.resolution == gate_pb2.RESOLUTION_SEND_AGAIN and (record.revoked or _worn_out(record)):
@@ -582,7 +477,7 @@ def _resolve(unit: Unit, command: c.Resolve) -> Settled:
 
 def _retry(unit: Unit, command: c.Retry) -> Settled:
     """The earlier approvals were for a moment that has passed, so the quorum is counted afresh."""
-    record = _find(unit, command.grant_id, Role.REVIEWER)
+    record = find(unit, command.grant_id, Role.REVIEWER)
     if _resolved_before(record, command.claim, gate_pb2.RESOLUTION_RETRY, FAILED):
         return Settled(record, duplicate=True)
     if obstacle := _obstacle_to_retry(unit, record, command):
@@ -593,13 +488,13 @@ def _retry(unit: Unit, command: c.Retry) -> Settled:
     del record.votes[:]
     record.ClearField("resent_by")
     reopen(unit, record, f"It failed, and {unit.by.name} wants it sent again.")
-    for entry in (_copies_entry(command.digest_as_seen), *command.deliveries):
+    for entry in (copies_entry(command.digest_as_seen), *command.deliveries):
         unit.changes.entries[entry] = record.id.encode()
     if record.revises:
-        unit.changes.entries[f"redrafts:{_first_draft(unit, record)}"] = record.id.encode()
+        unit.changes.entries[f"redrafts:{first_draft(unit, record)}"] = record.id.encode()
     unit.move(record, PENDING, "resolved", claim=command.claim, resolution="RETRY")
     mailbox = record.mailbox
-    _find(unit, record.id)  # Now that it waits again, this holds it to today's policy and mailboxes.
+    find(unit, record.id)  # Now that it waits again, this holds it to today's policy and mailboxes.
     # Nobody has yet been shown the mailbox that it has moved to.
     return _vote_for(unit, Settled(record), 0) if record.mailbox == mailbox else Settled(record)
 
@@ -613,13 +508,13 @@ def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | No
         return "It was revoked, its content was removed, or it has no tries left."
     if record.revised_by:
         return f"The agent has redrafted it, as grant {record.revised_by}."
-    if record.revises and (redraft := _redraft_that_may_arrive(unit, _first_draft(unit, record))):
+    if record.revises and (redraft := redraft_that_may_arrive(unit, first_draft(unit, record))):
         return f"The agent has another redraft of the same email, grant {redraft}."
     # Its reviewers were warned of the copy that there was at the time, and of no other.
-    other = next(_copies_that_may_arrive(unit, command.digest_as_seen), None)
+    other = next(copies_that_may_arrive(unit, command.digest_as_seen), None)
     if other and other.encode() != unit.entry(f"copy-before:{record.id}"):
         return f"The same email was requested again, as grant {other}."
-    for carrier in _delivering(unit, command.deliveries).values():
+    for carrier in still_going(unit, command.deliveries).values():
         return f"The same message was submitted again for some of its recipients, as grant {carrier.id}."
     if command.mailed_since:
         return "The same email has been sent since."
@@ -742,7 +637,7 @@ def _worn_out(record: Record) -> bool:
 
 
 def _report(unit: Unit, command: c.Report) -> Settled:
-    record = _find(unit, command.grant_id, Role.ADAPTER)
+    record = find(unit, command.grant_id, Role.ADAPTER)
     attempt = next((a for a in record.attempts if a.token_hash == command.token_hash), None)
     if attempt is None:
         raise Invalid(f"That is not the token of any claim on grant {record.id}.")
@@ -778,7 +673,7 @@ def _report(unit: Unit, command: c.Report) -> Settled:
     said = grant_pb2.Outcome.Name(command.outcome).removeprefix("OUTCOME_")
     detail = replies.lasting(command.detail, record)
     unit.move(record, state, "reported", claim=attempt.claim, outcome=said, detail=detail)
-    return Settled(_find(unit, record.id))  # A retry may already be past the deadline.
+    return Settled(find(unit, record.id))  # A retry may already be past the deadline.
 
 
 def _mark_sent(unit: Unit, record: Record) -> None:
@@ -790,7 +685,7 @@ def _mark_sent(unit: Unit, record: Record) -> None:
 
 
 def _tick(unit: Unit, command: c.Tick) -> Settled:
-    return Settled(_find(unit, command.grant_id))
+    return Settled(find(unit, command.grant_id))
 
 
 def _mark_restored(unit: Unit, command: c.MarkRestored) -> None:
@@ -808,7 +703,7 @@ def _end_recovery(unit: Unit, _: c.EndRecovery) -> bool:
 
 
 def _audit_denials(unit: Unit, command: c.AuditDenials) -> Settled:
-    record = _find(unit, command.grant_id, Role.REVIEWER)
+    record = find(unit, command.grant_id, Role.REVIEWER)
     denials.audit_the_rest(unit, record)
     return Settled(record)
 
@@ -816,7 +711,7 @@ def _audit_denials(unit: Unit, command: c.AuditDenials) -> Settled:
 def _recover(unit: Unit, command: c.Recover) -> Settled:
     """After the copy was made, any live grant may have been approved, sent or revoked."""
     # Not `_find`: an expiry now would call it certainly unsent.
-    record = None if _is_damaged(unit, command.grant_id) else unit.load(command.grant_id)
+    record = None if is_damaged(unit, command.grant_id) else unit.load(command.grant_id)
     if record is None or record.state in ENDED:
         raise no_such_grant(command.grant_id)
     record.recovered = True
@@ -833,7 +728,7 @@ def _recover(unit: Unit, command: c.Recover) -> Settled:
 
 
 def _purge(unit: Unit, command: c.Purge) -> Settled:
-    record = _find(unit, command.grant_id)
+    record = find(unit, command.grant_id)
     if record.state in ENDED and not record.purged and unit.now - record.changed_at >= command.age:
         record.purged = True
         record.note, record.reason = "", replies.lasting(record.reason, record)

@@ -12,9 +12,9 @@ from sendlatch.v1.grant_pb2 import Context
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import states
+from sendlatch_sidecar.core.finding import no_such_grant
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.rules import no_such_grant
 from sendlatch_sidecar.core.warnings import Unaccepted
 from sendlatch_sidecar.gate import content, intake
 from sendlatch_sidecar.gate.authority import Authority, Terms

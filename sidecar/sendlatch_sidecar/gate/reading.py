@@ -8,9 +8,10 @@ from sendlatch.errors import Invalid, SendlatchError, quoted
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.commands import Tick
+from sendlatch_sidecar.core.finding import no_such_grant
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.rules import key_entry, merged_entry, no_such_grant
+from sendlatch_sidecar.core.rules import key_entry, merged_entry
 from sendlatch_sidecar.gate import content, searching
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import is_grant_id, is_short_id, matches, queries

@@ -1,0 +1,39 @@
+"""Finds a grant for the rules, as it is now."""
+
+from google.protobuf.message import DecodeError
+
+from sendlatch.errors import NotFound, quoted
+from sendlatch_sidecar.core.circumstances import current
+from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.unit import Unit
+
+
+def no_such_grant(grant_id: str) -> NotFound:
+    return NotFound(f"There is no grant {quoted(grant_id)} that this token may see.")
+
+
+def find(unit: Unit, grant_id: str, *roles: Role) -> Record:
+    record = current(unit, grant_id, *roles)
+    if record is None:
+        raise no_such_grant(grant_id)
+    return record
+
+
+def last_edit(unit: Unit, record: Record) -> Record:
+    while record.superseded_by:
+        record = find(unit, record.superseded_by)
+    return record
+
+
+def is_damaged(unit: Unit, grant_id: str) -> bool:
+    """Whether it, or an edit of it, cannot be read. Nothing then says that it was not sent."""
+    while grant_id:
+        try:
+            record = unit.load(grant_id)
+        except DecodeError:
+            return True
+        if record is None or record.id != grant_id:
+            return True
+        grant_id = record.superseded_by
+    return False
