@@ -1,6 +1,6 @@
 """What stands between an approval and the mail server, and what can be done about a failure."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from sendlatch.errors import Stale
@@ -34,9 +34,23 @@ class Mailers(NamedTuple):
             return "No mailer runs here for its sender, so it goes only if another sidecar has one."
         return None
 
+    def holds(self, grants: Iterable[Grant]) -> list[str]:
+        return sorted({hold for grant in one_of_each_route(grants) if (hold := self.hold(grant))})
+
+
+def one_of_each_route(grants: Iterable[Grant]) -> list[Grant]:
+    """Of those that wait for the mailer. What holds one back depends only on its tenant, sender and mailbox."""
+    waiting = (grant for grant in grants if grant.send and grant.state in (states.PENDING, states.APPROVED))
+    return [*{(grant.tenant, grant.summary.sender, grant.mailbox): grant for grant in waiting}.values()]
+
+
+def held_back(grant: Grant, now: int) -> bool:
+    return grant.state == states.APPROVED and grant.not_before.ToMicroseconds() > now
+
 
 def in_undo_window(grant: Grant, now: int) -> bool:
-    return grant.state == states.APPROVED and grant.not_before.ToMicroseconds() > now
+    """The wait after a try that did not get through is no such window."""
+    return held_back(grant, now) and grant.HasField("undo") and not (grant.claim and grant.reason)
 
 
 def certainly_failed(grant: Grant) -> bool:

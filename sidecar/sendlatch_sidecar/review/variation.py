@@ -25,6 +25,9 @@ from sendlatch_sidecar.review.slots import filled
 #: How many characters all the rows may have. Further drafts are left for another round.
 MAX_CHARACTERS = 1_000_000
 _AROUND = 60
+_FEW_WORDS = 14
+# Files are compared by the whole of their digests. A person needs only enough to tell them apart.
+_DIGEST = re.compile(r"(, SHA-256 [0-9a-f]{8})[0-9a-f]+(?=(, inline)?\)$)", re.MULTILINE)
 
 
 @dataclass
@@ -36,6 +39,8 @@ class Slot:
     usual: str | None
     #: The bodies that it is in.
     bodies: list[str] = field(default_factory=list)
+    #: The template's words just before and after it, which tell what it is.
+    around: tuple[str, str] = ("", "")
 
     @property
     def title(self) -> str:
@@ -140,6 +145,7 @@ def variation(campaign: Campaign, grants: Mapping[str, Grant]) -> Variation:
         for at, (body, template) in enumerate(zip(BODIES, campaign.bodies, strict=True))
     )
     shown, pattern = sections(EmailAction(text=text, html=html)), re.compile(f"(?i){mark}([0-9]+)x")
+    _give_surroundings(list(numbered.values()), shown, pattern)
 
     slots = [*(value for _, value in fields if isinstance(value, Slot)), *numbered.values()]
     flags, rows = _rows(listed, slots)
@@ -161,6 +167,8 @@ def variation(campaign: Campaign, grants: Mapping[str, Grant]) -> Variation:
 
 def _cell(slot: Slot, at: int) -> tuple[str, str]:
     value = slot.values[at]
+    if slot.label == ATTACHMENTS:
+        return _DIGEST.sub(r"\1", value), ""
     if "&" in value and HTML in slot.bodies and (reads := unescape(value)) != value.replace("&amp;", "&"):
         return value, reads
     return value, ""
@@ -177,6 +185,15 @@ def _marks(body: str, drafts: list[list[str]], numbered: dict[tuple[str, ...], S
         yield f"{mark}{int(slot.label) - 1}x"
 
 
+def _give_surroundings(slots: list[Slot], shown: Sections, pattern: re.Pattern[str]) -> None:
+    """From the first line that each stands in."""
+    blocks = [block for block in (*shown.text, *shown.html) if block.kind != "source"]
+    for line in reversed([line for block in blocks for line in block.text.splitlines()]):
+        parts = pattern.split(line)
+        for before, number, after in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+            slots[int(number)].around = (_near(before[::-1], _FEW_WORDS)[::-1], _near(after, _FEW_WORDS))
+
+
 def _in_markup(html: str, mark: str, pattern: re.Pattern[str]) -> Iterator[str]:
     """Each place is looked for by itself, since one slot may stand both among the words and in a tag."""
     fixed = tuple(pattern.split(html)[::2])
@@ -191,9 +208,9 @@ def _in_markup(html: str, mark: str, pattern: re.Pattern[str]) -> Iterator[str]:
             yield _near(fixed[at][::-1])[::-1] + found[0] + _near(fixed[at + 1])
 
 
-def _near(text: str) -> str:
+def _near(text: str, size: int = _AROUND) -> str:
     """Its start, cut between words."""
-    return text if len(text) <= _AROUND else (text[:_AROUND].rpartition(" ")[0] or text[:_AROUND]) + "…"
+    return text if len(text) <= size else (text[:size].rpartition(" ")[0] or text[:size]) + "…"
 
 
 def _quorum(grants: list[Grant]) -> int:

@@ -300,3 +300,10 @@ def test_long_repetitive_bodies_are_compared_in_linear_time(make):
     started = time.process_time()
     groups(actions)
     assert time.process_time() - started < 2  # A full comparison of one pair takes minutes.
+
+
+def test_a_row_has_only_the_start_of_a_files_digest_and_the_whole_of_its_name():
+    name = f"a, SHA-256 {'0' * 32})"
+    view = shown([offer(n, attachments=Attachment(filename=name, content=b"%d" % n)) for n in range(4)])
+    cell = view.rows[0].cells[[slot.label for slot in view.columns].index("Attachments")][0]
+    assert cell.startswith(name) and cell.endswith("SHA-256 5feceb66)")

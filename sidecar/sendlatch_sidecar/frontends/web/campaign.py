@@ -8,21 +8,22 @@ from starlette.responses import Response
 
 from sendlatch.errors import Invalid, SendlatchError
 from sendlatch.v1.audit_pb2 import ListEventsRequest
-from sendlatch.v1.gate_pb2 import Filter
+from sendlatch.v1.gate_pb2 import Filter, ListRequest
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
-from sendlatch_sidecar.frontends.web import live, stopping
+from sendlatch_sidecar.frontends.web import live, outcome, stopping
 from sendlatch_sidecar.frontends.web.decisions import approve_or_reject, as_shown
 from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.gate import WantedCampaign
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS
 from sendlatch_sidecar.review.danger import dangers
-from sendlatch_sidecar.review.delivery import Mailers
+from sendlatch_sidecar.review.delivery import one_of_each_route
 from sendlatch_sidecar.review.meanwhile import NEEDS_EVENTS, Change, change_of
 from sendlatch_sidecar.review.variation import variation
 
 _MAX_EVENTS = 200
+_MAX_ROUTES = 20
 
 
 async def show(exchange: Exchange) -> Response:
@@ -38,18 +39,20 @@ async def show(exchange: Exchange) -> Response:
     shown = await in_thread(variation, found.campaign, found.drafts) if found.campaign else None
     named = _named(exchange) | ({"like": shown.typical.id} if shown else {})
     drafts = [*found.drafts.values()] or found.alone or [found.campaigns[0].newest]
-    values |= {"scopes": await stopping.scopes(exchange, drafts[:1]), "holds": _holds(values["mailers"], drafts)}
-    values["live_url"] = f"/task/live?{urlencode({'draft': drafts[0].id, 'done': exchange.query('done')})}"
+    routed = one_of_each_route(drafts)[:_MAX_ROUTES] or drafts[:1]
+    values |= {"scopes": await stopping.scopes(exchange, routed[:1]), "routed": routed}
+    followed = {"drafts": " ".join(draft.id for draft in routed), "done": exchange.query("done")}
+    values["live_url"] = f"/task/live?{urlencode(followed)}"
     return await exchange.page("task.html", None, found=found, shown=shown, named=named, **values)
 
 
 async def live_parts(exchange: Exchange) -> Response:
     """The page is too large to be fetched again, and its rows must not move."""
     values = await live.values(exchange)
-    drafts = await exchange.gate.drafts(exchange.credential, [exchange.query("draft")])
-    return await exchange.page(
-        "task_live.html", None, scopes=await stopping.scopes(exchange, drafts.values()), **values
-    )
+    ids = exchange.query("drafts").split()[:_MAX_ROUTES]
+    routed = [*(await exchange.gate.drafts(exchange.credential, ids)).values()]
+    scopes = await stopping.scopes(exchange, routed[:1])
+    return await exchange.page("task_live.html", None, scopes=scopes, routed=routed, **values)
 
 
 async def ask_to_reject(exchange: Exchange) -> Response:
@@ -93,12 +96,12 @@ async def decide(exchange: Exchange) -> Response:
         "decided.html",
         decision=decision,
         decided=decided,
-        holds=_holds((await live.values(exchange))["mailers"], decided),
         missed=missed,
         failures={failure.grant_id: str(failure).replace(f"Grant {failure.grant_id}", "It") for failure in failures},
         unknown=len(quoted) - len(after),
         named=named,
-        waiting=await gate.count(credential, _task(exchange)),
+        waiting=await _waiting_for_reviewer(exchange),
+        **await outcome.values(exchange, decided if decision == "approve" else []),
     )
 
 
@@ -110,15 +113,21 @@ async def changes(exchange: Exchange) -> Response:
     return await exchange.page("task_changes.html", changes=await _changes(exchange, changed))
 
 
-def _holds(mailers: Mailers, drafts: Sequence[Grant]) -> list[str]:
-    """Why the mailer would not send them now. That depends only on the sender and the mailbox."""
-    kinds = {(draft.summary.sender, draft.mailbox): draft for draft in drafts}
-    return sorted({hold for draft in kinds.values() if (hold := mailers.hold(draft))})
+async def _waiting_for_reviewer(exchange: Exchange) -> int:
+    """Those that they have approved wait for someone else."""
+    gate, credential = exchange.gate, exchange.credential
+    newest = await gate.list(credential, ListRequest(filter=_task(exchange), page_size=MAX_DRAFTS))
+    theirs = sum(_has_approved(exchange, draft) for draft in newest.grants)
+    return max(0, await gate.count(credential, _task(exchange)) - theirs)
 
 
 def _took_effect(exchange: Exchange, draft: Grant) -> bool:
     if exchange.field("decision") == "reject":
         return draft.state == states.REJECTED
+    return _has_approved(exchange, draft)
+
+
+def _has_approved(exchange: Exchange, draft: Grant) -> bool:
     return any(approval.reviewer == exchange.reviewer.name for approval in draft.approvals)
 
 

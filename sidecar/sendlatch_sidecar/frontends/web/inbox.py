@@ -1,9 +1,11 @@
 """The lists of grants."""
 
 import time
+from contextlib import suppress
 
 from starlette.responses import Response
 
+from sendlatch.errors import Invalid
 from sendlatch.v1.gate_pb2 import Filter, ListRequest
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.core.spans import DAY
@@ -34,11 +36,16 @@ async def show(exchange: Exchange) -> Response:
     if view == "review":
         campaigns, listing, unfinished = await gate.list_grouped(credential, request)
         if unfinished:
-            values["revision"] = "unfinished"  # No revision is this, so the page asks again.
+            values["revision"] = live.OUTDATED
     else:
         campaigns, listing = [], await gate.list(credential, request)
+    if search and not listing.grants:
+        with suppress(Invalid):  # Most searches are no id.
+            listing = await gate.list(credential, ListRequest(short_id=search, page_size=rows))
     counted = ("review", "uncertain", "failed", "approved")
-    shown = [*(campaign.newest for campaign in campaigns), *listing.grants] if view in ("review", "approved") else []
+    # A campaign weighs as much as its drafts, or a few single emails would take its Stop button's place.
+    grouped = (campaign.newest for campaign in campaigns for _ in range(campaign.size))
+    shown = [*grouped, *listing.grants] if view in ("review", "approved") else []
     return await exchange.page(
         "inbox.html",
         views=VIEWS,
@@ -52,8 +59,8 @@ async def show(exchange: Exchange) -> Response:
     )
 
 
-async def _recent_failures(exchange: Exchange) -> set[str]:
-    """The ids of those that failed within a day, unless a reviewer gave up on them."""
+async def _recent_failures(exchange: Exchange) -> int:
+    """How many failed within a day, unless a reviewer gave up on them."""
     request = ListRequest(filter=Filter(states=[states.FAILED]), page_size=_MORE_ROWS["failed"])
     failed, since = (await exchange.gate.list(exchange.credential, request)).grants, time.time_ns() // 1000 - DAY
-    return {grant.id for grant in failed if grant.update_time.ToMicroseconds() > since and not grant.possibly_sent}
+    return sum(grant.update_time.ToMicroseconds() > since and not grant.possibly_sent for grant in failed)

@@ -12,6 +12,9 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.frontends.web.exchange import Exchange
 from sendlatch_sidecar.review.delivery import Mailers
 
+#: No revision is this, so a page that has it asks again at once.
+OUTDATED = "outdated"
+
 
 async def revision(exchange: Exchange) -> str:
     """A short text that changes when any page of this reviewer's might. Read it before what the page shows."""

@@ -13,7 +13,7 @@ from sendlatch.v1.grant_pb2 import Grant, Level
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import presentation
 from sendlatch_sidecar.review.danger import dangers
-from sendlatch_sidecar.review.delivery import certainly_failed
+from sendlatch_sidecar.review.delivery import certainly_failed, held_back, in_undo_window
 from sendlatch_sidecar.review.sections import sections
 from sendlatch_sidecar.screening.characters import visible
 
@@ -82,7 +82,8 @@ _environment.filters |= {
 _environment.tests |= {
     "certainly_failed": certainly_failed,
     "stoppable": lambda grant: grant.state in (states.PENDING, states.APPROVED, states.CONSUMED) and not grant.revoked,
-    "held_back": lambda grant: grant.state == states.APPROVED and grant.not_before.ToMilliseconds() > _now(),
+    "held_back": lambda grant: held_back(grant, _now() * 1000),
+    "in_undo_window": lambda grant: in_undo_window(grant, _now() * 1000),
     "dangerous": lambda grant: bool(dangers(grant)),
 }
 _environment.globals |= {

@@ -4,7 +4,8 @@ from starlette.responses import Response
 
 from sendlatch.errors import Invalid, SendlatchError
 from sendlatch.v1.gate_pb2 import RESOLUTION_RETRY, ResolveRequest
-from sendlatch_sidecar.core import states
+from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.frontends.web import outcome
 from sendlatch_sidecar.frontends.web.exchange import Exchange, number, redirect
 from sendlatch_sidecar.review.delivery import retry_in_vain
 
@@ -17,24 +18,17 @@ async def retry(exchange: Exchange) -> Response:
         ResolveRequest(grant_id=grant_id, claim=number(claim) % 2**32, resolution=RESOLUTION_RETRY)
         for grant_id, _, claim in quoted
     ]
-    approved, waiting, refused = 0, 0, list[tuple[str, SendlatchError]]()
+    approved, refused = list[Grant](), list[tuple[str, SendlatchError]]()
     for request, answer in zip(requests, await exchange.gate.resolve.each(exchange.credential, requests), strict=True):
         if isinstance(answer, SendlatchError):
             refused.append((request.grant_id, answer))
         elif in_vain := retry_in_vain(answer.grant):
             refused.append((request.grant_id, in_vain))
-        elif answer.grant.state == states.PENDING:
-            waiting += 1
         else:
-            approved += 1
-    if refused:
-        return await exchange.page("retried.html", approved=approved, waiting=waiting, refused=refused)
-    return redirect("/retry", approved=approved, waiting=waiting)
+            approved.append(answer.grant)
+    return await exchange.page("retried.html", refused=refused, **await outcome.values(exchange, approved))
 
 
 async def show(exchange: Exchange) -> Response:
-    """What a retry did."""
-    counts = {name: exchange.number(name) for name in ("approved", "waiting")}
-    if not any(counts.values()):
-        return redirect("/", view="failed")
-    return await exchange.page("retried.html", None, refused=[], **counts)
+    """Where Reload and Back lead from the page that tells what a retry did."""
+    return redirect("/", view="failed")

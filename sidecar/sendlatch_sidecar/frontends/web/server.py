@@ -17,6 +17,7 @@ from sendlatch_sidecar.frontends.web import (
     grant,
     inbox,
     live,
+    outcome,
     retrying,
     signin,
     stopping,
@@ -75,6 +76,7 @@ def _routes(site: Entrance) -> Starlette:
         routes=[
             Route("/", site.signed_in(inbox.show)),
             Route("/revision", site.signed_in(live.poll)),
+            Route("/outcome", site.signed_in(outcome.live_parts), methods=["POST"]),
             Route("/stop", site.signed_in(stopping.show)),
             Route("/stop", site.signed_in(stopping.stop), methods=["POST"]),
             Route("/retry", site.signed_in(retrying.show)),

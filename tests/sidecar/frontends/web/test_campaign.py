@@ -52,6 +52,24 @@ def test_unrelated_replies_and_another_agents_drafts_stay_out_of_a_campaign(gate
     assert 'name="shown"' not in http.get(address(drafts[0])).text
 
 
+def test_what_stands_out_is_counted_and_shown_among_the_templates_words(gate, http):
+    drafts = campaign(gate, 10, {3: {"discount": "90%"}, 4: {"text": "Quite another matter."}})
+    page = words(http.get(address(drafts[0])))
+    assert "1 stands out, and 1 more does not fit" in page and "…you, take 90% off your…" in page
+
+
+def test_a_large_campaign_keeps_its_stop_button_among_many_small_tasks(gate, http):
+    large = campaign(gate, 20)
+    batch(gate.agent, "request", [{"action": email(task=f"small-{number}")} for number in range(7)])
+    assert f"Stop all 20 of task “{large[0].task}”" in words(http.get("/"))
+
+
+def test_search_finds_an_email_by_the_short_id_that_list_prints(gate, http):
+    wanted, _ = gate.agent.request(email()), gate.agent.request(email())
+    assert re.findall(r'href="/grants/(\w+)', http.get("/", params={"q": wanted.id[-8:]}).text) == [wanted.id]
+    assert "No email has all of that" in words(http.get("/", params={"q": "no such words"}))
+
+
 def test_a_reviewer_sees_no_campaign_outside_their_reach(gate, http):
     drafts = campaign(gate, 3)
     http.get(address(drafts[0])).raise_for_status()
@@ -89,7 +107,7 @@ def test_the_quorum_who_has_approved_what_and_the_undo_are_shown():
     with LocalGate(web=True, policy=QUORUM) as gate, signed_in(gate) as http:
         drafts, bob = campaign(gate, 4), gate.client(gate.add_token("bob", "reviewer"))
         bob.approve(drafts[0].id, drafts[0].fingerprint)
-        assert "2 drafts still need another" in words(decide(http, drafts[1:3], "approve"))
+        assert "2 emails still in review, for another approval" in words(decide(http, drafts[1:3], "approve"))
         page = http.get(address(drafts[0]))
         assert "Each needs 2 approvals. You have approved 2. bob has approved 1." in words(page)
         assert re.search(r"p0@x.example [^@]* Approved by bob, and needs 1 more", words(page))

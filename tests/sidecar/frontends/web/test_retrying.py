@@ -11,12 +11,11 @@ def fail(gate, grant):
     return gate.adapter.report(gate.adapter.consume(grant.id, grant.fingerprint), "refused")
 
 
-def test_danger_is_not_ticked_for_the_reviewer_and_a_stale_page_is_told_that_nothing_went(gate):
+def test_nothing_is_ticked_for_the_reviewer_and_a_stale_page_is_told_that_nothing_went(gate):
     plain, dangerous = (fail(gate, approved(gate, email(**fields))) for fields in ({}, DANGER))
     with signed_in(gate) as http:
         page = http.get("/?view=failed").text
-        ticked = re.findall(r'name="failed" value="(\w+):1" checked', page)
-        assert plain.id in ticked and dangerous.id in page and dangerous.id not in ticked
+        assert plain.id in page and dangerous.id in page and "checked" not in page
         form = {"csrf": re.search('name="csrf" value="([^"]*)"', page)[1], "failed": f"{plain.id}:1"}
         assert "You approved 1 email again" in http.post("/retry", data=form, follow_redirects=True).text
         fail(gate, plain)

@@ -42,6 +42,7 @@ function count() {
   const all = form.querySelector("[data-tick=all]");
   const open = boxes.filter((box) => !box.disabled);
   const dangerous = all ? open.filter(isDangerous).length : 0;
+  all?.toggleAttribute("disabled", open.length === dangerous);
   if (all) all.textContent = `Tick all ${grouped(open.length - dangerous)}${dangerous ? " without danger" : ""}`;
 }
 

@@ -34,15 +34,22 @@ function swap(page) {
     const overtaken = !!bar.querySelector("[data-overtaken]");
     if (overtaken === bar.hasAttribute("data-off")) continue;
     bar.toggleAttribute("data-off", overtaken);
-    for (const control of bar.querySelectorAll("button, summary")) {
+    for (const control of bar.querySelectorAll("button, summary, a[data-key]")) {
       control.toggleAttribute(control.matches("button") ? "disabled" : "inert", overtaken);
     }
   }
   const twin = () => [...main.querySelectorAll("a")].find((link) => link.href === Reflect.get(focused, "href"));
   if (document.activeElement !== focused) (focused.isConnected ? focused : twin())?.focus({ preventScroll: true });
-  if (!main.dataset.source) document.title = page.title;
+  if (!main.dataset.source && !document.getElementById("follow")) document.title = page.title;
   main.dataset.revision = page.querySelector("main")?.dataset.revision;
   main.dispatchEvent(new Event("change", { bubbles: true }));
+}
+
+function freshCopy() {
+  const form = /** @type {HTMLFormElement | null} */ (document.getElementById("follow"));
+  if (!form) return fetch(main.dataset.source || location.href, { redirect: "manual" });
+  const body = new URLSearchParams(/** @type {string[][]} */ ([...new FormData(form)]));
+  return fetch(form.action, { method: "POST", body, redirect: "manual" });
 }
 
 /** Says whether the sidecar answered as it should. */
@@ -50,7 +57,7 @@ async function refresh() {
   const answer = await fetch("/revision", { redirect: "manual" });
   if (!answer.ok) return false;
   if ((await answer.text()) === main.dataset.revision) return true;
-  const page = await fetch(main.dataset.source || location.href, { redirect: "manual" });
+  const page = await freshCopy();
   if (!page.ok) return false;
   const html = await page.text();
   // Swapping what is being pressed would lose the press.

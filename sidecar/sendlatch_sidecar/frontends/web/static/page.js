@@ -8,7 +8,9 @@ function followTicks(event) {
   for (const every of /** @type {HTMLInputElement[]} */ (all("[data-tick-all]"))) {
     const form = /** @type {HTMLFormElement} */ (every.form);
     const ticks = /** @type {HTMLInputElement[]} */ ([...form.querySelectorAll("[type=checkbox][name]")]);
-    if (event?.target === every) for (const tick of ticks) tick.checked = every.checked;
+    // "All" ticks nothing that has a Danger flag.
+    const ordinary = ticks.filter((tick) => !tick.hasAttribute("data-singly"));
+    if (event?.target === every) for (const tick of every.checked ? ordinary : ticks) tick.checked = every.checked;
     else if (!ticks.some((tick) => tick === event?.target)) {
       const chosen = JSON.parse(sessionStorage.getItem(form.action) ?? "{}");
       for (const tick of ticks) tick.checked = chosen[tick.value] ?? tick.checked;
@@ -18,7 +20,7 @@ function followTicks(event) {
       sessionStorage.setItem(form.action, JSON.stringify(chosen));
     }
     const ticked = ticks.filter((tick) => tick.checked).length;
-    every.checked = ticked === ticks.length;
+    every.checked = ticked > 0 && ordinary.every((tick) => tick.checked);
     for (const count of form.querySelectorAll("[data-count]")) {
       count.textContent = ticked.toLocaleString("en");
       count.closest("button")?.toggleAttribute("disabled", !ticked);

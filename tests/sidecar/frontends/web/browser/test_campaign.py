@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.support import state
+from tests.support import email, state
 from tests.support.campaigns import BAD, DANGER, campaign, offer
 from tests.support.firefox import firefox
 
@@ -43,6 +43,12 @@ def test_three_bad_drafts_in_500_are_on_a_phones_first_screen_and_one_decision_c
     assert numbers_in(gate, drafts, "pending") == [*odd] and state(gate, late) == "PENDING"
     press(phone, "Review the 4 still waiting", "link")
     expect(phone.get_by_role("button", name="Approve 0 ticked")).to_be_visible()
+
+
+def test_a_long_link_does_not_squeeze_a_figure_onto_two_lines(gate, page):
+    text = "Dear customer, your plan renews next month. Please pay €{0}0000 by then, at https://acme.example/{1} today."
+    open_campaign(page, [gate.agent.request(email(task="wide", text=text.format(n, str(n) * 300))) for n in (1, 2, 3)])
+    assert page.get_by_text("€20000", exact=True).evaluate("value => value.getClientRects().length") == 1
 
 
 def test_ticks_stay_with_their_drafts_through_opening_one_back_and_reload(gate, page):

@@ -5,9 +5,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from sendlatch import State
 from sendlatch.testing import LocalGate
-from tests.support import approved, batch, email, eventually, state
+from tests.support import approved, batch, email, state
+from tests.support.campaigns import offer
 from tests.support.policy import rule
 
 POLICY = (
@@ -96,9 +96,24 @@ def test_a_failure_corrects_the_banner_is_counted_and_can_be_sent_again(gate, ph
     phone.goto("/")
     expect(phone.get_by_text("1 email failed")).to_be_visible()
     phone.get_by_role("link", name="Failed 2").tap()
+    expect(phone.get_by_role("button", name="Send 0 again")).to_be_disabled()
+    phone.get_by_label("All", exact=True).check()
     press(phone, "Send 1 again")
-    eventually(lambda: gate.agent.get(grant.id).state is State.SENT)
+    expect(phone.locator("#outcome")).to_have_text("1 email sent.")
     assert len(smtp.received) == 1 and state(gate, unknown) == "FAILED"
+
+
+def test_all_ticks_no_dangerous_failure_nor_one_that_comes_later(gate, phone):
+    def fail(to):
+        grant = approved(gate, email(to=to))
+        gate.adapter.report(gate.adapter.consume(grant.id, grant.fingerprint), "refused")
+        return phone.get_by_label(f"The email to {to}")
+
+    plain, dangerous = fail("early@x.example"), fail("pay@acrne.example")
+    phone.goto("/?view=failed")
+    phone.get_by_label("All without danger").check()
+    expect(fail("late@x.example")).not_to_be_checked()
+    assert plain.is_checked() and not dangerous.is_checked()
 
 
 def test_a_decision_elsewhere_shows_beside_an_edit_and_keeps_the_typing(gate, phone):
@@ -120,6 +135,53 @@ def test_another_reviewers_decision_shows_beside_the_buttons_and_turns_them_off(
     other.reject(grant.id, "On second thoughts")
     expect(phone.locator(".actions").get_by_text("bea rejected it: On second thoughts")).to_be_in_viewport()
     expect(phone.get_by_role("button", name="Approve")).to_have_attribute("disabled", "")
+    expect(phone.locator("[data-key=e]")).to_have_attribute("inert", "")
+
+
+def open_ticked(gate, page, task, send=False):
+    drafts = [gate.agent.request(offer(number, task), send=send) for number in range(3)]
+    page.goto(f"/task?tenant=default&task={task}")
+    page.get_by_role("button", name="Tick all").tap()
+    return drafts
+
+
+def test_a_campaigns_result_tells_what_becomes_of_its_emails(gate, phone, smtp):
+    smtp.replies["p1@x.example"] = ["550 5.1.1 No such user"]
+    open_ticked(gate, phone, "told", send=True)
+    press(phone, "Approve 3")
+    expect(phone.locator("#outcome")).to_contain_text(re.compile("1 email could not be delivered.*2 emails sent", re.S))
+
+
+def test_drafts_that_wait_for_another_reviewer_are_not_offered_again(gate, phone):
+    open_ticked(gate, phone, "two")
+    phone.get_by_role("checkbox").first.uncheck()
+    press(phone, "Approve 2")
+    expect(phone.locator("#outcome")).to_contain_text("2 emails still in review")
+    expect(phone.get_by_role("link", name="Review the 1 still waiting")).to_be_visible()
+
+
+def test_a_page_that_is_cut_off_says_so_wherever_it_is_scrolled_to(gate, phone):
+    open_ticked(gate, phone, "cut")
+    phone.get_by_role("checkbox").last.scroll_into_view_if_needed()
+    phone.route("**/revision", lambda route: route.abort())
+    expect(phone.get_by_text("no longer kept up to date")).to_be_in_viewport(ratio=1)
+
+
+def test_reload_keeps_an_edit_but_not_its_acceptance_and_cancel_drops_it(gate, phone):
+    grant = gate.agent.request(email(to="ann@x.example"))
+    phone.goto(f"{grant.review_url}/edit")
+    to = phone.get_by_label("To", exact=True)
+    to.fill("pay@acrne.example")
+    press(phone, "Approve my version")
+    phone.get_by_label("I have read this").check()
+    phone.reload()
+    expect(to).to_have_value("pay@acrne.example")
+    expect(phone.get_by_text("changes that you had typed")).to_be_visible()
+    press(phone, "Approve my version")
+    assert state(gate, grant) == "PENDING"
+    for link in ("Cancel", "Edit"):
+        phone.get_by_role("link", name=link, exact=True).tap()
+    expect(to).to_have_value("ann@x.example")
 
 
 def test_a_pause_shows_by_itself_in_the_inbox_and_on_the_stuck_email_and_clears(gate, phone, smtp):
