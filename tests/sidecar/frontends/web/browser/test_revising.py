@@ -110,6 +110,7 @@ def test_taps_meant_for_the_form_neither_accept_a_warning_nor_send_feedback(gate
 
 def test_an_edit_that_is_denied_or_overtaken_keeps_the_typing(gate, page):
     grant = gate.agent.request(email())
+    page.route("**/revision", lambda route: route.fulfill(status=503))  # Or the button may go off before the press.
     page.goto(f"{grant.review_url}/edit")
     text = page.get_by_label("Text", exact=True)
     text.fill("\nMy careful words")
