@@ -166,10 +166,12 @@ def test_the_inbox_stays_small_and_searchable_with_10000_pending(gate, page):
     page.goto("/")
     expect(page.get_by_role("link", name="To review")).to_contain_text("10,000")
     first = page.locator("[data-row]").evaluate_all("rows => rows.map(row => row.href)")
-    page.get_by_role("link", name="Older").click()
+    with page.expect_navigation():
+        page.get_by_role("link", name="Older").click()
     assert len(first) == 50 and page.locator("[data-row]").first.get_attribute("href") not in "".join(first)
     page.keyboard.press("/")
-    page.keyboard.type("ZOË needle\n")
+    with page.expect_navigation():
+        page.keyboard.type("ZOË needle\n")
     expect(page.locator("[data-row]")).to_have_attribute("href", f"/grants/{needle.id}")
 
 
