@@ -26,6 +26,7 @@ def test_the_readmes_example_sends_an_email(gate, smtp):
     assert len(smtp.received) == 1
 
 
+@pytest.mark.slow
 def test_the_python_pages_examples_run(tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(blocks("docs/python.md", "python"))], check=True, cwd=tmp_path)
 

@@ -133,6 +133,7 @@ def test_calls_waiters_and_watchers_ride_out_a_restart(how):
         assert gate.adapter.report(claim, "accepted").state is State.SENT
 
 
+@pytest.mark.slow
 @pytest.mark.unforked
 def test_the_pytest_plugin_gives_a_gate_that_sends(sendlatch_gate, sendlatch_smtp):
     grant = approved(sendlatch_gate, send=True)

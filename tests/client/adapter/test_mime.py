@@ -155,6 +155,7 @@ ACTION = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(ACTION)
 def test_any_action_that_the_gate_accepts_parses_back_as_itself(fields):

@@ -11,6 +11,8 @@ from sendlatch.testing import LocalGate
 from tests.client.integrations.frameworks import approve_all, asked, draft, file_as_first_release, statuses, subjects
 from tests.support import cli
 
+pytestmark = pytest.mark.slow
+
 every_binding = pytest.mark.parametrize("name", ["LangGraph", "OpenAiAgents", "Mcp", "Bare"])
 
 

@@ -15,6 +15,8 @@ from tests.client.integrations.frameworks import approve_all, asked, draft, stat
 from tests.support import eventually
 from tests.support.policy import rule
 
+pytestmark = pytest.mark.slow
+
 HELD = rule("held", "true", "allow", undo="10m")
 
 

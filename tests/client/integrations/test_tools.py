@@ -21,6 +21,8 @@ from tests.support.resend import API_KEY, FakeResend
 from tests.support.smtp import BreakingRelay
 from tests.test_docs import blocks
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["LangGraph", "OpenAiAgents", "Mcp", pytest.param("McpCommand", marks=pytest.mark.slow)])
 def name(request):
@@ -70,7 +72,6 @@ def test_after_an_edit_a_retry_of_the_original_is_told_what_went_out(gate, smtp,
     assert (len(asked(gate, agent)), len(smtp.received)) == (2, 1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["LangGraph", "OpenAiAgents", "McpCommand"])
 def test_killed_after_the_provider_accepted_and_resumed_from_its_checkpoint_it_sends_one_email(gate, smtp, agent, name):
     agent.start("run", draft())
@@ -225,7 +226,6 @@ def test_a_gate_that_is_away_is_not_called_a_rejection(tmp_path):
     assert "exactly the same arguments" in tool.send("1", draft()).text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("example", ["langgraph_agent", "openai_agent", "mcp_client", "another framework"])
 def test_the_example_runs(gate, smtp, example):
     command = [sys.executable, ROOT / f"docs/examples/{example}.py"]

@@ -12,6 +12,7 @@ HELLO = ROOT / "docs/examples/hello.eml"
 NASTY = "\x1b[2J\x1b]0;title\x07\x9b1A\rTo  boss@acme.example\x08\u202e"
 
 
+@pytest.mark.slow
 @pytest.mark.unforked
 def test_the_demo_shows_the_four_steps():
     steps = re.split(r"\n\d\. ", cli("demo"))[1:]
@@ -59,6 +60,7 @@ def test_request_list_show_approve_and_send(gate, smtp):
     assert "requested before" in again and "SENT" in again and len(smtp.received) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.unforked
 def test_names_and_subjects_need_not_be_ascii_even_in_an_ascii_terminal(gate):
     token = gate.add_token("José", "agent", tenants=["Büro"])

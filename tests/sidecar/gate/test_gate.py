@@ -165,6 +165,7 @@ def race(target, token, grants, start, results):
     results.put(won)
 
 
+@pytest.mark.slow
 def test_eight_processes_racing_for_200_grants_get_one_claim_each(store_url):
     with LocalGate(store=store_url) as gate:
         made = batch(gate.reviewer, "approve", [{"whole": {"action": email(actor="agent")}} for _ in range(200)])

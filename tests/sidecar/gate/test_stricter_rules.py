@@ -20,6 +20,8 @@ from tests.support import approved, cli, denial, email, events, eventually, stat
 from tests.support.clock import ClockedGate
 from tests.support.policy import rule, set_policy
 
+pytestmark = pytest.mark.slow
+
 TWO = rule("two", "true", "review", quorum=2)
 ALLOW = rule("all", "true", "allow")
 DENY = rule("late", 'subject == "Secret"', "deny", reason="Not this week.")
@@ -220,7 +222,6 @@ def test_a_gap_in_which_no_sidecar_could_renew_its_entry_does_not_let_the_laxer_
             strict.process.send_signal(signal.SIGCONT)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("crashed", [True, False])
 def test_the_deny_rule_of_a_quiet_sidecar_holds_an_email_until_its_fate_is_known(tmp_path, crashed):
     store = f"sqlite:{tmp_path}/store.db"
@@ -242,7 +243,6 @@ def test_the_deny_rule_of_a_quiet_sidecar_holds_an_email_until_its_fate_is_known
             strict.process.send_signal(signal.SIGCONT)
 
 
-@pytest.mark.slow
 def test_a_reviewer_whose_entry_is_broken_keeps_their_approvals_which_no_sidecar_relies_on(tmp_path, monkeypatch):
     monkeypatch.setattr(authority, "_SAVING_SECONDS", 0)
     store = f"sqlite:{tmp_path}/store.db"

@@ -57,6 +57,7 @@ def as_read(view, row, text):
 WORDS = st.lists(st.sampled_from([*'ab ,.\n<>"見*[](', "10", "0", "https://a.example", " the ", "\r\n"]), max_size=25)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(WORDS.map("".join), min_size=2, max_size=4))
 def test_a_widened_template_still_gives_every_text_exactly(texts):

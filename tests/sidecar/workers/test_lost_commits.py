@@ -21,6 +21,8 @@ from tests.support import approved, cli, denial, email, events, eventually, stat
 from tests.support.clock import ClockedGate
 from tests.support.policy import rule
 
+pytestmark = pytest.mark.slow
+
 
 def copy(source, target):
     with closing(sqlite3.connect(source)) as one, closing(sqlite3.connect(target, timeout=30)) as other:
@@ -126,7 +128,6 @@ def test_a_copy_put_back_is_noticed_without_a_signing_key():
         assert denial(gate.adapter, grant) == "PENDING"
 
 
-@pytest.mark.slow
 def test_a_copy_without_any_of_its_evidence_is_recovered_once():
     with LocalGate() as gate:
         grant = spent_since_the_copy(gate)

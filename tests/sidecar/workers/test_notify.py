@@ -17,6 +17,8 @@ from sendlatch_sidecar.workers.notify.notifier import _retry_after
 from tests.support import approved, batch, cli, email, events, eventually
 from tests.support.smtp import Served
 
+pytestmark = pytest.mark.slow
+
 SECRET = "whsec_" + base64.b64encode(b"0123456789abcdef01234567").decode()
 
 
@@ -55,7 +57,6 @@ def hook(tmp_path):
         yield receiver
 
 
-@pytest.mark.slow
 def test_a_burst_is_one_signed_digest_once_per_fleet_and_a_dead_endpoint_holds_up_nothing(hook, store_url):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         config = hook.config(port=silent.getsockname()[1]) + hook.config(gather="2s")
@@ -115,7 +116,6 @@ def test_slack_gets_an_agents_words_as_plain_text(hook):
     assert subjects["type"] == "plain_text" and "&lt;!channel&gt;" in subjects["text"] and "<" not in subjects["text"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("form", ["seconds", "date"])
 def test_retry_after_is_honoured_even_across_a_restart(hook, form):
     with LocalGate(config=hook.config()) as gate:
@@ -150,7 +150,6 @@ def test_410_stops_an_endpoint_and_says_so(hook):
     assert len(hook.posts) == 1
 
 
-@pytest.mark.slow
 def test_an_answer_slower_than_the_lock_is_waited_for_and_no_sidecar_repeats_it(hook, tmp_path):
     hook.delay, settings = 16, {"store": f"sqlite:{tmp_path}/store.db", "config": hook.config()}
     with LocalGate(**settings) as gate, LocalGate(**settings):
@@ -160,7 +159,6 @@ def test_an_answer_slower_than_the_lock_is_waited_for_and_no_sidecar_repeats_it(
     assert len(hook.posts) == 1
 
 
-@pytest.mark.slow
 def test_a_restore_during_a_burst_loses_no_news(hook, tmp_path):
     with (
         LocalGate(config=hook.config(gather="2s")) as gate,

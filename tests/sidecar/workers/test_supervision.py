@@ -19,6 +19,8 @@ from tests.support import approved, batch, cli, email, events, eventually, flaky
 from tests.support.clock import ClockedGate
 from tests.support.inprocess import asynchronous, bare_gate
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def third_party(tmp_path_factory):

@@ -29,6 +29,7 @@ def test_a_second_sidecar_on_the_same_port_refuses_to_start():
         assert Client(target, gate.tokens["agent"]).list() == []
 
 
+@pytest.mark.slow
 @pytest.mark.unforked  # A forked process skips the interpreter's own shutdown.
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
 def test_it_stops_cleanly_and_logs_json(how):

@@ -1,7 +1,8 @@
 import shutil
+from contextlib import suppress
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 from tests.support import need
 
@@ -23,6 +24,10 @@ def signed_in(browser, gate, **options):
         page.keyboard.press("Enter")
         page.wait_for_url("/")
         yield page
+        # Chromium can lose a close that races a navigation, and Playwright then waits for ever.
+        for tab in context.pages:
+            with suppress(Error):
+                tab.goto("about:blank")
 
 
 @pytest.fixture
