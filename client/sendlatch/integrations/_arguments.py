@@ -31,6 +31,7 @@ _PICTURES = range(0x1F000, 0x40000)
 
 _ADDRESS = r'[^\s"(),;<>\[\]|@]{1,200}+@[^\s"(),;<>\[\]|@`*\']{1,900}+'
 _LAST = r"(?=[ \t]*+(?:[,;\r\n]|$))"
+_ESCAPED_AT = re.compile(r"(?i)(mailto:[^\s@,;]{1,200}?)%40(?![^\s,;|)>]{0,900}@)")
 _BULLET = re.compile(r"(?m)^[ \t]*+(?:[-*]\s|•|\d{1,3}[.)]\s)")
 _FENCED = re.compile(r"\s*+```\w*+\n(.*)```\s*+", re.DOTALL)
 _MARKED_UP = re.compile(
@@ -39,6 +40,7 @@ _MARKED_UP = re.compile(
     | (?P<outside>[<(])? <mailto: (?P<slack>{_ADDRESS}) (?:\|(?P<slack_label>[^<>]*+))? > (?(outside)[>)])
     | (?<![^\s,;<]) mailto: (?P<link>{_ADDRESS})
     | (?<![^\s,;]) (?P<mark>\*\*|[*`'"]) (?P<wrapped>{_ADDRESS}) (?P=mark) {_LAST}
+    | (?<![^\s,;]) [\u2018\u201c] (?P<curly>[^\s,;@]{{1,200}}+@[^\s,;\u2019\u201d]{{1,900}}+) [\u2019\u201d] {_LAST}
     | [(\[] (?:mailto:(?![^\s@]{{0,200}}[%?/]))? (?P<in_brackets>(?!mailto:){_ADDRESS}) [)\]] {_LAST}
     | {addresses.QUOTED_STRING} | " .*
     """,
@@ -208,12 +210,12 @@ def _not_people(item: object, field: str) -> Invalid:
 
 
 def _typed(text: str, field: str) -> list[Mailbox]:
-    text = _BULLET.sub("", _unescaped(text)).strip().removesuffix(".")
+    text = _BULLET.sub("", _ESCAPED_AT.sub(r"\1@", _unescaped(text))).strip().removesuffix(".")
     return addresses.parse(_MARKED_UP.sub(lambda match: _without_markup(match, field), text), field)
 
 
 def _without_markup(match: re.Match[str], field: str) -> str:
-    if address := match["wrapped"] or match["in_brackets"]:
+    if address := match["wrapped"] or match["curly"] or match["in_brackets"]:
         return f"<{address}>"
     link = match["markdown"] or match["slack"] or match["link"]
     if not link:

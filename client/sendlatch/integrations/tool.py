@@ -137,6 +137,7 @@ class EmailTool:
             found = self._grants_with_keys(keys) if step or call_id else []
             earlier = found[-1] if found else None
             if earlier and resumed and not _has_other_files(drafter, earlier, given):
+                earlier.duplicate = False  # The model has asked only once, so it must not be told how to ask again.
                 return self._follow(earlier, wait)
             if not earlier and not again and not revises and (call := old if step else old or OldCall(call_id)):
                 earlier = self._old_grant(drafter, call, given)

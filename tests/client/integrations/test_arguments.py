@@ -38,6 +38,8 @@ def email(**arguments):
         (f"MAILTO:{ANN}", [ANN]),
         (f"Ann Lee <Mailto:{ANN}>", [NAMED]),
         ("mailto:ann%2Bnews@x.example", ["ann+news@x.example"]),
+        ("mailto:ann%2Bnews%40x.example", ["ann+news@x.example"]),
+        (f"\u201c{ANN}\u201d, \u2018{BOB}\u2019", [ANN, BOB]),
         (f"[{ANN}](mailto:{ANN})", [ANN]),
         (f"[Ann Lee](mailto:{ANN}), [{BOB}](MAILTO:{BOB})", [NAMED, BOB]),
         (f"[Lee, Ann](mailto:{ANN})", [f'"Lee, Ann" <{ANN}>']),

@@ -148,7 +148,8 @@ def test_langgraph_ignores_the_resume_value(gate, smtp, make):
     assert smtp.received == []
     resuming = resume_forever(agent.graph(), agent.client)
     approve_all(gate, agent)
-    assert statuses(agent.answers(next(resuming)[1])) == ["SENT"]
+    answers = agent.answers(next(resuming)[1])
+    assert statuses(answers) == ["SENT"] and "ask_again" not in str(answers)
 
 
 def test_when_the_model_runs_again_on_resume_its_other_arguments_are_not_sent(gate, smtp, make):
