@@ -53,7 +53,8 @@ def _rare(features: Sequence[T], in_words: Callable[[T, T, int], str]) -> Iterat
     """Most may agree on one feature, or on each of several, as with tiers of discount."""
     counts = Counter(features)
     commonest, most = counts.most_common(1)[0]
-    limit = most - 1 if len(features) - most <= _few(features) else max(1, len(features) // 20)
+    among_several = min(max(1, len(features) // 20), most // 3)
+    limit = most - 1 if len(features) - most <= _few(features) else among_several
     odd = [at for at, feature in enumerate(features) if counts[feature] <= limit]
     if len(odd) <= _few(features):
         for at in odd:

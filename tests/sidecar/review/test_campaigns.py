@@ -143,6 +143,11 @@ def test_a_value_is_odd_even_where_no_two_are_equal(make, odd, words):
     assert list(found) == [40] and words in found[40].words
 
 
+def test_a_value_is_rare_only_beside_values_that_are_common():
+    assert oddities(["Ann", "Bob", "Cem", "Dov", "Eve"] * 2 + ["Fay"]) == {}
+    assert list(oddities([f"{10 + n % 20}%" for n in range(200)] + ["90%"])) == [200]
+
+
 def test_a_files_size_is_no_oddity_and_its_type_is():
     files = [Attachment(filename=f"INV-{n}.pdf", content=b"%%PDF-%d" % n) for n in range(11)]
     files.append(Attachment(filename="INV-11.zip", content=b"%PDF-x"))
