@@ -41,3 +41,8 @@ class Finger:
     def was_ignored(self, posts):
         expect(self.page.locator("#ignored")).to_contain_text("was ignored")
         assert len(self.posts) == posts
+
+
+def press(page, name, role="button"):
+    with page.expect_navigation():
+        page.get_by_role(role, name=name).click()

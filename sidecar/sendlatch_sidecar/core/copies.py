@@ -28,7 +28,7 @@ def copies_entry(digest_as_seen: str) -> str:
     return f"copies:{digest_as_seen}"
 
 
-def copies_that_may_arrive(unit: Unit, digest_as_seen: str) -> Iterator[str]:
+def _copies_that_may_arrive(unit: Unit, digest_as_seen: str) -> Iterator[str]:
     for copy_id in _linked(unit, copies_entry(digest_as_seen), "copy-before"):
         if is_damaged(unit, copy_id) or may_arrive(find(unit, copy_id)):
             yield copy_id
@@ -39,7 +39,7 @@ def join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
 
     The list is linked from the latest back. Those that ended unsent drop out, so none is passed over twice.
     """
-    copies = copies_that_may_arrive(unit, draft.digest_as_seen)
+    copies = _copies_that_may_arrive(unit, draft.digest_as_seen)
     earlier = next((copy for copy in copies if not (replacing and replacing.id == copy)), None)
     if earlier:
         unit.changes.entries[f"copy-before:{draft.record.id}"] = earlier.encode()
@@ -47,22 +47,46 @@ def join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
     return bool(earlier)
 
 
+def copy_since(unit: Unit, record: Record, digest_as_seen: str) -> str | None:
+    """A copy that may arrive, other than the one that there was at the time, of which its reviewers were warned."""
+    other = next(_copies_that_may_arrive(unit, digest_as_seen), None)
+    return other if other and other.encode() != unit.entry(f"copy-before:{record.id}") else None
+
+
 # Redrafts of the same draft
 
 
-def first_draft(unit: Unit, record: Record) -> str:
+def _redrafts_entry(first: str) -> str:
+    return f"redrafts:{first}"
+
+
+def _first_draft(unit: Unit, record: Record) -> str:
     """The id of the draft that it comes from, through any number of redrafts."""
     if not record.revises:
         return record.id
     return (unit.entry(f"first-draft:{record.revises}") or b"").decode() or record.revises
 
 
-def redraft_that_may_arrive(unit: Unit, first_draft: str) -> str | None:
-    """All the redrafts that come from one draft are in a list, kept as that of copies is."""
-    for redraft_id in _linked(unit, f"redrafts:{first_draft}", "redraft-before"):
+def redraft_that_may_arrive(unit: Unit, record: Record) -> str | None:
+    """All the redrafts that come from the record's first draft are in a list, kept as that of copies is."""
+    for redraft_id in _linked(unit, _redrafts_entry(_first_draft(unit, record)), "redraft-before"):
         if is_damaged(unit, redraft_id) or may_arrive(last_edit(unit, find(unit, redraft_id))):
             return redraft_id
     return None
+
+
+def join_redrafts(unit: Unit, redraft: Record, earlier: Record) -> str | None:
+    """Adds a redraft of `earlier` to their list, and gives another in it that may reach its recipients."""
+    first = _first_draft(unit, earlier)
+    if other := redraft_that_may_arrive(unit, earlier):
+        unit.changes.entries[f"redraft-before:{redraft.id}"] = other.encode()
+    unit.changes.entries[f"first-draft:{earlier.id}"] = first.encode()
+    unit.changes.entries[_redrafts_entry(first)] = redraft.id.encode()
+    return other
+
+
+def rejoin_redrafts(unit: Unit, redraft: Record) -> None:
+    unit.changes.entries[_redrafts_entry(_first_draft(unit, redraft))] = redraft.id.encode()
 
 
 # Deliveries of the same message to the same recipient

@@ -37,13 +37,14 @@ from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.copies import (
     carriers_of,
     copies_entry,
-    copies_that_may_arrive,
-    first_draft,
+    copy_since,
     is_left_out,
     join_copies,
+    join_redrafts,
     move_deliveries,
     named_by,
     redraft_that_may_arrive,
+    rejoin_redrafts,
     still_going,
 )
 from sendlatch_sidecar.core.finding import find, is_damaged, last_edit, no_such_grant
@@ -276,12 +277,8 @@ def _link_redraft(unit: Unit, record: Record) -> None:
     if earlier.state not in ENDED:
         raise _stale(earlier, "redrafted; revoke it first")
     record.recovered |= possibly_sent(earlier)
-    first = first_draft(unit, earlier)
-    if other := redraft_that_may_arrive(unit, first):
+    if other := join_redrafts(unit, record, earlier):
         record.reason = f"The agent has another redraft of the same email, grant {other}."
-        unit.changes.entries[f"redraft-before:{record.id}"] = other.encode()
-    unit.changes.entries[f"first-draft:{earlier.id}"] = first.encode()
-    unit.changes.entries[f"redrafts:{first}"] = record.id.encode()
     earlier.revised_by = record.id
     unit.changes.grants[earlier.id] = earlier
 
@@ -491,7 +488,7 @@ def _retry(unit: Unit, command: c.Retry) -> Settled:
     for entry in (copies_entry(command.digest_as_seen), *command.deliveries):
         unit.changes.entries[entry] = record.id.encode()
     if record.revises:
-        unit.changes.entries[f"redrafts:{first_draft(unit, record)}"] = record.id.encode()
+        rejoin_redrafts(unit, record)
     unit.move(record, PENDING, "resolved", claim=command.claim, resolution="RETRY")
     mailbox = record.mailbox
     find(unit, record.id)  # Now that it waits again, this holds it to today's policy and mailboxes.
@@ -508,11 +505,9 @@ def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | No
         return "It was revoked, its content was removed, or it has no tries left."
     if record.revised_by:
         return f"The agent has redrafted it, as grant {record.revised_by}."
-    if record.revises and (redraft := redraft_that_may_arrive(unit, first_draft(unit, record))):
+    if record.revises and (redraft := redraft_that_may_arrive(unit, record)):
         return f"The agent has another redraft of the same email, grant {redraft}."
-    # Its reviewers were warned of the copy that there was at the time, and of no other.
-    other = next(copies_that_may_arrive(unit, command.digest_as_seen), None)
-    if other and other.encode() != unit.entry(f"copy-before:{record.id}"):
+    if other := copy_since(unit, record, command.digest_as_seen):
         return f"The same email was requested again, as grant {other}."
     for carrier in still_going(unit, command.deliveries).values():
         return f"The same message was submitted again for some of its recipients, as grant {carrier.id}."

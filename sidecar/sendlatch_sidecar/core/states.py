@@ -54,3 +54,8 @@ def duplicate_until(record: Record) -> int:
 
 def claim_number(record: Record) -> int:
     return record.attempts[-1].claim if record.attempts else 0
+
+
+def marker(record: Record) -> str:
+    """The sidecar's own id for the email. It is the Message-ID too, unless a program chose that."""
+    return record.marker or record.message_id

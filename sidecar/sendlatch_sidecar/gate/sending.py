@@ -16,6 +16,7 @@ from sendlatch_sidecar.core.circumstances import needs_verdict
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import DAY, SECOND
+from sendlatch_sidecar.core.states import marker
 from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.gate.calls import Call
@@ -160,7 +161,7 @@ def _handed_over(claimed: c.Claimed, email: bytes, token: str) -> pb.ConsumeResp
     claim = response.claim
     claim.grant_id, claim.fingerprint, claim.token = record.id, record.fingerprint, token
     claim.message_id, claim.idempotency_key = record.message_id, f"sendlatch-{record.id}"
-    claim.marker = record.marker or record.message_id
+    claim.marker = marker(record)
     set_time(claim.lease, claimed.lease)
     claim.date.seconds = (record.date or record.attempts[0].at) // SECOND
     claim.canonical = email

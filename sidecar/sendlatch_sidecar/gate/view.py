@@ -6,7 +6,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import SECOND
-from sendlatch_sidecar.core.states import APPROVED, EXPIRED, PENDING, claim_number, possibly_sent
+from sendlatch_sidecar.core.states import APPROVED, EXPIRED, PENDING, claim_number, marker, possibly_sent
 
 
 def span_of(duration: Duration) -> int:
@@ -40,7 +40,7 @@ def view(record: Record, public_url: str) -> Grant:
         rule=record.rule,
         policy=record.policy,
         message_id=record.message_id,
-        marker=record.marker or record.message_id,
+        marker=marker(record),
         provider_id=record.provider_id,
         review_url=review_url(public_url, record.id),
         purged=record.purged,

@@ -16,24 +16,25 @@ from sendlatch_sidecar.review.delivery import Mailers
 OUTDATED = "outdated"
 
 
-async def revision(exchange: Exchange) -> str:
-    """A short text that changes when any page of this reviewer's might. Read it before what the page shows."""
+async def _revision_and_mailers(exchange: Exchange) -> tuple[str, Mailers]:
+    """The revision changes when any page of this reviewer's might. Read it before what the page shows."""
     gate, credential = exchange.gate, exchange.credential
-    notices = repr((await gate.pauses(credential, None), [fault.words for fault in gate.monitor.faults]))
-    return f"{await gate.revision(credential, None)}.{zlib.crc32(notices.encode())}"
+    pauses = await gate.pauses(credential, None)
+    notices = repr((pauses, [fault.words for fault in gate.monitor.faults]))
+    return f"{await gate.revision(credential, None)}.{zlib.crc32(notices.encode())}", Mailers(pauses, gate.has_mailer)
 
 
 async def poll(exchange: Exchange) -> Response:
-    return PlainTextResponse(await revision(exchange))
+    revision, _ = await _revision_and_mailers(exchange)
+    return PlainTextResponse(revision)
 
 
 async def values(exchange: Exchange) -> dict[str, Any]:
     """What base.html needs to keep a page live, and to tell what became of the email that was just decided."""
-    seen, done = await revision(exchange), None
+    (seen, mailers), done = await _revision_and_mailers(exchange), None
     with suppress(NotFound):
         if grant_id := exchange.query("done"):
             done = await without_email(exchange, grant_id)
-    mailers = Mailers(await exchange.gate.pauses(exchange.credential, None), exchange.gate.has_mailer)
     return {"revision": seen, "done": done, "mailers": mailers}
 
 

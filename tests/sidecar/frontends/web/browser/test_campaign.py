@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support import email, state
 from tests.support.campaigns import BAD, DANGER, campaign, offer
+from tests.support.finger import press
 from tests.support.firefox import firefox
 
 
@@ -13,11 +14,6 @@ def open_campaign(page, drafts):
 
 def box(page, number):
     return page.get_by_role("checkbox", name=f"p{number}@x.example")
-
-
-def press(page, name, role="button"):
-    with page.expect_navigation():
-        page.get_by_role(role, name=name).click()
 
 
 def numbers_in(gate, drafts, wanted):

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from sendlatch import Attachment, State
 from tests.support import approved, batch, cli, denial, email, state
+from tests.support.finger import press
 
 PNG = bytes.fromhex("89504e470d0a1a0a0000000d4948445200000001000000010806000000") + bytes.fromhex(
     "1f15c4890000000d49444154789c6360000002000001e221bc330000000049454e44ae426082"
@@ -48,11 +49,6 @@ def rich_email(**fields):
         tool=("send_email", "1"),
         **fields,
     )
-
-
-def press(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name).click()
 
 
 def test_a_request_appears_by_itself_and_is_approved_and_sent_by_keyboard(gate, page, smtp):

@@ -9,6 +9,7 @@ from sendlatch.testing import LocalGate
 from tests.sidecar.frontends.web.browser.conftest import signed_in
 from tests.sidecar.frontends.web.browser.test_slips import Finger
 from tests.support import email, state
+from tests.support.finger import press
 from tests.support.policy import rule
 
 POLICY = rule("no-rivals", 'recipients.exists(r, r.domain == "rival.example")', "deny", reason="Not to them.")
@@ -23,11 +24,6 @@ RECEIVED = (
 def module_gate():
     with LocalGate(web=True, policy=POLICY, config='[tenants.default]\ndomains = ["acme.example"]') as running:
         yield running
-
-
-def press(page, name="Approve my version"):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name).click()
 
 
 def is_sound(page):
@@ -74,17 +70,17 @@ def test_a_lookalike_that_is_edited_in_takes_a_second_step_for_that_very_email(g
     phone.goto(f"{grant.review_url}/edit")
     phone.get_by_label("To", exact=True).fill("team@acrne.example")
     for _ in range(2):  # Pressing again is not the second step.
-        press(phone)
+        press(phone, "Approve my version")
         expect(phone.get_by_role("alert")).to_contain_text("acrne.example")
     assert is_sound(phone)
     accept = phone.get_by_label("I have read this")
     accept.check()
     phone.get_by_label("Subject").fill("Changed after the tick")
-    press(phone)
+    press(phone, "Approve my version")
     expect(accept).not_to_be_checked()
     assert state(gate, grant) == "PENDING"
     accept.check()
-    press(phone)
+    press(phone, "Approve my version")
     edit = gate.agent.wait(grant.id, 0)
     assert (edit.state.name, edit.action.subject) == ("APPROVED", "Changed after the tick")
 
@@ -115,13 +111,13 @@ def test_an_edit_that_is_denied_or_overtaken_keeps_the_typing(gate, page):
     text = page.get_by_label("Text", exact=True)
     text.fill("\nMy careful words")
     page.get_by_label("Cc", exact=True).fill("x@rival.example")
-    press(page)
+    press(page, "Approve my version")
     expect(page.get_by_role("alert")).to_contain_text("Not to them.")
     expect(text).to_have_value("\nMy careful words")
     assert state(gate, grant) == "PENDING"
     page.get_by_label("Cc", exact=True).fill("")
     gate.agent.revoke(grant.id)
-    press(page)
+    press(page, "Approve my version")
     expect(page.get_by_role("alert")).to_contain_text("REVOKED")
     expect(text).to_have_value("\nMy careful words")
     expect(page.get_by_role("button", name="Approve my version")).to_be_disabled()
@@ -139,11 +135,11 @@ def test_markdown_is_edited_once_with_a_preview_and_a_removed_image_warns(gate, 
     expect(preview.locator("strong")).to_have_text("10%")
     assert page.evaluate("history.length") == steps
     page.get_by_label("Remove logo.png").check()
-    press(page)
+    press(page, "Approve my version")
     expect(page.get_by_role("alert")).to_contain_text("broken image where the HTML shows: logo.png")
     expect(preview.locator("strong")).to_have_text("10%")
     page.get_by_label("Remove logo.png").uncheck()
-    press(page)
+    press(page, "Approve my version")
     edit = gate.agent.wait(grant.id, 0).action
     assert (edit.text, edit.html, len(edit.attachments)) == (typed, compose(markdown=typed).html, 1)
 
