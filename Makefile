@@ -90,7 +90,7 @@ $(UV):
 	$(UV) venv -q --python $(PYTHON) .venv
 
 INSTALL := $(UV) pip install -q --python .venv --constraint requirements.lock
-EXTRAS := postgres,mcp,langgraph,openai-agents
+EXTRAS := postgres,slack,mcp,langgraph,openai-agents
 COMPILE := $(BIN)/python -m compileall -q client/sendlatch sidecar
 
 .venv/.sidecar: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
