@@ -56,6 +56,7 @@ def _listed(value: Any) -> Any:
 HOST_AND_PORT = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(?:[0-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
 Name = Annotated[str, matching(NAME, "letters, digits and . _ @ + -, without spaces, starting with a letter or digit")]
 ActorPattern = Annotated[str, matching(r"[\w.@+*?-]+", "a name, with * or ?")]
+SlackUserId = Annotated[str, matching("[TE][A-Z0-9]+/[UW][A-Z0-9]+", 'TEAM_ID/USER_ID, such as "T024BE7LD/U0G9QF9C6"')]
 File = Annotated[Path, AfterValidator(_beside_file)]
 Url = Annotated[str, AfterValidator(lambda url, info: anchored(url, info.context or Path.cwd()))]
 Address = Annotated[

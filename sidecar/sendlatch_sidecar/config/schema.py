@@ -25,6 +25,7 @@ from sendlatch_sidecar.config.fields import (
     HeaderPattern,
     Name,
     OneOrMore,
+    SlackUserId,
     Url,
     matching,
 )
@@ -46,9 +47,12 @@ class PrincipalConfig(Section):
         list[Annotated[str, matching("sha256:[0-9a-f]{64}", "sha256:HEX. Make one with `sendlatch token add`")]],
         OneOrMore,
     ] = Field(default=[])
+    slack: SlackUserId | None = None
 
     @model_validator(mode="after")
     def _roles_agree(self) -> Self:
+        if self.slack and not {Role.AGENT, Role.ADAPTER}.isdisjoint(self.roles):
+            raise ValueError("slack names a person, so it is not for an agent or an adapter")
         if Role.REVIEWER in self.roles and len(set(self.roles)) > 1:
             raise ValueError("a reviewer can hold no other role, or an agent could approve its own email")
         if Role.REVIEWER not in self.roles and len(self.tenants) > 1:
@@ -157,6 +161,9 @@ class Principals(Section):
         tokens = [token for one in self.principals for token in set(one.tokens)]
         if len(tokens) != len(set(tokens)):
             raise ValueError("principals: two of them share a token")
+        for user, count in Counter(one.slack for one in self.principals if one.slack).items():
+            if count > 1:
+                raise ValueError(f"principals: two of them are the Slack user {user}, who would have two votes")
         return self
 
 

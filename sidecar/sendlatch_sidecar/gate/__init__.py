@@ -6,7 +6,7 @@ from sendlatch_sidecar.gate.campaigns import WantedCampaign
 from sendlatch_sidecar.gate.monitor import Events, Monitor
 from sendlatch_sidecar.gate.pauses import Pause
 from sendlatch_sidecar.gate.submitting import Accepted, Submission
-from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Token
+from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, SlackUser, Token
 from sendlatch_sidecar.identity.sessions import SESSION_LIFETIME, fits
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Monitor",
     "Operation",
     "Pause",
+    "SlackUser",
     "Stream",
     "Submission",
     "Token",

@@ -23,6 +23,18 @@ class LoginLink:
 
 
 @dataclass(frozen=True, slots=True)
+class SlackUser:
+    """Someone who has pressed a button in Slack. Slack vouches for that, over a connection that the sidecar opened."""
+
+    #: TEAM_ID/USER_ID.
+    name: str
+
+    @property
+    def reference(self) -> str:
+        return f"slack:{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
 class Proof:
     """Stands for a credential that has been checked, and is good for as long as that credential is.
 
@@ -32,7 +44,7 @@ class Proof:
     reference: str
 
 
-Credential = Token | Proof
+Credential = Token | SlackUser | Proof
 
 
 class Identity(NamedTuple):

@@ -7,7 +7,7 @@ from sendlatch.errors import Unauthenticated
 from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.principal import Principal, Role
-from sendlatch_sidecar.identity.credentials import Credential, Identity, Proof
+from sendlatch_sidecar.identity.credentials import Credential, Identity, Proof, SlackUser
 from sendlatch_sidecar.identity.rights import Holders, rights_despite_faults, rights_of
 from sendlatch_sidecar.identity.tokens import new_token, token_hash
 from sendlatch_sidecar.logs import log
@@ -34,7 +34,7 @@ class Directory:
 
     def identify(self, credential: Credential) -> Identity:
         """Who holds this credential now. A token that was added a moment ago works at once."""
-        if isinstance(credential, Proof):
+        if isinstance(credential, Proof | SlackUser):
             reference = credential.reference
         elif credential.secret:
             reference = token_hash(credential.secret)
@@ -45,6 +45,8 @@ class Directory:
         self._config.refresh()
         if identity := self._configured.get(reference):
             return identity
+        if isinstance(credential, SlackUser):
+            raise Unauthenticated(f'No entry of [[principals]] has slack = "{credential.name}".')
         raise Unauthenticated("The sidecar does not know this token. Make one with `sendlatch token add`.")
 
     def issue(self, principal: Principal) -> str:

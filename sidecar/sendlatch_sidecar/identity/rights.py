@@ -13,8 +13,9 @@ from sendlatch_sidecar.config import tomlfile
 from sendlatch_sidecar.config.loading import principals_in
 from sendlatch_sidecar.config.schema import PrincipalConfig
 from sendlatch_sidecar.core.principal import Principal
+from sendlatch_sidecar.identity.credentials import SlackUser
 
-#: By a token's hash.
+#: By a token's hash, or a Slack user's reference.
 Holders = Mapping[str, Principal]
 
 
@@ -28,7 +29,11 @@ class Rights(NamedTuple):
 
 def rights_of(principals: Sequence[PrincipalConfig]) -> Rights:
     named = [one.principal() for one in principals]
-    return Rights({hashed: who for one, who in zip(principals, named, strict=True) for hashed in one.tokens}, named)
+    return Rights({held: who for one, who in zip(principals, named, strict=True) for held in _references(one)}, named)
+
+
+def _references(entry: PrincipalConfig) -> list[str]:
+    return [*entry.tokens, SlackUser(entry.slack).reference] if entry.slack else entry.tokens
 
 
 def rights_despite_faults(path: Path, before: Holders) -> Rights | None:
