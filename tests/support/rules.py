@@ -16,7 +16,7 @@ from sendlatch.errors import Denied, SendlatchError
 from sendlatch.v1.gate_pb2 import Resolution
 from sendlatch.v1.grant_pb2 import Outcome
 from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core.principal import SYSTEM, Principal, Role
+from sendlatch_sidecar.core.principal import SYSTEM, Principal, Right, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.rules import decide
 from sendlatch_sidecar.core.spans import SECOND
@@ -29,7 +29,7 @@ _numbers = itertools.count()
 
 
 def principal(name, role):
-    return Principal(name, (TENANT,), frozenset([role]), actors=("*",))
+    return Principal(name, (Right(role, (TENANT,), (name,) if role is Role.AGENT else ("*",)),))
 
 
 AGENT = principal("agent", Role.AGENT)

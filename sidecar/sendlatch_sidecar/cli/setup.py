@@ -71,7 +71,7 @@ def initialise(folder: Path) -> dict[str, Any]:
 
 def add(
     name: Name,
-    role: Annotated[list[str] | None, typer.Option(help="agent, adapter or reviewer. May be repeated.")] = None,
+    role: Annotated[list[str] | None, typer.Option(help="agent, adapter, reviewer or viewer. May be repeated.")] = None,
     tenant: Annotated[list[str] | None, typer.Option(help="Repeat it for a reviewer of several.")] = None,
     actor: Annotated[
         list[str] | None, typer.Option(help="An actor that an adapter sends for; * matches any text.")
@@ -91,7 +91,7 @@ def add(
         elif role:
             principals.append(_principal(name, role, tenant or ["default"], actor or [], token))
         else:
-            raise Invalid(f"{name} is new, so give its --role: agent, adapter or reviewer.")
+            raise Invalid(f"{name} is new, so give its --role: agent, adapter, reviewer or viewer.")
     say_json({"name": name, "token": token}) if as_json else say(token)
 
 

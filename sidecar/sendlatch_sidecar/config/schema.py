@@ -30,7 +30,7 @@ from sendlatch_sidecar.config.fields import (
     matching,
 )
 from sendlatch_sidecar.config.mail import Mail, Mailboxes
-from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Principal, Right, Role
 from sendlatch_sidecar.core.spans import MINUTE, SECOND
 from sendlatch_sidecar.core.terms import Limits, Section, Span, Times
 
@@ -55,17 +55,21 @@ class PrincipalConfig(Section):
             raise ValueError("slack names a person, so it is not for an agent or an adapter")
         if Role.REVIEWER in self.roles and len(set(self.roles)) > 1:
             raise ValueError("a reviewer can hold no other role, or an agent could approve its own email")
-        if Role.REVIEWER not in self.roles and len(self.tenants) > 1:
-            raise ValueError("only a reviewer can have several tenants")
-        if self.actors and Role.ADAPTER not in self.roles:
-            raise ValueError("only an adapter is bound to actors")
+        if Role.VIEWER in self.roles and len(set(self.roles)) > 1:
+            raise ValueError("a viewer can hold no other role, since it only reads")
+        if self.roles[0] not in READERS and len(self.tenants) > 1:
+            raise ValueError("only a reviewer or a viewer can have several tenants")
+        if self.actors and set(self.roles) == {Role.AGENT}:
+            raise ValueError("an agent is its own actor. Only an adapter, reviewer or viewer is bound to actors")
         if set(self.roles) == {Role.ADAPTER} and not self.actors:
             raise ValueError('an adapter needs the actors that it sends for, or "*" for all (--actor)')
         return self
 
     def principal(self) -> Principal:
-        actors = self.actors or ([self.name] if Role.ADAPTER in self.roles else [])
-        return Principal(self.name, tuple(dict.fromkeys(self.tenants)), frozenset(self.roles), tuple(actors))
+        tenants, itself = tuple(dict.fromkeys(self.tenants)), (self.name,)
+        bound = tuple(self.actors) or (EVERY_ACTOR if self.roles[0] in READERS else itself)
+        rights = (Right(role, tenants, itself if role is Role.AGENT else bound) for role in sorted(set(self.roles)))
+        return Principal(self.name, tuple(rights))
 
 
 class Endpoint(Section):

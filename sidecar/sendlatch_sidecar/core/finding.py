@@ -16,6 +16,8 @@ def no_such_grant(grant_id: str) -> NotFound:
 def find(unit: Unit, grant_id: str, *roles: Role) -> Record:
     record = current(unit, grant_id, *roles)
     if record is None:
+        if (seen := unit.load(grant_id)) and unit.by.reaches(seen, Role.VIEWER):
+            unit.by.require_decider(seen.tenant, seen.actor)
         raise no_such_grant(grant_id)
     return record
 

@@ -16,7 +16,7 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest, CreateLoginLinkResponse
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.config.schema import Config
-from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.principal import READERS
 from sendlatch_sidecar.gate.auditing import Auditing
 from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.gate.calls import Call, Calls, Operation, PlannedOperation, Stream
@@ -151,7 +151,7 @@ class Gate:
         return response
 
     async def _login_link(self, call: Call, _: CreateLoginLinkRequest) -> CreateLoginLinkResponse:
-        call.principal.require(Role.REVIEWER)
+        call.principal.require(*READERS)
         if not self.public_url:
             raise NotConfigured("This sidecar knows of no review page. Serve with --web, or set public_url.")
         link = await self._sessions.new_link(call.proof)

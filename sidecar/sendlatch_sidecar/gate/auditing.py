@@ -3,7 +3,7 @@
 from sendlatch.v1 import audit_pb2 as pb
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.core.commands import AuditDenials
-from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.principal import READERS
 from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import tenant_for
@@ -16,7 +16,7 @@ class Auditing:
         self._reading, self._signer = reading, signer
 
     def events(self, call: Call, message: pb.ListEventsRequest) -> Plan[pb.ListEventsResponse]:
-        call.principal.require(Role.REVIEWER)
+        call.principal.require(*READERS)
         if message.grant_id:
             tenant = (yield from self._reading.record(call, message.grant_id)).tenant
         else:
@@ -29,12 +29,12 @@ class Auditing:
         )
 
     def checkpoint(self, call: Call, message: pb.GetCheckpointRequest) -> Plan[pb.GetCheckpointResponse]:
-        call.principal.require(Role.REVIEWER)
+        call.principal.require(*READERS)
         token, head = yield from work(self._signer.checkpoint, tenant_for(call.principal, message.tenant))
         return pb.GetCheckpointResponse(checkpoint=token, seq=head.seq)
 
     def receipt(self, call: Call, message: pb.GetReceiptRequest) -> Plan[pb.GetReceiptResponse]:
-        call.principal.require(Role.REVIEWER)
+        call.principal.require(*READERS)
         record = yield from self._reading.record(call, message.grant_id)
         if record.unaudited_denials:
             yield from commit(AuditDenials(call.principal, record.tenant, record.id))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sendlatch.v1.gate_pb2 import Filter, ListRequest, ListResponse
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
-from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.principal import READERS
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.grouping import Groupings
@@ -74,7 +74,7 @@ class Campaigns:
 
     async def grouped(self, call: Call, message: ListRequest) -> Grouped:
         """As List of pending drafts, but those of a campaign stand as one."""
-        call.principal.require(Role.REVIEWER)
+        call.principal.require(*READERS)
         found, sizes = queries(call.principal, message.filter), dict[tuple[str, str], int]()
 
         def in_tasks() -> list[GrantRow]:
@@ -102,7 +102,7 @@ class Campaigns:
         return Grouped(headings, others, look.unfinished)
 
     async def find(self, call: Call, wanted: WantedCampaign) -> Found:
-        call.principal.require(Role.REVIEWER)
+        call.principal.require(*READERS)
         found = queries(call.principal, wanted.task)
 
         def in_task() -> list[GrantRow]:
@@ -133,7 +133,7 @@ class Campaigns:
 
     def drafts(self, call: Call, ids: Sequence[str]) -> Plan[dict[str, Grant]]:
         """Those of these grants that are within reach, in any state and without their emails."""
-        call.principal.require(Role.REVIEWER)
+        call.principal.require(*READERS)
         records = yield from self._reading.current(call, lambda: self._store.grants([*filter(is_grant_id, ids)]))
         return {record.id: self._reading.view(record) for record in records}
 

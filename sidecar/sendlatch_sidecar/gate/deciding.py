@@ -119,6 +119,7 @@ class Deciding:
         tenant = whole.action.tenant = tenant_for(call.principal, whole.action.tenant)
         terms = self._authority.over(tenant)
         draft = yield from self.prepare(call, whole, terms)
+        call.principal.require_decider(tenant, draft.record.actor)
         command = c.ApproveWhole(call.principal, tenant, "", draft, ttl, trace=call.trace, in_force=terms.in_force)
         return (yield from self.commit_draft(command))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
-from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.principal import READERS
 from sendlatch_sidecar.core.spans import HOUR, SECOND
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.runtime.shared import SharedState
@@ -37,7 +37,7 @@ class Pauses:
         self._shared = shared
 
     async def visible(self, call: Call, _: None) -> list[Pause]:
-        call.principal.require(Role.REVIEWER)
+        call.principal.require(*READERS)
         return [pause for tenant in call.principal.tenants for pause in (await self.of(tenant)).values()]
 
     async def of(self, tenant: str) -> dict[str, Pause]:

@@ -5,7 +5,7 @@ import re
 from sendlatch.errors import Forbidden, Invalid, quoted
 from sendlatch.v1.gate_pb2 import Filter
 from sendlatch_sidecar.core import states
-from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.screening import validation
 from sendlatch_sidecar.store.interface import Query
@@ -45,7 +45,13 @@ def queries(who: Principal, wanted: Filter, only_live: bool = False) -> list[Que
             return []
     tenants = [tenant_for(who, wanted.tenant)] if wanted.tenant else who.tenants
     actor = wanted.actor or (who.name if who.roles == {Role.AGENT} else "")
-    return [Query(tenant, who.actor_patterns, actor, wanted.task, states=sorted(among)) for tenant in tenants]
+    return [Query(tenant, _narrowed(who, tenant), actor, wanted.task, states=sorted(among)) for tenant in tenants]
+
+
+def _narrowed(who: Principal, tenant: str) -> tuple[str, ...]:
+    """For one of the caller's tenants. A store takes no patterns to mean every actor."""
+    actors = who.actors_in(tenant)
+    return () if actors == EVERY_ACTOR else actors
 
 
 def matches(wanted: Filter, record: Record) -> bool:

@@ -9,7 +9,7 @@ from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.commands import Tick
 from sendlatch_sidecar.core.finding import no_such_grant
-from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.core.principal import READERS, Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.rules import key_entry, merged_entry
 from sendlatch_sidecar.gate import content, searching
@@ -46,7 +46,7 @@ class Reading:
         return response
 
     def _fill(self, call: Call, record: Record, grant: Grant, with_context: bool) -> None:
-        if with_context and call.principal.reaches(record, Role.REVIEWER, Role.AGENT):
+        if with_context and call.principal.reaches(record, *READERS, Role.AGENT):
             email, context = content.load_with_context(self.store, record, call.ticket)
             grant.context_items.extend(context)
         else:

@@ -65,7 +65,7 @@ class Directory:
         named = (who for who in self._named if Role.REVIEWER in who.roles)
         found: dict[str, set[str]] = {tenant: set() for one in named for tenant in one.tenants}
         for who in self._holders.values():
-            for tenant in who.tenants if Role.REVIEWER in who.roles else ():
+            for tenant in who.only_as(Role.REVIEWER).tenants:
                 found.setdefault(tenant, set()).add(who.name)
         return found
 

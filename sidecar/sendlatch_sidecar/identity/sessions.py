@@ -3,7 +3,7 @@
 import hmac
 
 from sendlatch.errors import Unauthenticated
-from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.principal import READERS
 from sendlatch_sidecar.core.spans import DAY, MINUTE, SECOND
 from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Proof
 from sendlatch_sidecar.identity.directory import Directory
@@ -30,14 +30,14 @@ class Sessions:
         if isinstance(credential, LoginLink):
             credential = await self._spend(credential)
         return await self._keep(
-            "session", self._reviewer(credential).proof, SESSION_LIFETIME, _lock_for(key) if key else ""
+            "session", self._reader(credential).proof, SESSION_LIFETIME, _lock_for(key) if key else ""
         )
 
     async def resume(self, session: str) -> Identity:
         reference = await self._shared.get(_name("session", session))
         if reference is None:
             raise Unauthenticated("This sign-in has ended.")
-        return self._reviewer(Proof(reference))
+        return self._reader(Proof(reference))
 
     async def end(self, session: str) -> None:
         await self._shared.take(_name("session", session))
@@ -57,9 +57,9 @@ class Sessions:
             raise Unauthenticated("This link has been used or has expired. Run `sendlatch login-link` for another.")
         return Proof(reference)
 
-    def _reviewer(self, credential: Credential) -> Identity:
+    def _reader(self, credential: Credential) -> Identity:
         identity = self._directory.identify(credential)
-        identity.principal.require(Role.REVIEWER)
+        identity.principal.require(*READERS)
         return identity
 
 

@@ -137,7 +137,7 @@ async def test_many_principals_of_one_tenant_leave_threads_for_others(tmp_path, 
         await asyncio.sleep(0)
         try:
             # Large messages leave room even for their own tenant's small ones.
-            other = replace(AGENT, tenants=AGENT.tenants if size else ("other",))
+            other = AGENT if size else replace(AGENT, rights=(AGENT.rights[0]._replace(tenants=("other",)),))
             assert await asyncio.wait_for(bare.engine.run(admission.admit(other), work(int, "7")), 20) == 7
         finally:
             finish.set()

@@ -3,12 +3,12 @@ import threading
 
 import pytest
 
-from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.core.principal import Principal, Right, Role
 from sendlatch_sidecar.core.terms import Limits
 from sendlatch_sidecar.runtime.admission import Admission
 from sendlatch_sidecar.runtime.threads import Threads
 
-AGENT = Principal("agent", ("default",), frozenset([Role.AGENT]))
+AGENT = Principal("agent", (Right(Role.AGENT, ("default",), ("agent",)),))
 
 
 @pytest.mark.parametrize("reads_wait", [False, True])

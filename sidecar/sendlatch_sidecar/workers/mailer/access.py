@@ -13,7 +13,7 @@ from sendlatch.adapter import Idempotency, Result
 from sendlatch.errors import DenialReason, Denied, SendlatchError
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
-from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.core.principal import Principal, Right, Role
 from sendlatch_sidecar.gate import Gate, Operation, Token
 from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.runtime.admission import QUICK
@@ -31,7 +31,7 @@ class Access:
     def __init__(self, tenant: str, gate: Gate, directory: Directory, lease: float) -> None:
         """`lease` is in seconds."""
         self._gate, self.lease = gate, lease
-        self._token = Token(directory.issue(Principal(NAME, (tenant,), frozenset([Role.ADAPTER]), ("*",), mailer=True)))
+        self._token = Token(directory.issue(Principal(NAME, (Right(Role.ADAPTER, (tenant,)),), mailer=True)))
         self._reports: list[pb.ReportRequest] = []
         self._reporting: asyncio.Task[Sequence[object]] | None = None
 
