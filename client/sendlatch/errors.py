@@ -48,6 +48,7 @@ class DenialReason(Enum):
     SUPERSEDED = pb.DENIAL_REASON_SUPERSEDED
     POLICY = pb.DENIAL_REASON_POLICY
     TOO_EARLY = pb.DENIAL_REASON_TOO_EARLY
+    SUPPRESSED = pb.DENIAL_REASON_SUPPRESSED
 
     @classmethod
     def _missing_(cls, value: object) -> DenialReason:

@@ -117,6 +117,7 @@ class Grant:
     revises = _Field(str)
     revised_by = _Field(str)
     context_count = _Field(int)
+    suppressed = _Field(bool)
 
     def __init__(
         self,

@@ -123,6 +123,8 @@ class _DenialReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._E
     """A rule that came after the request denies it, or it is the mailer's to send."""
     DENIAL_REASON_TOO_EARLY: _DenialReason.ValueType  # 12
     """Within an undo window or a retry's backoff."""
+    DENIAL_REASON_SUPPRESSED: _DenialReason.ValueType  # 150
+    """A recipient is on the suppression list. It is given in place of REJECTED where that was the cause."""
 
 class DenialReason(_DenialReason, metaclass=_DenialReasonEnumTypeWrapper):
     """Why Consume gave nothing. Where several hold, the lowest number is given."""
@@ -153,6 +155,8 @@ DENIAL_REASON_POLICY: DenialReason.ValueType  # 11
 """A rule that came after the request denies it, or it is the mailer's to send."""
 DENIAL_REASON_TOO_EARLY: DenialReason.ValueType  # 12
 """Within an undo window or a retry's backoff."""
+DENIAL_REASON_SUPPRESSED: DenialReason.ValueType  # 150
+"""A recipient is on the suppression list. It is given in place of REJECTED where that was the cause."""
 global___DenialReason = DenialReason
 
 class _Resolution:
@@ -825,6 +829,7 @@ class ReportRequest(google.protobuf.message.Message):
     OUTCOME_FIELD_NUMBER: builtins.int
     DETAIL_FIELD_NUMBER: builtins.int
     PROVIDER_ID_FIELD_NUMBER: builtins.int
+    UNKNOWN_RECIPIENTS_FIELD_NUMBER: builtins.int
     grant_id: builtins.str
     """The grant."""
     token: builtins.str
@@ -835,6 +840,12 @@ class ReportRequest(google.protobuf.message.Message):
     """The mail server's reply. Cut to 2,000 characters."""
     provider_id: builtins.str
     """With ACCEPTED: the provider's own id for the email. Cut to 256 characters."""
+    @property
+    def unknown_recipients(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """With REFUSED: the grant's recipients of whom the mail server said that there is no such user. They join the
+        suppression list. If none is named, the gate reads `detail` for such a reply.
+        """
+
     def __init__(
         self,
         *,
@@ -843,8 +854,9 @@ class ReportRequest(google.protobuf.message.Message):
         outcome: sendlatch.v1.grant_pb2.Outcome.ValueType = ...,
         detail: builtins.str = ...,
         provider_id: builtins.str = ...,
+        unknown_recipients: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["detail", b"detail", "grant_id", b"grant_id", "outcome", b"outcome", "provider_id", b"provider_id", "token", b"token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["detail", b"detail", "grant_id", b"grant_id", "outcome", b"outcome", "provider_id", b"provider_id", "token", b"token", "unknown_recipients", b"unknown_recipients"]) -> None: ...
 
 global___ReportRequest = ReportRequest
 

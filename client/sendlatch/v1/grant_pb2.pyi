@@ -300,6 +300,7 @@ class Grant(google.protobuf.message.Message):
     PROVIDER_ID_FIELD_NUMBER: builtins.int
     MAILBOX_FIELD_NUMBER: builtins.int
     MARKER_FIELD_NUMBER: builtins.int
+    SUPPRESSED_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Opaque, with 128 random bits."""
     state: global___State.ValueType
@@ -354,6 +355,8 @@ class Grant(google.protobuf.message.Message):
     """The mailbox that sends it, named for people. Empty without `send`, and where the tenant has a single unnamed one."""
     marker: builtins.str
     """The X-Sendlatch-Id header, which no other grant has. It is the Message-ID too, unless the action brings its own."""
+    suppressed: builtins.bool
+    """It was REJECTED for a recipient on the suppression list, or FAILED and put one there. `reason` says who."""
     @property
     def summary(self) -> global___Summary:
         """For lists."""
@@ -436,8 +439,9 @@ class Grant(google.protobuf.message.Message):
         provider_id: builtins.str = ...,
         mailbox: builtins.str = ...,
         marker: builtins.str = ...,
+        suppressed: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "expire_time", b"expire_time", "not_before", b"not_before", "summary", b"summary", "undo", b"undo", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context_count", b"context_count", "context_items", b"context_items", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "marker", b"marker", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context_count", b"context_count", "context_items", b"context_items", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "marker", b"marker", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed", b"suppressed", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
 
 global___Grant = Grant

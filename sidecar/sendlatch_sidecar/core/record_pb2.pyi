@@ -69,6 +69,7 @@ class Record(google.protobuf.message.Message):
     MAILBOX_FIELD_NUMBER: builtins.int
     MARKER_FIELD_NUMBER: builtins.int
     HELD_FIELD_NUMBER: builtins.int
+    SUPPRESSED_BY_FIELD_NUMBER: builtins.int
     id: builtins.str
     state: sendlatch.v1.grant_pb2.State.ValueType
     fingerprint: builtins.str
@@ -140,6 +141,10 @@ class Record(google.protobuf.message.Message):
     def resent_by(self) -> global___Vote:
         """The reviewer who last chose to send it again."""
 
+    @property
+    def suppressed_by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The entries of the suppression list that ended it, or that its refusal made."""
+
     def __init__(
         self,
         *,
@@ -191,9 +196,10 @@ class Record(google.protobuf.message.Message):
         mailbox: builtins.str = ...,
         marker: builtins.str = ...,
         held: builtins.str = ...,
+        suppressed_by: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["resent_by", b"resent_by", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "changes_requested", b"changes_requested", "context_count", b"context_count", "context_size", b"context_size", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "held", b"held", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "mailbox", b"mailbox", "marker", b"marker", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "changes_requested", b"changes_requested", "context_count", b"context_count", "context_size", b"context_size", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "held", b"held", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "mailbox", b"mailbox", "marker", b"marker", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed_by", b"suppressed_by", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
 
 global___Record = Record
 

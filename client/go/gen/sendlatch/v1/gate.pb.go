@@ -150,24 +150,27 @@ const (
 	DenialReason_DENIAL_REASON_POLICY DenialReason = 11
 	// Within an undo window or a retry's backoff.
 	DenialReason_DENIAL_REASON_TOO_EARLY DenialReason = 12
+	// A recipient is on the suppression list. It is given in place of REJECTED where that was the cause.
+	DenialReason_DENIAL_REASON_SUPPRESSED DenialReason = 150
 )
 
 // Enum value maps for DenialReason.
 var (
 	DenialReason_name = map[int32]string{
-		0:  "DENIAL_REASON_UNSPECIFIED",
-		1:  "DENIAL_REASON_UNKNOWN",
-		2:  "DENIAL_REASON_USED",
-		3:  "DENIAL_REASON_EXPIRED",
-		4:  "DENIAL_REASON_SCHEMA",
-		5:  "DENIAL_REASON_CHANGED",
-		6:  "DENIAL_REASON_CLOCK",
-		7:  "DENIAL_REASON_PENDING",
-		8:  "DENIAL_REASON_REJECTED",
-		9:  "DENIAL_REASON_REVOKED",
-		10: "DENIAL_REASON_SUPERSEDED",
-		11: "DENIAL_REASON_POLICY",
-		12: "DENIAL_REASON_TOO_EARLY",
+		0:   "DENIAL_REASON_UNSPECIFIED",
+		1:   "DENIAL_REASON_UNKNOWN",
+		2:   "DENIAL_REASON_USED",
+		3:   "DENIAL_REASON_EXPIRED",
+		4:   "DENIAL_REASON_SCHEMA",
+		5:   "DENIAL_REASON_CHANGED",
+		6:   "DENIAL_REASON_CLOCK",
+		7:   "DENIAL_REASON_PENDING",
+		8:   "DENIAL_REASON_REJECTED",
+		9:   "DENIAL_REASON_REVOKED",
+		10:  "DENIAL_REASON_SUPERSEDED",
+		11:  "DENIAL_REASON_POLICY",
+		12:  "DENIAL_REASON_TOO_EARLY",
+		150: "DENIAL_REASON_SUPPRESSED",
 	}
 	DenialReason_value = map[string]int32{
 		"DENIAL_REASON_UNSPECIFIED": 0,
@@ -183,6 +186,7 @@ var (
 		"DENIAL_REASON_SUPERSEDED":  10,
 		"DENIAL_REASON_POLICY":      11,
 		"DENIAL_REASON_TOO_EARLY":   12,
+		"DENIAL_REASON_SUPPRESSED":  150,
 	}
 )
 
@@ -1545,9 +1549,12 @@ type ReportRequest struct {
 	// The mail server's reply. Cut to 2,000 characters.
 	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
 	// With ACCEPTED: the provider's own id for the email. Cut to 256 characters.
-	ProviderId    string `protobuf:"bytes,50,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ProviderId string `protobuf:"bytes,50,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	// With REFUSED: the grant's recipients of whom the mail server said that there is no such user. They join the
+	// suppression list. If none is named, the gate reads `detail` for such a reply.
+	UnknownRecipients []string `protobuf:"bytes,150,rep,name=unknown_recipients,json=unknownRecipients,proto3" json:"unknown_recipients,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *ReportRequest) Reset() {
@@ -1613,6 +1620,13 @@ func (x *ReportRequest) GetProviderId() string {
 		return x.ProviderId
 	}
 	return ""
+}
+
+func (x *ReportRequest) GetUnknownRecipients() []string {
+	if x != nil {
+		return x.UnknownRecipients
+	}
+	return nil
 }
 
 // The result of a report.
@@ -3058,14 +3072,15 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\x06reason\x18\x01 \x01(\x0e2\x1a.sendlatch.v1.DenialReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12%\n" +
 	"\x0echanged_fields\x18\x03 \x03(\tR\rchangedFields\x12+\n" +
-	"\x11changes_requested\x18\x04 \x01(\bR\x10changesRequested\"\xaa\x01\n" +
+	"\x11changes_requested\x18\x04 \x01(\bR\x10changesRequested\"\xda\x01\n" +
 	"\rReportRequest\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12/\n" +
 	"\aoutcome\x18\x03 \x01(\x0e2\x15.sendlatch.v1.OutcomeR\aoutcome\x12\x16\n" +
 	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x1f\n" +
 	"\vprovider_id\x182 \x01(\tR\n" +
-	"providerId\";\n" +
+	"providerId\x12.\n" +
+	"\x12unknown_recipients\x18\x96\x01 \x03(\tR\x11unknownRecipients\";\n" +
 	"\x0eReportResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\"{\n" +
 	"\x0eResolveRequest\x12\x19\n" +
@@ -3150,7 +3165,7 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\x12\x1c\n" +
 	"\x18ERROR_REASON_UNAVAILABLE\x10\v\x12\x16\n" +
 	"\x12ERROR_REASON_CLOCK\x10\f\x12\x19\n" +
-	"\x15ERROR_REASON_INTERNAL\x10\r*\xf0\x02\n" +
+	"\x15ERROR_REASON_INTERNAL\x10\r*\x8f\x03\n" +
 	"\fDenialReason\x12\x1d\n" +
 	"\x19DENIAL_REASON_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15DENIAL_REASON_UNKNOWN\x10\x01\x12\x16\n" +
@@ -3165,7 +3180,8 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\x18DENIAL_REASON_SUPERSEDED\x10\n" +
 	"\x12\x18\n" +
 	"\x14DENIAL_REASON_POLICY\x10\v\x12\x1b\n" +
-	"\x17DENIAL_REASON_TOO_EARLY\x10\f*\x89\x01\n" +
+	"\x17DENIAL_REASON_TOO_EARLY\x10\f\x12\x1d\n" +
+	"\x18DENIAL_REASON_SUPPRESSED\x10\x96\x01*\x89\x01\n" +
 	"\n" +
 	"Resolution\x12\x1a\n" +
 	"\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x16\n" +

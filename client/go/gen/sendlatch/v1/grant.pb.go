@@ -604,7 +604,9 @@ type Grant struct {
 	// The mailbox that sends it, named for people. Empty without `send`, and where the tenant has a single unnamed one.
 	Mailbox string `protobuf:"bytes,60,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
 	// The X-Sendlatch-Id header, which no other grant has. It is the Message-ID too, unless the action brings its own.
-	Marker        string `protobuf:"bytes,70,opt,name=marker,proto3" json:"marker,omitempty"`
+	Marker string `protobuf:"bytes,70,opt,name=marker,proto3" json:"marker,omitempty"`
+	// It was REJECTED for a recipient on the suppression list, or FAILED and put one there. `reason` says who.
+	Suppressed    bool `protobuf:"varint,150,opt,name=suppressed,proto3" json:"suppressed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -898,6 +900,13 @@ func (x *Grant) GetMarker() string {
 	return ""
 }
 
+func (x *Grant) GetSuppressed() bool {
+	if x != nil {
+		return x.Suppressed
+	}
+	return false
+}
+
 var File_sendlatch_v1_grant_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_grant_proto_rawDesc = "" +
@@ -922,7 +931,7 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\aContext\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x16\n" +
 	"\x05email\x18\x02 \x01(\fH\x00R\x05emailB\x06\n" +
-	"\x04kind\"\x99\n" +
+	"\x04kind\"\xba\n" +
 	"\n" +
 	"\x05Grant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
@@ -972,7 +981,10 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\vprovider_id\x182 \x01(\tR\n" +
 	"providerId\x12\x18\n" +
 	"\amailbox\x18< \x01(\tR\amailbox\x12\x16\n" +
-	"\x06marker\x18F \x01(\tR\x06marker*\xe0\x01\n" +
+	"\x06marker\x18F \x01(\tR\x06marker\x12\x1f\n" +
+	"\n" +
+	"suppressed\x18\x96\x01 \x01(\bR\n" +
+	"suppressed*\xe0\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_PENDING\x10\x01\x12\x12\n" +
