@@ -1026,6 +1026,8 @@ class ListRequest(google.protobuf.message.Message):
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
     SHORT_ID_FIELD_NUMBER: builtins.int
+    PERIOD_FIELD_NUMBER: builtins.int
+    APPROVED_BY_FIELD_NUMBER: builtins.int
     search: builtins.str
     """Words, or their starts, to find in the subject, bodies, addresses, names, filenames, task, actor, id,
     fingerprint or Message-ID. All must be found. Case and accents are ignored, and nothing is syntax.
@@ -1036,9 +1038,17 @@ class ListRequest(google.protobuf.message.Message):
     """From the previous page."""
     short_id: builtins.str
     """Only grants whose id starts or ends with this. At least 6 characters."""
+    approved_by: builtins.str
+    """Only grants that this person approved or chose to send again: a principal's name, or the name
+    that single sign-on gave. Case is ignored.
+    """
     @property
     def filter(self) -> global___Filter:
         """Which grants."""
+
+    @property
+    def period(self) -> global___Period:
+        """Only grants that were requested, approved or sent in this period."""
 
     def __init__(
         self,
@@ -1048,11 +1058,40 @@ class ListRequest(google.protobuf.message.Message):
         page_size: builtins.int = ...,
         page_token: builtins.str = ...,
         short_id: builtins.str = ...,
+        period: global___Period | None = ...,
+        approved_by: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["filter", b"filter"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["filter", b"filter", "page_size", b"page_size", "page_token", b"page_token", "search", b"search", "short_id", b"short_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["filter", b"filter", "period", b"period"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["approved_by", b"approved_by", "filter", b"filter", "page_size", b"page_size", "page_token", b"page_token", "period", b"period", "search", b"search", "short_id", b"short_id"]) -> None: ...
 
 global___ListRequest = ListRequest
+
+@typing.final
+class Period(google.protobuf.message.Message):
+    """A stretch of time. An end that is unset is open."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SINCE_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    @property
+    def since(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """Its first moment."""
+
+    @property
+    def until(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """The first moment after it."""
+
+    def __init__(
+        self,
+        *,
+        since: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        until: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["since", b"since", "until", b"until"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["since", b"since", "until", b"until"]) -> None: ...
+
+global___Period = Period
 
 @typing.final
 class ListResponse(google.protobuf.message.Message):
@@ -1062,19 +1101,23 @@ class ListResponse(google.protobuf.message.Message):
 
     GRANTS_FIELD_NUMBER: builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    NARROWED_FIELD_NUMBER: builtins.int
     next_page_token: builtins.str
     """Empty on the last page."""
+    narrowed: builtins.bool
+    """The request had `period` or `approved_by`, and they were applied. A sidecar of 0.1.0 ignores them."""
     @property
     def grants(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[sendlatch.v1.grant_pb2.Grant]:
-        """Newest first."""
+        """Newest first. With `period` or `approved_by`, a page that is not the last may be short or empty."""
 
     def __init__(
         self,
         *,
         grants: collections.abc.Iterable[sendlatch.v1.grant_pb2.Grant] | None = ...,
         next_page_token: builtins.str = ...,
+        narrowed: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["grants", b"grants", "next_page_token", b"next_page_token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["grants", b"grants", "narrowed", b"narrowed", "next_page_token", b"next_page_token"]) -> None: ...
 
 global___ListResponse = ListResponse
 

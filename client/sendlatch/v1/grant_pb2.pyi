@@ -301,6 +301,8 @@ class Grant(google.protobuf.message.Message):
     MAILBOX_FIELD_NUMBER: builtins.int
     MARKER_FIELD_NUMBER: builtins.int
     SUPPRESSED_FIELD_NUMBER: builtins.int
+    DATE_FIELD_NUMBER: builtins.int
+    SENT_TIME_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Opaque, with 128 random bits."""
     state: global___State.ValueType
@@ -399,6 +401,14 @@ class Grant(google.protobuf.message.Message):
     def undo(self) -> google.protobuf.duration_pb2.Duration:
         """How long policy holds it after approval, so that the approval can be undone."""
 
+    @property
+    def date(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """The Date header that every attempt carries. Unset until it is first claimed."""
+
+    @property
+    def sent_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When it was last handed over in an attempt that sent it, or may have."""
+
     def __init__(
         self,
         *,
@@ -440,8 +450,10 @@ class Grant(google.protobuf.message.Message):
         mailbox: builtins.str = ...,
         marker: builtins.str = ...,
         suppressed: builtins.bool = ...,
+        date: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        sent_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "expire_time", b"expire_time", "not_before", b"not_before", "summary", b"summary", "undo", b"undo", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context_count", b"context_count", "context_items", b"context_items", "create_time", b"create_time", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "marker", b"marker", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed", b"suppressed", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "date", b"date", "expire_time", b"expire_time", "not_before", b"not_before", "sent_time", b"sent_time", "summary", b"summary", "undo", b"undo", "update_time", b"update_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context_count", b"context_count", "context_items", b"context_items", "create_time", b"create_time", "date", b"date", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "marker", b"marker", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "sent_time", b"sent_time", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed", b"suppressed", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
 
 global___Grant = Grant

@@ -1999,7 +1999,12 @@ type ListRequest struct {
 	// From the previous page.
 	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Only grants whose id starts or ends with this. At least 6 characters.
-	ShortId       string `protobuf:"bytes,5,opt,name=short_id,json=shortId,proto3" json:"short_id,omitempty"`
+	ShortId string `protobuf:"bytes,5,opt,name=short_id,json=shortId,proto3" json:"short_id,omitempty"`
+	// Only grants that were requested, approved or sent in this period.
+	Period *Period `protobuf:"bytes,160,opt,name=period,proto3" json:"period,omitempty"`
+	// Only grants that this person approved or chose to send again: a principal's name, or the name
+	// that single sign-on gave. Case is ignored.
+	ApprovedBy    string `protobuf:"bytes,161,opt,name=approved_by,json=approvedBy,proto3" json:"approved_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2069,20 +2074,91 @@ func (x *ListRequest) GetShortId() string {
 	return ""
 }
 
+func (x *ListRequest) GetPeriod() *Period {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
+func (x *ListRequest) GetApprovedBy() string {
+	if x != nil {
+		return x.ApprovedBy
+	}
+	return ""
+}
+
+// A stretch of time. An end that is unset is open.
+type Period struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its first moment.
+	Since *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
+	// The first moment after it.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Period) Reset() {
+	*x = Period{}
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Period) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Period) ProtoMessage() {}
+
+func (x *Period) ProtoReflect() protoreflect.Message {
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Period.ProtoReflect.Descriptor instead.
+func (*Period) Descriptor() ([]byte, []int) {
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Period) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Period) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
 // A page of grants.
 type ListResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Newest first.
+	// Newest first. With `period` or `approved_by`, a page that is not the last may be short or empty.
 	Grants []*Grant `protobuf:"bytes,1,rep,name=grants,proto3" json:"grants,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The request had `period` or `approved_by`, and they were applied. A sidecar of 0.1.0 ignores them.
+	Narrowed      bool `protobuf:"varint,160,opt,name=narrowed,proto3" json:"narrowed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[23]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2094,7 +2170,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[23]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2107,7 +2183,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{23}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListResponse) GetGrants() []*Grant {
@@ -2122,6 +2198,13 @@ func (x *ListResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListResponse) GetNarrowed() bool {
+	if x != nil {
+		return x.Narrowed
+	}
+	return false
 }
 
 // Asks for changes.
@@ -2139,7 +2222,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[24]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2151,7 +2234,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[24]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2164,7 +2247,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{24}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WatchRequest) GetFilter() *Filter {
@@ -2201,7 +2284,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[25]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2213,7 +2296,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[25]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2226,7 +2309,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{25}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WatchResponse) GetGrants() []*Grant {
@@ -2254,7 +2337,7 @@ type BatchRequest struct {
 
 func (x *BatchRequest) Reset() {
 	*x = BatchRequest{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[26]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2266,7 +2349,7 @@ func (x *BatchRequest) String() string {
 func (*BatchRequest) ProtoMessage() {}
 
 func (x *BatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[26]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2279,7 +2362,7 @@ func (x *BatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchRequest.ProtoReflect.Descriptor instead.
 func (*BatchRequest) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{26}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *BatchRequest) GetItems() []*BatchRequest_Item {
@@ -2300,7 +2383,7 @@ type BatchResponse struct {
 
 func (x *BatchResponse) Reset() {
 	*x = BatchResponse{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[27]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2312,7 +2395,7 @@ func (x *BatchResponse) String() string {
 func (*BatchResponse) ProtoMessage() {}
 
 func (x *BatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[27]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2325,7 +2408,7 @@ func (x *BatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchResponse.ProtoReflect.Descriptor instead.
 func (*BatchResponse) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{27}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *BatchResponse) GetItems() []*BatchResponse_Item {
@@ -2350,7 +2433,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[28]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2362,7 +2445,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[28]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2375,7 +2458,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{28}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Error) GetReason() ErrorReason {
@@ -2416,7 +2499,7 @@ type ApproveRequest_Shown struct {
 
 func (x *ApproveRequest_Shown) Reset() {
 	*x = ApproveRequest_Shown{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[29]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2428,7 +2511,7 @@ func (x *ApproveRequest_Shown) String() string {
 func (*ApproveRequest_Shown) ProtoMessage() {}
 
 func (x *ApproveRequest_Shown) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[29]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2491,7 +2574,7 @@ type ApproveRequest_Edit struct {
 
 func (x *ApproveRequest_Edit) Reset() {
 	*x = ApproveRequest_Edit{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[30]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2503,7 +2586,7 @@ func (x *ApproveRequest_Edit) String() string {
 func (*ApproveRequest_Edit) ProtoMessage() {}
 
 func (x *ApproveRequest_Edit) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[30]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2567,7 +2650,7 @@ type ApproveRequest_CheckedEdit struct {
 
 func (x *ApproveRequest_CheckedEdit) Reset() {
 	*x = ApproveRequest_CheckedEdit{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[31]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2579,7 +2662,7 @@ func (x *ApproveRequest_CheckedEdit) String() string {
 func (*ApproveRequest_CheckedEdit) ProtoMessage() {}
 
 func (x *ApproveRequest_CheckedEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[31]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2630,7 +2713,7 @@ type BatchRequest_Item struct {
 
 func (x *BatchRequest_Item) Reset() {
 	*x = BatchRequest_Item{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[32]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2642,7 +2725,7 @@ func (x *BatchRequest_Item) String() string {
 func (*BatchRequest_Item) ProtoMessage() {}
 
 func (x *BatchRequest_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[32]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2655,7 +2738,7 @@ func (x *BatchRequest_Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchRequest_Item.ProtoReflect.Descriptor instead.
 func (*BatchRequest_Item) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{26, 0}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{27, 0}
 }
 
 func (x *BatchRequest_Item) GetCall() isBatchRequest_Item_Call {
@@ -2803,7 +2886,7 @@ type BatchResponse_Item struct {
 
 func (x *BatchResponse_Item) Reset() {
 	*x = BatchResponse_Item{}
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[33]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2815,7 +2898,7 @@ func (x *BatchResponse_Item) String() string {
 func (*BatchResponse_Item) ProtoMessage() {}
 
 func (x *BatchResponse_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_sendlatch_v1_gate_proto_msgTypes[33]
+	mi := &file_sendlatch_v1_gate_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2828,7 +2911,7 @@ func (x *BatchResponse_Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchResponse_Item.ProtoReflect.Descriptor instead.
 func (*BatchResponse_Item) Descriptor() ([]byte, []int) {
-	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{27, 0}
+	return file_sendlatch_v1_gate_proto_rawDescGZIP(), []int{28, 0}
 }
 
 func (x *BatchResponse_Item) GetResult() isBatchResponse_Item_Result {
@@ -3105,17 +3188,24 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x12\n" +
 	"\x04task\x18\x03 \x01(\tR\x04task\x12+\n" +
-	"\x06states\x18\x04 \x03(\x0e2\x13.sendlatch.v1.StateR\x06states\"\xaa\x01\n" +
+	"\x06states\x18\x04 \x03(\x0e2\x13.sendlatch.v1.StateR\x06states\"\xfb\x01\n" +
 	"\vListRequest\x12,\n" +
 	"\x06filter\x18\x01 \x01(\v2\x14.sendlatch.v1.FilterR\x06filter\x12\x16\n" +
 	"\x06search\x18\x02 \x01(\tR\x06search\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x19\n" +
-	"\bshort_id\x18\x05 \x01(\tR\ashortId\"c\n" +
+	"\bshort_id\x18\x05 \x01(\tR\ashortId\x12-\n" +
+	"\x06period\x18\xa0\x01 \x01(\v2\x14.sendlatch.v1.PeriodR\x06period\x12 \n" +
+	"\vapproved_by\x18\xa1\x01 \x01(\tR\n" +
+	"approvedBy\"l\n" +
+	"\x06Period\x120\n" +
+	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\x80\x01\n" +
 	"\fListResponse\x12+\n" +
 	"\x06grants\x18\x01 \x03(\v2\x13.sendlatch.v1.GrantR\x06grants\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"o\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1b\n" +
+	"\bnarrowed\x18\xa0\x01 \x01(\bR\bnarrowed\"o\n" +
 	"\fWatchRequest\x12,\n" +
 	"\x06filter\x18\x01 \x01(\v2\x14.sendlatch.v1.FilterR\x06filter\x12\x19\n" +
 	"\bgrant_id\x18\x02 \x01(\tR\agrantId\x12\x16\n" +
@@ -3216,7 +3306,7 @@ func file_sendlatch_v1_gate_proto_rawDescGZIP() []byte {
 }
 
 var file_sendlatch_v1_gate_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_sendlatch_v1_gate_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_sendlatch_v1_gate_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_sendlatch_v1_gate_proto_goTypes = []any{
 	(ErrorReason)(0),                   // 0: sendlatch.v1.ErrorReason
 	(DenialReason)(0),                  // 1: sendlatch.v1.DenialReason
@@ -3244,107 +3334,111 @@ var file_sendlatch_v1_gate_proto_goTypes = []any{
 	(*GetResponse)(nil),                // 23: sendlatch.v1.GetResponse
 	(*Filter)(nil),                     // 24: sendlatch.v1.Filter
 	(*ListRequest)(nil),                // 25: sendlatch.v1.ListRequest
-	(*ListResponse)(nil),               // 26: sendlatch.v1.ListResponse
-	(*WatchRequest)(nil),               // 27: sendlatch.v1.WatchRequest
-	(*WatchResponse)(nil),              // 28: sendlatch.v1.WatchResponse
-	(*BatchRequest)(nil),               // 29: sendlatch.v1.BatchRequest
-	(*BatchResponse)(nil),              // 30: sendlatch.v1.BatchResponse
-	(*Error)(nil),                      // 31: sendlatch.v1.Error
-	(*ApproveRequest_Shown)(nil),       // 32: sendlatch.v1.ApproveRequest.Shown
-	(*ApproveRequest_Edit)(nil),        // 33: sendlatch.v1.ApproveRequest.Edit
-	(*ApproveRequest_CheckedEdit)(nil), // 34: sendlatch.v1.ApproveRequest.CheckedEdit
-	(*BatchRequest_Item)(nil),          // 35: sendlatch.v1.BatchRequest.Item
-	(*BatchResponse_Item)(nil),         // 36: sendlatch.v1.BatchResponse.Item
-	(*EmailAction)(nil),                // 37: sendlatch.v1.EmailAction
-	(*Context)(nil),                    // 38: sendlatch.v1.Context
-	(*Grant)(nil),                      // 39: sendlatch.v1.Grant
-	(*durationpb.Duration)(nil),        // 40: google.protobuf.Duration
-	(*Flag)(nil),                       // 41: sendlatch.v1.Flag
-	(*timestamppb.Timestamp)(nil),      // 42: google.protobuf.Timestamp
-	(Outcome)(0),                       // 43: sendlatch.v1.Outcome
-	(State)(0),                         // 44: sendlatch.v1.State
+	(*Period)(nil),                     // 26: sendlatch.v1.Period
+	(*ListResponse)(nil),               // 27: sendlatch.v1.ListResponse
+	(*WatchRequest)(nil),               // 28: sendlatch.v1.WatchRequest
+	(*WatchResponse)(nil),              // 29: sendlatch.v1.WatchResponse
+	(*BatchRequest)(nil),               // 30: sendlatch.v1.BatchRequest
+	(*BatchResponse)(nil),              // 31: sendlatch.v1.BatchResponse
+	(*Error)(nil),                      // 32: sendlatch.v1.Error
+	(*ApproveRequest_Shown)(nil),       // 33: sendlatch.v1.ApproveRequest.Shown
+	(*ApproveRequest_Edit)(nil),        // 34: sendlatch.v1.ApproveRequest.Edit
+	(*ApproveRequest_CheckedEdit)(nil), // 35: sendlatch.v1.ApproveRequest.CheckedEdit
+	(*BatchRequest_Item)(nil),          // 36: sendlatch.v1.BatchRequest.Item
+	(*BatchResponse_Item)(nil),         // 37: sendlatch.v1.BatchResponse.Item
+	(*EmailAction)(nil),                // 38: sendlatch.v1.EmailAction
+	(*Context)(nil),                    // 39: sendlatch.v1.Context
+	(*Grant)(nil),                      // 40: sendlatch.v1.Grant
+	(*durationpb.Duration)(nil),        // 41: google.protobuf.Duration
+	(*Flag)(nil),                       // 42: sendlatch.v1.Flag
+	(*timestamppb.Timestamp)(nil),      // 43: google.protobuf.Timestamp
+	(Outcome)(0),                       // 44: sendlatch.v1.Outcome
+	(State)(0),                         // 45: sendlatch.v1.State
 }
 var file_sendlatch_v1_gate_proto_depIdxs = []int32{
-	37, // 0: sendlatch.v1.RequestRequest.action:type_name -> sendlatch.v1.EmailAction
-	38, // 1: sendlatch.v1.RequestRequest.context:type_name -> sendlatch.v1.Context
-	39, // 2: sendlatch.v1.RequestResponse.grant:type_name -> sendlatch.v1.Grant
-	32, // 3: sendlatch.v1.ApproveRequest.shown:type_name -> sendlatch.v1.ApproveRequest.Shown
-	33, // 4: sendlatch.v1.ApproveRequest.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
+	38, // 0: sendlatch.v1.RequestRequest.action:type_name -> sendlatch.v1.EmailAction
+	39, // 1: sendlatch.v1.RequestRequest.context:type_name -> sendlatch.v1.Context
+	40, // 2: sendlatch.v1.RequestResponse.grant:type_name -> sendlatch.v1.Grant
+	33, // 3: sendlatch.v1.ApproveRequest.shown:type_name -> sendlatch.v1.ApproveRequest.Shown
+	34, // 4: sendlatch.v1.ApproveRequest.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
 	3,  // 5: sendlatch.v1.ApproveRequest.whole:type_name -> sendlatch.v1.RequestRequest
-	34, // 6: sendlatch.v1.ApproveRequest.checked_edit:type_name -> sendlatch.v1.ApproveRequest.CheckedEdit
-	40, // 7: sendlatch.v1.ApproveRequest.ttl:type_name -> google.protobuf.Duration
-	39, // 8: sendlatch.v1.ApproveResponse.grant:type_name -> sendlatch.v1.Grant
+	35, // 6: sendlatch.v1.ApproveRequest.checked_edit:type_name -> sendlatch.v1.ApproveRequest.CheckedEdit
+	41, // 7: sendlatch.v1.ApproveRequest.ttl:type_name -> google.protobuf.Duration
+	40, // 8: sendlatch.v1.ApproveResponse.grant:type_name -> sendlatch.v1.Grant
 	7,  // 9: sendlatch.v1.ApproveResponse.warnings:type_name -> sendlatch.v1.Warnings
-	41, // 10: sendlatch.v1.Warnings.flags:type_name -> sendlatch.v1.Flag
-	39, // 11: sendlatch.v1.RejectResponse.grant:type_name -> sendlatch.v1.Grant
+	42, // 10: sendlatch.v1.Warnings.flags:type_name -> sendlatch.v1.Flag
+	40, // 11: sendlatch.v1.RejectResponse.grant:type_name -> sendlatch.v1.Grant
 	24, // 12: sendlatch.v1.RevokeRequest.all:type_name -> sendlatch.v1.Filter
-	39, // 13: sendlatch.v1.RevokeResponse.grant:type_name -> sendlatch.v1.Grant
-	40, // 14: sendlatch.v1.Idempotency.window:type_name -> google.protobuf.Duration
-	37, // 15: sendlatch.v1.ConsumeRequest.action:type_name -> sendlatch.v1.EmailAction
+	40, // 13: sendlatch.v1.RevokeResponse.grant:type_name -> sendlatch.v1.Grant
+	41, // 14: sendlatch.v1.Idempotency.window:type_name -> google.protobuf.Duration
+	38, // 15: sendlatch.v1.ConsumeRequest.action:type_name -> sendlatch.v1.EmailAction
 	12, // 16: sendlatch.v1.ConsumeRequest.idempotency:type_name -> sendlatch.v1.Idempotency
 	15, // 17: sendlatch.v1.ConsumeResponse.claim:type_name -> sendlatch.v1.Claim
 	17, // 18: sendlatch.v1.ConsumeResponse.denial:type_name -> sendlatch.v1.Denial
-	40, // 19: sendlatch.v1.Claim.lease:type_name -> google.protobuf.Duration
-	42, // 20: sendlatch.v1.Claim.date:type_name -> google.protobuf.Timestamp
+	41, // 19: sendlatch.v1.Claim.lease:type_name -> google.protobuf.Duration
+	43, // 20: sendlatch.v1.Claim.date:type_name -> google.protobuf.Timestamp
 	16, // 21: sendlatch.v1.Claim.rendered:type_name -> sendlatch.v1.Rendered
 	1,  // 22: sendlatch.v1.Denial.reason:type_name -> sendlatch.v1.DenialReason
-	43, // 23: sendlatch.v1.ReportRequest.outcome:type_name -> sendlatch.v1.Outcome
-	39, // 24: sendlatch.v1.ReportResponse.grant:type_name -> sendlatch.v1.Grant
+	44, // 23: sendlatch.v1.ReportRequest.outcome:type_name -> sendlatch.v1.Outcome
+	40, // 24: sendlatch.v1.ReportResponse.grant:type_name -> sendlatch.v1.Grant
 	2,  // 25: sendlatch.v1.ResolveRequest.resolution:type_name -> sendlatch.v1.Resolution
-	39, // 26: sendlatch.v1.ResolveResponse.grant:type_name -> sendlatch.v1.Grant
-	39, // 27: sendlatch.v1.GetResponse.grant:type_name -> sendlatch.v1.Grant
-	44, // 28: sendlatch.v1.Filter.states:type_name -> sendlatch.v1.State
+	40, // 26: sendlatch.v1.ResolveResponse.grant:type_name -> sendlatch.v1.Grant
+	40, // 27: sendlatch.v1.GetResponse.grant:type_name -> sendlatch.v1.Grant
+	45, // 28: sendlatch.v1.Filter.states:type_name -> sendlatch.v1.State
 	24, // 29: sendlatch.v1.ListRequest.filter:type_name -> sendlatch.v1.Filter
-	39, // 30: sendlatch.v1.ListResponse.grants:type_name -> sendlatch.v1.Grant
-	24, // 31: sendlatch.v1.WatchRequest.filter:type_name -> sendlatch.v1.Filter
-	39, // 32: sendlatch.v1.WatchResponse.grants:type_name -> sendlatch.v1.Grant
-	35, // 33: sendlatch.v1.BatchRequest.items:type_name -> sendlatch.v1.BatchRequest.Item
-	36, // 34: sendlatch.v1.BatchResponse.items:type_name -> sendlatch.v1.BatchResponse.Item
-	0,  // 35: sendlatch.v1.Error.reason:type_name -> sendlatch.v1.ErrorReason
-	37, // 36: sendlatch.v1.ApproveRequest.Edit.action:type_name -> sendlatch.v1.EmailAction
-	33, // 37: sendlatch.v1.ApproveRequest.CheckedEdit.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
-	3,  // 38: sendlatch.v1.BatchRequest.Item.request:type_name -> sendlatch.v1.RequestRequest
-	5,  // 39: sendlatch.v1.BatchRequest.Item.approve:type_name -> sendlatch.v1.ApproveRequest
-	8,  // 40: sendlatch.v1.BatchRequest.Item.reject:type_name -> sendlatch.v1.RejectRequest
-	10, // 41: sendlatch.v1.BatchRequest.Item.revoke:type_name -> sendlatch.v1.RevokeRequest
-	13, // 42: sendlatch.v1.BatchRequest.Item.consume:type_name -> sendlatch.v1.ConsumeRequest
-	18, // 43: sendlatch.v1.BatchRequest.Item.report:type_name -> sendlatch.v1.ReportRequest
-	20, // 44: sendlatch.v1.BatchRequest.Item.resolve:type_name -> sendlatch.v1.ResolveRequest
-	4,  // 45: sendlatch.v1.BatchResponse.Item.request:type_name -> sendlatch.v1.RequestResponse
-	6,  // 46: sendlatch.v1.BatchResponse.Item.approve:type_name -> sendlatch.v1.ApproveResponse
-	9,  // 47: sendlatch.v1.BatchResponse.Item.reject:type_name -> sendlatch.v1.RejectResponse
-	11, // 48: sendlatch.v1.BatchResponse.Item.revoke:type_name -> sendlatch.v1.RevokeResponse
-	14, // 49: sendlatch.v1.BatchResponse.Item.consume:type_name -> sendlatch.v1.ConsumeResponse
-	19, // 50: sendlatch.v1.BatchResponse.Item.report:type_name -> sendlatch.v1.ReportResponse
-	21, // 51: sendlatch.v1.BatchResponse.Item.resolve:type_name -> sendlatch.v1.ResolveResponse
-	31, // 52: sendlatch.v1.BatchResponse.Item.error:type_name -> sendlatch.v1.Error
-	3,  // 53: sendlatch.v1.GateService.Request:input_type -> sendlatch.v1.RequestRequest
-	5,  // 54: sendlatch.v1.GateService.Approve:input_type -> sendlatch.v1.ApproveRequest
-	8,  // 55: sendlatch.v1.GateService.Reject:input_type -> sendlatch.v1.RejectRequest
-	10, // 56: sendlatch.v1.GateService.Revoke:input_type -> sendlatch.v1.RevokeRequest
-	13, // 57: sendlatch.v1.GateService.Consume:input_type -> sendlatch.v1.ConsumeRequest
-	18, // 58: sendlatch.v1.GateService.Report:input_type -> sendlatch.v1.ReportRequest
-	20, // 59: sendlatch.v1.GateService.Resolve:input_type -> sendlatch.v1.ResolveRequest
-	22, // 60: sendlatch.v1.GateService.Get:input_type -> sendlatch.v1.GetRequest
-	25, // 61: sendlatch.v1.GateService.List:input_type -> sendlatch.v1.ListRequest
-	27, // 62: sendlatch.v1.GateService.Watch:input_type -> sendlatch.v1.WatchRequest
-	29, // 63: sendlatch.v1.GateService.Batch:input_type -> sendlatch.v1.BatchRequest
-	4,  // 64: sendlatch.v1.GateService.Request:output_type -> sendlatch.v1.RequestResponse
-	6,  // 65: sendlatch.v1.GateService.Approve:output_type -> sendlatch.v1.ApproveResponse
-	9,  // 66: sendlatch.v1.GateService.Reject:output_type -> sendlatch.v1.RejectResponse
-	11, // 67: sendlatch.v1.GateService.Revoke:output_type -> sendlatch.v1.RevokeResponse
-	14, // 68: sendlatch.v1.GateService.Consume:output_type -> sendlatch.v1.ConsumeResponse
-	19, // 69: sendlatch.v1.GateService.Report:output_type -> sendlatch.v1.ReportResponse
-	21, // 70: sendlatch.v1.GateService.Resolve:output_type -> sendlatch.v1.ResolveResponse
-	23, // 71: sendlatch.v1.GateService.Get:output_type -> sendlatch.v1.GetResponse
-	26, // 72: sendlatch.v1.GateService.List:output_type -> sendlatch.v1.ListResponse
-	28, // 73: sendlatch.v1.GateService.Watch:output_type -> sendlatch.v1.WatchResponse
-	30, // 74: sendlatch.v1.GateService.Batch:output_type -> sendlatch.v1.BatchResponse
-	64, // [64:75] is the sub-list for method output_type
-	53, // [53:64] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	26, // 30: sendlatch.v1.ListRequest.period:type_name -> sendlatch.v1.Period
+	43, // 31: sendlatch.v1.Period.since:type_name -> google.protobuf.Timestamp
+	43, // 32: sendlatch.v1.Period.until:type_name -> google.protobuf.Timestamp
+	40, // 33: sendlatch.v1.ListResponse.grants:type_name -> sendlatch.v1.Grant
+	24, // 34: sendlatch.v1.WatchRequest.filter:type_name -> sendlatch.v1.Filter
+	40, // 35: sendlatch.v1.WatchResponse.grants:type_name -> sendlatch.v1.Grant
+	36, // 36: sendlatch.v1.BatchRequest.items:type_name -> sendlatch.v1.BatchRequest.Item
+	37, // 37: sendlatch.v1.BatchResponse.items:type_name -> sendlatch.v1.BatchResponse.Item
+	0,  // 38: sendlatch.v1.Error.reason:type_name -> sendlatch.v1.ErrorReason
+	38, // 39: sendlatch.v1.ApproveRequest.Edit.action:type_name -> sendlatch.v1.EmailAction
+	34, // 40: sendlatch.v1.ApproveRequest.CheckedEdit.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
+	3,  // 41: sendlatch.v1.BatchRequest.Item.request:type_name -> sendlatch.v1.RequestRequest
+	5,  // 42: sendlatch.v1.BatchRequest.Item.approve:type_name -> sendlatch.v1.ApproveRequest
+	8,  // 43: sendlatch.v1.BatchRequest.Item.reject:type_name -> sendlatch.v1.RejectRequest
+	10, // 44: sendlatch.v1.BatchRequest.Item.revoke:type_name -> sendlatch.v1.RevokeRequest
+	13, // 45: sendlatch.v1.BatchRequest.Item.consume:type_name -> sendlatch.v1.ConsumeRequest
+	18, // 46: sendlatch.v1.BatchRequest.Item.report:type_name -> sendlatch.v1.ReportRequest
+	20, // 47: sendlatch.v1.BatchRequest.Item.resolve:type_name -> sendlatch.v1.ResolveRequest
+	4,  // 48: sendlatch.v1.BatchResponse.Item.request:type_name -> sendlatch.v1.RequestResponse
+	6,  // 49: sendlatch.v1.BatchResponse.Item.approve:type_name -> sendlatch.v1.ApproveResponse
+	9,  // 50: sendlatch.v1.BatchResponse.Item.reject:type_name -> sendlatch.v1.RejectResponse
+	11, // 51: sendlatch.v1.BatchResponse.Item.revoke:type_name -> sendlatch.v1.RevokeResponse
+	14, // 52: sendlatch.v1.BatchResponse.Item.consume:type_name -> sendlatch.v1.ConsumeResponse
+	19, // 53: sendlatch.v1.BatchResponse.Item.report:type_name -> sendlatch.v1.ReportResponse
+	21, // 54: sendlatch.v1.BatchResponse.Item.resolve:type_name -> sendlatch.v1.ResolveResponse
+	32, // 55: sendlatch.v1.BatchResponse.Item.error:type_name -> sendlatch.v1.Error
+	3,  // 56: sendlatch.v1.GateService.Request:input_type -> sendlatch.v1.RequestRequest
+	5,  // 57: sendlatch.v1.GateService.Approve:input_type -> sendlatch.v1.ApproveRequest
+	8,  // 58: sendlatch.v1.GateService.Reject:input_type -> sendlatch.v1.RejectRequest
+	10, // 59: sendlatch.v1.GateService.Revoke:input_type -> sendlatch.v1.RevokeRequest
+	13, // 60: sendlatch.v1.GateService.Consume:input_type -> sendlatch.v1.ConsumeRequest
+	18, // 61: sendlatch.v1.GateService.Report:input_type -> sendlatch.v1.ReportRequest
+	20, // 62: sendlatch.v1.GateService.Resolve:input_type -> sendlatch.v1.ResolveRequest
+	22, // 63: sendlatch.v1.GateService.Get:input_type -> sendlatch.v1.GetRequest
+	25, // 64: sendlatch.v1.GateService.List:input_type -> sendlatch.v1.ListRequest
+	28, // 65: sendlatch.v1.GateService.Watch:input_type -> sendlatch.v1.WatchRequest
+	30, // 66: sendlatch.v1.GateService.Batch:input_type -> sendlatch.v1.BatchRequest
+	4,  // 67: sendlatch.v1.GateService.Request:output_type -> sendlatch.v1.RequestResponse
+	6,  // 68: sendlatch.v1.GateService.Approve:output_type -> sendlatch.v1.ApproveResponse
+	9,  // 69: sendlatch.v1.GateService.Reject:output_type -> sendlatch.v1.RejectResponse
+	11, // 70: sendlatch.v1.GateService.Revoke:output_type -> sendlatch.v1.RevokeResponse
+	14, // 71: sendlatch.v1.GateService.Consume:output_type -> sendlatch.v1.ConsumeResponse
+	19, // 72: sendlatch.v1.GateService.Report:output_type -> sendlatch.v1.ReportResponse
+	21, // 73: sendlatch.v1.GateService.Resolve:output_type -> sendlatch.v1.ResolveResponse
+	23, // 74: sendlatch.v1.GateService.Get:output_type -> sendlatch.v1.GetResponse
+	27, // 75: sendlatch.v1.GateService.List:output_type -> sendlatch.v1.ListResponse
+	29, // 76: sendlatch.v1.GateService.Watch:output_type -> sendlatch.v1.WatchResponse
+	31, // 77: sendlatch.v1.GateService.Batch:output_type -> sendlatch.v1.BatchResponse
+	67, // [67:78] is the sub-list for method output_type
+	56, // [56:67] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_sendlatch_v1_gate_proto_init() }
@@ -3372,7 +3466,7 @@ func file_sendlatch_v1_gate_proto_init() {
 		(*ConsumeResponse_Claim)(nil),
 		(*ConsumeResponse_Denial)(nil),
 	}
-	file_sendlatch_v1_gate_proto_msgTypes[32].OneofWrappers = []any{
+	file_sendlatch_v1_gate_proto_msgTypes[33].OneofWrappers = []any{
 		(*BatchRequest_Item_Request)(nil),
 		(*BatchRequest_Item_Approve)(nil),
 		(*BatchRequest_Item_Reject)(nil),
@@ -3381,7 +3475,7 @@ func file_sendlatch_v1_gate_proto_init() {
 		(*BatchRequest_Item_Report)(nil),
 		(*BatchRequest_Item_Resolve)(nil),
 	}
-	file_sendlatch_v1_gate_proto_msgTypes[33].OneofWrappers = []any{
+	file_sendlatch_v1_gate_proto_msgTypes[34].OneofWrappers = []any{
 		(*BatchResponse_Item_Request)(nil),
 		(*BatchResponse_Item_Approve)(nil),
 		(*BatchResponse_Item_Reject)(nil),
@@ -3397,7 +3491,7 @@ func file_sendlatch_v1_gate_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sendlatch_v1_gate_proto_rawDesc), len(file_sendlatch_v1_gate_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -606,7 +606,11 @@ type Grant struct {
 	// The X-Sendlatch-Id header, which no other grant has. It is the Message-ID too, unless the action brings its own.
 	Marker string `protobuf:"bytes,70,opt,name=marker,proto3" json:"marker,omitempty"`
 	// It was REJECTED for a recipient on the suppression list, or FAILED and put one there. `reason` says who.
-	Suppressed    bool `protobuf:"varint,150,opt,name=suppressed,proto3" json:"suppressed,omitempty"`
+	Suppressed bool `protobuf:"varint,150,opt,name=suppressed,proto3" json:"suppressed,omitempty"`
+	// The Date header that every attempt carries. Unset until it is first claimed.
+	Date *timestamppb.Timestamp `protobuf:"bytes,160,opt,name=date,proto3" json:"date,omitempty"`
+	// When it was last handed over in an attempt that sent it, or may have.
+	SentTime      *timestamppb.Timestamp `protobuf:"bytes,161,opt,name=sent_time,json=sentTime,proto3" json:"sent_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -907,6 +911,20 @@ func (x *Grant) GetSuppressed() bool {
 	return false
 }
 
+func (x *Grant) GetDate() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Date
+	}
+	return nil
+}
+
+func (x *Grant) GetSentTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SentTime
+	}
+	return nil
+}
+
 var File_sendlatch_v1_grant_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_grant_proto_rawDesc = "" +
@@ -931,8 +949,7 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\aContext\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x16\n" +
 	"\x05email\x18\x02 \x01(\fH\x00R\x05emailB\x06\n" +
-	"\x04kind\"\xba\n" +
-	"\n" +
+	"\x04kind\"\xa5\v\n" +
 	"\x05Grant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.sendlatch.v1.StateR\x05state\x12 \n" +
@@ -984,7 +1001,9 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\x06marker\x18F \x01(\tR\x06marker\x12\x1f\n" +
 	"\n" +
 	"suppressed\x18\x96\x01 \x01(\bR\n" +
-	"suppressed*\xe0\x01\n" +
+	"suppressed\x12/\n" +
+	"\x04date\x18\xa0\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04date\x128\n" +
+	"\tsent_time\x18\xa1\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bsentTime*\xe0\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_PENDING\x10\x01\x12\x12\n" +
@@ -1056,11 +1075,13 @@ var file_sendlatch_v1_grant_proto_depIdxs = []int32{
 	9,  // 10: sendlatch.v1.Grant.action:type_name -> sendlatch.v1.EmailAction
 	6,  // 11: sendlatch.v1.Grant.context_items:type_name -> sendlatch.v1.Context
 	10, // 12: sendlatch.v1.Grant.undo:type_name -> google.protobuf.Duration
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	8,  // 13: sendlatch.v1.Grant.date:type_name -> google.protobuf.Timestamp
+	8,  // 14: sendlatch.v1.Grant.sent_time:type_name -> google.protobuf.Timestamp
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_sendlatch_v1_grant_proto_init() }
