@@ -42,7 +42,7 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     ERROR_REASON_NOT_FOUND: _ErrorReason.ValueType  # 5
     """NOT_FOUND. No such grant, as far as this caller may know."""
     ERROR_REASON_CONFLICT: _ErrorReason.ValueType  # 6
-    """ALREADY_EXISTS. The key or email belongs to a grant with other content or another `send`."""
+    """ALREADY_EXISTS. The key or email belongs to a grant with other content, or another `send` or `send_at`."""
     ERROR_REASON_STALE: _ErrorReason.ValueType  # 7
     """FAILED_PRECONDITION. The grant is not in the state, or has not the fingerprint, that the call assumes."""
     ERROR_REASON_NOT_CONFIGURED: _ErrorReason.ValueType  # 8
@@ -74,7 +74,7 @@ ERROR_REASON_FORBIDDEN: ErrorReason.ValueType  # 4
 ERROR_REASON_NOT_FOUND: ErrorReason.ValueType  # 5
 """NOT_FOUND. No such grant, as far as this caller may know."""
 ERROR_REASON_CONFLICT: ErrorReason.ValueType  # 6
-"""ALREADY_EXISTS. The key or email belongs to a grant with other content or another `send`."""
+"""ALREADY_EXISTS. The key or email belongs to a grant with other content, or another `send` or `send_at`."""
 ERROR_REASON_STALE: ErrorReason.ValueType  # 7
 """FAILED_PRECONDITION. The grant is not in the state, or has not the fingerprint, that the call assumes."""
 ERROR_REASON_NOT_CONFIGURED: ErrorReason.ValueType  # 8
@@ -122,7 +122,7 @@ class _DenialReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._E
     DENIAL_REASON_POLICY: _DenialReason.ValueType  # 11
     """A rule that came after the request denies it, or it is the mailer's to send."""
     DENIAL_REASON_TOO_EARLY: _DenialReason.ValueType  # 12
-    """Within an undo window or a retry's backoff."""
+    """Before its `send_at`, or within an undo window or a retry's backoff."""
     DENIAL_REASON_SUPPRESSED: _DenialReason.ValueType  # 150
     """A recipient is on the suppression list. It is given in place of REJECTED where that was the cause."""
 
@@ -154,7 +154,7 @@ DENIAL_REASON_SUPERSEDED: DenialReason.ValueType  # 10
 DENIAL_REASON_POLICY: DenialReason.ValueType  # 11
 """A rule that came after the request denies it, or it is the mailer's to send."""
 DENIAL_REASON_TOO_EARLY: DenialReason.ValueType  # 12
-"""Within an undo window or a retry's backoff."""
+"""Before its `send_at`, or within an undo window or a retry's backoff."""
 DENIAL_REASON_SUPPRESSED: DenialReason.ValueType  # 150
 """A recipient is on the suppression list. It is given in place of REJECTED where that was the cause."""
 global___DenialReason = DenialReason
@@ -210,6 +210,7 @@ class RequestRequest(google.protobuf.message.Message):
     RETRY_FIELD_NUMBER: builtins.int
     CONTEXT_FIELD_NUMBER: builtins.int
     REVISES_FIELD_NUMBER: builtins.int
+    SEND_AT_FIELD_NUMBER: builtins.int
     key: builtins.str
     """The same key from the same actor returns the same grant for good. Without a
     key, the same email returns the grant that is live or ended within the hour.
@@ -241,6 +242,13 @@ class RequestRequest(google.protobuf.message.Message):
         email's size limit, and are purged with it. A duplicate keeps the context that it has.
         """
 
+    @property
+    def send_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """Send it no sooner than this: at most 366 days ahead, and for a new grant at most an hour ago. It never changes:
+        the same key, or the same email while that may go, is a CONFLICT with another time. An older sidecar ignores
+        this field, so check that the grant has it.
+        """
+
     def __init__(
         self,
         *,
@@ -253,9 +261,10 @@ class RequestRequest(google.protobuf.message.Message):
         retry: builtins.bool = ...,
         context: collections.abc.Iterable[sendlatch.v1.grant_pb2.Context] | None = ...,
         revises: builtins.str = ...,
+        send_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["action", b"action"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "context", b"context", "key", b"key", "merge", b"merge", "note", b"note", "retry", b"retry", "review", b"review", "revises", b"revises", "send", b"send"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["action", b"action", "send_at", b"send_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "context", b"context", "key", b"key", "merge", b"merge", "note", b"note", "retry", b"retry", "review", b"review", "revises", b"revises", "send", b"send", "send_at", b"send_at"]) -> None: ...
 
 global___RequestRequest = RequestRequest
 
@@ -796,6 +805,7 @@ class Denial(google.protobuf.message.Message):
     MESSAGE_FIELD_NUMBER: builtins.int
     CHANGED_FIELDS_FIELD_NUMBER: builtins.int
     CHANGES_REQUESTED_FIELD_NUMBER: builtins.int
+    RETRY_AFTER_FIELD_NUMBER: builtins.int
     reason: global___DenialReason.ValueType
     """For programs."""
     message: builtins.str
@@ -806,6 +816,10 @@ class Denial(google.protobuf.message.Message):
     def changed_fields(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """With CHANGED and a whole candidate: the fields of EmailAction that differ."""
 
+    @property
+    def retry_after(self) -> google.protobuf.duration_pb2.Duration:
+        """With TOO_EARLY: how long is left to wait, if that is known."""
+
     def __init__(
         self,
         *,
@@ -813,8 +827,10 @@ class Denial(google.protobuf.message.Message):
         message: builtins.str = ...,
         changed_fields: collections.abc.Iterable[builtins.str] | None = ...,
         changes_requested: builtins.bool = ...,
+        retry_after: google.protobuf.duration_pb2.Duration | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["changed_fields", b"changed_fields", "changes_requested", b"changes_requested", "message", b"message", "reason", b"reason"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["retry_after", b"retry_after"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["changed_fields", b"changed_fields", "changes_requested", b"changes_requested", "message", b"message", "reason", b"reason", "retry_after", b"retry_after"]) -> None: ...
 
 global___Denial = Denial
 

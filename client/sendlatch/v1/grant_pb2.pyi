@@ -300,6 +300,7 @@ class Grant(google.protobuf.message.Message):
     PROVIDER_ID_FIELD_NUMBER: builtins.int
     MAILBOX_FIELD_NUMBER: builtins.int
     MARKER_FIELD_NUMBER: builtins.int
+    SEND_AT_FIELD_NUMBER: builtins.int
     SUPPRESSED_FIELD_NUMBER: builtins.int
     DATE_FIELD_NUMBER: builtins.int
     SENT_TIME_FIELD_NUMBER: builtins.int
@@ -385,7 +386,7 @@ class Grant(google.protobuf.message.Message):
 
     @property
     def not_before(self) -> google.protobuf.timestamp_pb2.Timestamp:
-        """Consume is denied before this time: an undo window, or a retry's backoff."""
+        """Consume is denied before this time: `send_at`, an undo window, or a retry's backoff."""
 
     @property
     def action(self) -> sendlatch.v1.action_pb2.EmailAction:
@@ -400,6 +401,10 @@ class Grant(google.protobuf.message.Message):
     @property
     def undo(self) -> google.protobuf.duration_pb2.Duration:
         """How long policy holds it after approval, so that the approval can be undone."""
+
+    @property
+    def send_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """The agent asked for it to go no sooner than this. An edit keeps it, and the approval's lifetime runs from it."""
 
     @property
     def date(self) -> google.protobuf.timestamp_pb2.Timestamp:
@@ -449,11 +454,12 @@ class Grant(google.protobuf.message.Message):
         provider_id: builtins.str = ...,
         mailbox: builtins.str = ...,
         marker: builtins.str = ...,
+        send_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         suppressed: builtins.bool = ...,
         date: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         sent_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "date", b"date", "expire_time", b"expire_time", "not_before", b"not_before", "sent_time", b"sent_time", "summary", b"summary", "undo", b"undo", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context_count", b"context_count", "context_items", b"context_items", "create_time", b"create_time", "date", b"date", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "marker", b"marker", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "sent_time", b"sent_time", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed", b"suppressed", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "date", b"date", "expire_time", b"expire_time", "not_before", b"not_before", "send_at", b"send_at", "sent_time", b"sent_time", "summary", b"summary", "undo", b"undo", "update_time", b"update_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context_count", b"context_count", "context_items", b"context_items", "create_time", b"create_time", "date", b"date", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "marker", b"marker", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "send_at", b"send_at", "sent_time", b"sent_time", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed", b"suppressed", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
 
 global___Grant = Grant

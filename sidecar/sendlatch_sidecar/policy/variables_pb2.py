@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(sendlatch_sidecar/policy/variables.proto\x12\x10sendlatch.policy\"E\n\x06Person\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0e\n\x06\x64omain\x18\x03 \x01(\t\x12\x0c\n\x04kind\x18\x04 \x01(\t\"0\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(sendlatch_sidecar/policy/variables.proto\x12\x10sendlatch.policy\"l\n\x06Person\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0e\n\x06\x64omain\x18\x03 \x01(\t\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12\x11\n\x08sent_day\x18\x8c\x01 \x01(\x03\x12\x12\n\tsent_week\x18\x8d\x01 \x01(\x03\"0\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,7 +22,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sendlatch_sidecar.policy.va
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_PERSON']._serialized_start=62
-  _globals['_PERSON']._serialized_end=131
-  _globals['_FILE']._serialized_start=133
-  _globals['_FILE']._serialized_end=181
+  _globals['_PERSON']._serialized_end=170
+  _globals['_FILE']._serialized_start=172
+  _globals['_FILE']._serialized_end=220
 # @@protoc_insertion_point(module_scope)

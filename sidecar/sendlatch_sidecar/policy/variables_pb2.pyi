@@ -18,12 +18,17 @@ class Person(google.protobuf.message.Message):
     ADDRESS_FIELD_NUMBER: builtins.int
     DOMAIN_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int
+    SENT_DAY_FIELD_NUMBER: builtins.int
+    SENT_WEEK_FIELD_NUMBER: builtins.int
     name: builtins.str
     address: builtins.str
     """In lowercase."""
     domain: builtins.str
     kind: builtins.str
     """"to", "cc", "bcc", "reply_to" or "sender"."""
+    sent_day: builtins.int
+    """For a recipient: their other emails in the fullest 24 hours, and 7 days, that this one would fall in."""
+    sent_week: builtins.int
     def __init__(
         self,
         *,
@@ -31,8 +36,10 @@ class Person(google.protobuf.message.Message):
         address: builtins.str = ...,
         domain: builtins.str = ...,
         kind: builtins.str = ...,
+        sent_day: builtins.int = ...,
+        sent_week: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["address", b"address", "domain", b"domain", "kind", b"kind", "name", b"name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["address", b"address", "domain", b"domain", "kind", b"kind", "name", b"name", "sent_day", b"sent_day", "sent_week", b"sent_week"]) -> None: ...
 
 global___Person = Person
 

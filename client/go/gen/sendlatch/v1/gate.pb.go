@@ -39,7 +39,7 @@ const (
 	ErrorReason_ERROR_REASON_FORBIDDEN ErrorReason = 4
 	// NOT_FOUND. No such grant, as far as this caller may know.
 	ErrorReason_ERROR_REASON_NOT_FOUND ErrorReason = 5
-	// ALREADY_EXISTS. The key or email belongs to a grant with other content or another `send`.
+	// ALREADY_EXISTS. The key or email belongs to a grant with other content, or another `send` or `send_at`.
 	ErrorReason_ERROR_REASON_CONFLICT ErrorReason = 6
 	// FAILED_PRECONDITION. The grant is not in the state, or has not the fingerprint, that the call assumes.
 	ErrorReason_ERROR_REASON_STALE ErrorReason = 7
@@ -148,7 +148,7 @@ const (
 	DenialReason_DENIAL_REASON_SUPERSEDED DenialReason = 10
 	// A rule that came after the request denies it, or it is the mailer's to send.
 	DenialReason_DENIAL_REASON_POLICY DenialReason = 11
-	// Within an undo window or a retry's backoff.
+	// Before its `send_at`, or within an undo window or a retry's backoff.
 	DenialReason_DENIAL_REASON_TOO_EARLY DenialReason = 12
 	// A recipient is on the suppression list. It is given in place of REJECTED where that was the cause.
 	DenialReason_DENIAL_REASON_SUPPRESSED DenialReason = 150
@@ -304,7 +304,11 @@ type RequestRequest struct {
 	Context []*Context `protobuf:"bytes,8,rep,name=context,proto3" json:"context,omitempty"`
 	// The grant that this is a redraft of: one of the same actor's that has ended and is not SENT.
 	// A redraft goes to a person whatever the allow rules say. Without context, it takes that grant's.
-	Revises       string `protobuf:"bytes,9,opt,name=revises,proto3" json:"revises,omitempty"`
+	Revises string `protobuf:"bytes,9,opt,name=revises,proto3" json:"revises,omitempty"`
+	// Send it no sooner than this: at most 366 days ahead, and for a new grant at most an hour ago. It never changes:
+	// the same key, or the same email while that may go, is a CONFLICT with another time. An older sidecar ignores
+	// this field, so check that the grant has it.
+	SendAt        *timestamppb.Timestamp `protobuf:"bytes,140,opt,name=send_at,json=sendAt,proto3" json:"send_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -400,6 +404,13 @@ func (x *RequestRequest) GetRevises() string {
 		return x.Revises
 	}
 	return ""
+}
+
+func (x *RequestRequest) GetSendAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SendAt
+	}
+	return nil
 }
 
 // The grant for a draft.
@@ -1475,8 +1486,10 @@ type Denial struct {
 	ChangedFields []string `protobuf:"bytes,3,rep,name=changed_fields,json=changedFields,proto3" json:"changed_fields,omitempty"`
 	// With REJECTED: a reviewer wants a redraft, and `message` ends with their feedback.
 	ChangesRequested bool `protobuf:"varint,4,opt,name=changes_requested,json=changesRequested,proto3" json:"changes_requested,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// With TOO_EARLY: how long is left to wait, if that is known.
+	RetryAfter    *durationpb.Duration `protobuf:"bytes,140,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Denial) Reset() {
@@ -1535,6 +1548,13 @@ func (x *Denial) GetChangesRequested() bool {
 		return x.ChangesRequested
 	}
 	return false
+}
+
+func (x *Denial) GetRetryAfter() *durationpb.Duration {
+	if x != nil {
+		return x.RetryAfter
+	}
+	return nil
 }
 
 // What the holder of a claim saw.
@@ -3057,7 +3077,7 @@ var File_sendlatch_v1_gate_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\n" +
-	"\x17sendlatch/v1/gate.proto\x12\fsendlatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19sendlatch/v1/action.proto\x1a\x18sendlatch/v1/grant.proto\"\x8c\x02\n" +
+	"\x17sendlatch/v1/gate.proto\x12\fsendlatch.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19sendlatch/v1/action.proto\x1a\x18sendlatch/v1/grant.proto\"\xc2\x02\n" +
 	"\x0eRequestRequest\x121\n" +
 	"\x06action\x18\x01 \x01(\v2\x19.sendlatch.v1.EmailActionR\x06action\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x12\n" +
@@ -3067,7 +3087,8 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"\x06review\x18\x06 \x01(\bR\x06review\x12\x14\n" +
 	"\x05retry\x18\a \x01(\bR\x05retry\x12/\n" +
 	"\acontext\x18\b \x03(\v2\x15.sendlatch.v1.ContextR\acontext\x12\x18\n" +
-	"\arevises\x18\t \x01(\tR\arevises\"Z\n" +
+	"\arevises\x18\t \x01(\tR\arevises\x124\n" +
+	"\asend_at\x18\x8c\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x06sendAt\"Z\n" +
 	"\x0fRequestResponse\x12)\n" +
 	"\x05grant\x18\x01 \x01(\v2\x13.sendlatch.v1.GrantR\x05grant\x12\x1c\n" +
 	"\tduplicate\x18\x02 \x01(\bR\tduplicate\"\xe7\x05\n" +
@@ -3150,12 +3171,14 @@ const file_sendlatch_v1_gate_proto_rawDesc = "" +
 	"recipients\x12\x12\n" +
 	"\x04mime\x18\x03 \x01(\fR\x04mime\x12\x1a\n" +
 	"\bsmtputf8\x18\x04 \x01(\bR\bsmtputf8\x12\x1b\n" +
-	"\teight_bit\x18\x05 \x01(\bR\beightBit\"\xaa\x01\n" +
+	"\teight_bit\x18\x05 \x01(\bR\beightBit\"\xe7\x01\n" +
 	"\x06Denial\x122\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x1a.sendlatch.v1.DenialReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12%\n" +
 	"\x0echanged_fields\x18\x03 \x03(\tR\rchangedFields\x12+\n" +
-	"\x11changes_requested\x18\x04 \x01(\bR\x10changesRequested\"\xda\x01\n" +
+	"\x11changes_requested\x18\x04 \x01(\bR\x10changesRequested\x12;\n" +
+	"\vretry_after\x18\x8c\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"retryAfter\"\xda\x01\n" +
 	"\rReportRequest\x12\x19\n" +
 	"\bgrant_id\x18\x01 \x01(\tR\agrantId\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12/\n" +
@@ -3348,97 +3371,99 @@ var file_sendlatch_v1_gate_proto_goTypes = []any{
 	(*BatchResponse_Item)(nil),         // 37: sendlatch.v1.BatchResponse.Item
 	(*EmailAction)(nil),                // 38: sendlatch.v1.EmailAction
 	(*Context)(nil),                    // 39: sendlatch.v1.Context
-	(*Grant)(nil),                      // 40: sendlatch.v1.Grant
-	(*durationpb.Duration)(nil),        // 41: google.protobuf.Duration
-	(*Flag)(nil),                       // 42: sendlatch.v1.Flag
-	(*timestamppb.Timestamp)(nil),      // 43: google.protobuf.Timestamp
+	(*timestamppb.Timestamp)(nil),      // 40: google.protobuf.Timestamp
+	(*Grant)(nil),                      // 41: sendlatch.v1.Grant
+	(*durationpb.Duration)(nil),        // 42: google.protobuf.Duration
+	(*Flag)(nil),                       // 43: sendlatch.v1.Flag
 	(Outcome)(0),                       // 44: sendlatch.v1.Outcome
 	(State)(0),                         // 45: sendlatch.v1.State
 }
 var file_sendlatch_v1_gate_proto_depIdxs = []int32{
 	38, // 0: sendlatch.v1.RequestRequest.action:type_name -> sendlatch.v1.EmailAction
 	39, // 1: sendlatch.v1.RequestRequest.context:type_name -> sendlatch.v1.Context
-	40, // 2: sendlatch.v1.RequestResponse.grant:type_name -> sendlatch.v1.Grant
-	33, // 3: sendlatch.v1.ApproveRequest.shown:type_name -> sendlatch.v1.ApproveRequest.Shown
-	34, // 4: sendlatch.v1.ApproveRequest.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
-	3,  // 5: sendlatch.v1.ApproveRequest.whole:type_name -> sendlatch.v1.RequestRequest
-	35, // 6: sendlatch.v1.ApproveRequest.checked_edit:type_name -> sendlatch.v1.ApproveRequest.CheckedEdit
-	41, // 7: sendlatch.v1.ApproveRequest.ttl:type_name -> google.protobuf.Duration
-	40, // 8: sendlatch.v1.ApproveResponse.grant:type_name -> sendlatch.v1.Grant
-	7,  // 9: sendlatch.v1.ApproveResponse.warnings:type_name -> sendlatch.v1.Warnings
-	42, // 10: sendlatch.v1.Warnings.flags:type_name -> sendlatch.v1.Flag
-	40, // 11: sendlatch.v1.RejectResponse.grant:type_name -> sendlatch.v1.Grant
-	24, // 12: sendlatch.v1.RevokeRequest.all:type_name -> sendlatch.v1.Filter
-	40, // 13: sendlatch.v1.RevokeResponse.grant:type_name -> sendlatch.v1.Grant
-	41, // 14: sendlatch.v1.Idempotency.window:type_name -> google.protobuf.Duration
-	38, // 15: sendlatch.v1.ConsumeRequest.action:type_name -> sendlatch.v1.EmailAction
-	12, // 16: sendlatch.v1.ConsumeRequest.idempotency:type_name -> sendlatch.v1.Idempotency
-	15, // 17: sendlatch.v1.ConsumeResponse.claim:type_name -> sendlatch.v1.Claim
-	17, // 18: sendlatch.v1.ConsumeResponse.denial:type_name -> sendlatch.v1.Denial
-	41, // 19: sendlatch.v1.Claim.lease:type_name -> google.protobuf.Duration
-	43, // 20: sendlatch.v1.Claim.date:type_name -> google.protobuf.Timestamp
-	16, // 21: sendlatch.v1.Claim.rendered:type_name -> sendlatch.v1.Rendered
-	1,  // 22: sendlatch.v1.Denial.reason:type_name -> sendlatch.v1.DenialReason
-	44, // 23: sendlatch.v1.ReportRequest.outcome:type_name -> sendlatch.v1.Outcome
-	40, // 24: sendlatch.v1.ReportResponse.grant:type_name -> sendlatch.v1.Grant
-	2,  // 25: sendlatch.v1.ResolveRequest.resolution:type_name -> sendlatch.v1.Resolution
-	40, // 26: sendlatch.v1.ResolveResponse.grant:type_name -> sendlatch.v1.Grant
-	40, // 27: sendlatch.v1.GetResponse.grant:type_name -> sendlatch.v1.Grant
-	45, // 28: sendlatch.v1.Filter.states:type_name -> sendlatch.v1.State
-	24, // 29: sendlatch.v1.ListRequest.filter:type_name -> sendlatch.v1.Filter
-	26, // 30: sendlatch.v1.ListRequest.period:type_name -> sendlatch.v1.Period
-	43, // 31: sendlatch.v1.Period.since:type_name -> google.protobuf.Timestamp
-	43, // 32: sendlatch.v1.Period.until:type_name -> google.protobuf.Timestamp
-	40, // 33: sendlatch.v1.ListResponse.grants:type_name -> sendlatch.v1.Grant
-	24, // 34: sendlatch.v1.WatchRequest.filter:type_name -> sendlatch.v1.Filter
-	40, // 35: sendlatch.v1.WatchResponse.grants:type_name -> sendlatch.v1.Grant
-	36, // 36: sendlatch.v1.BatchRequest.items:type_name -> sendlatch.v1.BatchRequest.Item
-	37, // 37: sendlatch.v1.BatchResponse.items:type_name -> sendlatch.v1.BatchResponse.Item
-	0,  // 38: sendlatch.v1.Error.reason:type_name -> sendlatch.v1.ErrorReason
-	38, // 39: sendlatch.v1.ApproveRequest.Edit.action:type_name -> sendlatch.v1.EmailAction
-	34, // 40: sendlatch.v1.ApproveRequest.CheckedEdit.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
-	3,  // 41: sendlatch.v1.BatchRequest.Item.request:type_name -> sendlatch.v1.RequestRequest
-	5,  // 42: sendlatch.v1.BatchRequest.Item.approve:type_name -> sendlatch.v1.ApproveRequest
-	8,  // 43: sendlatch.v1.BatchRequest.Item.reject:type_name -> sendlatch.v1.RejectRequest
-	10, // 44: sendlatch.v1.BatchRequest.Item.revoke:type_name -> sendlatch.v1.RevokeRequest
-	13, // 45: sendlatch.v1.BatchRequest.Item.consume:type_name -> sendlatch.v1.ConsumeRequest
-	18, // 46: sendlatch.v1.BatchRequest.Item.report:type_name -> sendlatch.v1.ReportRequest
-	20, // 47: sendlatch.v1.BatchRequest.Item.resolve:type_name -> sendlatch.v1.ResolveRequest
-	4,  // 48: sendlatch.v1.BatchResponse.Item.request:type_name -> sendlatch.v1.RequestResponse
-	6,  // 49: sendlatch.v1.BatchResponse.Item.approve:type_name -> sendlatch.v1.ApproveResponse
-	9,  // 50: sendlatch.v1.BatchResponse.Item.reject:type_name -> sendlatch.v1.RejectResponse
-	11, // 51: sendlatch.v1.BatchResponse.Item.revoke:type_name -> sendlatch.v1.RevokeResponse
-	14, // 52: sendlatch.v1.BatchResponse.Item.consume:type_name -> sendlatch.v1.ConsumeResponse
-	19, // 53: sendlatch.v1.BatchResponse.Item.report:type_name -> sendlatch.v1.ReportResponse
-	21, // 54: sendlatch.v1.BatchResponse.Item.resolve:type_name -> sendlatch.v1.ResolveResponse
-	32, // 55: sendlatch.v1.BatchResponse.Item.error:type_name -> sendlatch.v1.Error
-	3,  // 56: sendlatch.v1.GateService.Request:input_type -> sendlatch.v1.RequestRequest
-	5,  // 57: sendlatch.v1.GateService.Approve:input_type -> sendlatch.v1.ApproveRequest
-	8,  // 58: sendlatch.v1.GateService.Reject:input_type -> sendlatch.v1.RejectRequest
-	10, // 59: sendlatch.v1.GateService.Revoke:input_type -> sendlatch.v1.RevokeRequest
-	13, // 60: sendlatch.v1.GateService.Consume:input_type -> sendlatch.v1.ConsumeRequest
-	18, // 61: sendlatch.v1.GateService.Report:input_type -> sendlatch.v1.ReportRequest
-	20, // 62: sendlatch.v1.GateService.Resolve:input_type -> sendlatch.v1.ResolveRequest
-	22, // 63: sendlatch.v1.GateService.Get:input_type -> sendlatch.v1.GetRequest
-	25, // 64: sendlatch.v1.GateService.List:input_type -> sendlatch.v1.ListRequest
-	28, // 65: sendlatch.v1.GateService.Watch:input_type -> sendlatch.v1.WatchRequest
-	30, // 66: sendlatch.v1.GateService.Batch:input_type -> sendlatch.v1.BatchRequest
-	4,  // 67: sendlatch.v1.GateService.Request:output_type -> sendlatch.v1.RequestResponse
-	6,  // 68: sendlatch.v1.GateService.Approve:output_type -> sendlatch.v1.ApproveResponse
-	9,  // 69: sendlatch.v1.GateService.Reject:output_type -> sendlatch.v1.RejectResponse
-	11, // 70: sendlatch.v1.GateService.Revoke:output_type -> sendlatch.v1.RevokeResponse
-	14, // 71: sendlatch.v1.GateService.Consume:output_type -> sendlatch.v1.ConsumeResponse
-	19, // 72: sendlatch.v1.GateService.Report:output_type -> sendlatch.v1.ReportResponse
-	21, // 73: sendlatch.v1.GateService.Resolve:output_type -> sendlatch.v1.ResolveResponse
-	23, // 74: sendlatch.v1.GateService.Get:output_type -> sendlatch.v1.GetResponse
-	27, // 75: sendlatch.v1.GateService.List:output_type -> sendlatch.v1.ListResponse
-	29, // 76: sendlatch.v1.GateService.Watch:output_type -> sendlatch.v1.WatchResponse
-	31, // 77: sendlatch.v1.GateService.Batch:output_type -> sendlatch.v1.BatchResponse
-	67, // [67:78] is the sub-list for method output_type
-	56, // [56:67] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	40, // 2: sendlatch.v1.RequestRequest.send_at:type_name -> google.protobuf.Timestamp
+	41, // 3: sendlatch.v1.RequestResponse.grant:type_name -> sendlatch.v1.Grant
+	33, // 4: sendlatch.v1.ApproveRequest.shown:type_name -> sendlatch.v1.ApproveRequest.Shown
+	34, // 5: sendlatch.v1.ApproveRequest.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
+	3,  // 6: sendlatch.v1.ApproveRequest.whole:type_name -> sendlatch.v1.RequestRequest
+	35, // 7: sendlatch.v1.ApproveRequest.checked_edit:type_name -> sendlatch.v1.ApproveRequest.CheckedEdit
+	42, // 8: sendlatch.v1.ApproveRequest.ttl:type_name -> google.protobuf.Duration
+	41, // 9: sendlatch.v1.ApproveResponse.grant:type_name -> sendlatch.v1.Grant
+	7,  // 10: sendlatch.v1.ApproveResponse.warnings:type_name -> sendlatch.v1.Warnings
+	43, // 11: sendlatch.v1.Warnings.flags:type_name -> sendlatch.v1.Flag
+	41, // 12: sendlatch.v1.RejectResponse.grant:type_name -> sendlatch.v1.Grant
+	24, // 13: sendlatch.v1.RevokeRequest.all:type_name -> sendlatch.v1.Filter
+	41, // 14: sendlatch.v1.RevokeResponse.grant:type_name -> sendlatch.v1.Grant
+	42, // 15: sendlatch.v1.Idempotency.window:type_name -> google.protobuf.Duration
+	38, // 16: sendlatch.v1.ConsumeRequest.action:type_name -> sendlatch.v1.EmailAction
+	12, // 17: sendlatch.v1.ConsumeRequest.idempotency:type_name -> sendlatch.v1.Idempotency
+	15, // 18: sendlatch.v1.ConsumeResponse.claim:type_name -> sendlatch.v1.Claim
+	17, // 19: sendlatch.v1.ConsumeResponse.denial:type_name -> sendlatch.v1.Denial
+	42, // 20: sendlatch.v1.Claim.lease:type_name -> google.protobuf.Duration
+	40, // 21: sendlatch.v1.Claim.date:type_name -> google.protobuf.Timestamp
+	16, // 22: sendlatch.v1.Claim.rendered:type_name -> sendlatch.v1.Rendered
+	1,  // 23: sendlatch.v1.Denial.reason:type_name -> sendlatch.v1.DenialReason
+	42, // 24: sendlatch.v1.Denial.retry_after:type_name -> google.protobuf.Duration
+	44, // 25: sendlatch.v1.ReportRequest.outcome:type_name -> sendlatch.v1.Outcome
+	41, // 26: sendlatch.v1.ReportResponse.grant:type_name -> sendlatch.v1.Grant
+	2,  // 27: sendlatch.v1.ResolveRequest.resolution:type_name -> sendlatch.v1.Resolution
+	41, // 28: sendlatch.v1.ResolveResponse.grant:type_name -> sendlatch.v1.Grant
+	41, // 29: sendlatch.v1.GetResponse.grant:type_name -> sendlatch.v1.Grant
+	45, // 30: sendlatch.v1.Filter.states:type_name -> sendlatch.v1.State
+	24, // 31: sendlatch.v1.ListRequest.filter:type_name -> sendlatch.v1.Filter
+	26, // 32: sendlatch.v1.ListRequest.period:type_name -> sendlatch.v1.Period
+	40, // 33: sendlatch.v1.Period.since:type_name -> google.protobuf.Timestamp
+	40, // 34: sendlatch.v1.Period.until:type_name -> google.protobuf.Timestamp
+	41, // 35: sendlatch.v1.ListResponse.grants:type_name -> sendlatch.v1.Grant
+	24, // 36: sendlatch.v1.WatchRequest.filter:type_name -> sendlatch.v1.Filter
+	41, // 37: sendlatch.v1.WatchResponse.grants:type_name -> sendlatch.v1.Grant
+	36, // 38: sendlatch.v1.BatchRequest.items:type_name -> sendlatch.v1.BatchRequest.Item
+	37, // 39: sendlatch.v1.BatchResponse.items:type_name -> sendlatch.v1.BatchResponse.Item
+	0,  // 40: sendlatch.v1.Error.reason:type_name -> sendlatch.v1.ErrorReason
+	38, // 41: sendlatch.v1.ApproveRequest.Edit.action:type_name -> sendlatch.v1.EmailAction
+	34, // 42: sendlatch.v1.ApproveRequest.CheckedEdit.edit:type_name -> sendlatch.v1.ApproveRequest.Edit
+	3,  // 43: sendlatch.v1.BatchRequest.Item.request:type_name -> sendlatch.v1.RequestRequest
+	5,  // 44: sendlatch.v1.BatchRequest.Item.approve:type_name -> sendlatch.v1.ApproveRequest
+	8,  // 45: sendlatch.v1.BatchRequest.Item.reject:type_name -> sendlatch.v1.RejectRequest
+	10, // 46: sendlatch.v1.BatchRequest.Item.revoke:type_name -> sendlatch.v1.RevokeRequest
+	13, // 47: sendlatch.v1.BatchRequest.Item.consume:type_name -> sendlatch.v1.ConsumeRequest
+	18, // 48: sendlatch.v1.BatchRequest.Item.report:type_name -> sendlatch.v1.ReportRequest
+	20, // 49: sendlatch.v1.BatchRequest.Item.resolve:type_name -> sendlatch.v1.ResolveRequest
+	4,  // 50: sendlatch.v1.BatchResponse.Item.request:type_name -> sendlatch.v1.RequestResponse
+	6,  // 51: sendlatch.v1.BatchResponse.Item.approve:type_name -> sendlatch.v1.ApproveResponse
+	9,  // 52: sendlatch.v1.BatchResponse.Item.reject:type_name -> sendlatch.v1.RejectResponse
+	11, // 53: sendlatch.v1.BatchResponse.Item.revoke:type_name -> sendlatch.v1.RevokeResponse
+	14, // 54: sendlatch.v1.BatchResponse.Item.consume:type_name -> sendlatch.v1.ConsumeResponse
+	19, // 55: sendlatch.v1.BatchResponse.Item.report:type_name -> sendlatch.v1.ReportResponse
+	21, // 56: sendlatch.v1.BatchResponse.Item.resolve:type_name -> sendlatch.v1.ResolveResponse
+	32, // 57: sendlatch.v1.BatchResponse.Item.error:type_name -> sendlatch.v1.Error
+	3,  // 58: sendlatch.v1.GateService.Request:input_type -> sendlatch.v1.RequestRequest
+	5,  // 59: sendlatch.v1.GateService.Approve:input_type -> sendlatch.v1.ApproveRequest
+	8,  // 60: sendlatch.v1.GateService.Reject:input_type -> sendlatch.v1.RejectRequest
+	10, // 61: sendlatch.v1.GateService.Revoke:input_type -> sendlatch.v1.RevokeRequest
+	13, // 62: sendlatch.v1.GateService.Consume:input_type -> sendlatch.v1.ConsumeRequest
+	18, // 63: sendlatch.v1.GateService.Report:input_type -> sendlatch.v1.ReportRequest
+	20, // 64: sendlatch.v1.GateService.Resolve:input_type -> sendlatch.v1.ResolveRequest
+	22, // 65: sendlatch.v1.GateService.Get:input_type -> sendlatch.v1.GetRequest
+	25, // 66: sendlatch.v1.GateService.List:input_type -> sendlatch.v1.ListRequest
+	28, // 67: sendlatch.v1.GateService.Watch:input_type -> sendlatch.v1.WatchRequest
+	30, // 68: sendlatch.v1.GateService.Batch:input_type -> sendlatch.v1.BatchRequest
+	4,  // 69: sendlatch.v1.GateService.Request:output_type -> sendlatch.v1.RequestResponse
+	6,  // 70: sendlatch.v1.GateService.Approve:output_type -> sendlatch.v1.ApproveResponse
+	9,  // 71: sendlatch.v1.GateService.Reject:output_type -> sendlatch.v1.RejectResponse
+	11, // 72: sendlatch.v1.GateService.Revoke:output_type -> sendlatch.v1.RevokeResponse
+	14, // 73: sendlatch.v1.GateService.Consume:output_type -> sendlatch.v1.ConsumeResponse
+	19, // 74: sendlatch.v1.GateService.Report:output_type -> sendlatch.v1.ReportResponse
+	21, // 75: sendlatch.v1.GateService.Resolve:output_type -> sendlatch.v1.ResolveResponse
+	23, // 76: sendlatch.v1.GateService.Get:output_type -> sendlatch.v1.GetResponse
+	27, // 77: sendlatch.v1.GateService.List:output_type -> sendlatch.v1.ListResponse
+	29, // 78: sendlatch.v1.GateService.Watch:output_type -> sendlatch.v1.WatchResponse
+	31, // 79: sendlatch.v1.GateService.Batch:output_type -> sendlatch.v1.BatchResponse
+	69, // [69:80] is the sub-list for method output_type
+	58, // [58:69] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_sendlatch_v1_gate_proto_init() }

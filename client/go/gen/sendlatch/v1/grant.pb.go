@@ -560,7 +560,7 @@ type Grant struct {
 	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
 	// The deadline for review while pending, and for Consume once approved.
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
-	// Consume is denied before this time: an undo window, or a retry's backoff.
+	// Consume is denied before this time: `send_at`, an undo window, or a retry's backoff.
 	NotBefore *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=not_before,json=notBefore,proto3" json:"not_before,omitempty"`
 	// The grant that replaced this one.
 	SupersededBy string `protobuf:"bytes,17,opt,name=superseded_by,json=supersededBy,proto3" json:"superseded_by,omitempty"`
@@ -605,6 +605,8 @@ type Grant struct {
 	Mailbox string `protobuf:"bytes,60,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
 	// The X-Sendlatch-Id header, which no other grant has. It is the Message-ID too, unless the action brings its own.
 	Marker string `protobuf:"bytes,70,opt,name=marker,proto3" json:"marker,omitempty"`
+	// The agent asked for it to go no sooner than this. An edit keeps it, and the approval's lifetime runs from it.
+	SendAt *timestamppb.Timestamp `protobuf:"bytes,140,opt,name=send_at,json=sendAt,proto3" json:"send_at,omitempty"`
 	// It was REJECTED for a recipient on the suppression list, or FAILED and put one there. `reason` says who.
 	Suppressed bool `protobuf:"varint,150,opt,name=suppressed,proto3" json:"suppressed,omitempty"`
 	// The Date header that every attempt carries. Unset until it is first claimed.
@@ -904,6 +906,13 @@ func (x *Grant) GetMarker() string {
 	return ""
 }
 
+func (x *Grant) GetSendAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SendAt
+	}
+	return nil
+}
+
 func (x *Grant) GetSuppressed() bool {
 	if x != nil {
 		return x.Suppressed
@@ -949,7 +958,7 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\aContext\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x16\n" +
 	"\x05email\x18\x02 \x01(\fH\x00R\x05emailB\x06\n" +
-	"\x04kind\"\xa5\v\n" +
+	"\x04kind\"\xdb\v\n" +
 	"\x05Grant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.sendlatch.v1.StateR\x05state\x12 \n" +
@@ -998,7 +1007,8 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\vprovider_id\x182 \x01(\tR\n" +
 	"providerId\x12\x18\n" +
 	"\amailbox\x18< \x01(\tR\amailbox\x12\x16\n" +
-	"\x06marker\x18F \x01(\tR\x06marker\x12\x1f\n" +
+	"\x06marker\x18F \x01(\tR\x06marker\x124\n" +
+	"\asend_at\x18\x8c\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x06sendAt\x12\x1f\n" +
 	"\n" +
 	"suppressed\x18\x96\x01 \x01(\bR\n" +
 	"suppressed\x12/\n" +
@@ -1075,13 +1085,14 @@ var file_sendlatch_v1_grant_proto_depIdxs = []int32{
 	9,  // 10: sendlatch.v1.Grant.action:type_name -> sendlatch.v1.EmailAction
 	6,  // 11: sendlatch.v1.Grant.context_items:type_name -> sendlatch.v1.Context
 	10, // 12: sendlatch.v1.Grant.undo:type_name -> google.protobuf.Duration
-	8,  // 13: sendlatch.v1.Grant.date:type_name -> google.protobuf.Timestamp
-	8,  // 14: sendlatch.v1.Grant.sent_time:type_name -> google.protobuf.Timestamp
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	8,  // 13: sendlatch.v1.Grant.send_at:type_name -> google.protobuf.Timestamp
+	8,  // 14: sendlatch.v1.Grant.date:type_name -> google.protobuf.Timestamp
+	8,  // 15: sendlatch.v1.Grant.sent_time:type_name -> google.protobuf.Timestamp
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_sendlatch_v1_grant_proto_init() }
