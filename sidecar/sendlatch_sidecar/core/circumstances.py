@@ -148,14 +148,14 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = 
         allowed &= bool(verdict.allowed_by)
         tightened = _tighten(record, verdict, allowed)
 
-    former = sorted({vote.reviewer for vote in _votes(record) if in_force.voids(vote)})
-    if record.HasField("resent_by") and in_force.voids(record.resent_by):
+    former = sorted({vote.reviewer for vote in _votes(record) if in_force.voids(vote, record.actor)})
+    if record.HasField("resent_by") and in_force.voids(record.resent_by, record.actor):
         # The other votes were for the first copy.
         allowed = False
         record.ClearField("resent_by")
         del record.votes[:]
     for index in reversed(range(len(record.votes))):
-        if in_force.voids(record.votes[index]):
+        if in_force.voids(record.votes[index], record.actor):
             del record.votes[index]
     short = record.state == APPROVED and not allowed and len(record.votes) < record.quorum
     if short or former:
@@ -171,18 +171,18 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = 
 
 
 def has_void_vote(record: Record, in_force: InForce) -> bool:
-    return any(map(in_force.voids, _votes(record)))
+    return any(in_force.voids(vote, record.actor) for vote in _votes(record))
 
 
 def counted_votes(record: Record, in_force: InForce | None) -> int:
-    return sum(map(in_force.counts, record.votes[:])) if in_force else len(record.votes)
+    return sum(in_force.counts(vote, record.actor) for vote in record.votes[:]) if in_force else len(record.votes)
 
 
 def still_approved(record: Record, in_force: InForce | None, verdict: Verdict | None) -> bool:
     """Whether today's reviewers and policy stand behind a grant that was approved. `verdict` is one not yet applied."""
     if in_force is None:
         return True
-    if record.HasField("resent_by") and not in_force.counts(record.resent_by):
+    if record.HasField("resent_by") and not in_force.counts(record.resent_by, record.actor):
         return False
     if len(record.votes) < record.quorum and (verdict is None or verdict.allowed_by):
         return in_force.rules_may_allow  # A rule allowed it.

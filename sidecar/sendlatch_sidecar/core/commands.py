@@ -10,6 +10,7 @@ from sendlatch.v1.gate_pb2 import Resolution
 from sendlatch.v1.grant_pb2 import Flag, Outcome
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.core.record_pb2 import Record, Vote
+from sendlatch_sidecar.core.scopes import Scopes
 from sendlatch_sidecar.core.spans import SECOND
 
 Answer = TypeVar("Answer", covariant=True)
@@ -73,19 +74,27 @@ class InForce(NamedTuple):
     #: False while the policy file cannot be loaded, since it may have been meant to take an allow rule away.
     rules_may_allow: bool = True
     route: Callable[[Record], Route] | None = None
+    scopes: Scopes = Scopes()
 
-    def counts(self, vote: Vote) -> bool:
-        """Whether the vote may be relied on now."""
-        if vote.at <= self.removed_at.get(vote.reviewer, 0) or vote.reviewer in self.in_doubt:
+    def counts(self, vote: Vote, actor: str) -> bool:
+        """Whether the vote, on a grant of this actor, may be relied on now."""
+        if self._was_taken_away(vote, actor) or vote.reviewer in self.in_doubt:
             return False
         just_added = 0 <= vote.at - self.complete_at <= 5 * SECOND
-        return self.reviewers is None or vote.reviewer in self.reviewers or just_added
+        reviews = self.reviewers is None or vote.reviewer in self.reviewers
+        return (reviews and self.scopes.has(vote.reviewer, actor)) or just_added
 
-    def voids(self, vote: Vote) -> bool:
+    def voids(self, vote: Vote, actor: str) -> bool:
         """Whether it never will be. Between the two, a vote is kept and a claim must wait."""
-        if vote.at <= self.removed_at.get(vote.reviewer, 0):
+        if self._was_taken_away(vote, actor):
             return True
-        return not self.counts(vote) and vote.reviewer not in self.in_doubt and vote.at < self.complete_at
+        if self.counts(vote, actor) or vote.reviewer in self.in_doubt:
+            return False
+        may_come_back = not self.scopes.has(vote.reviewer, actor) and self.scopes.may_have(vote.reviewer, actor)
+        return vote.at < self.complete_at and not may_come_back
+
+    def _was_taken_away(self, vote: Vote, actor: str) -> bool:
+        return vote.at <= self.removed_at.get(vote.reviewer, 0) or self.scopes.lost_since(vote, actor)
 
 
 @dataclass(slots=True, kw_only=True)

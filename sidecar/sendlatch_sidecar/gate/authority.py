@@ -9,7 +9,7 @@ from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.commands import InForce, Verdict
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.gate import content, narrowing
 from sendlatch_sidecar.gate.routing import Router
 from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.policy import Policy
@@ -37,6 +37,9 @@ class Fleet(NamedTuple):
     missing: Mapping[str, set[str]]
     #: The digests of those of `policies` whose sidecars have gone quiet, and may have crashed.
     quiet: frozenset[str]
+    #: The actors that reviewers have at each running sidecar, and at each of those that `absent` is for.
+    reviewed: Sequence[narrowing.Reviewed] = ()
+    reviewed_by_absent: Sequence[narrowing.Reviewed] = ()
 
 
 class Terms(NamedTuple):
@@ -57,7 +60,9 @@ class Authority:
     def __init__(self, config: Config, policy: Reloading[Policy], directory: Directory, now: Callable[[], int]) -> None:
         self.policy, self.directory, self._now = policy, directory, now
         self._config = config
-        self.reviewers = directory.reviewers()
+        self.reviewers, self._reviewed = directory.reviewers(), directory.reviewed()
+        # It keeps a reviewer who has vanished from the file, and may come back with fewer actors.
+        self._last_reviewed = {tenant: dict(names) for tenant, names in self._reviewed.items()}
         #: Those whom this sidecar has seen removed, and when, by tenant.
         self.removed_at: dict[str, dict[str, int]] = {}
         # Those who have vanished from the file, by tenant and name: when by the store, and by the monotonic clock.
@@ -89,6 +94,10 @@ class Authority:
                 self._remove(tenant, name, at)
         return found
 
+    def own_limits(self) -> dict[str, dict[str, list[str]]]:
+        """The actors of those reviewers who are limited to some, by tenant and name."""
+        return narrowing.limited(self._last_reviewed)
+
     def own_mailboxes(self) -> dict[str, list[str]]:
         """Those that this sidecar sends through, by tenant."""
         labels = {name: [mail.label for mail in one.mail if mail.url] for name, one in self._config.tenants.items()}
@@ -107,6 +116,10 @@ class Authority:
                 if settled or self.directory.names(name):
                     self._remove(tenant, name, self._now())
 
+    def note_narrowings(self, before: narrowing.Reviewed) -> None:
+        for tenant, name in narrowing.narrowings(before, self._reviewed):
+            self._remove(tenant, name, self._now())
+
     def _remove(self, tenant: str, name: str, at: int) -> None:
         self.removed_at.setdefault(tenant, {})[name] = at
         self._missing.pop((tenant, name), None)
@@ -121,6 +134,10 @@ class Authority:
             if name not in self.reviewers.get(tenant, ())
         }
         self.note_removals(before, settled=False)
+        self._reviewed = self.directory.reviewed()
+        self.note_narrowings(self._last_reviewed)
+        for tenant, names in self._reviewed.items():
+            self._last_reviewed.setdefault(tenant, {}).update(names)
         self._terms = {}
         for listener in self.listeners:
             listener()
@@ -136,5 +153,6 @@ class Authority:
         absent = fleet.absent.get(tenant, set()) - reviewers if reviewers is not None else set()
         in_doubt = frozenset(absent).union(fleet.missing.get(tenant, ()), self.own_missing().get(tenant, ()))
         router = Router(self._config.tenant(tenant), frozenset(fleet.mailboxes.get(tenant, ())))
-        in_force = InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at, may_allow, router)
+        scopes = narrowing.scopes(tenant, [self._reviewed, *fleet.reviewed], fleet.reviewed_by_absent, removed_at)
+        in_force = InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at, may_allow, router, scopes)
         return Terms(policies, in_force)

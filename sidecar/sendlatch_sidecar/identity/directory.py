@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sendlatch.errors import Unauthenticated
 from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
-from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.core.principal import Actors, Principal, Role
 from sendlatch_sidecar.identity.credentials import Credential, Identity, Proof, SlackUser
 from sendlatch_sidecar.identity.rights import Holders, rights_despite_faults, rights_of
 from sendlatch_sidecar.identity.tokens import new_token, token_hash
@@ -67,6 +67,15 @@ class Directory:
         for who in self._holders.values():
             for tenant in who.only_as(Role.REVIEWER).tenants:
                 found.setdefault(tenant, set()).add(who.name)
+        return found
+
+    def reviewed(self) -> dict[str, dict[str, Actors]]:
+        """The actors of each reviewer who can call, by tenant and name."""
+        found: dict[str, dict[str, Actors]] = {}
+        for who in self._holders.values():
+            for tenant in who.tenants:
+                if actors := who.actors_in(tenant, Role.REVIEWER):
+                    found.setdefault(tenant, {})[who.name] = actors
         return found
 
     def names(self, name: str) -> bool:

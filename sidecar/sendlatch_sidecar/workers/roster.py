@@ -18,6 +18,7 @@ import orjson
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.core.spans import DAY, FOREVER, MINUTE, SECOND
 from sendlatch_sidecar.gate.authority import Authority, Fleet
+from sendlatch_sidecar.gate.narrowing import Reviewed, with_unlimited
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.review.faults import Fault
@@ -49,6 +50,8 @@ class _Entry(TypedDict):
     tenants: list[str]
     missing: NotRequired[dict[str, list[str]]]
     reviewers: dict[str, list[str]]
+    #: The actors of those reviewers who are limited to some.
+    limits: NotRequired[dict[str, dict[str, list[str]]]]
     mailboxes: NotRequired[dict[str, list[str]]]
 
 
@@ -79,8 +82,10 @@ class Roster:
         for sidecar, entry in entries.items():
             if sidecar == self._sidecar:
                 self._authority.note_removals(entry["reviewers"], settled=True)
+                self._authority.note_narrowings(_reviewed(entry))
             elif entry["until"] > last - _RESTARTING:  # The whole fleet may be starting, or this may have been us.
                 self._authority.note_removals(entry["reviewers"], settled=False)
+                self._authority.note_narrowings(_reviewed(entry))
                 self._absent_at_start.append(entry)
         await self._sync()
         for _ in range(_MAX_READINGS_TO_JOIN if self._differs else 0):
@@ -118,6 +123,7 @@ class Roster:
         tenants = sorted(authority.directory.tenants())
         own = _Entry(until=now + _LIFETIME, policy=policy.digest, tenants=tenants, reviewers=reviewers)
         own["mailboxes"], own["missing"] = authority.own_mailboxes(), authority.own_missing()
+        own["limits"] = authority.own_limits()
         stored = roster["entries"].get(self._sidecar)
         current = (
             stored
@@ -176,11 +182,12 @@ class Roster:
         mailboxes = _merged(entry.get("mailboxes", {}) for entry in (*self._running.values(), *absent))
         missing = _merged(entry.get("missing", {}) for entry in self._running.values())
         self._quiet = await self._quiet_among({digest for found in policies.values() for digest in found}, own)
-        self._authority.learn(
-            Fleet(
-                by_tenant, reviewers, absent_reviewers, removed_at, now - _PUBLISHING, mailboxes, missing, self._quiet
-            )
+        fleet = Fleet(
+            *(by_tenant, reviewers, absent_reviewers, removed_at, now - _PUBLISHING, mailboxes, missing, self._quiet),
+            reviewed=[*map(_reviewed, self._running.values())],
+            reviewed_by_absent=[*map(_reviewed, absent)],
         )
+        self._authority.learn(fleet)
         if policies and not self._differs:
             log.warning("policies differ", tenants=sorted(policies), own=own["policy"] or None)
         self._differs = bool(policies)
@@ -204,6 +211,10 @@ class Roster:
                 log.error("policy of another sidecar not loaded", problem=str(error))
                 self._policies[digest] = Policy(text=text)
         return self._policies[digest]
+
+
+def _reviewed(entry: _Entry) -> Reviewed:
+    return with_unlimited(entry["reviewers"], entry.get("limits", {}))
 
 
 def _merged(names_by_tenant: Iterable[dict[str, list[str]]]) -> dict[str, set[str]]:
