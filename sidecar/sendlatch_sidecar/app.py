@@ -70,7 +70,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         gate = Gate(config, authority, engine, shared, signer, public_url)
         maintenance = Maintenance(config, engine, shared, signer)
         mailers = await _mailers(config, gate, directory, engine, shared)
-        notifiers = await _notifiers(config, engine, shared, public_url)
+        notifiers = await _notifiers(config, gate, engine, shared)
         _metrics(config, gate, mailers, maintenance, stack)
 
         stack.push_async_callback(_parting, engine, roster.leave)
@@ -206,12 +206,14 @@ async def _mailers(
     return mailers
 
 
-async def _notifiers(config: Config, engine: Engine, shared: SharedState, public_url: str) -> list["Notifier"]:
+async def _notifiers(config: Config, gate: Gate, engine: Engine, shared: SharedState) -> list["Notifier"]:
     notifiers = []
     for name, tenant in config.tenants.items():
         for endpoint in tenant.notify:
-            from sendlatch_sidecar.workers.notify import Notifier
+            if endpoint.format != "slack-app":
+                from sendlatch_sidecar.workers.notify import Notifier
 
-            notifiers.append(Notifier(name, endpoint, public_url, engine, shared))
-            await notifiers[-1].begin()
+                notifiers.append(Notifier(name, endpoint, gate, engine, shared))
+    for notifier in notifiers:
+        await notifier.begin()
     return notifiers

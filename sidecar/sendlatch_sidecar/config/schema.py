@@ -30,8 +30,9 @@ from sendlatch_sidecar.config.fields import (
     matching,
 )
 from sendlatch_sidecar.config.mail import Mail, Mailboxes
+from sendlatch_sidecar.config.notify import Endpoint
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Principal, Right, Role
-from sendlatch_sidecar.core.spans import MINUTE, SECOND
+from sendlatch_sidecar.core.spans import MINUTE
 from sendlatch_sidecar.core.terms import Limits, Section, Span, Times
 
 #: The most that the kernel keeps of a socket's path.
@@ -70,23 +71,6 @@ class PrincipalConfig(Section):
         bound = tuple(self.actors) or (EVERY_ACTOR if self.roles[0] in READERS else itself)
         rights = (Right(role, tenants, itself if role is Role.AGENT else bound) for role in sorted(set(self.roles)))
         return Principal(self.name, tuple(rights))
-
-
-class Endpoint(Section):
-    format: Literal["webhook", "slack"] = "webhook"
-    url: str = ""
-    url_file: File | None = None
-    secret_file: File | None = None
-    #: A burst ends after this long without news.
-    gather: Span = 2 * SECOND
-
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if bool(self.url) == bool(self.url_file):
-            raise ValueError("needs one of url and url_file")
-        if self.format == "webhook" and not self.secret_file:
-            raise ValueError("a webhook is signed, so it needs secret_file")
-        return self
 
 
 class Tenant(Section):

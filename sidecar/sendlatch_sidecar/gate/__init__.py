@@ -4,6 +4,7 @@ from sendlatch_sidecar.gate.api import Gate
 from sendlatch_sidecar.gate.calls import UNREAD_BYTES, Operation, Stream
 from sendlatch_sidecar.gate.campaigns import WantedCampaign
 from sendlatch_sidecar.gate.monitor import Events, Monitor
+from sendlatch_sidecar.gate.news import Item, Notice, Outcome, Subscription, Topic
 from sendlatch_sidecar.gate.pauses import Pause
 from sendlatch_sidecar.gate.submitting import Accepted, Submission
 from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, SlackUser, Token
@@ -17,14 +18,19 @@ __all__ = [
     "Events",
     "Gate",
     "Identity",
+    "Item",
     "LoginLink",
     "Monitor",
+    "Notice",
     "Operation",
+    "Outcome",
     "Pause",
     "SlackUser",
     "Stream",
     "Submission",
+    "Subscription",
     "Token",
+    "Topic",
     "WantedCampaign",
     "fits",
 ]

@@ -24,6 +24,7 @@ from sendlatch_sidecar.gate.campaigns import Campaigns
 from sendlatch_sidecar.gate.deciding import Deciding
 from sendlatch_sidecar.gate.inbox import Inbox
 from sendlatch_sidecar.gate.monitor import Monitor
+from sendlatch_sidecar.gate.news import News
 from sendlatch_sidecar.gate.pauses import Pauses
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.sending import Sending
@@ -50,6 +51,7 @@ class Gate:
         #: Where reviewers reach the page. Empty if that is not known.
         self.public_url = public_url
         self.monitor = Monitor(engine)
+        self.news = News(config.times, authority, engine, shared, public_url)
         directory = authority.directory
         self._sessions = Sessions(directory, shared)
         self._config, self._limits = config, config.limits

@@ -13,7 +13,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from sendlatch.testing import LocalGate
-from sendlatch_sidecar.workers.notify.notifier import _retry_after
+from sendlatch_sidecar.workers.notify.delivery import asked_wait
 from tests.support import approved, batch, cli, email, events, eventually
 from tests.support.smtp import Served
 
@@ -136,7 +136,7 @@ def test_retry_after_is_honoured_even_across_a_restart(hook, form):
     ids=["huge", "far", "past", "negative", "nonsense"],
 )
 def test_retry_after_is_bounded(value, seconds):
-    assert _retry_after(httpx.Response(503, headers={"Retry-After": value})) == seconds
+    assert asked_wait(httpx.Response(503, headers={"Retry-After": value})) == seconds
 
 
 def test_410_stops_an_endpoint_and_says_so(hook):

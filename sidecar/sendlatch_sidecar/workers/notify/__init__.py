@@ -1,4 +1,4 @@
-"""Tells people about grants that need them."""
+"""Posts a tenant's news to a webhook, or to Slack's incoming webhook."""
 
 from sendlatch_sidecar.workers.notify.notifier import Notifier
 

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from sendlatch_sidecar.gate import Topic
 from sendlatch_sidecar.screening.characters import visible_line
 from sendlatch_sidecar.workers.notify.pauses import PAUSED, RESUMED
+from sendlatch_sidecar.workers.notify.payloads import TYPES
 
 _WORDS = {
     "PENDING": "waiting for review",
@@ -11,41 +13,51 @@ _WORDS = {
     "FAILED": "failed",
     "EXPIRED": "expired",
 }
+_LISTS = {"PENDING": "Review", "UNCERTAIN": "Uncertain", "FAILED": "Failed", "EXPIRED": "Expired"}
 
 
 def message(kind: str, data: dict[str, Any]) -> dict[str, Any]:
     if kind == PAUSED:
         lines = [f"Mailbox: {data['mailbox']}", data["cause"], data["advice"]]
         shown = [_escaped(visible_line(line))[:900] for line in lines]
-        return _blocks(f"Email in {data['tenant']}: a mailbox has paused.", data["url"], shown)
+        return _blocks(f"Email in {data['tenant']}: a mailbox has paused.", {"Review": data["url"]}, shown)
     if kind == RESUMED:
         shown = [_escaped(f"Mailbox: {data['mailbox']}")]
-        return _blocks(f"Email in {data['tenant']}: a mailbox is no longer paused.", data["url"], shown)
-    return _digest(data)
+        return _blocks(f"Email in {data['tenant']}: a mailbox is no longer paused.", {"Review": data["url"]}, shown)
+    return _digest(kind, data)
 
 
-def _digest(digest: dict[str, Any]) -> dict[str, Any]:
-    counts = ", ".join(f"{count} {_WORDS[state]}" for state, count in digest["counts"].items())
-    headline = f"Email in {digest['tenant']}: {counts}."
-    lines = [
-        _escaped(visible_line(f"{grant['actor']}, {_WORDS[grant['state']]}: {grant['subject'] or '(no subject)'}"))[
-            :280
-        ]
-        for grant in digest["grants"]
-    ]
-    return _blocks(headline, digest["grants"][0]["url"] if len(lines) == 1 else digest["url"], lines)
+def _digest(kind: str, digest: dict[str, Any]) -> dict[str, Any]:
+    counts, grants = digest["counts"], digest["grants"]
+    said = ", ".join(f"{count} {_WORDS[state]}" for state, count in counts.items())
+    if kind == TYPES[Topic.QUORUM]:
+        said = f"{counts['PENDING']} waiting for one more approval"
+    elif kind == TYPES[Topic.REMINDER]:
+        said = f"still {said}" + (f". {digest['expiring']} about to expire" if digest["expiring"] else "")
+    links = {_LISTS[state]: url for state, url in digest["urls"].items()}
+    if len(links) == 1:
+        links = {"Review": grants[0]["url"] if len(grants) == 1 else digest["url"]}
+    lines = [_escaped(visible_line(_line(grant)))[:280] for grant in grants]
+    if more := sum(counts.values()) - len(grants):
+        lines.append(f"and {more} more")
+    return _blocks(f"Email in {digest['tenant']}: {said}.", links, lines)
 
 
-def _blocks(headline: str, url: str, lines: list[str]) -> dict[str, Any]:
+def _line(grant: dict[str, Any]) -> str:
+    about = [grant["actor"], "about to expire" if grant.get("expiring") else _WORDS[grant["state"]]]
+    if grant.get("approved_by"):
+        about.append(f"approved by {' and '.join(grant['approved_by'])}")
+    return f"{', '.join(about)}: {grant['subject'] or '(no subject)'}"
+
+
+def _blocks(headline: str, links: dict[str, str], lines: list[str]) -> dict[str, Any]:
     """An agent's or a server's words go in plain_text alone, where Slack makes no mention, link or format of them."""
+    linked = "".join(f" <{_escaped(url)}|{label}>" for label, url in links.items() if url)
     return {
         "text": headline,
         "unfurl_links": False,
         "blocks": [
-            {
-                "type": "section",
-                "text": {"type": "mrkdwn", "verbatim": True, "text": headline + (url and f" <{url}|Review>")},
-            },
+            {"type": "section", "text": {"type": "mrkdwn", "verbatim": True, "text": headline + linked}},
             {"type": "section", "text": {"type": "plain_text", "emoji": False, "text": "\n".join(lines)}},
         ],
     }

@@ -1,0 +1,68 @@
+"""Where a tenant's notifications go, and which ones."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, joined
+from sendlatch_sidecar.core.spans import SECOND
+from sendlatch_sidecar.core.terms import Section, Span
+
+OUTCOMES = ("approved", "rejected", "changes_requested", "edited", "sent", "failed", "uncertain", "revoked", "expired")
+FOR_REVIEWERS = ("attention", "quorum", "mailbox")
+
+
+class Endpoint(Section):
+    format: Literal["webhook", "slack", "slack-app"] = "webhook"
+    url: str = ""
+    url_file: File | None = None
+    secret_file: File | None = None
+    #: A burst ends after this long without news.
+    gather: Span = 2 * SECOND
+    remind: Annotated[Span | None, BeforeValidator(lambda span: None if span == "off" else span)] = None
+    actors: Annotated[list[ActorPattern], OneOrMore, Field(min_length=1)] = Field(default=list(EVERY_ACTOR))
+    events: Annotated[list[str], OneOrMore] = Field(default=sorted(FOR_REVIEWERS))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _reminds_people(cls, data: Any) -> Any:
+        """A program could take a reminder for a new request, so a webhook gets none unasked."""
+        is_for_people = isinstance(data, dict) and data.get("format", "webhook") != "webhook"
+        return {"remind": "4h", **data} if is_for_people else data
+
+    @field_validator("remind")
+    @classmethod
+    def _is_no_flood(cls, span: int | None) -> int | None:
+        if span and span < SECOND // 10:
+            raise ValueError('must be at least "100ms", or "off"')
+        return span
+
+    @field_validator("events")
+    @classmethod
+    def _are_known(cls, names: list[str]) -> list[str]:
+        known = (*FOR_REVIEWERS, "outcomes", *OUTCOMES)
+        for name in names:
+            if name not in known:
+                raise ValueError(f"{name!r} is not one of {', '.join(known)}")
+        return sorted({one for name in names for one in (OUTCOMES if name == "outcomes" else [name])})
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.format != "slack-app" and bool(self.url) == bool(self.url_file):
+            raise ValueError("needs one of url and url_file")
+        if self.format == "webhook" and not self.secret_file:
+            raise ValueError("a webhook is signed, so it needs secret_file")
+        if self.format != "webhook" and self.outcomes:
+            raise ValueError(f"only a webhook is told of outcomes. Slack's events are {', '.join(FOR_REVIEWERS)}")
+        if not (self.events or self.remind):
+            raise ValueError("would be told nothing, since it has no events and no remind")
+        return self
+
+    @property
+    def outcomes(self) -> frozenset[str]:
+        return frozenset(self.events).intersection(OUTCOMES)
+
+    @property
+    def actor_patterns(self) -> Actors:
+        return joined([tuple(self.actors)])

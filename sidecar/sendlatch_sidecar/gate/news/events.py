@@ -1,0 +1,101 @@
+"""What audit events and stored grants mean to a subscriber. Nothing here reads the store or a clock."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from sendlatch_sidecar.core.commands import InForce
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.states import NAMES, PENDING, possibly_sent
+from sendlatch_sidecar.gate.news.notices import Item, Outcome
+from sendlatch_sidecar.store.interface import GrantRow
+
+Event = Mapping[str, Any]
+
+# The kinds of event that bring a grant to each state. Others, such as a denial, only say where it already was.
+_ATTENTION = {
+    "PENDING": {"requested", "recovered", "reassessed", "retimed", "resolved", "rerouted"},
+    "UNCERTAIN": {"recovered", "reported", "lapsed"},
+    "FAILED": {"reported"},
+    "EXPIRED": {"expired"},
+}
+_OUTCOMES = {
+    "APPROVED": {"requested", "approved", "resolved"},
+    "REJECTED": {"requested", "rejected"},
+    "SUPERSEDED": {"edited"},
+    "SENT": {"reported", "resolved"},
+    "FAILED": {"reported", "resolved"},
+    "UNCERTAIN": _ATTENTION["UNCERTAIN"],
+    "REVOKED": {"revoked", "reported"},
+    "EXPIRED": {"expired"},
+}
+
+
+def news_of(event: Event) -> str | None:
+    """The state that a reviewer should hear of, if any."""
+    state: str = event.get("state", "")
+    return state if event["kind"] in _ATTENTION.get(state, ()) and not event.get("held") else None
+
+
+def is_vote_short_of_quorum(event: Event) -> bool:
+    return (event["kind"], event.get("state")) == ("approved", "PENDING")
+
+
+def needs_one_more(vote: Event, item: Item) -> bool:
+    """Only the latest vote says so, or one that was read late would say it again."""
+    return item.needs == 1 and item.approved_by[-1:] == (vote["by"],)
+
+
+def outcome_of(event: Event) -> str | None:
+    state: str = event.get("state", "")
+    if event["kind"] not in _OUTCOMES.get(state, ()):
+        return None
+    if event.get("changes_requested"):
+        return "changes_requested"
+    return "edited" if state == "SUPERSEDED" else state.lower()
+
+
+def record_in(row: GrantRow) -> Record:
+    try:
+        return Record.FromString(row.record)
+    except DecodeError:  # One damaged grant must not hold up the news of the rest.
+        return Record(id=row.id, actor=row.actor, task=row.task, created_at=row.changed_at, recovered=True)
+
+
+def item_of(row: GrantRow, record: Record, in_force: InForce) -> Item:
+    item = Item(row.id, NAMES[row.state], row.actor, row.task, record.summary.subject)
+    if row.state != PENDING:
+        return item
+    voters = tuple(vote.reviewer for vote in record.votes if in_force.counts(vote, row.actor))
+    return item._replace(approved_by=voters, needs=max(record.quorum - len(voters), 1), expires_at=row.due_at or 0)
+
+
+def outcome_in(line: bytes, event: Event, record: Record) -> Outcome | None:
+    """None for a reviewer's own draft that a rule allowed, since their vote follows and says the same."""
+    name, state = outcome_of(event), event["state"]
+    voted_at_once = any(vote.at == record.created_at for vote in record.votes)
+    if not name or (event["kind"] == "requested" and voted_at_once):
+        return None
+    # The grant has the fuller reason, for as long as it stays as this event left it.
+    is_current = NAMES[record.state] == state and (state != "UNCERTAIN" or _is_latest_claim(event, record))
+    reason = record.reason if is_current else event.get("reason") or event.get("detail", "")
+    return Outcome(
+        id=f"evt_{hashlib.sha256(line).hexdigest()[:32]}",
+        outcome=name,
+        time=event["time"],
+        grant=event["grant"],
+        state=state,
+        actor=event["actor"],
+        task=record.task,
+        fingerprint=event["fingerprint"],
+        reason="" if state == "APPROVED" else reason,
+        superseded_by=event.get("superseded_by", ""),
+        supersedes=record.supersedes,
+        possibly_sent=state == "UNCERTAIN" or (is_current and possibly_sent(record)),
+    )
+
+
+def _is_latest_claim(event: Event, record: Record) -> bool:
+    return "claim" not in event or event["claim"] == record.attempts[-1].claim

@@ -1,0 +1,97 @@
+"""Sleeps until a reminder is due, and makes it of what is still waiting then."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from sendlatch_sidecar.core.spans import FOREVER, SECOND
+from sendlatch_sidecar.core.states import PENDING, UNCERTAIN
+from sendlatch_sidecar.core.unit import plausible
+from sendlatch_sidecar.gate.news.audience import Audience
+from sendlatch_sidecar.gate.news.following import Deliver
+from sendlatch_sidecar.gate.news.notices import Item, Notice, Topic
+from sendlatch_sidecar.gate.news.reminders import Schedule, wait_of
+from sendlatch_sidecar.runtime.shared import SharedState
+
+# Timers know nothing of a jump of the store's clock, so this often it is looked at, from memory.
+_GLANCE_SECONDS = 4
+_SETTLE_SECONDS = 1
+
+
+class Reminding:
+    """The store holds the schedule's two times, and when a reminder was made that may have been delivered."""
+
+    def __init__(self, name: str, every: int, lifetime: int, audience: Audience, shared: SharedState) -> None:
+        self._name, self._every, self._lifetime = name, every, lifetime
+        self._audience, self._engine, self._shared = audience, audience.engine, shared
+
+    async def run(self, deliver: Deliver, idle: Callable[[], None]) -> None:
+        with self._engine.feed.subscribe([self._audience.tenant]) as changed:
+            while True:
+                await self._round(deliver, idle, changed)
+
+    async def _round(self, deliver: Deliver, idle: Callable[[], None], changed: asyncio.Event) -> None:
+        reminded_at, warned_at, sending = map(int, (await self._shared.get(self._name) or "0 0 0").split())
+        stored, seq = Schedule(self._every, reminded_at, warned_at), await self._audience.head()
+        if not (now := await self._now()):
+            await asyncio.sleep(_GLANCE_SECONDS)
+            return
+        schedule, made_at = stored.corrected(now), min(sending, now) or now
+        due, items = await self._survey(schedule, made_at, now)
+        if items and (sending or due <= now):
+            if not sending or schedule != stored:
+                await self._save(schedule, sending or now)
+            if await deliver(Notice(Topic.REMINDER, f"reminder_{sending or now}", items)):
+                await self._save(Schedule(self._every, await self._now() or now, made_at))
+        elif sending or schedule != stored:
+            await self._save(schedule)
+        else:
+            idle()
+            await self._sleep(schedule, due, seq, changed)
+
+    async def _survey(self, schedule: Schedule, made_at: int, now: int) -> tuple[int, list[Item]]:
+        """When the first grant is due, and those that a reminder would name, the most pressing first."""
+        due, items = FOREVER, []
+        async for row, record in self._audience.waiting():
+            wait = wait_of(row, record, self._lifetime)
+            if 0 < wait.expires_at <= now:
+                continue
+            due = min(due, schedule.due(wait, now))
+            if schedule.covers(wait, made_at, now):
+                items.append(self._audience.item(row, record)._replace(expiring=schedule.is_expiring(wait, made_at)))
+        return due, sorted(items, key=lambda item: (not item.expiring, item.expires_at, item.id))
+
+    async def _sleep(self, schedule: Schedule, due: int, seq: int, changed: asyncio.Event) -> None:
+        """Until something may be due, or the clock or the chain has gone back. Only what changes meanwhile is read."""
+        clock, recoveries = self._engine.committer.clock, self._engine.recoveries
+        steps, now = clock.state.steps, clock.estimate()
+        while now < due and clock.state.steps == steps and self._engine.recoveries == recoveries:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), min((due - now) / SECOND, _GLANCE_SECONDS))
+                await asyncio.sleep(min((due - now) / SECOND, self._every / SECOND / 8, _SETTLE_SECONDS))
+                changed.clear()
+                seq, sooner = await self._first_due_after(seq, schedule)
+                due = min(due, sooner)
+            now = clock.estimate()
+
+    async def _first_due_after(self, seq: int, schedule: Schedule) -> tuple[int, int]:
+        due, is_full = FOREVER, True
+        while is_full:
+            heard, seq, is_full = await self._audience.events(seq)
+            ids = {one.event["grant"] for one in heard if one.event.get("state") in ("PENDING", "UNCERTAIN")}
+            now = self._engine.committer.clock.estimate()
+            async for row, record in self._audience.grants(ids):
+                if row.state in (PENDING, UNCERTAIN):
+                    due = min(due, schedule.due(wait_of(row, record, self._lifetime), now))
+        return seq, due
+
+    async def _now(self) -> int:
+        """Zero while the clock cannot be right."""
+        return await self._engine.work(self._read_clock)
+
+    def _read_clock(self) -> int:
+        self._engine.committer.clock.observe(now := self._engine.store.now())
+        return plausible(now)
+
+    async def _save(self, schedule: Schedule, sending: int = 0) -> None:
+        await self._shared.put(self._name, f"{schedule.reminded_at} {schedule.warned_at} {sending}", FOREVER)

@@ -1,0 +1,151 @@
+"""One endpoint's place in a tenant's news. It is in the store, so any sidecar of a fleet can carry on from it."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlencode
+
+from sendlatch_sidecar.config.notify import FOR_REVIEWERS, OUTCOMES, Endpoint
+from sendlatch_sidecar.core.principal import EVERY_ACTOR
+from sendlatch_sidecar.core.spans import FOREVER, SECOND
+from sendlatch_sidecar.core.terms import Times
+from sendlatch_sidecar.gate.authority import Authority
+from sendlatch_sidecar.gate.news.audience import Audience
+from sendlatch_sidecar.gate.news.following import Cursor, Deliver, Digests, Follower, Outcomes, Reader
+from sendlatch_sidecar.gate.news.notices import Item, Notice, Topic
+from sendlatch_sidecar.gate.news.reminding import Reminding
+from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.shared import SharedState
+
+_LOCK_SECONDS = 12
+_VIEWS = {"UNCERTAIN": "uncertain", "FAILED": "failed", "EXPIRED": "expired"}
+_MAX_LINKED_ACTORS = 10
+
+
+class News:
+    def __init__(
+        self, times: Times, authority: Authority, engine: Engine, shared: SharedState, public_url: str
+    ) -> None:
+        self.times, self.authority, self.engine, self.shared = times, authority, engine, shared
+        self.public_url = public_url
+        #: The names of the subscriptions to each destination.
+        self.names: dict[str, list[str]] = {}
+
+    def subscribe(self, tenant: str, endpoint: Endpoint, identity: str) -> "Subscription":
+        """`identity` names the destination, as its URL does. It may be a secret, and is neither stored nor logged.
+
+        Make all of a destination's subscriptions before you begin any.
+        """
+        destination = _name(tenant, identity)
+        names = self.names.setdefault(destination, [])
+        is_plain = endpoint.actor_patterns == EVERY_ACTOR and set(endpoint.events) == set(FOR_REVIEWERS)
+        name = destination if is_plain else _name(destination, *endpoint.actor_patterns, "|", *endpoint.events)
+        while name in names:
+            name = _name(name, "again")
+        names.append(name)
+        return Subscription(self, tenant, endpoint, name, destination)
+
+
+class Subscription:
+    def __init__(self, news: News, tenant: str, endpoint: Endpoint, name: str, destination: str) -> None:
+        self.tenant, self.name = tenant, name
+        #: Those that its configuration asks for.
+        self.topics = [topic for topic in (Topic.ATTENTION, Topic.QUORUM) if topic in endpoint.events]
+        self.topics += [Topic.REMINDER] if endpoint.remind else []
+        self.topics += [Topic.OUTCOMES] if endpoint.outcomes else []
+        self._news, self._endpoint, self._destination, self._shared = news, endpoint, destination, news.shared
+        self._audience = Audience(tenant, endpoint.actor_patterns, news.engine, news.authority)
+
+    async def begin(self, topics: Iterable[Topic] = ()) -> None:
+        """Call it before serving, with any topics that you follow besides those that are configured.
+
+        A new destination hears of what happens from now on. One whose actors or events have changed carries on from
+        where it was, so that the change loses nothing.
+        """
+        listing, names = f"{self._destination}:names", self._news.names[self._destination]
+        listed = (await self._shared.get(listing) or self._destination).split()
+        former = [name for name in listed if name not in names]
+        for topic in {*self.topics, *topics}:
+            if await self._shared.get(_note(self.name, topic)) is None:
+                await self._shared.put(_note(self.name, topic), await self._start_of(topic, former), FOREVER)
+        if listed != names and self.name == names[-1]:
+            await self._shared.put(listing, " ".join(names), FOREVER)
+
+    async def while_held(self, *jobs: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Runs the jobs if this sidecar gets the lock, until one of them ends or the lock is lost."""
+        if not await self.hold():
+            return
+        tasks = [asyncio.create_task(job()) for job in jobs]
+        try:
+            while True:
+                ended, _ = await asyncio.wait(tasks, timeout=_LOCK_SECONDS / 3, return_when=asyncio.FIRST_COMPLETED)
+                if ended or not await self.hold():
+                    break
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        for task in ended:
+            with suppress(_LockLost):
+                task.result()
+
+    async def hold(self) -> bool:
+        """Takes or renews the lock."""
+        return await self._shared.lock(self.name, _LOCK_SECONDS * SECOND)
+
+    async def tell(self, topic: Topic, deliver: Deliver, idle: Callable[[], None] = lambda: None) -> None:
+        """Delivers each notice of one topic at least once, until it is cancelled. Run it inside `while_held`.
+
+        `idle` is called when nothing is owed, which may be because a notice that failed is no longer true.
+        """
+
+        async def deliver_if_held(notice: Notice) -> bool:
+            if not await self.hold():
+                raise _LockLost
+            return await deliver(notice)
+
+        note, endpoint = _note(self.name, topic), self._endpoint
+        if topic is Topic.REMINDER:
+            assert endpoint.remind
+            reminding = Reminding(note, endpoint.remind, self._news.times.request, self._audience, self._shared)
+            await reminding.run(deliver_if_held, idle)
+        else:
+            await Follower(topic, note, self._reader(topic), self._audience, self._shared).run(deliver_if_held, idle)
+
+    def link(self, state: str, items: Sequence[Item]) -> str:
+        """To the list that has those of the items that are in this state. Empty if there is no page."""
+        query = [("view", _VIEWS[state])] if state in _VIEWS else []
+        if len(self._news.authority.directory.tenants()) > 1:
+            query.append(("tenant", self.tenant))
+        actors = sorted({item.actor for item in items if item.state == state})
+        if self._audience.actors != EVERY_ACTOR and len(actors) <= _MAX_LINKED_ACTORS:
+            query += [("actor", actor) for actor in actors]
+        base = self._news.public_url
+        return f"{base}/?{urlencode(query)}" if base and query else base
+
+    def _reader(self, topic: Topic) -> Reader:
+        if topic is Topic.OUTCOMES:
+            return Outcomes(self._audience, self._endpoint.outcomes or OUTCOMES)
+        return Digests(topic, self._audience, self._endpoint.gather)
+
+    async def _start_of(self, topic: Topic, former: Sequence[str]) -> str:
+        left = [stored for name in former if (stored := await self._shared.get(_note(name, topic)))]
+        if topic is Topic.REMINDER:
+            return min(left, default="0 0 0")
+        if left:
+            return str(min(map(Cursor.parse, left), key=lambda cursor: cursor.seq)._replace(sending=0))
+        return str(await self._audience.head())
+
+
+class _LockLost(Exception):
+    """Another sidecar has taken over, so what this one remembers of its cursors is out of date."""
+
+
+def _name(*parts: str) -> str:
+    return "notify:" + hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]
+
+
+def _note(name: str, topic: Topic) -> str:
+    return name if topic is Topic.ATTENTION else f"{name}:{topic}"
