@@ -31,7 +31,7 @@ from sendlatch.errors import (
 )
 from sendlatch.v1 import gate_pb2, grant_pb2
 from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core import denials, replies, warnings
+from sendlatch_sidecar.core import denials, masking, warnings
 from sendlatch_sidecar.core.circumstances import counted_votes, current, needs_verdict, reassess, reopen, still_approved
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.copies import (
@@ -666,8 +666,7 @@ def _report(unit: Unit, command: c.Report) -> Settled:
     attempt.outcome = outcome
     record.reason = command.detail
     said = grant_pb2.Outcome.Name(command.outcome).removeprefix("OUTCOME_")
-    detail = replies.lasting(command.detail, record)
-    unit.move(record, state, "reported", claim=attempt.claim, outcome=said, detail=detail)
+    unit.move(record, state, "reported", claim=attempt.claim, outcome=said, detail=command.detail)
     return Settled(find(unit, record.id))  # A retry may already be past the deadline.
 
 
@@ -726,7 +725,7 @@ def _purge(unit: Unit, command: c.Purge) -> Settled:
     record = find(unit, command.grant_id)
     if record.state in ENDED and not record.purged and unit.now - record.changed_at >= command.age:
         record.purged = True
-        record.note, record.reason = "", replies.lasting(record.reason, record)
+        record.note, record.reason = "", masking.lasting(record.reason, record)
         record.ClearField("summary")
         if record.marker:
             record.message_id = ""  # A program chose it, and some put an address in it.

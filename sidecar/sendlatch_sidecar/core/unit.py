@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from sendlatch_sidecar.core.commands import Command, Draft
+from sendlatch_sidecar.core.masking import lasting, without_addresses
 from sendlatch_sidecar.core.record_pb2 import Counter, Record
 from sendlatch_sidecar.core.spans import MINUTE, SECOND
 from sendlatch_sidecar.core.states import NAMES, PENDING, State
@@ -119,7 +120,7 @@ class Unit:
         self.audit(kind, record, **details)
 
     def audit(self, kind: str, record: Record | None, **details: Any) -> None:
-        """Adds an audit event. Events outlive retention, so they never hold an email's content."""
+        """Adds an audit event. Events outlive retention, so they hold no content, and their free text no address."""
         event = {"kind": kind, "by": self.by.name}
         if record is not None:
             event["grant"] = record.id
@@ -127,8 +128,10 @@ class Unit:
             event["state"] = NAMES[record.state]
             event["fingerprint"] = record.fingerprint
         for name, value in details.items():
-            if value:
-                event[name] = value
+            if value and name in ("reason", "detail"):
+                event[name] = lasting(value, record)
+            elif value:
+                event[name] = without_addresses(value) if name == "task" else value
         if self.command.trace:
             event["traceparent"] = self.command.trace
         self.changes.events.append(event)

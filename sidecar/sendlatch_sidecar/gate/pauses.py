@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
+from sendlatch_sidecar.core.masking import without_addresses
 from sendlatch_sidecar.core.principal import READERS
 from sendlatch_sidecar.core.spans import HOUR, SECOND
 from sendlatch_sidecar.gate.calls import Call
@@ -16,7 +17,7 @@ class Pause(NamedTuple):
     tenant: str
     #: Its label.
     mailbox: str
-    #: What went wrong. It may quote the mail server, and so name a recipient.
+    #: What went wrong. It may quote the mail server. It is stored without addresses.
     cause: str
     advice: str
     #: When it began, in seconds since the epoch.
@@ -49,7 +50,9 @@ class Pauses:
         """None ends a mailbox's pause. Repeat one that lasts, since it lapses and another sidecar may overwrite it."""
         now = time.time()
         others = {name: one for name, one in (await self.of(tenant)).items() if now - one.renewed < HOUR / SECOND}
-        ours = {name: one and one._replace(renewed=now) for name, one in changes.items()}
+        ours = {
+            name: one and one._replace(cause=without_addresses(one.cause), renewed=now) for name, one in changes.items()
+        }
         if kept := {mailbox: pause[2:] for mailbox, pause in (others | ours).items() if pause}:
             await self._shared.put(_name(tenant), orjson.dumps(kept).decode(), HOUR)
         else:
