@@ -51,19 +51,24 @@ class Upgraded(Deployment):
         """
 
 
-@pytest.fixture(scope="module", params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+WAYS = ["sqlite", *(pytest.param(way, marks=pytest.mark.slow) for way in ("postgres", "sqlite-to-postgres"))]
+
+
+@pytest.fixture(scope="module", params=WAYS)
 def upgraded(request):
-    cluster = request.getfixturevalue("postgres") if request.param == "postgres" else None
+    cluster = request.getfixturevalue("postgres") if "postgres" in request.param else None
     url = cluster.new_database() if cluster else None
-    with Upgraded(FIXTURES / request.param, url) as gate:
+    with Upgraded(FIXTURES / request.param.partition("-")[0], url) as gate:
         shutil.copytree(gate.fixtures, gate.folder, dirs_exist_ok=True)
-        if cluster:
+        if request.param == "postgres":
             # No `store recover`: this stands for a database that is upgraded where it is.
             cluster.sql((gate.folder / "store.sql").read_bytes(), url)
             cluster.sql(gate.adjustments(), url)
         else:
             with closing(sqlite3.connect(gate.folder / "store.db")) as db:
                 db.executescript(gate.adjustments())
+            if url:
+                cli("store", "copy", url, "--config", gate.config)
         gate.start()
         gate.at_opening = gate.read_back(gate.ids)
         yield gate

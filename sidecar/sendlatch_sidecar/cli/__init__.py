@@ -55,7 +55,10 @@ def run(arguments: Sequence[str]) -> None:
             "Read and verify the audit trail.",
             (audit.list_, audit.export, audit.verify, audit.receipt, audit.rotate_key),
         ),
-        "store": ("Back up and recover the store.", (store.backup, store.recover, store.end_recovery)),
+        "store": (
+            "Back up, move and recover the store.",
+            (store.backup, store.copy, store.recover, store.end_recovery),
+        ),
     }
     for name, (about, commands) in groups.items():
         app.add_typer(sub := group(about), name=name)

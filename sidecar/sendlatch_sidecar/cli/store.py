@@ -1,5 +1,6 @@
 """`store`. These commands open the store itself, so they run where the sidecar does."""
 
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from pathlib import Path
@@ -17,6 +18,7 @@ from sendlatch_sidecar.cli.options import (
     say,
     say_json,
 )
+from sendlatch_sidecar.cli.progress import progress
 
 if TYPE_CHECKING:
     from sendlatch_sidecar.config.schema import Config
@@ -26,13 +28,21 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def _existing(config: "Config") -> "Store":
-    from sendlatch_sidecar.store import open_store
+def _file_of(config: "Config") -> Path | None:
+    if not config.store.startswith("sqlite:"):
+        return None
+    if not (path := Path(config.store.removeprefix("sqlite:"))).exists():
+        raise Invalid(f"There is no store at {config.store}.")
+    return path
 
-    url = config.store
-    if url.startswith("sqlite:") and not Path(url.removeprefix("sqlite:")).exists():
-        raise Invalid(f"There is no store at {url}.")
-    return open_store(url, **config.postgres.model_dump())
+
+def existing(config: "Config") -> "Store":
+    from sendlatch_sidecar.store import is_served_by_older_release, open_store
+
+    _file_of(config)
+    if is_served_by_older_release(config.store):
+        raise Invalid("An older release is serving this store, and this command would stop it. Upgrade it first.")
+    return open_store(config.store, **config.postgres.model_dump())
 
 
 def backup(
@@ -44,11 +54,50 @@ def backup(
     """Copy a SQLite store while the sidecar runs. The copy recovers itself when first served."""
     from sendlatch_sidecar.store.sqlite import SqliteStore
 
-    with closing(_existing(load_config(config, store=store))) as opened:
-        if not isinstance(opened, SqliteStore):
-            raise Invalid("Back PostgreSQL up with its own tools.")
+    if not (path := _file_of(load_config(config, store=store))):
+        raise Invalid("Back PostgreSQL up with its own tools.")
+    with closing(SqliteStore(path, upgrade=False)) as opened:
         opened.backup(file)
     say_json({"backup": str(file)}) if as_json else say(f"Wrote {file}.")
+
+
+def copy(
+    url: Annotated[str, typer.Argument(help="postgresql://USER@HOST/DATABASE. It must be empty.")],
+    config: ConfigFile = DEFAULT_CONFIG,
+    store: StoreUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Move a stopped SQLite store to PostgreSQL. The old one can then no longer be served."""
+    from sendlatch_sidecar.store import POSTGRES_SCHEMES, needing_postgres
+
+    loaded = load_config(config, store=store)
+    if not url.startswith(tuple(f"{scheme}://" for scheme in POSTGRES_SCHEMES)):
+        raise Invalid("Give the new store as postgresql://USER@HOST/DATABASE.")
+    if not (path := _file_of(loaded)):
+        raise Invalid(
+            "Only a SQLite store can be copied, and the configuration names another. Give --store sqlite:PATH."
+        )
+    with needing_postgres():
+        from sendlatch_sidecar.store.moving import move
+
+    def recover_if_restored() -> None:
+        _operate(loaded, lambda recovery: recovery.start())
+
+    with progress() as show:
+        moved = move(path, url, recover_if_restored, show, loaded.postgres.durable_without_fsync)
+    if as_json:
+        return say_json({"store": moved.url, "rows": moved.rows})
+    if moved.rows:
+        say(f"Copied and verified {moved.rows['grants']:,} grants and {moved.rows['events']:,} events.")
+    else:
+        say("An earlier run copied and verified the store, and the move is now complete.")
+    where = "--store" if store else "SENDLATCH_STORE" if os.environ.get("SENDLATCH_STORE") else config
+    say(f'Change this in {where}, and start the sidecar:\n\n  store = "{moved.url}"\n')
+    if moved.had_secrets:
+        say("That leaves out the password. Add it, or give it in PGPASSWORD or ~/.pgpass.")
+    return say(
+        f"{path} can no longer be served. It still holds every email, so delete it once the new store is in use."
+    )
 
 
 def recover(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json: AsJson = False) -> None:
@@ -76,7 +125,7 @@ def _operate(config: "Config", job: "Callable[[Recovery], Awaitable[T]]") -> T:
     from sendlatch_sidecar.app import operating
 
     async def run() -> T:
-        with closing(_existing(config)) as opened:
+        with closing(existing(config)) as opened:
             async with operating(config, opened) as recovery:
                 return await job(recovery)
 

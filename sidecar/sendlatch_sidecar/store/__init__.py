@@ -1,9 +1,35 @@
 """Where grants and their audit events are kept."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sendlatch.errors import Invalid, missing_extra
 from sendlatch_sidecar.store.interface import Store
+
+POSTGRES_SCHEMES = ("postgresql", "postgres")
+
+
+@contextmanager
+def needing_postgres() -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise missing_extra("postgres", error) from None
+
+
+def is_served_by_older_release(url: str) -> bool:
+    """Opening it would then migrate it, which stops those sidecars."""
+    scheme, _, rest = url.partition(":")
+    if scheme == "sqlite":
+        from sendlatch_sidecar.store import sqlite
+
+        return sqlite.is_served_by_older_release(Path(rest))
+    if scheme in POSTGRES_SCHEMES:
+        with needing_postgres():
+            from sendlatch_sidecar.store import postgres
+        return postgres.is_served_by_older_release(url)
+    return False
 
 
 def open_store(url: str, **postgres: bool) -> Store:
@@ -16,11 +42,9 @@ def open_store(url: str, **postgres: bool) -> Store:
         from sendlatch_sidecar.store.sqlite import SqliteStore
 
         return SqliteStore(Path(rest))
-    if scheme in ("postgresql", "postgres"):
-        try:
+    if scheme in POSTGRES_SCHEMES:
+        with needing_postgres():
             from sendlatch_sidecar.store.postgres import PostgresStore
-        except ImportError as error:
-            raise missing_extra("postgres", error) from None
         return PostgresStore(url, **postgres)
 
     from importlib.metadata import entry_points

@@ -1,17 +1,19 @@
 """The store for a fleet. It keeps no session state, so it works behind PgBouncer in transaction mode."""
 
+import re
 import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache
 from typing import Any, ClassVar, cast
+from urllib.parse import quote, urlencode
 
 import psycopg
 from psycopg import sql as composed
 from psycopg.conninfo import conninfo_to_dict
 
 from sendlatch.errors import Invalid, NotConfigured
-from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, Connection, SqlStore
+from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Connection, SqlStore
 from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordIndex
 
 _DEFAULTS = {
@@ -125,6 +127,60 @@ class PostgresConnection:
         self.raw.close()
 
 
+def options_of(url: str) -> dict[str, Any]:
+    try:
+        return _DEFAULTS | conninfo_to_dict(url)
+    except psycopg.Error:
+        # The library's message would repeat the URL, password and all.
+        raise Invalid("store: that is not a valid PostgreSQL URL.") from None
+
+
+def without_secrets(url: str) -> tuple[str, bool]:
+    """The URL as it may be shown or kept, and whether anything was left out."""
+    given = dict(options_of(url).items() - _DEFAULTS.items())
+    if re.match(r"[^/]*//[^?]*[@/][^?]*@", url):  # A part of the password would be taken for the host or the database.
+        raise Invalid("store: that is not a valid PostgreSQL URL. In a password, write @ as %40 and / as %2F.")
+    rest = {name: str(value) for name, value in sorted(given.items()) if not re.search("password|secret|scram", name)}
+    had_secrets = len(rest) < len(given)
+    user, database = quote(rest.pop("user", ""), safe=""), quote(rest.pop("dbname", ""), safe="")
+    server = ""
+    if re.fullmatch(r"[\w.-]+", rest.get("host", "")):
+        server = ":".join(filter(None, [rest.pop("host"), rest.pop("port", "")]))
+    query = urlencode(rest, safe="/", quote_via=quote)
+    return f"postgresql://{user and user + '@'}{server}/{database}{query and '?' + query}", had_secrets
+
+
+def _version(db: Connection) -> int | None:
+    if not db.run("SELECT 1 FROM pg_tables WHERE tablename = 'sendlatch_schema' AND schemaname = current_schema"):
+        return None
+    return int(db.run("SELECT version FROM sendlatch_schema")[0][0])
+
+
+def lock_schema(db: Connection) -> int:
+    """Begins a transaction in which nobody else changes the schema, and gives its version."""
+    db.begin()
+    db.run("SELECT pg_advisory_xact_lock(?)::text", (_SCHEMA_LOCK,))
+    if (version := _version(db)) is None:
+        db.run("CREATE TABLE sendlatch_schema AS SELECT 0 AS version")
+    return version or 0
+
+
+def refuse_unless_durable(db: Connection, durable_without_fsync: bool) -> None:
+    if db.run("SELECT current_setting('fsync')")[0][0] == "off" and not durable_without_fsync:
+        raise NotConfigured(
+            "PostgreSQL runs with fsync off, so a crash could bring a spent grant back. If its storage is "
+            "durable in another way, as Neon's is, set postgres.durable_without_fsync = true."
+        )
+
+
+def is_served_by_older_release(url: str) -> bool:
+    others = "datname = current_database() AND application_name = 'sendlatch' AND pid != pg_backend_pid()"
+    with suppress(psycopg.Error), closing(PostgresConnection(options_of(url))) as db:  # Opening the store says why.
+        is_older = 0 < (_version(db) or 0) < len(MIGRATIONS)
+        return is_older and bool(db.run(f"SELECT 1 FROM pg_stat_activity WHERE {others}"))
+    return False
+
+
 def _can_read(db: Connection, part: str) -> bool:
     try:
         db.run(f"SELECT ({_IDENTITY[part]})::text")
@@ -164,33 +220,28 @@ class PostgresStore(SqlStore):
     contents = SqlStore.contents
     reads_under_lock = True
     own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
+    types: ClassVar[Mapping[str, str]] = {"name": 'TEXT COLLATE "C" NOT NULL', "bytes": "BYTEA NOT NULL", "narrow": ""}
 
     def __init__(self, url: str, synchronous_replication: bool = False, durable_without_fsync: bool = False) -> None:
         super().__init__()
         self._parts: list[str] = []
         self._server: Mapping[str, str] = {}
         self._moved_at = 0.0
-        try:
-            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
-        except psycopg.Error:
-            # The library's message would repeat the URL, password and all.
-            raise Invalid("store: that is not a valid PostgreSQL URL.") from None
+        self._options = options_of(url)
         self._listener: PostgresConnection | None = None
         self._poll_until = 0.0
         with self._borrow(self._writer) as db:
-            db.begin()
-            db.run("SELECT pg_advisory_xact_lock(?)::text", (_SCHEMA_LOCK,))
-            if db.run("SELECT current_setting('fsync')")[0][0] == "off" and not durable_without_fsync:
+            version = lock_schema(db)
+            refuse_unless_durable(db, durable_without_fsync)
+            if version >= MOVING:
                 raise NotConfigured(
-                    "PostgreSQL runs with fsync off, so a crash could bring a spent grant back. If its storage is "
-                    "durable in another way, as Neon's is, set postgres.durable_without_fsync = true."
+                    "A store is being moved into this database. If `sendlatch store copy URL` has stopped, "
+                    "run it again, with --store sqlite:PATH if the configuration no longer names the old store."
                 )
-            if not db.run(
-                "SELECT 1 FROM pg_tables WHERE tablename = 'sendlatch_schema' AND schemaname = current_schema"
-            ):
-                db.run("CREATE TABLE sendlatch_schema AS SELECT 0 AS version")
-            version = db.run("SELECT version FROM sendlatch_schema")[0][0]
-            self.migrate(db, version, name='TEXT COLLATE "C" NOT NULL', bytes="BYTEA NOT NULL", narrow="")
+            if 0 < version < len(MIGRATIONS):
+                # Running sidecars lock this first. Any other order could deadlock with them.
+                db.run("LOCK TABLE heads IN EXCLUSIVE MODE")
+            self.migrate(db, version)
             db.run("UPDATE sendlatch_schema SET version = ? WHERE version < ?", (len(MIGRATIONS),) * 2)
             db.run("COMMIT")
             wanted = [part for part in _IDENTITY if not (synchronous_replication and part == "timeline")]

@@ -39,10 +39,20 @@ MIGRATIONS = [
     CREATE TABLE notes (name {name} PRIMARY KEY, value TEXT NOT NULL, expires_at BIGINT NOT NULL) {narrow}
     """,
     "",  # The word index, which is all in the dialects' `own_migrations`.
+    # A sidecar looks at the version only when it starts. Without these names, one that is running can no longer read
+    # or decide a grant by its older rules, or keep a lock. Any release that adds a safeguard needs such a step.
+    """
+    ALTER TABLE grants RENAME COLUMN replays_until TO duplicate_until;
+    ALTER TABLE notes RENAME COLUMN expires_at TO ends_at
+    """,
 ]
 
-_GRANT = ", ".join(GrantRow._fields)
-_GRANT_CHANGES = ", ".join(f"{name} = excluded.{name}" for name in GrantRow._fields[5:])
+#: Added to the version of a store that has moved, or is still being moved in, so that every release refuses it.
+MOVING = 1_000_000
+
+_GRANT_COLUMNS = ["duplicate_until" if name == "replays_until" else name for name in GrantRow._fields]
+_GRANT = ", ".join(_GRANT_COLUMNS)
+_GRANT_CHANGES = ", ".join(f"{name} = excluded.{name}" for name in _GRANT_COLUMNS[5:])
 _STATES = range(1, 11)
 _READERS = 2
 _WAIT = 10.0
@@ -75,6 +85,8 @@ class SqlStore(ABC):
     faults: ClassVar[type[Exception]]
     #: Statements that only this database needs, by the version that they lead to.
     own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {}
+    #: This database's words for the migrations' `name`, `bytes` and `narrow`.
+    types: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self) -> None:
         self._writer: queue.LifoQueue[Connection | None] = queue.LifoQueue()
@@ -135,12 +147,13 @@ class SqlStore(ABC):
             yield SqlTransaction(db, now, heads, self.server_at_begin(db))
             db.run("COMMIT")
 
-    def migrate(self, db: Connection, version: int, **types: str) -> None:
+    @classmethod
+    def migrate(cls, db: Connection, version: int, **types: str) -> None:
         """Brings the schema up to date. The caller holds a lock, and records the new version."""
         refuse_newer(version)
         for reached, migration in enumerate(MIGRATIONS[version:], version + 1):
-            for statement in filter(None, [*migration.split(";"), *self.own_migrations.get(reached, ())]):
-                db.run(statement.format(**types))
+            for statement in filter(None, [*migration.split(";"), *cls.own_migrations.get(reached, ())]):
+                db.run(statement.format(**{**cls.types, **types}))
 
     def now(self) -> int:
         with self.reading() as db:
@@ -236,28 +249,28 @@ class SqlStore(ABC):
 
     def put_note(self, name: str, value: str, lifetime: int) -> None:
         with self.transaction(()) as txn:
-            txn.db.run(_PUT_NOTE, (name, value, txn.now + lifetime))
+            txn.db.run(PUT_NOTE, (name, value, txn.now + lifetime))
 
     def note(self, name: str) -> str | None:
         with self.reading() as db:
-            return _first(db.run("SELECT value FROM notes WHERE name = ? AND expires_at > ?", (name, db.now())))
+            return _first(db.run("SELECT value FROM notes WHERE name = ? AND ends_at > ?", (name, db.now())))
 
     def take_note(self, name: str) -> str | None:
         with self.transaction(()) as txn:
-            sql = "DELETE FROM notes WHERE name = ? AND expires_at > ? RETURNING value"
+            sql = "DELETE FROM notes WHERE name = ? AND ends_at > ? RETURNING value"
             return _first(txn.db.run(sql, (name, txn.now)))
 
     def lease(self, name: str, holder: str, lifetime: int) -> bool:
         with self.transaction(()) as txn:
             # One that ends much later than anyone asks for was taken while the clock was ahead.
             latest = txn.now + 2 * lifetime + _LEASE_SLACK if lifetime else 2**62
-            free = "notes.value = excluded.value OR notes.expires_at <= ? OR notes.expires_at > ?"
-            sql = f"{_PUT_NOTE} WHERE {free} RETURNING 1"
+            free = "notes.value = excluded.value OR notes.ends_at <= ? OR notes.ends_at > ?"
+            sql = f"{PUT_NOTE} WHERE {free} RETURNING 1"
             return bool(txn.db.run(sql, (name, holder, txn.now + lifetime, txn.now, latest)))
 
     def drop_notes(self, prefix: str | None = None) -> None:
         with self.transaction(()) as txn:
-            sql = r"DELETE FROM notes WHERE expires_at <= ? OR name LIKE ? ESCAPE '\'"
+            sql = r"DELETE FROM notes WHERE ends_at <= ? OR name LIKE ? ESCAPE '\'"
             txn.db.run(sql, (txn.now, "" if prefix is None else _literal(prefix) + "%"))
 
     def close(self) -> None:
@@ -268,9 +281,9 @@ class SqlStore(ABC):
                 pool.put(None)
 
 
-_PUT_NOTE = (
+PUT_NOTE = (
     "INSERT INTO notes VALUES (?, ?, ?) "
-    "ON CONFLICT (name) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at"
+    "ON CONFLICT (name) DO UPDATE SET value = excluded.value, ends_at = excluded.ends_at"
 )
 
 
@@ -301,8 +314,8 @@ class SqlTransaction:
 
     def twins(self, fingerprints: Collection[str]) -> list[tuple[str, str]]:
         among, values = self.db.any_of("fingerprint", fingerprints)
-        sql = f"SELECT fingerprint, id FROM grants WHERE {among} AND replays_until > ?"
-        return self.db.run(f"{sql} ORDER BY replays_until DESC, id DESC", (values, self.now))
+        sql = f"SELECT fingerprint, id FROM grants WHERE {among} AND duplicate_until > ?"
+        return self.db.run(f"{sql} ORDER BY duplicate_until DESC, id DESC", (values, self.now))
 
     def save(self, writes: Writes) -> None:
         entries = [(*key, value) for key, value in writes.entries.items()]
@@ -310,7 +323,7 @@ class SqlTransaction:
         tables: list[tuple[str, Sequence[str], Sequence[Sequence[Any]], str]] = [
             (
                 "grants",
-                GrantRow._fields,
+                _GRANT_COLUMNS,
                 list(writes.grants.values()),
                 f"(id) DO UPDATE SET {_GRANT_CHANGES}",
             ),

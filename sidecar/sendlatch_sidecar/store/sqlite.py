@@ -16,7 +16,7 @@ import orjson
 
 from sendlatch.errors import Invalid, NotConfigured
 from sendlatch_sidecar.store.interface import RESTORED
-from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, Connection, SqlStore, refuse_newer
+from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Connection, SqlStore, refuse_newer
 from sendlatch_sidecar.store.sqlite_gaps import zero_gaps
 from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordIndex
 
@@ -110,9 +110,64 @@ class SqliteConnection:
     def now(self) -> int:
         return time.time_ns() // 1000
 
+    def lock_others_out(self) -> bool:
+        """Until it closes. It fails if any other connection is open, since in WAL mode even an idle one has a lock."""
+        self.raw.executescript("PRAGMA busy_timeout = 200; PRAGMA locking_mode = EXCLUSIVE")
+        try:
+            self.raw.executescript("BEGIN EXCLUSIVE; COMMIT")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+            return False
+        return True
+
     def close(self) -> None:
         self.raw.close()
         self.is_open = False
+
+
+def version_of(db: SqliteConnection, path: Path) -> int:
+    """Raises unless this release may serve the file."""
+    if place := moved_to(db):
+        raise NotConfigured(
+            f'The store {path} has moved. Set store = "{place}" in the configuration. '
+            "If `sendlatch store copy` did not finish, first run it again."
+        )
+    about = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ((application, version, tables),) = db.run(about)
+    if tables and application != _APPLICATION_ID:
+        raise NotConfigured(f"{path} is another program's database. It was left untouched.")
+    refuse_newer(version)
+    return int(version)
+
+
+def migrate(db: SqliteConnection, version: int) -> None:
+    """Within a transaction."""
+    SqliteStore.migrate(db, version)
+    db.run(f"PRAGMA application_id = {_APPLICATION_ID}")
+    db.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def is_served_by_older_release(path: Path) -> bool:
+    with suppress(sqlite3.Error), closing(SqliteConnection(path.absolute())) as db:  # Opening the store says why.
+        return 0 < version_of(db, path) < len(MIGRATIONS) and not db.lock_others_out()
+    return False
+
+
+def retire(db: SqliteConnection, place: str) -> None:
+    """Commits the transaction, and leaves a file that no release will serve."""
+    db.run("CREATE TABLE moved_to AS SELECT ? AS place", (place,))
+    db.run(f"PRAGMA user_version = {MOVING + len(MIGRATIONS)}")
+    # 0.1.0 reads the version from a table of this name, and prints the error that it gets.
+    missing = f"grants: the store has moved to {place}".replace('"', '""')
+    db.run(f'CREATE VIEW pragma_user_version AS SELECT * FROM "{missing}"')
+    db.run("COMMIT")
+    db.run("PRAGMA wal_checkpoint(TRUNCATE)")  # Or the file without its log would be the store as it was.
+
+
+def moved_to(db: SqliteConnection) -> str | None:
+    is_retired = db.run("PRAGMA user_version")[0][0] > MOVING and db.run("PRAGMA table_info(moved_to)")
+    return str(db.run("SELECT place FROM moved_to")[0][0]) if is_retired else None
 
 
 class SqliteWordIndex(SqlWordIndex):
@@ -133,9 +188,12 @@ class SqliteStore(SqlStore):
     contents = SqlStore.contents
     reads_under_lock = in_process = True
     own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
+    types: ClassVar[Mapping[str, str]] = {"name": "TEXT NOT NULL", "bytes": "BLOB NOT NULL", "narrow": "WITHOUT ROWID"}
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, upgrade: bool = True) -> None:
+        """Without `upgrade`, an older store stays as it is, and can only be backed up."""
         super().__init__()
+        self._upgrade = upgrade
         _refuse_unfit_library()
         self.path = path.absolute()
         self._opening = threading.Lock()
@@ -215,11 +273,7 @@ class SqliteStore(SqlStore):
                     db.close()
 
     def _prepare(self, db: SqliteConnection) -> None:
-        about = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        ((application, version, tables),) = db.run(about)
-        if tables and application != _APPLICATION_ID:
-            raise NotConfigured(f"{self.path} is another program's database. It was left untouched.")
-        refuse_newer(version)
+        version = version_of(db, self.path)
         for tries_left in reversed(range(100)):
             try:
                 db.run("PRAGMA journal_mode = WAL")
@@ -229,12 +283,9 @@ class SqliteStore(SqlStore):
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
                     raise
                 time.sleep(0.05)
-        if version < len(MIGRATIONS):
+        if version < len(MIGRATIONS) and self._upgrade:
             db.begin()
-            version = db.run("PRAGMA user_version")[0][0]
-            self.migrate(db, version, name="TEXT NOT NULL", bytes="BLOB NOT NULL", narrow="WITHOUT ROWID")
-            db.run(f"PRAGMA application_id = {_APPLICATION_ID}")
-            db.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            migrate(db, version_of(db, self.path))
             db.run("COMMIT")
 
     def now(self) -> int:

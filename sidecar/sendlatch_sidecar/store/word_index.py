@@ -17,14 +17,15 @@ from sendlatch_sidecar.store.interface import GrantRow, Query
 from sendlatch_sidecar.store.sql import Connection, SqlStore, containing, where
 from sendlatch_sidecar.store.terms import Terms
 
-#: Part of schema 2. Triggers on `searches` do the queueing and the purging, so that they also happen for a sidecar of
-#: schema 1 that is still running.
+#: Part of schema 2. Triggers on `searches` do the queueing and the purging.
 TABLES = [
     "CREATE TABLE words (grant_id {name} PRIMARY KEY, words TEXT NOT NULL)",
     "CREATE TABLE unindexed (grant_id {name} PRIMARY KEY) {narrow}",
     "CREATE TABLE blocks (block BIGINT PRIMARY KEY, size BIGINT NOT NULL, lowest {name}, highest {name}) {narrow}",
     "CREATE TABLE indexing (digest_key TEXT NOT NULL, unqueued_before {name})",
 ]
+#: Saving a grant's search fields and words fills these again, so a copy of the store leaves them out.
+DERIVED_TABLES = frozenset({"unindexed", "blocks", "indexing", "indexed_terms"})
 ON_PURGE = " ".join(
     f"DELETE FROM {table} WHERE grant_id = old.grant_id;" for table in ("words", "unindexed", "indexed_terms")
 )

@@ -11,11 +11,11 @@ from sendlatch_sidecar.store import open_store, sql, word_index
 from sendlatch_sidecar.store.interface import ContentRow, GrantRow, Query, Writes
 
 
-def save(store, words, states=None, with_words=True):
+def save(store, words, states=None):
     grants = {one: GrantRow(one, "t", "agent", "", "f", (states or {}).get(one, 1), None, 0, 1, b"") for one in words}
     contents = [ContentRow(one, b"", "subject") for one in words]
     with store.transaction(["t"]) as txn:
-        txn.save(Writes(grants=grants, contents=contents, words=words if with_words else {}))
+        txn.save(Writes(grants=grants, contents=contents, words=words))
 
 
 def purge(store, *ids):
@@ -38,17 +38,16 @@ def store(store_url):
         yield store
 
 
-@pytest.fixture
-def released(store_url):
-    """A store of schema 1, which stays open as that of a sidecar would."""
+def save_in_schema_1(store_url, ids):
     later = sql.MIGRATIONS[1:]
     del sql.MIGRATIONS[1:]
     try:
         store = open_store(store_url)
     finally:
         sql.MIGRATIONS += later
-    with closing(store):
-        yield store
+    with closing(store), store.transaction(["t"]) as txn:
+        txn.db.insert("grants", GrantRow._fields, [(one, "t", "agent", "", "f", 1, None, 0, 1, b"") for one in ids])
+        txn.save(Writes(contents=[ContentRow(one, b"", "subject") for one in ids]))
 
 
 def test_pages_are_the_newest_matches_in_whatever_order_grants_were_indexed(store, monkeypatch):
@@ -74,9 +73,9 @@ def test_pages_are_the_newest_matches_in_whatever_order_grants_were_indexed(stor
         assert found(store, " ".join(wanted), limit, states=among, before=before) == page
 
 
-def test_older_grants_are_read_in_parts_that_outlast_a_restart_and_are_found_meanwhile(released, store_url):
+def test_older_grants_are_read_in_parts_that_outlast_a_restart_and_are_found_meanwhile(store_url):
     ids, read = [f"g{number:04}" for number in reversed(range(700))], []
-    save(released, dict.fromkeys(ids), with_words=False)
+    save_in_schema_1(store_url, ids)
 
     def words(row):
         read.append(row.id)
@@ -92,9 +91,9 @@ def test_older_grants_are_read_in_parts_that_outlast_a_restart_and_are_found_mea
         assert found(store, "body") == read == ids
 
 
-def test_several_sidecars_may_migrate_and_index_at_once(released, store_url):
+def test_several_sidecars_may_migrate_and_index_at_once(store_url):
     ids = [f"g{number:04}" for number in reversed(range(700))]
-    save(released, dict.fromkeys(ids), with_words=False)
+    save_in_schema_1(store_url, ids)
 
     def start(_):
         with closing(open_store(store_url)) as store:
@@ -103,16 +102,6 @@ def test_several_sidecars_may_migrate_and_index_at_once(released, store_url):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(start, range(4))) == [ids] * 4
-
-
-def test_what_a_sidecar_of_schema_1_goes_on_saving_and_purging_reaches_the_index(released, store_url):
-    with closing(open_store(store_url)) as store:
-        save(released, dict.fromkeys("ab"), with_words=False)
-        index_all(store, lambda _: " body")
-        assert found(store, "body") == ["b", "a"]
-        purge(released, "a")
-        for table in ("words", "indexed_terms"):
-            assert store._read(f"SELECT grant_id FROM {table}") == [("b",)]
 
 
 def test_a_purged_emails_words_are_not_in_the_file(tmp_path):

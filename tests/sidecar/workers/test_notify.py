@@ -101,7 +101,7 @@ def test_an_undelivered_notification_survives_a_crash_under_the_same_id(hook):
         hook.status, failed = 200, len(hook.posts)
         # Ages the dead sidecar's lease, to save waiting for it.
         with closing(sqlite3.connect(gate.folder / "sendlatch.db")) as db, db:
-            db.execute("UPDATE notes SET expires_at = expires_at - 15000000 WHERE name LIKE 'lease:%'")
+            db.execute("UPDATE notes SET ends_at = ends_at - 15000000 WHERE name LIKE 'lease:%'")
         gate.start()
         eventually(lambda: len(hook.posts) > failed)
     assert len({headers["webhook-id"] for headers, _ in hook.posts}) == 1

@@ -149,7 +149,7 @@ def test_a_damaged_grant_does_not_stop_the_mailer(smtp):
 
 def test_a_clean_stop_and_a_failed_start_leave_no_lock():
     def locks():
-        held = sql(gate, "SELECT name FROM notes WHERE name LIKE 'lease:%' AND expires_at > ?", time.time() * 1e6)
+        held = sql(gate, "SELECT name FROM notes WHERE name LIKE 'lease:%' AND ends_at > ?", time.time() * 1e6)
         return {name.split(":")[1] for (name,) in held}
 
     hook = f'[[tenants.default.notify]]\nformat = "slack"\nurl = "http://127.0.0.1:{free_port()}"'

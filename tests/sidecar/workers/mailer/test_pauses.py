@@ -193,7 +193,7 @@ def test_a_pause_that_its_sidecar_left_behind_ends_though_another_lasts(gate, se
     left = json.dumps({"lone": ["Gone", "Look.", time.time() - 600, time.time() - 300]})
     with closing(sqlite3.connect(gate.folder / "sendlatch.db")) as db, db:
         row = "pauses:default", left, int(time.time() + 3600) * 10**6
-        db.execute("INSERT OR REPLACE INTO notes (name, value, expires_at) VALUES (?, ?, ?)", row)
+        db.execute("INSERT OR REPLACE INTO notes (name, value, ends_at) VALUES (?, ?, ?)", row)
     seen, servers["down"].script = len(pauses(gate, "lone", "resumed")), lambda *_: "421 4.3.2 Down"
     servers["down"].hang_up()
     grant = start(gate, "down")
