@@ -79,8 +79,8 @@ clients-check: clients proto-breaking
 	for module in client/go tests/bench/load; do (cd $$module && test -z "$$(gofmt -l .)" && go vet ./...) || exit 1; done
 	cd $(TYPESCRIPT) && npm run -s lint
 
-$(TYPESCRIPT)/node_modules/.package-lock.json: $(TYPESCRIPT)/package-lock.json
-	cd $(TYPESCRIPT) && npm ci --silent
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --silent
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv

@@ -7,6 +7,7 @@ from sendlatch.testing import LocalGate
 from tests.support.clock import ClockedGate
 from tests.support.postgres import Cluster
 from tests.support.smtp import ScriptedSmtp
+from tests.support.sso import running_provider
 
 pytest_plugins = ["sendlatch.pytest_plugin", "tests.support.tiers"]
 
@@ -48,6 +49,19 @@ def clocked(module_clocked):
     """A sidecar whose store's clock moves only when told to."""
     yield module_clocked
     module_clocked.clock.skew = 0
+
+
+@pytest.fixture(scope="module")
+def module_provider(tmp_path_factory):
+    with running_provider(tmp_path_factory.mktemp("provider")) as running:
+        yield running
+
+
+@pytest.fixture
+def provider(module_provider):
+    """An OpenID Connect provider, about to sign in Ana Ruiz of the group leads."""
+    module_provider.will()
+    return module_provider
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A grant as the client sees it."""
 
+import json
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from enum import Enum
@@ -9,6 +10,14 @@ from sendlatch.v1 import gate_pb2, grant_pb2
 from sendlatch.v1.action_pb2 import EmailAction
 
 T = TypeVar("T")
+
+
+def name_shown(name: str, display_name: str) -> str:
+    """A principal's name, after what their sign-on provider calls them. That alone could be anyone's."""
+    if not display_name:
+        return name
+    reads_as_several = not set(display_name).isdisjoint(',;()"')
+    return f"{json.dumps(display_name, ensure_ascii=False) if reads_as_several else display_name} ({name})"
 
 
 class State(Enum):
@@ -94,7 +103,9 @@ class Grant:
     summary: _Field[grant_pb2.Summary] = _Field(lambda summary: summary)
     flags = _Field(flags_of)
     quorum = _Field(int)
-    approvals: _Field[tuple[str, ...]] = _Field(lambda approvals: tuple(a.reviewer for a in approvals))
+    approvals: _Field[tuple[str, ...]] = _Field(
+        lambda approvals: tuple(name_shown(one.reviewer, one.display_name) for one in approvals)
+    )
     create_time = _Field(_time)
     update_time = _Field(_time)
     expire_time = _Field(_time)

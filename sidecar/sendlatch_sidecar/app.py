@@ -14,6 +14,8 @@ from sendlatch_sidecar.gate import Gate
 from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.gate.pauses import Pauses
 from sendlatch_sidecar.identity.directory import Directory
+from sendlatch_sidecar.identity.double_votes import refuse_double_votes
+from sendlatch_sidecar.identity.sign_on import client_secret
 from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.review.faults import Fault
@@ -54,10 +56,14 @@ class Serving(NamedTuple):
 async def running(followed: Reloading[Config], policy: Reloading[Policy], store: Store) -> AsyncIterator[Serving]:
     """Serves while the block runs. Optional parts are imported only if they are configured."""
     config = followed.current
+    refuse_double_votes(config.principals, config.sso, policy.current)
+    if config.sso and config.web != "off":
+        client_secret(config.sso)  # Better now than at the first sign-in.
     # What is pushed on the stack is undone last to first, however far the start has got.
     async with _engine(config, store) as (engine, shared), AsyncExitStack() as stack:
         directory, signer, supervisor = Directory(followed), Signer(store, config.audit), engine.supervisor
         authority = Authority(config, policy, directory, engine.committer.clock.estimate)
+        directory.hold_to(policy, partial(engine.health.report, Fault.QUORUM))
         roster = Roster(authority, engine, shared)
         recovery = Recovery(engine, config, directory.tenants)
         await recovery.start()

@@ -216,8 +216,11 @@ class Approval(google.protobuf.message.Message):
 
     REVIEWER_FIELD_NUMBER: builtins.int
     TIME_FIELD_NUMBER: builtins.int
+    DISPLAY_NAME_FIELD_NUMBER: builtins.int
     reviewer: builtins.str
-    """The principal's name."""
+    """The principal's name. For someone who came by single sign-on, "sso:" and a digest of their issuer and subject."""
+    display_name: builtins.str
+    """What the sign-on provider called them, if they came that way. It is untrusted, and two people may share it."""
     @property
     def time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When, by the store's clock."""
@@ -227,9 +230,10 @@ class Approval(google.protobuf.message.Message):
         *,
         reviewer: builtins.str = ...,
         time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        display_name: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["time", b"time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["reviewer", b"reviewer", "time", b"time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["display_name", b"display_name", "reviewer", b"reviewer", "time", b"time"]) -> None: ...
 
 global___Approval = Approval
 

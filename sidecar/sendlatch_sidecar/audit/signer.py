@@ -87,7 +87,7 @@ class Signer:
                 **{name: asked.get(name, "") for name in ("tenant", "grant", "actor", "task", "tool", "fingerprint")},
                 **{name: one[name] for one in about_this_email for name in delivered.CLAIMS if name in one},
                 "state": decisions[-1]["state"],
-                "requested": {"by": asked["by"], "time": asked["time"]},
+                "requested": _who_and_when(asked),
                 "approvals": _approvals(events),
                 "rule": asked.get("rule", ""),
                 "policy": asked.get("policy", ""),
@@ -128,11 +128,15 @@ class Signer:
         return keys.sign(self._audit.key, kind, claims | {"time": chain.timestamp(self._store.now())})
 
 
+def _who_and_when(event: dict[str, Any]) -> dict[str, str]:
+    return {name: event[name] for name in ("by", "by_name", "by_issuer", "by_subject", "time") if name in event}
+
+
 def _approvals(events: list[dict[str, Any]]) -> list[dict[str, str]]:
     """Without those that stopped counting when their reviewer was removed."""
     approvals: list[dict[str, str]] = []
     for event in events:
         if event["kind"] == "approved":
-            approvals.append({"by": event["by"], "time": event["time"]})
+            approvals.append(_who_and_when(event))
         approvals = [approval for approval in approvals if approval["by"] not in event.get("former", ())]
     return approvals

@@ -220,13 +220,15 @@ def _fingerprint_of_json(path: Path) -> str:
 
 
 def _say_receipt(claims: dict[str, Any], action: Path | None, matched: str | None) -> None:
+    from sendlatch_sidecar.review.presentation import author
+
     lines = [
         f"The receipt is genuine{f', and is for the email in {action}' if action else ''}.",
         *(_CHECKED[matched] if matched else ()),
         f"Grant        {claims['grant']} ({claims['state']})",
         f"Fingerprint  {claims['fingerprint']}",
-        f"Requested    {claims['requested']['time']} by {claims['requested']['by']}",
-        *(f"Approved     {approval['time']} by {approval['by']}" for approval in claims["approvals"]),
+        f"Requested    {claims['requested']['time']} by {author(claims['requested'])}",
+        *(f"Approved     {approval['time']} by {author(approval)}" for approval in claims["approvals"]),
         f"Rule         {claims['rule'] or 'none'}",
         f"Mail server  {claims['mail_server'] or 'nothing reported'}",
     ]

@@ -35,7 +35,10 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Type-check every rule."""
-    rules, _ = _load(file or policy, config)
+    from sendlatch_sidecar.identity.double_votes import refuse_double_votes
+
+    rules, loaded = _load(file or policy, config)
+    refuse_double_votes(loaded.principals, loaded.sso, rules)
     if as_json:
         return say_json({"policy": rules.digest, "rules": [rule.model_dump() for rule in rules.rules]})
     for rule in rules.rules:

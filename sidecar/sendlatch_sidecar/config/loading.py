@@ -1,6 +1,7 @@
 """Makes the configuration from its file, the environment and the flags of a command."""
 
 import os
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,10 @@ from sendlatch_sidecar.config import tomlfile
 from sendlatch_sidecar.config.fields import anchored
 from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config, PrincipalConfig, Principals
+from sendlatch_sidecar.config.sso import Sso
 from sendlatch_sidecar.logs import log
+
+_FOLLOWED = ("principals", "sso")
 
 
 def load(path: Path, mail: str | None = None, **flags: str | None) -> Config:
@@ -18,10 +22,7 @@ def load(path: Path, mail: str | None = None, **flags: str | None) -> Config:
     Paths are relative to the file, except in flags, where they are relative to the working directory.
     """
     data = tomlfile.parse(path, tomlfile.read_text(path))
-    for variable, value in os.environ.items():
-        keys = variable.removeprefix("SENDLATCH_").lower().split("__")
-        if variable.startswith("SENDLATCH_") and keys[0] in Config.model_fields and value:
-            _set(data, keys, value)
+    _set_from_environment(data, Config.model_fields)
     for name, flag in flags.items():
         if flag:
             data[name] = str(Path(flag).absolute()) if name == "policy" else _from_here(flag)
@@ -36,8 +37,14 @@ def principals_in(data: dict[str, Any], path: Path) -> list[PrincipalConfig]:
     return tomlfile.validated(Principals, {"principals": data.get("principals", [])}, path).principals
 
 
+def sso_in(data: dict[str, Any], path: Path) -> Sso | None:
+    """The same for its [sso] table."""
+    _set_from_environment(only := {"sso": data["sso"]} if "sso" in data else {}, among={"sso"})
+    return tomlfile.validated(Sso, only["sso"], path) if only else None
+
+
 def follow(path: Path, **flags: str | None) -> Reloading[Config]:
-    """The configuration of a serving sidecar. Of a later version, only the principals apply without a restart."""
+    """The configuration of a serving sidecar. Of a later version, only principals and [sso] apply at once."""
 
     def load_with_principals() -> Config:
         config = load(path, **flags)
@@ -46,7 +53,7 @@ def follow(path: Path, **flags: str | None) -> Reloading[Config]:
         return config
 
     def say_what_waits() -> None:
-        waiting = [key for key, value in followed.current if key != "principals" and value != getattr(first, key)]
+        waiting = [key for key, value in followed.current if key not in _FOLLOWED and value != getattr(first, key)]
         if waiting and followed.problem is None:
             log.warning("restart to apply", keys=waiting)
 
@@ -54,6 +61,13 @@ def follow(path: Path, **flags: str | None) -> Reloading[Config]:
     first = followed.current
     followed.listeners.append(say_what_waits)
     return followed
+
+
+def _set_from_environment(data: dict[str, Any], among: Container[str]) -> None:
+    for variable, value in os.environ.items():
+        keys = variable.removeprefix("SENDLATCH_").lower().split("__")
+        if variable.startswith("SENDLATCH_") and keys[0] in among and value:
+            _set(data, keys, value)
 
 
 def _from_here(url: str) -> str:

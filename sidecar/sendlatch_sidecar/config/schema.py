@@ -31,6 +31,7 @@ from sendlatch_sidecar.config.fields import (
 )
 from sendlatch_sidecar.config.mail import Mail, Mailboxes
 from sendlatch_sidecar.config.notify import Endpoint
+from sendlatch_sidecar.config.sso import Sso, Subject
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Principal, Right, Role
 from sendlatch_sidecar.core.spans import MINUTE
 from sendlatch_sidecar.core.terms import Limits, Section, Span, Times
@@ -49,11 +50,15 @@ class PrincipalConfig(Section):
         OneOrMore,
     ] = Field(default=[])
     slack: SlackUserId | None = None
+    #: Who they are to the provider in [sso]. It gives no access.
+    subject: Subject | None = None
 
     @model_validator(mode="after")
     def _roles_agree(self) -> Self:
         if self.slack and not {Role.AGENT, Role.ADAPTER}.isdisjoint(self.roles):
             raise ValueError("slack names a person, so it is not for an agent or an adapter")
+        if self.subject and not {Role.AGENT, Role.ADAPTER}.isdisjoint(self.roles):
+            raise ValueError("subject names a person, so it is not for an agent or an adapter")
         if Role.REVIEWER in self.roles and len(set(self.roles)) > 1:
             raise ValueError("a reviewer can hold no other role, or an agent could approve its own email")
         if Role.VIEWER in self.roles and len(set(self.roles)) > 1:
@@ -152,6 +157,14 @@ class Principals(Section):
         for user, count in Counter(one.slack for one in self.principals if one.slack).items():
             if count > 1:
                 raise ValueError(f"principals: two of them are the Slack user {user}, who would have two votes")
+        first: dict[tuple[str, str], str] = {}
+        for one in self.principals:
+            for tenant in one.tenants if one.subject else ():
+                if (other := first.setdefault((tenant, one.subject or ""), one.name)) != one.name:
+                    raise ValueError(
+                        f"principals: {other} and {one.name} have one subject, who would have two votes in tenant "
+                        f"{tenant}. Put that person's tokens on one entry, and remove the other"
+                    )
         return self
 
 
@@ -170,6 +183,7 @@ class Config(Principals):
     retention: Span | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     tls: Tls | None = None
+    sso: Sso | None = None
     audit: Audit = Field(default_factory=dict, validate_default=True)
     times: Times = Field(default_factory=Times)
     limits: Limits = Field(default_factory=Limits)

@@ -21,6 +21,7 @@ from sendlatch_sidecar.core.states import (
     possibly_sent,
 )
 from sendlatch_sidecar.core.unit import CLOCK_SLACK, Clock, Unit
+from sendlatch_sidecar.core.votes import counted_votes, fallen, voter
 
 
 def current(unit: Unit, grant_id: str, *roles: Role) -> Record | None:
@@ -148,34 +149,37 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = 
         allowed &= bool(verdict.allowed_by)
         tightened = _tighten(record, verdict, allowed)
 
-    former = sorted({vote.reviewer for vote in _votes(record) if in_force.voids(vote, record.actor)})
-    if record.HasField("resent_by") and in_force.voids(record.resent_by, record.actor):
+    dropped = fallen(record, in_force)
+    shown = {vote.reviewer: voter(vote) for vote in dropped}
+    for vote in dropped:
+        record.votes.remove(vote)
+    if _resending_is_void(record, in_force):
+        shown[record.resent_by.reviewer] = voter(record.resent_by)
         # The other votes were for the first copy.
         allowed = False
         record.ClearField("resent_by")
         del record.votes[:]
-    for index in reversed(range(len(record.votes))):
-        if in_force.voids(record.votes[index], record.actor):
-            del record.votes[index]
+    former, names = sorted(shown), [shown[name] for name in sorted(shown)]
     short = record.state == APPROVED and not allowed and len(record.votes) < record.quorum
     if short or former:
-        why = f"The approval of {', '.join(former)} no longer counts." if former else "Policy now asks for more review."
+        why = f"The approval of {', '.join(names)} no longer counts." if former else "Policy now asks for more review."
         record.reason = why
         if short:
             reopen(unit, record, why)
     if short or former or tightened:
         policy = verdict.policy if verdict else ""
         state = PENDING if short else record.state
-        unit.move(record, state, "reassessed", by=SYSTEM.name, quorum=record.quorum, former=former, policy=policy)
+        details = {"former": former, "former_names": names if names != former else None, "policy": policy}
+        unit.move(record, state, "reassessed", by=SYSTEM.name, quorum=record.quorum, **details)
         _pass_time(unit, record)
 
 
 def has_void_vote(record: Record, in_force: InForce) -> bool:
-    return any(in_force.voids(vote, record.actor) for vote in _votes(record))
+    return bool(fallen(record, in_force)) or _resending_is_void(record, in_force)
 
 
-def counted_votes(record: Record, in_force: InForce | None) -> int:
-    return sum(in_force.counts(vote, record.actor) for vote in record.votes[:]) if in_force else len(record.votes)
+def _resending_is_void(record: Record, in_force: InForce) -> bool:
+    return record.HasField("resent_by") and in_force.voids(record.resent_by, record.actor)
 
 
 def still_approved(record: Record, in_force: InForce | None, verdict: Verdict | None) -> bool:

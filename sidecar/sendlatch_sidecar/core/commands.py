@@ -75,26 +75,41 @@ class InForce(NamedTuple):
     rules_may_allow: bool = True
     route: Callable[[Record], Route] | None = None
     scopes: Scopes = Scopes()
+    #: For each name that a configuration ties to others, all the names of that person.
+    ties: Mapping[str, frozenset[str]] = MappingProxyType({})
 
     def counts(self, vote: Vote, actor: str) -> bool:
-        """Whether the vote, on a grant of this actor, may be relied on now."""
-        if self._was_taken_away(vote, actor) or vote.reviewer in self.in_doubt:
-            return False
-        just_added = 0 <= vote.at - self.complete_at <= 5 * SECOND
-        reviews = self.reviewers is None or vote.reviewer in self.reviewers
-        return (reviews and self.scopes.has(vote.reviewer, actor)) or just_added
+        """Whether the vote, on a grant of this actor, may be relied on now.
+
+        One by single sign-on stands with any of the access that gave it, each of which is here as a reviewer is.
+        """
+        if vote.access:
+            return any(self._counts(access, vote.at, actor) for access in vote.access)
+        return self._counts(vote.reviewer, vote.at, actor)
 
     def voids(self, vote: Vote, actor: str) -> bool:
         """Whether it never will be. Between the two, a vote is kept and a claim must wait."""
-        if self._was_taken_away(vote, actor):
-            return True
-        if self.counts(vote, actor) or vote.reviewer in self.in_doubt:
-            return False
-        may_come_back = not self.scopes.has(vote.reviewer, actor) and self.scopes.may_have(vote.reviewer, actor)
-        return vote.at < self.complete_at and not may_come_back
+        if vote.access:
+            return all(self._voids(access, vote.at, actor) for access in vote.access)
+        return self._voids(vote.reviewer, vote.at, actor)
 
-    def _was_taken_away(self, vote: Vote, actor: str) -> bool:
-        return vote.at <= self.removed_at.get(vote.reviewer, 0) or self.scopes.lost_since(vote, actor)
+    def _counts(self, reviewer: str, at: int, actor: str) -> bool:
+        if self._was_taken_away(reviewer, at, actor) or reviewer in self.in_doubt:
+            return False
+        just_added = 0 <= at - self.complete_at <= 5 * SECOND
+        reviews = self.reviewers is None or reviewer in self.reviewers
+        return (reviews and self.scopes.has(reviewer, actor)) or just_added
+
+    def _voids(self, reviewer: str, at: int, actor: str) -> bool:
+        if self._was_taken_away(reviewer, at, actor):
+            return True
+        if self._counts(reviewer, at, actor) or reviewer in self.in_doubt:
+            return False
+        may_come_back = not self.scopes.has(reviewer, actor) and self.scopes.may_have(reviewer, actor)
+        return at < self.complete_at and not may_come_back
+
+    def _was_taken_away(self, reviewer: str, at: int, actor: str) -> bool:
+        return at <= self.removed_at.get(reviewer, 0) or self.scopes.lost_since(reviewer, at, actor)
 
 
 @dataclass(slots=True, kw_only=True)

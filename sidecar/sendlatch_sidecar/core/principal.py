@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sendlatch.errors import Forbidden
+from sendlatch.grant import name_shown
 from sendlatch_sidecar.core.record_pb2 import Record
 
 
@@ -47,12 +48,31 @@ class Right(NamedTuple):
     actors: Actors = EVERY_ACTOR
 
 
+class Person(NamedTuple):
+    """Someone whom a sign-on provider vouches for."""
+
+    issuer: str
+    subject: str
+    #: Untrusted, and not theirs alone.
+    display_name: str
+    #: Their principal's name, with the registration at the provider that it holds for. See core/votes.py.
+    alias: str
+    #: Each of their rights, with the name of the claim and value that gave it.
+    access: tuple[tuple[str, Right], ...]
+
+    def access_to(self, record: Record) -> list[str]:
+        """What makes them a reviewer of this grant."""
+        deciding = (name for name, right in self.access if Principal(name, (right,)).reaches(record, Role.REVIEWER))
+        return list(dict.fromkeys(deciding))
+
+
 @dataclass(frozen=True)
 class Principal:
     name: str
     rights: tuple[Right, ...]
     #: True only for the sidecar's own mailer. No configuration can set it.
     mailer: bool = False
+    person: Person | None = None
     #: Those of any of its rights. That it has a role and a tenant does not say that it has the role there.
     tenants: tuple[str, ...] = field(init=False, repr=False, compare=False)
     roles: frozenset[Role] = field(init=False, repr=False, compare=False)
@@ -67,13 +87,18 @@ class Principal:
         object.__setattr__(self, "tenants", tuple(by_tenant))
         object.__setattr__(self, "roles", frozenset(right.role for right in self.rights))
 
+    @property
+    def label(self) -> str:
+        """What people are shown. Compare names, and never this."""
+        return name_shown(self.name, self.person.display_name if self.person else "")
+
     def require(self, *roles: Role) -> None:
         """That it has one of these roles somewhere. Each grant is then checked on its own."""
         if not self.roles.isdisjoint(roles):
             return
         if self.roles == {Role.VIEWER}:
             raise Forbidden(
-                f"{self.name} is a viewer, who can read but change nothing. This needs the role {' or '.join(roles)}."
+                f"{self.label} is a viewer, who can read but change nothing. This needs the role {' or '.join(roles)}."
             )
         raise Forbidden(
             f"This needs the role {' or '.join(roles)}, and the token is for {self.name} "
@@ -102,7 +127,7 @@ class Principal:
             self.require(Role.REVIEWER)
             reviewed = ", ".join(self.actors_in(tenant, Role.REVIEWER))
             has = f"reviews only {reviewed} there" if reviewed else "is not a reviewer there"
-            raise Forbidden(f"{self.name} cannot decide for actor {actor} of tenant {tenant}, and {has}.")
+            raise Forbidden(f"{self.label} cannot decide for actor {actor} of tenant {tenant}, and {has}.")
 
     def require_all(self, tenant: str, doing: str, *roles: Role) -> None:
         """For what concerns the whole tenant. `doing` starts a sentence, as in "A checkpoint"."""
@@ -111,7 +136,7 @@ class Principal:
             held = ", ".join(self.actors_in(tenant, *(roles or READERS)))
             has = f"is limited to {held}" if held else "does not have that role there"
             needed = " or ".join(roles or READERS)
-            raise Forbidden(f"{doing} needs a {needed} of every actor in tenant {tenant}, and {self.name} {has}.")
+            raise Forbidden(f"{doing} needs a {needed} of every actor in tenant {tenant}, and {self.label} {has}.")
 
     def actors_in(self, tenant: str, *roles: Role) -> Actors:
         """The actors that it reaches there, in one of these roles or else in any. Empty if there are none."""

@@ -219,18 +219,33 @@ class Vote(google.protobuf.message.Message):
     REVIEWER_FIELD_NUMBER: builtins.int
     AT_FIELD_NUMBER: builtins.int
     TTL_FIELD_NUMBER: builtins.int
+    DISPLAY_NAME_FIELD_NUMBER: builtins.int
+    ACCESS_FIELD_NUMBER: builtins.int
+    ALIASES_FIELD_NUMBER: builtins.int
     reviewer: builtins.str
     at: builtins.int
     ttl: builtins.int
     """The lifetime that the reviewer asked for, or 0."""
+    display_name: builtins.str
+    @property
+    def access(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """For someone who came by single sign-on: the access that made them a reviewer of this grant. See core/votes.py."""
+
+    @property
+    def aliases(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The person's other names at the time."""
+
     def __init__(
         self,
         *,
         reviewer: builtins.str = ...,
         at: builtins.int = ...,
         ttl: builtins.int = ...,
+        display_name: builtins.str = ...,
+        access: collections.abc.Iterable[builtins.str] | None = ...,
+        aliases: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["at", b"at", "reviewer", b"reviewer", "ttl", b"ttl"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["access", b"access", "aliases", b"aliases", "at", b"at", "display_name", b"display_name", "reviewer", b"reviewer", "ttl", b"ttl"]) -> None: ...
 
 global___Vote = Vote
 

@@ -1,6 +1,7 @@
 """The whole life of a grant. docs/grants.md has the same rules as a table.
 
-What happens to a grant unasked is in circumstances.py, and which grants carry the same email in copies.py.
+What happens to a grant unasked is in circumstances.py, which grants carry the same email in copies.py, and whose
+votes count in votes.py.
 
 `decide` is a pure function of the stored facts, one command and the time. Its invariants:
 
@@ -10,7 +11,7 @@ What happens to a grant unasked is in circumstances.py, and which grants carry t
 3. Every change of state comes with its audit event (`Unit.move`).
 4. A refused command changes nothing. `decide` keeps only what happened unasked, and the event of a denial.
 5. Every command is safe to repeat.
-6. A vote or a claim needs the policies in force to have judged the email, and counts only today's reviewers.
+6. A vote or a claim needs the policies in force to have judged the email, and counts today's reviewers once each.
 7. The mailer claims a grant only for the mailbox that it names, and only while its actor may use that.
 """
 
@@ -32,7 +33,7 @@ from sendlatch.errors import (
 from sendlatch.v1 import gate_pb2, grant_pb2
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import denials, masking, warnings
-from sendlatch_sidecar.core.circumstances import counted_votes, current, needs_verdict, reassess, reopen, still_approved
+from sendlatch_sidecar.core.circumstances import current, needs_verdict, reassess, reopen, still_approved
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.copies import (
     carriers_of,
@@ -72,6 +73,7 @@ from sendlatch_sidecar.core.states import (
 )
 from sendlatch_sidecar.core.terms import OverQuota
 from sendlatch_sidecar.core.unit import Changes, Facts, Unit
+from sendlatch_sidecar.core.votes import add_vote, counted_votes, has_voted, vote_of
 
 # Pauses and replays are not counted as tries, so this bounds the size of a record.
 _MAX_ATTEMPTS = 500
@@ -376,7 +378,7 @@ def _as_shown(unit: Unit, command: c.Approve | c.ApproveEdit) -> Record:
 
 
 def _approve_as_it_is(unit: Unit, record: Record, ttl: int) -> Settled:
-    voted = any(vote.reviewer == unit.by.name for vote in record.votes)
+    voted = has_voted(unit, record)
     if record.state not in (PENDING, APPROVED) and not (voted and record.state in (CONSUMED, SENT, UNCERTAIN)):
         raise _stale(record, "approved")
     return _vote_for(unit, Settled(record), ttl)
@@ -388,8 +390,7 @@ def _vote_for(unit: Unit, settled: Settled, ttl: int) -> Settled:
     just_allowed = record.state == APPROVED and unit.changes.created is not None
     if record.state != PENDING and not just_allowed:
         return settled
-    if voting := all(vote.reviewer != unit.by.name for vote in record.votes):
-        record.votes.add(reviewer=unit.by.name, at=unit.now, ttl=ttl)
+    voting = add_vote(unit, record, ttl)
     # Without a new vote there can be enough if an earlier one was in doubt at the time.
     enough = just_allowed or counted_votes(record, unit.command.in_force) >= record.quorum
     if voting or enough:
@@ -459,13 +460,13 @@ def _resolve(unit: Unit, command: c.Resolve) -> Settled:
 
     record.attempts[-1].resolution = command.resolution
     if command.resolution == gate_pb2.RESOLUTION_ARRIVED:
-        state, record.reason = SENT, f"{unit.by.name} found that it arrived."
+        state, record.reason = SENT, f"{unit.by.label} found that it arrived."
         _mark_sent(unit, record)
     elif command.resolution == gate_pb2.RESOLUTION_GIVE_UP:
-        state, record.reason = FAILED, f"{unit.by.name} gave up on it."
+        state, record.reason = FAILED, f"{unit.by.label} gave up on it."
     else:
         state = APPROVED
-        record.resent_by.reviewer, record.resent_by.at = unit.by.name, unit.now
+        record.resent_by.CopyFrom(vote_of(unit, record))
         _start_approval(unit, record)
     finding = gate_pb2.Resolution.Name(command.resolution).removeprefix("RESOLUTION_")
     unit.move(record, state, "resolved", claim=command.claim, resolution=finding)
@@ -484,7 +485,7 @@ def _retry(unit: Unit, command: c.Retry) -> Settled:
     record.attempts[-1].resolution = gate_pb2.RESOLUTION_RETRY
     del record.votes[:]
     record.ClearField("resent_by")
-    reopen(unit, record, f"It failed, and {unit.by.name} wants it sent again.")
+    reopen(unit, record, f"It failed, and {unit.by.label} wants it sent again.")
     for entry in (copies_entry(command.digest_as_seen), *command.deliveries):
         unit.changes.entries[entry] = record.id.encode()
     if record.revises:

@@ -5,7 +5,6 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from sendlatch_sidecar.core.principal import Actors, matcher
-from sendlatch_sidecar.core.record_pb2 import Vote
 
 
 class Narrowing(NamedTuple):
@@ -30,7 +29,7 @@ class Scopes(NamedTuple):
     def may_have(self, reviewer: str, actor: str) -> bool:
         return reviewer not in self.recent or bool(matcher(self.recent[reviewer])(actor))
 
-    def lost_since(self, vote: Vote, actor: str) -> bool:
-        if vote.reviewer not in self.narrowings:
+    def lost_since(self, reviewer: str, voted_at: int, actor: str) -> bool:
+        if reviewer not in self.narrowings:
             return False
-        return any(vote.at <= at and not matcher(kept)(actor) for at, kept in self.narrowings[vote.reviewer])
+        return any(voted_at <= at and not matcher(kept)(actor) for at, kept in self.narrowings[reviewer])

@@ -122,6 +122,8 @@ class Unit:
     def audit(self, kind: str, record: Record | None, **details: Any) -> None:
         """Adds an audit event. Events outlive retention, so they hold no content, and their free text no address."""
         event = {"kind": kind, "by": self.by.name}
+        if (person := self.by.person) and "by" not in details:
+            event |= {"by_name": person.display_name, "by_issuer": person.issuer, "by_subject": person.subject}
         if record is not None:
             event["grant"] = record.id
             event["actor"] = record.actor

@@ -7,10 +7,14 @@ from sendlatch_sidecar.gate.monitor import Events, Monitor
 from sendlatch_sidecar.gate.news import Item, Notice, Outcome, Subscription, Topic
 from sendlatch_sidecar.gate.pauses import Pause
 from sendlatch_sidecar.gate.submitting import Accepted, Submission
-from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, SlackUser, Token
+from sendlatch_sidecar.identity.challenge import challenge_of, error_code
+from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, SignOnCode, SlackUser, Token
 from sendlatch_sidecar.identity.sessions import SESSION_LIFETIME, fits
+from sendlatch_sidecar.identity.sign_on import ATTEMPT_LIFETIME, CALLBACK
 
 __all__ = [
+    "ATTEMPT_LIFETIME",
+    "CALLBACK",
     "SESSION_LIFETIME",
     "UNREAD_BYTES",
     "Accepted",
@@ -25,6 +29,7 @@ __all__ = [
     "Operation",
     "Outcome",
     "Pause",
+    "SignOnCode",
     "SlackUser",
     "Stream",
     "Submission",
@@ -32,5 +37,7 @@ __all__ = [
     "Token",
     "Topic",
     "WantedCampaign",
+    "challenge_of",
+    "error_code",
     "fits",
 ]

@@ -16,7 +16,7 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest, CreateLoginLinkResponse
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.config.schema import Config
-from sendlatch_sidecar.core.principal import READERS
+from sendlatch_sidecar.core.principal import READERS, Principal
 from sendlatch_sidecar.gate.auditing import Auditing
 from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.gate.calls import Call, Calls, Operation, PlannedOperation, Stream
@@ -30,8 +30,9 @@ from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.sending import Sending
 from sendlatch_sidecar.gate.submitting import Submitting
 from sendlatch_sidecar.gate.watching import Watching
-from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink
+from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, SignOnCode
 from sendlatch_sidecar.identity.sessions import Sessions
+from sendlatch_sidecar.identity.sign_on import SignOn
 from sendlatch_sidecar.logs import failure_of
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.plans import Plan
@@ -53,7 +54,9 @@ class Gate:
         self.monitor = Monitor(engine)
         self.news = News(config.times, authority, engine, shared, public_url)
         directory = authority.directory
-        self._sessions = Sessions(directory, shared)
+        self.names_of = directory.names_of
+        self.sign_on = SignOn(directory, shared, public_url)
+        self._sessions = Sessions(directory, shared, self.sign_on)
         self._config, self._limits = config, config.limits
         self._calls = calls = Calls(directory, engine, config.limits, self.monitor)
         reading = Reading(engine.store, public_url)
@@ -115,7 +118,12 @@ class Gate:
         except Forbidden:
             return False
 
-    async def sign_in(self, credential: Credential | LoginLink, key: str = "") -> str:
+    def has_approved(self, who: Principal, grant: Grant) -> bool:
+        """Under any of that person's names. Any thread may ask."""
+        names = self.names_of(who, grant.tenant)
+        return any(approval.reviewer in names for approval in grant.approvals)
+
+    async def sign_in(self, credential: Credential | LoginLink | SignOnCode, key: str = "") -> str:
         """Starts a reviewer's session, and gives its secret."""
         started = time.perf_counter()
         try:

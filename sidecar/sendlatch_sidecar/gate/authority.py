@@ -12,6 +12,7 @@ from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content, narrowing
 from sendlatch_sidecar.gate.routing import Router
 from sendlatch_sidecar.identity.directory import Directory
+from sendlatch_sidecar.identity.ties import Tied, ties_in
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.policy.strictest import Policies
 from sendlatch_sidecar.store.interface import Store
@@ -40,6 +41,8 @@ class Fleet(NamedTuple):
     #: The actors that reviewers have at each running sidecar, and at each of those that `absent` is for.
     reviewed: Sequence[narrowing.Reviewed] = ()
     reviewed_by_absent: Sequence[narrowing.Reviewed] = ()
+    #: Which names each of those sidecars takes to be one person's.
+    tied: Sequence[Tied] = ()
 
 
 class Terms(NamedTuple):
@@ -155,4 +158,4 @@ class Authority:
         router = Router(self._config.tenant(tenant), frozenset(fleet.mailboxes.get(tenant, ())))
         scopes = narrowing.scopes(tenant, [self._reviewed, *fleet.reviewed], fleet.reviewed_by_absent, removed_at)
         in_force = InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at, may_allow, router, scopes)
-        return Terms(policies, in_force)
+        return Terms(policies, in_force._replace(ties=ties_in(tenant, [self.directory.tied, *fleet.tied])))

@@ -51,7 +51,7 @@ def view(record: Record, public_url: str) -> Grant:
         context_count=record.context_count,
     )
     for vote in record.votes:
-        set_time(grant.approvals.add(reviewer=vote.reviewer).time, vote.at)
+        set_time(grant.approvals.add(reviewer=vote.reviewer, display_name=vote.display_name).time, vote.at)
     set_time(grant.create_time, record.created_at)
     set_time(grant.update_time, record.changed_at)
     set_time(grant.expire_time, record.expires_at)

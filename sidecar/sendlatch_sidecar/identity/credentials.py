@@ -22,6 +22,14 @@ class LoginLink:
     attempt: str = field(default="", repr=False)
 
 
+@dataclass(slots=True)
+class SignOnCode:
+    """What a browser brings back from the sign-on provider, with the secret of the attempt that it left with."""
+
+    code: str = field(repr=False)
+    attempt: str = field(repr=False)
+
+
 @dataclass(frozen=True, slots=True)
 class SlackUser:
     """Someone who has pressed a button in Slack. Slack vouches for that, over a connection that the sidecar opened."""

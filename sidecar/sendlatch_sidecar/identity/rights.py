@@ -1,20 +1,22 @@
-"""Who holds which token. Taking a right out of the file works whatever else is wrong with it."""
+"""Who holds which token, and what [sso] gives. Taking a right out of the file works whatever else is wrong with it."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.config import tomlfile
-from sendlatch_sidecar.config.loading import principals_in
+from sendlatch_sidecar.config.loading import principals_in, sso_in
 from sendlatch_sidecar.config.schema import PrincipalConfig
+from sendlatch_sidecar.config.sso import Access, Sso
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.identity.credentials import SlackUser
 
+M = TypeVar("M", bound=BaseModel)
 #: By a token's hash, or a Slack user's reference.
 Holders = Mapping[str, Principal]
 
@@ -23,16 +25,18 @@ class Rights(NamedTuple):
     holders: Holders
     #: Every principal whose entry is sound, with or without a token.
     named: Sequence[Principal]
+    entries: Sequence[PrincipalConfig]
     #: False if some entry may have been passed over for a fault.
     whole: bool = True
 
 
 def rights_of(principals: Sequence[PrincipalConfig]) -> Rights:
     named = [one.principal() for one in principals]
-    return Rights({held: who for one, who in zip(principals, named, strict=True) for held in _references(one)}, named)
+    holders = {held: who for one, who in zip(principals, named, strict=True) for held in references(one)}
+    return Rights(holders, named, principals)
 
 
-def _references(entry: PrincipalConfig) -> list[str]:
+def references(entry: PrincipalConfig) -> list[str]:
     return [*entry.tokens, SlackUser(entry.slack).reference] if entry.slack else entry.tokens
 
 
@@ -53,20 +57,41 @@ def rights_despite_faults(path: Path, before: Holders) -> Rights | None:
             return rights_of(principals)
     if "sha256:" not in text and "principals" not in text:
         return None
-    granted, named, _ = rights_of([*(_sound_entries(data) if data else _sound_tables(path, text))])
+    parts = [data] if data else _sound_tables(path, text)
+    granted, named, entries, _ = rights_of(
+        [one for part in parts for one in _sound(PrincipalConfig, part, "principals")]
+    )
     kept = {hashed: who for hashed, who in before.items() if granted.get(hashed) == who}
     # A stray bracket can cut a table short, so what one lacks shows no purpose unless the whole file parses.
-    return Rights(kept, named if data else [], whole=False)
+    return Rights(kept, named if data else [], entries, whole=False)
 
 
-def _sound_tables(path: Path, text: str) -> Iterable[PrincipalConfig]:
+def sso_despite_faults(path: Path, before: Sso | None) -> tuple[Sso | None, bool]:
+    """What [sso] still gives in a file that cannot be loaded, and whether the table is sound, so that all of it holds.
+
+    If it is not, an entry of `before` holds only while the file still has that same entry, for the same issuer.
+    """
+    text, parts = "", []
+    with suppress(Invalid):
+        text = tomlfile.read_text(path)
+        parts = [tomlfile.parse(path, text)]
+        return sso_in(parts[0], path), True
+    if before is None:
+        return None, True
+    tables = [part["sso"] for part in parts or _sound_tables(path, text) if isinstance(part.get("sso"), dict)]
+    same_issuer = all(str(table.get("issuer", before.issuer)).rstrip("/") == before.issuer for table in tables)
+    given = [entry for table in tables for entry in _sound(Access, table, "access")] if same_issuer else []
+    return before.with_only(entry for entry in before.access if entry in given), False
+
+
+def _sound_tables(path: Path, text: str) -> Iterable[dict[str, Any]]:
     for table in re.split(r"(?m)^(?=[ \t]*\[)", text):
         with suppress(Invalid):
-            yield from _sound_entries(tomlfile.parse(path, table))
+            yield tomlfile.parse(path, table)
 
 
-def _sound_entries(data: dict[str, Any]) -> Iterable[PrincipalConfig]:
-    entries = data.get("principals")
-    for entry in entries if isinstance(entries, list) else ():
+def _sound(model: type[M], table: dict[str, Any], key: str) -> Iterable[M]:
+    entries = table.get(key)
+    for entry in entries if isinstance(entries, list) else [entries]:
         with suppress(ValidationError):
-            yield PrincipalConfig.model_validate(entry)
+            yield model.model_validate(entry)

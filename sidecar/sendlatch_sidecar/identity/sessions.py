@@ -2,11 +2,13 @@
 
 import hmac
 
-from sendlatch.errors import Unauthenticated
+from sendlatch.errors import Forbidden, Unauthenticated
 from sendlatch_sidecar.core.principal import READERS
 from sendlatch_sidecar.core.spans import DAY, MINUTE, SECOND
-from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Proof
+from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, Proof, SignOnCode
 from sendlatch_sidecar.identity.directory import Directory
+from sendlatch_sidecar.identity.people import is_sign_on
+from sendlatch_sidecar.identity.sign_on import SignOn
 from sendlatch_sidecar.identity.tokens import new_token, token_hash
 from sendlatch_sidecar.runtime.shared import SharedState
 
@@ -19,19 +21,22 @@ PREFIX = "login:"
 class Sessions:
     """A link or session keeps the proof of the credential that it was made with, and ends with that credential."""
 
-    def __init__(self, directory: Directory, shared: SharedState) -> None:
-        self._directory, self._shared = directory, shared
+    def __init__(self, directory: Directory, shared: SharedState, sign_on: SignOn) -> None:
+        self._directory, self._shared, self._sign_on = directory, shared, sign_on
 
     async def new_link(self, proof: Proof) -> LoginLink:
+        if is_sign_on(proof):
+            raise Forbidden("A link would outlast a single sign-on. Sign on again on the other device.")
         return LoginLink(await self._keep("link", proof, _LINK_LIFETIME))
 
-    async def start(self, credential: Credential | LoginLink, key: str = "") -> str:
+    async def start(self, credential: Credential | LoginLink | SignOnCode, key: str = "") -> str:
         """Gives the new session's secret, which holds the hash of any `key`. See `fits`."""
+        lifetime = SESSION_LIFETIME
         if isinstance(credential, LoginLink):
             credential = await self._spend(credential)
-        return await self._keep(
-            "session", self._reader(credential).proof, SESSION_LIFETIME, _lock_for(key) if key else ""
-        )
+        elif isinstance(credential, SignOnCode):
+            credential, lifetime = await self._sign_on.finish(credential)
+        return await self._keep("session", self._reader(credential).proof, lifetime, _lock_for(key) if key else "")
 
     async def resume(self, session: str) -> Identity:
         reference = await self._shared.get(_name("session", session))

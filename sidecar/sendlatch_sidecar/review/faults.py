@@ -7,6 +7,7 @@ class Fault(StrEnum):
     STORE = "store"
     CONFIGURATION = "configuration"
     POLICY = "policy"
+    QUORUM = "quorum"
     FLEET = "fleet"
     MAILBOX = "mailbox"
     WORKER = "worker"
@@ -28,6 +29,10 @@ _WORDS = {
         "and none while that entry is broken."
     ),
     Fault.POLICY: "The policy file cannot be loaded. The last good one holds, but no rule allows an email unreviewed.",
+    Fault.QUORUM: (
+        "A rule asks for several approvals, and a reviewer with a token or in Slack is tied to no sign-on subject. "
+        "An approval that could be one person's second is refused, and so is new access that adds to the doubt."
+    ),
     Fault.FLEET: "Sidecars on this store have different policies for one tenant. The strictest of them holds.",
     Fault.MAILBOX: "Approved emails are held, because no mailbox in the configuration sends for their sender.",
     Fault.WORKER: "Background work, such as sending mail, is stuck or keeps failing.",

@@ -6,6 +6,7 @@ from typing import Any
 
 from sendlatch._message.addresses import display, domain_of
 from sendlatch._message.headers import dropped_names
+from sendlatch.grant import name_shown
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
@@ -104,8 +105,16 @@ def state_in_words(grant: Grant, hold: str | None = None) -> str:
     return f"{outcome_in_words(grant)} {sender} {grant.reason}".strip()
 
 
+def approvers(grant: Grant) -> list[str]:
+    return [name_shown(approval.reviewer, approval.display_name) for approval in grant.approvals]
+
+
+def author(event: dict[str, Any]) -> str:
+    return name_shown(event["by"], event.get("by_name", ""))
+
+
 def outcome_in_words(grant: Grant) -> str:
-    names = ", ".join(approval.reviewer for approval in grant.approvals)
+    names = ", ".join(approvers(grant))
     words = {
         states.PENDING: f"Approved by {names}, and needs {grant.quorum - len(grant.approvals)} more."
         if names
@@ -130,7 +139,7 @@ def outcome_in_words(grant: Grant) -> str:
 
 
 def event_in_words(event: dict[str, Any]) -> str:
-    by, kind, reason = event["by"], event["kind"], event.get("reason", "")
+    by, kind, reason = author(event), event["kind"], event.get("reason", "")
     if kind == "requested":
         ruled = f": {event['state'].lower()} under the rule {event['rule']}" if "rule" in event else ""
         made = "requested it as a redraft" if "revises" in event else "requested it"
@@ -144,7 +153,8 @@ def event_in_words(event: dict[str, Any]) -> str:
     if kind == "reported":
         return f"{by} reported {event['outcome'].lower().replace('_', ' ')}: {event.get('detail', 'no detail')}"
     if kind == "reassessed":
-        former = f" The approval of {', '.join(event['former'])} no longer counts." if "former" in event else ""
+        names = ", ".join(event.get("former_names") or event.get("former", ()))
+        former = f" The approval of {names} no longer counts." if names else ""
         return f"It was held to the policy and reviewers of the moment, and needs {event['quorum']} to approve.{former}"
     if kind == "rerouted" and "held" in event:
         return "It was held, for want of its mailbox"

@@ -6,11 +6,12 @@ choose nothing themselves.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from html import unescape
 from typing import NamedTuple
 
+from sendlatch.grant import name_shown
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Flag, Grant
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS, Campaign
@@ -99,16 +100,20 @@ class Variation:
         parts = self._mark.split(text)
         return [self._slots[int(part)] if at % 2 else part for at, part in enumerate(parts) if part]
 
-    def notices(self, reviewer: str = "") -> Iterator[str]:
-        """What a reviewer should know before deciding for all."""
+    def notices(self, own_names: Container[str] = ()) -> Iterator[str]:
+        """What a reviewer who votes under these names should know before deciding for all."""
         grants = [row.grant for row in self.rows]
-        approvals = Counter(approval.reviewer for grant in grants for approval in grant.approvals)
+        approvals = Counter(
+            "You have" if one.reviewer in own_names else f"{name_shown(one.reviewer, one.display_name)} has"
+            for grant in grants
+            for one in grant.approvals
+        )
         quorums = Counter(grant.quorum for grant in grants)
         if max(quorums) > 1:
             needs = [f"{count:,} need {quorum}" for quorum, count in sorted(quorums.items())]
             words = f"Each needs {max(quorums)} approvals." if len(needs) == 1 else f"Approvals: {', '.join(needs)}."
-            for name, count in approvals.most_common():
-                words += f" {'You have' if name == reviewer else name + ' has'} approved {count:,}."
+            for who_has, count in approvals.most_common():
+                words += f" {who_has} approved {count:,}."
             yield words
         if windows := [grant.undo.ToMicroseconds() for grant in grants if grant.HasField("undo")]:
             which = "" if len(windows) == len(grants) else f" {len(windows):,} of these"

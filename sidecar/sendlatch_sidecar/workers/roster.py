@@ -52,6 +52,8 @@ class _Entry(TypedDict):
     reviewers: dict[str, list[str]]
     #: The actors of those reviewers who are limited to some.
     limits: NotRequired[dict[str, dict[str, list[str]]]]
+    #: The names of each person who has several.
+    tied: NotRequired[dict[str, list[list[str]]]]
     mailboxes: NotRequired[dict[str, list[str]]]
 
 
@@ -123,7 +125,7 @@ class Roster:
         tenants = sorted(authority.directory.tenants())
         own = _Entry(until=now + _LIFETIME, policy=policy.digest, tenants=tenants, reviewers=reviewers)
         own["mailboxes"], own["missing"] = authority.own_mailboxes(), authority.own_missing()
-        own["limits"] = authority.own_limits()
+        own["limits"], own["tied"] = authority.own_limits(), authority.directory.tied
         stored = roster["entries"].get(self._sidecar)
         current = (
             stored
@@ -186,6 +188,7 @@ class Roster:
             *(by_tenant, reviewers, absent_reviewers, removed_at, now - _PUBLISHING, mailboxes, missing, self._quiet),
             reviewed=[*map(_reviewed, self._running.values())],
             reviewed_by_absent=[*map(_reviewed, absent)],
+            tied=[entry.get("tied", {}) for entry in (*self._running.values(), *absent)],
         )
         self._authority.learn(fleet)
         if policies and not self._differs:

@@ -117,18 +117,14 @@ async def _waiting_for_reviewer(exchange: Exchange) -> int:
     """Those that they have approved wait for someone else."""
     gate, credential = exchange.gate, exchange.credential
     newest = await gate.list(credential, ListRequest(filter=_task(exchange), page_size=MAX_DRAFTS))
-    theirs = sum(_has_approved(exchange, draft) for draft in newest.grants)
+    theirs = sum(exchange.has_approved(draft) for draft in newest.grants)
     return max(0, await gate.count(credential, _task(exchange)) - theirs)
 
 
 def _took_effect(exchange: Exchange, draft: Grant) -> bool:
     if exchange.field("decision") == "reject":
         return draft.state == states.REJECTED
-    return _has_approved(exchange, draft)
-
-
-def _has_approved(exchange: Exchange, draft: Grant) -> bool:
-    return any(approval.reviewer == exchange.reviewer.name for approval in draft.approvals)
+    return exchange.has_approved(draft)
 
 
 async def _changes(exchange: Exchange, drafts: Sequence[Grant]) -> list[Change]:

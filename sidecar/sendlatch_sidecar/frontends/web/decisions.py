@@ -99,6 +99,6 @@ async def _next(exchange: Exchange, done: str) -> Response:
         return back
     request = pb.ListRequest(filter=pb.Filter(states=[states.PENDING]), page_size=20, page_token=done)
     for grant in (await exchange.gate.list(exchange.credential, request)).grants:
-        if all(approval.reviewer != exchange.reviewer.name for approval in grant.approvals):
+        if not exchange.has_approved(grant):
             return redirect(f"/grants/{grant.id}", done=done)
     return redirect("/", done=done)

@@ -105,6 +105,12 @@ class Exchange:
         assert self.identity
         return self.identity.proof
 
+    def has_approved(self, grant: Grant) -> bool:
+        return self.gate.has_approved(self.reviewer, grant)
+
+    def own_names(self, tenant: str) -> frozenset[str]:
+        return self.gate.names_of(self.reviewer, tenant)
+
     async def grant(self) -> Grant:
         """The grant that the path names, with its email."""
         return await self.gate.show(self.credential, self.request.path_params["id"])
@@ -112,7 +118,7 @@ class Exchange:
     async def page(self, template: str, problem: SendlatchError | None = None, **values: Any) -> Response:
         reviewer = self.identity and self.identity.principal
         values |= {"reviewer": reviewer, "csrf": self.csrf, "problem": problem, "search": self.query("q")}
-        values["posted"] = self.posted
+        values |= {"posted": self.posted, "has_approved": self.has_approved, "own_names": self.own_names}
         values["faults"] = self.gate.monitor.faults if reviewer else []
         html = await in_thread(render, template, values)
         return HTMLResponse(html, _STATUS.get(problem.reason, 400) if problem else 200)

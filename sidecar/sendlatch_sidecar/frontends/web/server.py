@@ -19,13 +19,14 @@ from sendlatch_sidecar.frontends.web import (
     live,
     outcome,
     retrying,
+    sign_on,
     signin,
     stopping,
 )
 from sendlatch_sidecar.frontends.web.exchange import Site
 from sendlatch_sidecar.frontends.web.guard import Guard
 from sendlatch_sidecar.frontends.web.signin import Entrance
-from sendlatch_sidecar.gate import Gate
+from sendlatch_sidecar.gate import CALLBACK, Gate
 
 
 class _Server(uvicorn.Server):
@@ -82,6 +83,9 @@ def _routes(site: Entrance) -> Starlette:
             Route("/retry", site.signed_in(retrying.show)),
             Route("/retry", site.signed_in(retrying.retry), methods=["POST"]),
             Route("/login", site.public(signin.login), methods=["GET", "POST"]),
+            Route("/login/sso", site.public(sign_on.begin)),
+            Route(CALLBACK, site.public(sign_on.come_back), methods=["GET", "POST"]),
+            Route("/me", site.signed_in(sign_on.me)),
             Route("/login/{code}", site.public(signin.login), methods=["GET", "POST"]),
             Route("/logout", site.public(signin.logout), methods=["POST"]),
             Route("/task", site.signed_in(campaign.show)),

@@ -66,11 +66,11 @@ class Entrance:
 
 async def login(exchange: Exchange) -> Response:
     site, code = exchange.site, exchange.request.path_params.get("code")
-    wanted = _page_at(exchange, exchange.query("next"))
+    wanted = page_at(exchange, exchange.query("next"))
     if code and not wanted:
-        wanted = _page_at(exchange, exchange.request.cookies.get(_wanted_cookie(site), ""))
+        wanted = page_at(exchange, exchange.request.cookies.get(_wanted_cookie(site), ""))
     if not exchange.posted:
-        return await _ask(exchange, wanted, by_link=bool(code))
+        return await ask(exchange, wanted, by_link=bool(code))
     await exchange.read_form()
     token, kept = exchange.field("token").strip(), exchange.field("kept")
     try:
@@ -79,7 +79,13 @@ async def login(exchange: Exchange) -> Response:
         credential = LoginLink(code, exchange.field("attempt")) if code and not token else Token(token)
         session = await exchange.gate.sign_in(credential, exchange.field("key"))
     except (Unauthenticated, Forbidden) as error:
-        return await _ask(exchange, wanted, error, kept)
+        return await ask(exchange, wanted, error, kept)
+    return await enter(exchange, session, wanted, kept)
+
+
+async def enter(exchange: Exchange, session: str, wanted: str | None, kept: str = "") -> Response:
+    """Gives the browser a new session in place of any that it had."""
+    site = exchange.site
     if exchange.session:
         await exchange.gate.sign_out(exchange.session)
     # A script would have taken what was kept, to put it back in its form.
@@ -110,18 +116,22 @@ async def _keep_form(exchange: Exchange) -> Response:
     """Does nothing that the form asks, and hands it back for the page that it came from."""
     kept = urlencode([(name, value) for name, value in exchange.form.multi_items() if name not in _SECRET_FIELDS])
     came_from = re.sub(r"^https?://[^/]*", "", exchange.request.headers.get("referer", ""))
-    wanted = _page_at(exchange, came_from) or _page_at(exchange, exchange.address)
+    wanted = page_at(exchange, came_from) or page_at(exchange, exchange.address)
     if exchange.identity:
         problem = Forbidden("This form is from an earlier sign-in, so nothing was done.")
         return await _show_kept(exchange, wanted, kept, problem)
-    return await _ask(exchange, wanted, Unauthenticated("Your sign-in has ended, so nothing was done."), kept)
+    return await ask(exchange, wanted, Unauthenticated("Your sign-in has ended, so nothing was done."), kept)
 
 
-async def _ask(
+async def ask(
     exchange: Exchange, wanted: str | None, problem: SendlatchError | None = None, kept: str = "", by_link: bool = False
 ) -> Response:
     attempt = secrets.token_urlsafe() if by_link else None
-    response = await exchange.page("login.html", problem, attempt=attempt, wanted=wanted, kept=kept, typed=_typed(kept))
+    # In full, since the provider sends the browser back to that address, and its cookie must be there.
+    sign_on = f"{exchange.gate.public_url}/login/sso" if exchange.gate.sign_on.offered else None
+    response = await exchange.page(
+        "login.html", problem, attempt=attempt, wanted=wanted, kept=kept, typed=_typed(kept), sign_on=sign_on
+    )
     # A link is made elsewhere and knows nothing of what was wanted, so the browser has to remember.
     if wanted and wanted != "/" and not by_link:
         site = exchange.site
@@ -144,7 +154,7 @@ def _wanted_cookie(site: Site) -> str:
     return f"{site.cookie}-wanted"
 
 
-def _page_at(exchange: Exchange, address: str) -> str | None:
+def page_at(exchange: Exchange, address: str) -> str | None:
     """The address, if one of this site's pages is there."""
     found = re.fullmatch(r"(?!/login|/revision)((?:/[\w-]+)+|/)(?:\?[!-~]{0,2000})?", address, re.ASCII)
     scope = {"type": "http", "method": "GET", "path": found[1] if found else ""}

@@ -46,7 +46,7 @@ async def scopes(exchange: Exchange, grants: Iterable[Grant]) -> list[tuple[Scop
 
 
 async def stop(exchange: Exchange) -> Response:
-    reason = f"{exchange.reviewer.name} stopped it."
+    reason = f"{exchange.reviewer.label} stopped it."
     if exchange.field("scope"):
         scope = _named(exchange.field("scope"))
         done = await exchange.gate.revoke(exchange.credential, pb.RevokeRequest(all=scope.filter(), reason=reason))

@@ -1,24 +1,19 @@
 """Signing in, for a client with a cookie jar and no script."""
 
 import html
-import re
 
 import httpx
 import pytest
 
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
 from tests.support import email, state
+from tests.support.sso import hidden
 
 
 @pytest.fixture
 def http(gate):
     with httpx.Client(base_url=gate.url, trust_env=False) as client:
         yield client
-
-
-def hidden(answer):
-    found = re.findall(r'type="hidden"[^>]* name="(\w+)" value="([^"]*)"', answer.text)
-    return {name: html.unescape(value) for name, value in found}
 
 
 def sign_in(gate, http, fields=(), **options):

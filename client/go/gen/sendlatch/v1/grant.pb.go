@@ -388,10 +388,12 @@ func (x *Summary) GetSize() uint64 {
 // One reviewer's yes.
 type Approval struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The principal's name.
+	// The principal's name. For someone who came by single sign-on, "sso:" and a digest of their issuer and subject.
 	Reviewer string `protobuf:"bytes,1,opt,name=reviewer,proto3" json:"reviewer,omitempty"`
 	// When, by the store's clock.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// What the sign-on provider called them, if they came that way. It is untrusted, and two people may share it.
+	DisplayName   string `protobuf:"bytes,100,opt,name=display_name,json=displayName,proto3" json:"display_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -438,6 +440,13 @@ func (x *Approval) GetTime() *timestamppb.Timestamp {
 		return x.Time
 	}
 	return nil
+}
+
+func (x *Approval) GetDisplayName() string {
+	if x != nil {
+		return x.DisplayName
+	}
+	return ""
 }
 
 // Something that the agent gives the reviewer to read. It is never sent, and nobody has checked it.
@@ -951,10 +960,11 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\x0frecipient_count\x18\x03 \x01(\rR\x0erecipientCount\x12\x18\n" +
 	"\asubject\x18\x04 \x01(\tR\asubject\x12)\n" +
 	"\x10attachment_count\x18\x05 \x01(\rR\x0fattachmentCount\x12\x12\n" +
-	"\x04size\x18\x06 \x01(\x04R\x04size\"V\n" +
+	"\x04size\x18\x06 \x01(\x04R\x04size\"y\n" +
 	"\bApproval\x12\x1a\n" +
 	"\breviewer\x18\x01 \x01(\tR\breviewer\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"?\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12!\n" +
+	"\fdisplay_name\x18d \x01(\tR\vdisplayName\"?\n" +
 	"\aContext\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x16\n" +
 	"\x05email\x18\x02 \x01(\fH\x00R\x05emailB\x06\n" +

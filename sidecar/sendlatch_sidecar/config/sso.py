@@ -1,0 +1,85 @@
+"""The [sso] table: an OpenID Connect provider, and what its claims give access to."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from sendlatch._wire.connection import is_loopback
+from sendlatch_sidecar.config.fields import ActorPattern, File, Name, OneOrMore, matching
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, Right, Role
+from sendlatch_sidecar.core.spans import DAY, HOUR
+from sendlatch_sidecar.core.terms import Section, Span
+
+#: As OpenID Connect has it. A space at either end is taken for a slip in pasting.
+SUBJECT = r"[!-~](?:[ -~]{0,253}[!-~])?"
+Subject = Annotated[str, matching(SUBJECT, "the subject that the page /me shows to that person")]
+Text = Annotated[str, matching(r"\S(?:.*\S)?", "one line of text, with no space at either end")]
+
+# People can choose these, or can be given one that was someone else's.
+_NOT_PROOF = {"name", "given_name", "family_name", "nickname", "preferred_username", "unique_name", "upn"}
+_DISCOVERY = "/.well-known/openid-configuration"
+_SHARED_ENTRA_ISSUERS = {"common", "organizations", "consumers"}
+
+
+class Access(Section):
+    claim: Text
+    value: Text
+    role: Literal["reviewer", "viewer"]
+    tenants: Annotated[list[Name], OneOrMore, Field(min_length=1)] = Field(default=["default"])
+    actors: Annotated[list[ActorPattern], OneOrMore, Field(min_length=1)] = Field(default=[*EVERY_ACTOR])
+
+    @model_validator(mode="after")
+    def _proves_something(self) -> Self:
+        if self.claim in _NOT_PROOF:
+            raise ValueError(f"{self.claim} can change hands, so it gives no access. Use groups, roles, email or sub")
+        if self.claim in ("email", "hd") and ("*" in self.value or self.value.startswith("@")):
+            raise ValueError("value is matched whole, with no wildcard. For a domain use a group, or Google's claim hd")
+        return self
+
+    def right(self) -> Right:
+        return Right(Role(self.role), tuple(dict.fromkeys(self.tenants)), tuple(self.actors))
+
+
+class Sso(Section):
+    issuer: Annotated[str, matching(r"https?://[\w.:\[\]-]+(?:/[\w.~%/:@+-]*)?", "an https:// URL with no query")]
+    client_id: Text
+    client_secret_file: File
+    access: Annotated[list[Access], BeforeValidator(lambda one: [one] if isinstance(one, dict) else one)] = Field([])
+    #: By default: email, profile, and groups if `access` uses that claim and the provider offers the scope.
+    scopes: (
+        Annotated[
+            list[Annotated[str, matching(r"[!#-\[\]-~]+", "one scope, with no spaces or quotes")]],
+            BeforeValidator(lambda scopes: scopes.replace(",", " ").split() if isinstance(scopes, str) else scopes),
+        ]
+        | None
+    ) = None
+    session: Span = 4 * HOUR
+
+    @field_validator("issuer")
+    @classmethod
+    def _is_an_issuer(cls, issuer: str) -> str:
+        issuer = issuer.rstrip("/")
+        url = urlsplit(issuer)
+        if url.scheme == "http" and not is_loopback(url.hostname or ""):
+            raise ValueError("must be https://, unless it is on loopback")
+        if issuer.endswith(_DISCOVERY):
+            raise ValueError(f"must be given without {_DISCOVERY}")
+        if url.hostname == "login.microsoftonline.com" and _SHARED_ENTRA_ISSUERS.intersection(url.path.split("/")):
+            raise ValueError("must be your own directory's: https://login.microsoftonline.com/TENANT_ID/v2.0")
+        return issuer
+
+    @field_validator("session")
+    @classmethod
+    def _is_short(cls, session: int) -> int:
+        if session > 7 * DAY:
+            raise ValueError("may be 7 days at most, since someone who has left keeps their access until it ends")
+        return session
+
+    def with_only(self, access: Iterable[Access]) -> Self:
+        return self.model_copy(update={"access": list(access)})
+
+    @property
+    def discovery_url(self) -> str:
+        return self.issuer + _DISCOVERY

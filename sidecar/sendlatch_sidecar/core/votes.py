@@ -1,0 +1,108 @@
+"""One person is one vote, whether they come by token, by Slack or by single sign-on.
+
+A person has several names: their entry's in the configuration, their Slack user's and their sign-on's. Votes that share
+a name, then or now, are one person's. That is not enough, since nothing may have tied one person's names together.
+Two people are known to be two only if one register lists both: the configuration, or one client of one provider.
+So a grant only ever holds votes that one register tells apart.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from sendlatch.errors import Forbidden
+from sendlatch.grant import name_shown
+from sendlatch_sidecar.core.commands import InForce
+from sendlatch_sidecar.core.record_pb2 import Record, Vote
+from sendlatch_sidecar.core.unit import Unit
+
+#: See `InForce.ties`.
+Ties = Mapping[str, frozenset[str]]
+
+_CONFIGURATION = ""
+
+
+def sign_on_alias(name: str, register: str) -> str:
+    return f"{name}@{register}"
+
+
+def vote_of(unit: Unit, record: Record, ttl: int = 0) -> Vote:
+    """The caller's, as of now."""
+    by, person = unit.by, unit.by.person
+    vote = Vote(reviewer=by.name, at=unit.now, ttl=ttl)
+    if person:
+        vote.display_name = person.display_name
+        vote.aliases.append(person.alias)
+        vote.access.extend(person.access_to(record))
+    if tied := _ties(unit).get(by.name):
+        vote.aliases.extend(sorted(tied - {by.name, *vote.aliases}))
+    return vote
+
+
+def has_voted(unit: Unit, record: Record) -> bool:
+    if not record.votes:
+        return False
+    own = _names(vote_of(unit, record), _ties(unit))
+    return any(not own.isdisjoint(_names(vote, _ties(unit))) for vote in record.votes)
+
+
+def add_vote(unit: Unit, record: Record, ttl: int) -> bool:
+    """False if the caller has voted already. It raises if they may have."""
+    if has_voted(unit, record):
+        return False
+    vote = vote_of(unit, record, ttl)
+    if not _is_another(vote, record.votes, _ties(unit)):
+        raise Forbidden(
+            f"This approval would not count. {', '.join(map(voter, record.votes))} approved by another way of signing "
+            "in, and nothing shows that you are someone else. Whoever runs sendlatch can put each reviewer's sign-on "
+            "subject on their entry in [[principals]].",
+            record.id,
+        )
+    record.votes.append(vote)
+    return True
+
+
+def fallen(record: Record, in_force: InForce) -> list[Vote]:
+    """The votes that will never count again: a former reviewer's, and any that may now be someone's second."""
+    void, standing = list[Vote](), list[Vote]()
+    for vote in record.votes[:]:
+        stands = not in_force.voids(vote, record.actor) and _is_another(vote, standing, in_force.ties)
+        (standing if stands else void).append(vote)
+    return void
+
+
+def counted_votes(record: Record, in_force: InForce | None) -> int:
+    if in_force is None:
+        return len(record.votes)
+    counted: list[Vote] = []
+    for vote in record.votes[:]:
+        if in_force.counts(vote, record.actor) and _is_another(vote, counted, in_force.ties):
+            counted.append(vote)
+    return len(counted)
+
+
+def voter(vote: Vote) -> str:
+    return name_shown(vote.reviewer, vote.display_name)
+
+
+def _is_another(vote: Vote, earlier: Sequence[Vote], ties: Ties) -> bool:
+    """Whether its voter is surely none of the earlier ones."""
+    if not earlier:
+        return True
+    people = [_names(one, ties) for one in (*earlier, vote)]
+    if sum(map(len, people)) > len(set[str]().union(*people)):
+        return False
+    return bool(set.intersection(*map(_registers, people)))
+
+
+def _names(vote: Vote, ties: Ties) -> set[str]:
+    then = {vote.reviewer, *vote.aliases}
+    return then.union(*(ties[name] for name in then if name in ties))
+
+
+def _registers(names: Iterable[str]) -> set[str]:
+    # A colon cannot occur in a configured name.
+    listed = (name for name in names if ":" not in name or "@" in name)
+    return {name.rpartition("@")[2] if ":" in name else _CONFIGURATION for name in listed}
+
+
+def _ties(unit: Unit) -> Ties:
+    return unit.command.in_force.ties if unit.command.in_force else {}

@@ -1,0 +1,91 @@
+"""Finds a set-up in which one person could meet a quorum alone: once by a token or Slack, and once by sign-on."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product, starmap
+from typing import NamedTuple
+
+from sendlatch.errors import Invalid
+from sendlatch_sidecar.config.schema import PrincipalConfig
+from sendlatch_sidecar.config.sso import Access, Sso
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, Role
+from sendlatch_sidecar.identity.rights import Holders, references
+from sendlatch_sidecar.policy import Policy
+
+_MAX_NAMED = 10
+
+
+class Clash(NamedTuple):
+    """A reviewer who is tied to no subject, and access by sign-on to some of the same emails."""
+
+    entry: PrincipalConfig
+    access: Access
+
+
+def clashes(entries: Sequence[PrincipalConfig], sso: Sso | None, policy: Policy) -> list[Clash]:
+    return list(_overlaps(entries, sso.access)) if sso and _quorum_rule(policy) else []
+
+
+def explained(found: Sequence[Clash], policy: Policy) -> str:
+    names = list(dict.fromkeys(clash.entry.name for clash in found))
+    listed = ", ".join(names[:_MAX_NAMED]) + (f" and {len(names) - _MAX_NAMED} more" if names[_MAX_NAMED:] else "")
+    return (
+        f"One person could approve twice. The rule {_quorum_rule(policy)} asks for more than one approval, and "
+        f"[sso] access lets people review the same emails as these [[principals]], who may be the same people: "
+        f'{listed}. On each of those entries, put subject = "…", which that person finds on the page /me after '
+        "signing on. Or take away the entry's tokens (`sendlatch token remove NAME`) and its slack."
+    )
+
+
+def refuse_double_votes(entries: Sequence[PrincipalConfig], sso: Sso | None, policy: Policy) -> None:
+    if found := clashes(entries, sso, policy):
+        raise Invalid(explained(found, policy))
+
+
+def without_new(
+    found: Sequence[Clash], holders: Holders, sso: Sso, holders_before: Holders, sso_before: Sso | None
+) -> tuple[Holders, Sso]:
+    """What a reloaded file gives, less the credentials and access in a clash that were not in force before.
+
+    The rest holds, so that taking a right away always works. So does the policy: the last one asked for less.
+    """
+    credentials = {one for clash in found for one in references(clash.entry)} - holders_before.keys()
+    had = {_gist(entry) for entry in sso_before.access} if sso_before else set()
+    refused = [clash.access for clash in found if _gist(clash.access) not in had]
+    kept = {credential: who for credential, who in holders.items() if credential not in credentials}
+    return kept, sso.with_only(entry for entry in sso.access if entry not in refused)
+
+
+def _gist(entry: Access) -> tuple[str, str, str]:
+    """An entry with other tenants or actors is not new, since it may be an old one that was narrowed."""
+    return entry.claim, entry.value, entry.role
+
+
+def _quorum_rule(policy: Policy) -> str | None:
+    return next((rule.name for rule in policy.rules if rule.quorum > 1 and rule.effect != "deny"), None)
+
+
+def _overlaps(entries: Sequence[PrincipalConfig], access: Sequence[Access]) -> Iterator[Clash]:
+    for entry in entries:
+        if Role.REVIEWER not in entry.roles or entry.subject or not (entry.tokens or entry.slack):
+            continue
+        for given in access:
+            reviews_there = given.role == "reviewer" and not set(entry.tenants).isdisjoint(given.tenants)
+            if reviews_there and any(starmap(overlap, product(entry.actors or EVERY_ACTOR, given.actors))):
+                yield Clash(entry, given)
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether some name matches both patterns. It follows every pair of places that reading a name can reach."""
+    reached, to_follow = {(0, 0)}, [(0, 0)]
+    while to_follow:
+        here, there = to_follow.pop()
+        ours, theirs = one[here : here + 1], other[there : there + 1]
+        if "*" in (ours, theirs):
+            steps = {(min(here + 1, len(one)), there), (here, min(there + 1, len(other)))}
+        elif ours and theirs and (ours == theirs or "?" in (ours, theirs)):
+            steps = {(here + 1, there + 1)}
+        else:
+            continue
+        to_follow += steps - reached
+        reached |= steps
+    return (len(one), len(other)) in reached
