@@ -179,3 +179,17 @@ class Revocation(NamedTuple):
     revoked: int
     #: Grants whose email has gone, or may have.
     too_late: tuple[str, ...]
+
+
+class Suppression(NamedTuple):
+    """An entry of the suppression list. suppression.proto describes each field."""
+
+    #: An address, or a domain without an @. None once it has been erased.
+    address: str | None
+    digest: str
+    #: "reviewer", "agent" or "bounce".
+    source: str
+    added_by: str
+    create_time: datetime
+    note: str
+    grant_id: str

@@ -96,6 +96,9 @@ class Rules:
     def entry(self, name):
         return self.entries.get(name)
 
+    def entries_among(self, names):
+        return {name: self.entries[name] for name in names if name in self.entries}
+
     def duplicates(self, wanted):
         records = map(Record.FromString, self.grants.values())
         same = sorted(((duplicate_until(r), r.id) for r in records if r.fingerprint == wanted), reverse=True)

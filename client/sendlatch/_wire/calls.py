@@ -268,13 +268,29 @@ def consume(
 
 
 def report(
-    session: Session, email: DispatchableAction, outcome: Outcome | str, detail: str = "", provider_id: str = ""
+    session: Session,
+    email: DispatchableAction,
+    outcome: Outcome | str,
+    detail: str = "",
+    provider_id: str = "",
+    *,
+    unknown_recipients: Iterable[str] = (),
 ) -> Steps[Grant]:
-    """Says what became of a claim. After this, the DispatchableAction cannot be sent."""
+    """Says what became of a claim. After this, the DispatchableAction cannot be sent.
+
+    With "refused", `unknown_recipients` are those of whom the server said that there is no such user. They join the
+    suppression list. If none is given, the gate reads `detail` for such a reply.
+    """
     message = _build(pb.ReportRequest, outcome=_member(Outcome, outcome).value, detail=detail, provider_id=provider_id)
+    if unknown_recipients:
+        message.MergeFrom(_build(pb.ReportRequest, unknown_recipients=several(unknown_recipients)))
     message.token = dispatchable.spend_for_report(email)
     message.grant_id = email.grant_id
     return session.grant((yield from session.call(message, pb.ReportResponse)).grant)
+
+
+def several(given: str | Iterable[str]) -> Iterable[str]:
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
 
 
 def grant_filter(states: Iterable[State | str], tenant: str, actor: str, task: str) -> pb.Filter:

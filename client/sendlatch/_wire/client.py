@@ -12,11 +12,11 @@ import grpc
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from sendlatch._wire import calls
+from sendlatch._wire import calls, suppressions
 from sendlatch._wire.connection import DEFAULT_TIMEOUT, Connection, FilePath
 from sendlatch._wire.steps import Call, Open, Receive, Session, Sleep, Step, Steps
 from sendlatch._wire.watch import Watch
-from sendlatch.grant import Grant, State
+from sendlatch.grant import Grant, State, Suppression
 from sendlatch.v1.gate_pb2 import WatchRequest
 
 P = ParamSpec("P")
@@ -130,6 +130,8 @@ class Client(_Base):
     resolve = _blocking(calls.resolve)
     consume = _blocking(calls.consume)
     report = _blocking(calls.report)
+    suppress = _blocking(suppressions.suppress)
+    unsuppress = _blocking(suppressions.unsuppress)
     call = _blocking(calls.call)
 
     def watch(
@@ -139,6 +141,12 @@ class Client(_Base):
         with self._watch(states, tenant, actor, task) as watch:
             while grant := self._run(watch.next_grant()):
                 yield grant
+
+    def suppressions(self, address: str | None = None, *, tenant: str = "") -> Iterator[Suppression]:
+        """Yields the whole suppression list, a page at a time, or the entries that cover `address`."""
+        pages = suppressions.Pages(self._session, address, tenant)
+        while not pages.ended:
+            yield from self._run(pages.next())
 
     def close(self) -> None:
         if channel := self._detach():
@@ -196,6 +204,8 @@ class AsyncClient(_Base):
     resolve = _awaitable(calls.resolve)
     consume = _awaitable(calls.consume)
     report = _awaitable(calls.report)
+    suppress = _awaitable(suppressions.suppress)
+    unsuppress = _awaitable(suppressions.unsuppress)
     call = _awaitable(calls.call)
 
     async def watch(
@@ -211,6 +221,13 @@ class AsyncClient(_Base):
                 reader = asyncio.current_task()
                 if not watch.closed() or (reader and reader.cancelling()):
                     raise
+
+    async def suppressions(self, address: str | None = None, *, tenant: str = "") -> AsyncIterator[Suppression]:
+        """Yields the whole suppression list, a page at a time, or the entries that cover `address`."""
+        pages = suppressions.Pages(self._session, address, tenant)
+        while not pages.ended:
+            for entry in await self._run(pages.next()):
+                yield entry
 
     async def close(self) -> None:
         if channel := self._detach():

@@ -51,7 +51,8 @@ class EmailAdapter:
             email = self._client.consume(grant_id, action, idempotency=self._transport.idempotency)
             result = self._transport.send(email)
         try:
-            return self._client.report(email, result.outcome, result.detail, result.provider_id), result
+            said = result.outcome, result.detail, result.provider_id
+            return self._client.report(email, *said, unknown_recipients=result.unknown_recipients), result
         except Unavailable as error:
             raise Unavailable(
                 f"The outcome was {result.outcome.name} ({result.detail}), but it could not be reported, "

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from sendlatch._message.bounces import is_no_such_user
 from sendlatch.adapter.transport import Result
 from sendlatch.grant import Outcome
 
@@ -80,4 +81,5 @@ def recipients_refused(refused: Sequence[tuple[str, Reply]], accepted: int) -> R
         Outcome.REFUSED if final else Outcome.NOT_SENT,
         "Sent to nobody. " + "; ".join(result.detail for result in results),
         about_email=bool(accepted) or any(result.about_email for result in results),
+        unknown_recipients=tuple(recipient for recipient, reply in refused if is_no_such_user(str(reply), recipient)),
     )

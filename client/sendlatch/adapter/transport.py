@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple, final
 
+from sendlatch._message.addresses import recipients
 from sendlatch._wire import dispatchable
 from sendlatch._wire.calls import Idempotency
 from sendlatch._wire.dispatchable import DispatchableAction, hand_over
@@ -23,6 +24,8 @@ class Result(NamedTuple):
     about_email: bool = False
     #: With PAUSED: how many seconds the provider has asked to be left alone.
     retry_after: float = 0.0
+    #: With REFUSED: the recipients of whom the server said that there is no such user. They are then suppressed.
+    unknown_recipients: tuple[str, ...] = ()
 
 
 HELD_BACK = Result(Outcome.NOT_SENT, "The lease was about to end, so the email was held back.", about_email=True)
@@ -35,6 +38,15 @@ def check_needs_no_envelope(action: EmailAction, sender: str = "this transport")
             f"To or Cc names {quoted(box.address)}, who is not to get this email, and {sender} could "
             "deliver to everyone who is named. Give them all in one envelope, or send through a mailbox on SMTP."
         )
+
+
+def _about_recipients(result: Result, email: DispatchableAction) -> Result:
+    """The gate refuses a report that names anyone else, and the outcome must not be lost over that."""
+    if not getattr(result, "unknown_recipients", ()):
+        return result
+    named = {address.lower() for address in result.unknown_recipients} if result.outcome is Outcome.REFUSED else set()
+    unknown = tuple(address for address in recipients(email.action) if address.lower() in named)
+    return result._replace(unknown_recipients=unknown, about_email=result.about_email or bool(unknown))
 
 
 class Transport(ABC):
@@ -86,7 +98,7 @@ class Transport(ABC):
         except Invalid as error:
             return Result(Outcome.REFUSED, str(error), about_email=True)
         try:
-            return self.deliver(email)
+            return _about_recipients(self.deliver(email), email)
         except Exception as error:
             # The exception's text could quote the email or a password.
             return Result(Outcome.UNCERTAIN, f"The transport raised {type(error).__name__}.")

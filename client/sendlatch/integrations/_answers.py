@@ -88,6 +88,13 @@ def describe(grant: Grant) -> str:
             "write another, unless that one was about something else, or you were told that you may ask for it again: "
             f"then call with `revises` set to {grant.id}. Feedback: {grant.reason}"
         )
+    if grant.suppressed:
+        stop = "Do not write to them again, by this or any other address. Only a reviewer can take them off the list."
+        words[State.REJECTED] = f"REJECTED: it was not sent, to anyone. {reason} {stop}"
+        words[State.FAILED] = (
+            "FAILED: nobody got it. The mail server has no such user, so that address is now on the suppression list. "
+            f"You may ask again without it, or with its spelling put right: {reason}"
+        )
     if declined(grant):
         words[State.REVOKED] = f"WITHDRAWN: it was not sent. {refused}"
     if grant.revoked:

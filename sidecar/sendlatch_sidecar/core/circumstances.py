@@ -1,5 +1,5 @@
 """What happens to a grant unasked: time passes, a wrong clock is put right, policy tightens, a reviewer leaves,
-a mailbox changes.
+a mailbox changes, a recipient is suppressed.
 
 Every rule gets its grants from `current`, so none acts on a grant that has been overtaken. Nothing here approves.
 """
@@ -20,6 +20,7 @@ from sendlatch_sidecar.core.states import (
     due_at,
     possibly_sent,
 )
+from sendlatch_sidecar.core.suppression import stop_if_covered
 from sendlatch_sidecar.core.unit import CLOCK_SLACK, Clock, Unit
 from sendlatch_sidecar.core.votes import counted_votes, fallen, voter
 
@@ -39,6 +40,7 @@ def current(unit: Unit, grant_id: str, *roles: Role) -> Record | None:
         reassess(unit, record, unit.command.verdict)
         if record.send:
             _reroute(unit, record)
+        stop_if_covered(unit, record)
     if grant_id in unit.changes.grants:
         unit.updated_grants.append(grant_id)
     return record

@@ -15,6 +15,8 @@ from sendlatch_sidecar.core.spans import SECOND
 
 Answer = TypeVar("Answer", covariant=True)
 NO_POLICY = "none"
+#: Every address that gets an email, each with the names of the entries that would suppress it.
+Recipients = Mapping[str, Sequence[str]]
 
 
 class Verdict(NamedTuple):
@@ -147,6 +149,7 @@ class Draft:
     envelope: str = ""
     #: For an edit: the entries of the recipients whom it takes out.
     left_out: Sequence[str] = ()
+    recipients: Recipients = field(default_factory=dict)
 
 
 class Examination(NamedTuple):
@@ -195,6 +198,8 @@ class Command(Generic[Answer]):
     in_force: InForce | None = field(default=None, kw_only=True)
     #: What the policies in force say of the grant's email, once they have been asked.
     verdict: Verdict | None = field(default=None, kw_only=True)
+    #: Those of the grant's email, if the gate has them.
+    recipients: Recipients | None = field(default=None, kw_only=True)
 
 
 @dataclass(slots=True)
@@ -297,6 +302,26 @@ class Report(Command[Settled]):
     outcome: Outcome.ValueType
     detail: str
     provider_id: str = ""
+    unknown_recipients: Sequence[str] = field(default=(), kw_only=True)
+
+
+@dataclass(slots=True)
+class Suppress(Command[int]):
+    #: Addresses and domains, by the names of their entries.
+    listed: Mapping[str, str]
+    note: str = ""
+
+
+@dataclass(slots=True)
+class Unsuppress(Command[int]):
+    names: Sequence[str]
+
+
+@dataclass(slots=True)
+class EraseSuppressions(Command[int]):
+    """Takes the address and the note out of these entries of the suppression list."""
+
+    names: Sequence[str]
 
 
 @dataclass(slots=True)

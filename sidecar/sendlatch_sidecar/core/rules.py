@@ -13,6 +13,7 @@ votes count in votes.py.
 5. Every command is safe to repeat.
 6. A vote or a claim needs the policies in force to have judged the email, and counts today's reviewers once each.
 7. The mailer claims a grant only for the mailbox that it names, and only while its actor may use that.
+8. Nothing is approved or claimed for a recipient on the suppression list (suppression.py).
 """
 
 from collections.abc import Callable
@@ -32,7 +33,7 @@ from sendlatch.errors import (
 )
 from sendlatch.v1 import gate_pb2, grant_pb2
 from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core import denials, masking, warnings
+from sendlatch_sidecar.core import denials, masking, suppression, warnings
 from sendlatch_sidecar.core.circumstances import current, needs_verdict, reassess, reopen, still_approved
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.copies import (
@@ -116,6 +117,7 @@ def entries_read_by(draft: Draft) -> list[str]:
         copies_entry(draft.digest_as_seen),
         *filter(None, [key_entry(actor, draft.key), draft.envelope]),
         *draft.deliveries.values(),
+        *suppression.all_names(draft.recipients),
     ]
 
 
@@ -145,8 +147,8 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
     keyed = unit.entry(key) if key else None
     damaged |= keyed is not None and is_damaged(unit, keyed.decode())
     record = find(unit, keyed.decode()) if keyed and not damaged else None
-    if record and not duplicate_until(last_edit(unit, record)):
-        record = None  # It expired certainly unsent, which frees its key.
+    if record and not _stands(unit, last_edit(unit, record)):
+        record = None
     if record and record.fingerprint != new.fingerprint:
         raise Conflict(f"The key {quoted(draft.key)} was used for another email, grant {record.id}.", record.id)
 
@@ -161,7 +163,7 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
             if key and _passes_over(draft, last):
                 overruling |= last.revoked_by_reviewer
                 continue
-            if unit.now < duplicate_until(last) and _joins(draft, replacing, same, last):
+            if unit.now < _stands(unit, last) and _joins(draft, replacing, same, last):
                 record = same
                 break
 
@@ -180,11 +182,16 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
     return Settled(record, duplicate)
 
 
+def _stands(unit: Unit, last: Record) -> int:
+    """Until when a repeat finds it. Zero frees its key too: it expired, or its suppression is lifted, unsent."""
+    return 0 if suppression.is_lifted(unit, last) else duplicate_until(last)
+
+
 def _joins(draft: Draft, replacing: Record | None, same: Record, last: Record) -> bool:
     """Whether the draft is a repeat of `same`, a grant for the same email, whose last edit is `last`."""
     if replacing:
         # An edit must not become a second copy, and must not be lost to a grant that will never send it.
-        denied_before = bool(draft.verdict.denied_by) and same.supersedes == replacing.id
+        denied_before = bool(draft.verdict.denied_by or same.suppressed_by) and same.supersedes == replacing.id
         return denied_before or (may_arrive(same) and same is last)
     # A redraft may bring back an earlier wording, or the same one with an answer to the feedback in its note.
     revises = draft.record.revises
@@ -238,6 +245,7 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         _link_redraft(unit, record)
     if record.recovered or overruling or record.revises or unit.facts.uncompared:
         verdict = verdict._replace(allowed_by=())
+    verdict = suppression.overrule(unit, record, verdict)
     record.policy = verdict.policy
     if verdict.judged_by != (verdict.policy or c.NO_POLICY):
         record.judged_by = verdict.judged_by
@@ -313,7 +321,7 @@ def _submit(unit: Unit, draft: Draft) -> Settled:
         left_out = [address for address in covered if is_left_out(unit, draft.deliveries[address])]
         return Settled(next(iter(covered.values())), duplicate=True, covered=covered, left_out=left_out)
     # A refusal holds for the same envelope only, since one recipient may have been the cause.
-    if (earlier := carriers.get(draft.envelope)) and duplicate_until(earlier):
+    if (earlier := carriers.get(draft.envelope)) and _stands(unit, earlier):
         return Settled(earlier, duplicate=True)
     opened = _open(unit, draft, damaged=bool(damaged))
     unit.changes.entries.update(dict.fromkeys([draft.envelope, *draft.deliveries.values()], opened.record.id.encode()))
@@ -390,6 +398,7 @@ def _vote_for(unit: Unit, settled: Settled, ttl: int) -> Settled:
     just_allowed = record.state == APPROVED and unit.changes.created is not None
     if record.state != PENDING and not just_allowed:
         return settled
+    suppression.need_none(unit, record, "approved")
     voting = add_vote(unit, record, ttl)
     # Without a new vote there can be enough if an earlier one was in doubt at the time.
     enough = just_allowed or counted_votes(record, unit.command.in_force) >= record.quorum
@@ -465,6 +474,7 @@ def _resolve(unit: Unit, command: c.Resolve) -> Settled:
     elif command.resolution == gate_pb2.RESOLUTION_GIVE_UP:
         state, record.reason = FAILED, f"{unit.by.label} gave up on it."
     else:
+        suppression.need_none(unit, record, "sent again")
         state = APPROVED
         record.resent_by.CopyFrom(vote_of(unit, record))
         _start_approval(unit, record)
@@ -480,6 +490,7 @@ def _retry(unit: Unit, command: c.Retry) -> Settled:
         return Settled(record, duplicate=True)
     if obstacle := _obstacle_to_retry(unit, record, command):
         raise Stale(f"Grant {record.id} cannot be sent again. {obstacle}", record.id)
+    suppression.need_none(unit, record, "sent again")
     _need_clock(unit, record)
 
     record.attempts[-1].resolution = gate_pb2.RESOLUTION_RETRY
@@ -567,6 +578,7 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
         raise Denied(DenialReason.CHANGED, f"This is not the approved email. Changed: {changed}.", fields)
     if not unit.clock_is_good(record):
         raise Denied(DenialReason.CLOCK, "The store's clock is invalid or has gone back.")
+    suppression.deny_if_covered(unit, record)
     if record.denied_later:
         raise Denied(DenialReason.POLICY, record.reason)
     if record.changes_requested:
@@ -668,6 +680,8 @@ def _report(unit: Unit, command: c.Report) -> Settled:
     record.reason = command.detail
     said = grant_pb2.Outcome.Name(command.outcome).removeprefix("OUTCOME_")
     unit.move(record, state, "reported", claim=attempt.claim, outcome=said, detail=command.detail)
+    if outcome == grant_pb2.OUTCOME_REFUSED:
+        suppression.add_bounced(unit, record, command)
     return Settled(find(unit, record.id))  # A retry may already be past the deadline.
 
 
@@ -749,6 +763,9 @@ _RULES: dict[type, Callable[[Unit, Any], Any]] = {
     c.Retry: _retry,
     c.Consume: _consume,
     c.Report: _report,
+    c.Suppress: suppression.add,
+    c.Unsuppress: suppression.remove,
+    c.EraseSuppressions: suppression.erase,
     c.Tick: _tick,
     c.MarkRestored: _mark_restored,
     c.EndRecovery: _end_recovery,

@@ -39,6 +39,7 @@ class Limits(Section):
     attachments: PositiveInt = 100
     pending: PositiveInt = 10_000
     stored_bytes_per_hour: Size = ByteSize(2**30)
+    suppressions_per_hour: PositiveInt = 1000
     tries: PositiveInt = 30
     batch_items: PositiveInt = 1000
     calls_in_flight: PositiveInt = 1024

@@ -1,6 +1,6 @@
 """One command's view of a tenant: the facts that it reads, and the changes that it asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -68,6 +68,9 @@ class Facts(Protocol):
 
     def entry(self, name: str) -> bytes | None:
         """The id of a key's grant or of a copy, a serialized Counter, or a mark."""
+
+    def entries_among(self, names: Collection[str]) -> Mapping[str, bytes]:
+        """Those that exist, read together."""
 
 
 @dataclass(slots=True)

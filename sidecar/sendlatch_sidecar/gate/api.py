@@ -29,6 +29,7 @@ from sendlatch_sidecar.gate.pauses import Pauses
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.sending import Sending
 from sendlatch_sidecar.gate.submitting import Submitting
+from sendlatch_sidecar.gate.suppressing import Suppressing
 from sendlatch_sidecar.gate.watching import Watching
 from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, SignOnCode
 from sendlatch_sidecar.identity.sessions import Sessions
@@ -90,6 +91,10 @@ class Gate:
         self.list_events = PlannedOperation(calls, "ListEvents", auditing.events)
         self.get_checkpoint = PlannedOperation(calls, "GetCheckpoint", auditing.checkpoint)
         self.get_receipt = PlannedOperation(calls, "GetReceipt", auditing.receipt)
+        suppressing = Suppressing(engine.store)
+        self.add_suppressions = PlannedOperation(calls, "AddSuppressions", suppressing.add)
+        self.remove_suppressions = PlannedOperation(calls, "RemoveSuppressions", suppressing.remove)
+        self.list_suppressions = PlannedOperation(calls, "ListSuppressions", suppressing.page)
         self.create_login_link = Operation(calls, "CreateLoginLink", self._login_link)
 
         # For front ends that show grants to a person. gRPC does not offer these.

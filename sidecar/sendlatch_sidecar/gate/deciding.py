@@ -22,6 +22,7 @@ from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.deliveries import deliveries_of
 from sendlatch_sidecar.gate.reach import queries, tenant_for
 from sendlatch_sidecar.gate.reading import Reading
+from sendlatch_sidecar.gate.recipients import commit_with_recipients
 from sendlatch_sidecar.gate.view import span_of
 from sendlatch_sidecar.review import edits
 from sendlatch_sidecar.runtime.plans import Plan, commit, commit_each, work, write
@@ -78,11 +79,11 @@ class Deciding:
         terms, seen = self._authority.over(tenant), (_quoted_fingerprint(shown.fingerprint), ttl, shown.possibly_sent)
         command = c.Approve(call.principal, tenant, shown.grant_id, *seen, trace=call.trace, in_force=terms.in_force)
         command.mailbox = shown.mailbox
-        answer = yield from commit(command)
+        answer = yield from commit_with_recipients(self._store, command)
         if answer is c.Unfinished.JUDGE:
             record = yield from self._reading.record(call, shown.grant_id)
             command.verdict = yield from work(terms.judge, self._store, record)
-            answer = yield from commit(command)
+            answer = yield from commit_with_recipients(self._store, command)
         assert isinstance(answer, c.Settled)
         return answer
 
@@ -180,7 +181,8 @@ class Deciding:
             return pb.ResolveResponse(grant=self._reading.view((yield from self._retry(call, message)).record))
         tenant = yield from self._reading.tenant_of(who, message.grant_id)
         command = c.Resolve(who, tenant, message.grant_id, message.claim, message.resolution, trace=call.trace)
-        return pb.ResolveResponse(grant=self._reading.view((yield from commit(command)).record))
+        settled = yield from commit_with_recipients(self._store, command)
+        return pb.ResolveResponse(grant=self._reading.view(settled.record))
 
     def prepare(self, call: Call, message: pb.RequestRequest, terms: Terms) -> Plan[c.Draft]:
         if message.action.dropped_headers:
@@ -212,6 +214,7 @@ class Deciding:
                 *(call.principal, record.tenant, record.id, message.claim, again.digest_as_seen),
                 mailed_since="sent_before" in new_flags,
                 deliveries=list(deliveries.values()),
+                recipients=again.recipients,
                 trace=call.trace,
                 in_force=terms.in_force,
                 verdict=terms.judge(self._store, record, email),

@@ -12,6 +12,7 @@ from sendlatch.errors import Invalid, LimitExceeded
 from sendlatch.v1.gate_pb2 import RequestRequest
 from sendlatch.v1.grant_pb2 import Context, Summary
 from sendlatch_sidecar.config.schema import Config
+from sendlatch_sidecar.core import suppression
 from sendlatch_sidecar.core.commands import Draft
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content, searching
@@ -72,6 +73,7 @@ def prepare(
         blobs=blobs,
         blobs_first=sum(map(len, blobs.values())) > max_saved_blob_bytes(store),
         new_bytes=_OVERHEAD + len(stored) + searchable + record.ByteSize() + sum(len(blobs[name]) for name in missing),
+        recipients=suppression.names_for(addresses.recipients(action)),
         key=request.key,
         merge=request.merge,
         review=request.review,

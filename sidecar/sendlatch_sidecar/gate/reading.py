@@ -12,7 +12,7 @@ from sendlatch_sidecar.core.finding import no_such_grant
 from sendlatch_sidecar.core.principal import READERS, Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.rules import key_entry, merged_entry
-from sendlatch_sidecar.gate import content, searching
+from sendlatch_sidecar.gate import content, recipients, searching
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import is_grant_id, is_short_id, matches, queries
 from sendlatch_sidecar.gate.view import view
@@ -52,6 +52,7 @@ class Reading:
         else:
             email = content.load(self.store, record, call.ticket)
         grant.action.ParseFromString(email)
+        recipients.warn_if_suppressed(self.store, grant)
 
     def show(self, call: Call, grant_id: str) -> Plan[Grant]:
         """A grant with its email, which is re-encoded so that a person cannot be shown only a part of it."""

@@ -17,12 +17,13 @@ from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import DAY, SECOND
 from sendlatch_sidecar.core.states import marker
-from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.gate import content, recipients
 from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.deciding import MAX_REASON_CHARACTERS
 from sendlatch_sidecar.gate.reach import is_grant_id
 from sendlatch_sidecar.gate.reading import Reading
+from sendlatch_sidecar.gate.recipients import commit_with_recipients
 from sendlatch_sidecar.gate.view import set_time, span_of
 from sendlatch_sidecar.runtime.plans import Plan, commit, work
 
@@ -51,7 +52,8 @@ class Sending:
                 yield from work(_render, response.claim)
             except SendlatchError as error:
                 refused = (command.token_hash, grant_pb2.OUTCOME_REFUSED, str(error))
-                yield from commit(c.Report(call.principal, command.tenant, command.grant_id, *refused))
+                report = c.Report(call.principal, command.tenant, command.grant_id, *refused, recipients={})
+                yield from commit(report)
                 raise
         return response
 
@@ -64,7 +66,12 @@ class Sending:
         # Cut and not refused: an outcome must not be lost for the length of its explanation.
         said = (_hashed(message.token), message.outcome, message.detail[:MAX_REASON_CHARACTERS])
         provider_id = message.provider_id[:_MAX_PROVIDER_ID]
-        settled = yield from commit(c.Report(who, tenant, message.grant_id, *said, provider_id, trace=call.trace))
+        command = c.Report(who, tenant, message.grant_id, *said, provider_id, trace=call.trace)
+        if message.unknown_recipients:
+            if message.outcome != grant_pb2.OUTCOME_REFUSED:
+                raise Invalid("unknown_recipients: goes only with the outcome REFUSED.")
+            command.unknown_recipients = list(dict.fromkeys(message.unknown_recipients))
+        settled = yield from commit_with_recipients(self._store, command)
         return pb.ReportResponse(grant=self._reading.view(settled.record))
 
     def _command(self, call: Call, message: pb.ConsumeRequest, token: str) -> c.Consume:
@@ -95,7 +102,9 @@ class Sending:
             email, command.fingerprint = yield from work(_serialized, candidate, call.principal)
         else:
             email, command.fingerprint = _serialized(candidate, call.principal)
-        while not isinstance(answer := (yield from commit(command)), c.Claimed):
+        if candidate is not None:
+            command.recipients = recipients.of_candidate(candidate)
+        while not isinstance(answer := (yield from commit_with_recipients(self._store, command)), c.Claimed):
             if answer is c.Unfinished.EXAMINE:
                 del email
                 email = yield from work(self._examine, call, candidate, command, terms)
@@ -112,6 +121,7 @@ class Sending:
         if record is None or not call.principal.reaches(record, Role.ADAPTER):
             return b""
         email = b"" if record.purged else content.load(self._store, record, call.ticket)
+        command.recipients = recipients.of_stored(self._store, record, email)
         if candidate is not None:
             try:
                 command.fingerprint = canonical.fingerprint(candidate)

@@ -6,7 +6,16 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import SECOND
-from sendlatch_sidecar.core.states import APPROVED, EXPIRED, PENDING, claim_number, marker, possibly_sent
+from sendlatch_sidecar.core.states import (
+    APPROVED,
+    EXPIRED,
+    FAILED,
+    PENDING,
+    REJECTED,
+    claim_number,
+    marker,
+    possibly_sent,
+)
 
 
 def span_of(duration: Duration) -> int:
@@ -49,6 +58,7 @@ def view(record: Record, public_url: str) -> Grant:
         revises=record.revises,
         revised_by=record.revised_by,
         context_count=record.context_count,
+        suppressed=bool(record.suppressed_by) and record.state in (REJECTED, FAILED),
     )
     for vote in record.votes:
         set_time(grant.approvals.add(reviewer=vote.reviewer, display_name=vote.display_name).time, vote.at)

@@ -9,7 +9,7 @@ from sendlatch._message.headers import dropped_names
 from sendlatch.grant import name_shown
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch.v1.grant_pb2 import Grant
-from sendlatch_sidecar.core import states
+from sendlatch_sidecar.core import states, suppression
 from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND
 from sendlatch_sidecar.screening.domains import readable
 
@@ -142,6 +142,7 @@ def event_in_words(event: dict[str, Any]) -> str:
     by, kind, reason = author(event), event["kind"], event.get("reason", "")
     if kind == "requested":
         ruled = f": {event['state'].lower()} under the rule {event['rule']}" if "rule" in event else ""
+        ruled = ": rejected by the suppression list" if event.get("rule") == suppression.RULE else ruled
         made = "requested it as a redraft" if "revises" in event else "requested it"
         return f"{by} {'wrote it as an edit' if 'supersedes' in event else made}{ruled}"
     if "changes_requested" in event:
@@ -160,6 +161,10 @@ def event_in_words(event: dict[str, Any]) -> str:
         return "It was held, for want of its mailbox"
     if kind == "rerouted":
         return f"It was given the mailbox {event['mailbox']}" if "mailbox" in event else "It has a mailbox again"
+    if kind == "suppressed":
+        return f"The refusal put {event['count']} of its recipients on the suppression list"
+    if kind == "rejected" and event.get("rule") == suppression.RULE:
+        return f"It was stopped. {reason}"
     if kind == "rejected" and "rule" in event:
         return f"A new rule rejected it. {reason}"
     if kind == "resolved" and event["resolution"] == "RETRY":

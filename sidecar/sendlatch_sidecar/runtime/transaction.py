@@ -4,14 +4,27 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
+from google.protobuf.message import DecodeError
+
 from sendlatch.errors import Unavailable
 from sendlatch_sidecar.audit import chain
-from sendlatch_sidecar.core import rules, states
-from sendlatch_sidecar.core.commands import Claimed, Command, WithDraft
+from sendlatch_sidecar.core import rules, states, suppression
+from sendlatch_sidecar.core.commands import Approve, Claimed, Command, WithDraft
+from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.core.unit import Changes, Clock, plausible
 from sendlatch_sidecar.runtime.clock import ClockWatch
-from sendlatch_sidecar.store.interface import BlobRow, ContentRow, EventRow, GrantRow, Head, Store, Transaction, Writes
+from sendlatch_sidecar.store.interface import (
+    BlobRow,
+    ContentRow,
+    EventRow,
+    GrantRow,
+    Head,
+    Store,
+    Transaction,
+    Writes,
+    records_and_entries,
+)
 
 Events = list[dict[str, Any]]
 
@@ -89,6 +102,14 @@ def decide_all(
     return answers, events
 
 
+def _read_to_approve(stored: bytes) -> list[str]:
+    try:
+        record = Record.FromString(stored)
+    except DecodeError:
+        return []  # Its own command will fail over that, and no other.
+    return [f"pending:{record.actor}", *suppression.all_names(suppression.names_for(record.summary.recipients))]
+
+
 class _Facts:
     """One tenant's facts within a transaction, with the earlier commands of the group applied."""
 
@@ -110,33 +131,38 @@ class _Facts:
         self._duplicates: dict[str, list[str]] = {}
 
     def prefetch(self, commands: list[Command[object]]) -> None:
-        """Reads in three queries what the commands would otherwise read one by one."""
+        """Reads in two queries what the commands would otherwise read one by one."""
         drafts = [command.draft for command in commands if isinstance(command, WithDraft)]
-        self._load_grants({command.grant_id for command in commands if command.grant_id})
-        self._load_entries({name for draft in drafts for name in rules.entries_read_by(draft)})
+        names = {name for draft in drafts for name in rules.entries_read_by(draft)}
+        names.update(*(suppression.all_names(command.recipients) for command in commands if command.recipients))
+        self._load({command.grant_id for command in commands if command.grant_id}, names)
+        if approving := [self._grants[one.grant_id] for one in commands if isinstance(one, Approve) and one.grant_id]:
+            self.entries_among({name for stored in approving if stored for name in _read_to_approve(stored)})
         self._load_duplicates({draft.record.fingerprint for draft in drafts if draft.merge or not draft.key})
 
     def grant(self, grant_id: str) -> bytes | None:
         if grant_id not in self._grants:
-            self._load_grants({grant_id})
+            self._load({grant_id}, ())
         return self._grants[grant_id]
 
     def entry(self, name: str) -> bytes | None:
         if name not in self._entries:
-            self._load_entries({name})
+            self._load((), {name})
         return self._entries[name]
+
+    def entries_among(self, names: Collection[str]) -> Mapping[str, bytes]:
+        known = self._entries
+        if unread := {name for name in names if name not in known}:
+            self._load((), unread)
+        return {name: value for name in names if (value := known[name]) is not None}
 
     def duplicates(self, fingerprint: str) -> Sequence[str]:
         return self._duplicates[fingerprint]
 
-    def _load_grants(self, ids: set[str]) -> None:
-        if ids:
-            found = {row.id: row.record for row in self._txn.grants(ids) if row.tenant == self._tenant}
-            self._grants |= dict.fromkeys(ids) | found
-
-    def _load_entries(self, names: set[str]) -> None:
-        if names:
-            self._entries |= dict.fromkeys(names) | self._txn.entries(self._tenant, names)
+    def _load(self, ids: Collection[str], names: Collection[str]) -> None:
+        records, entries = records_and_entries(self._txn, self._tenant, ids, names)
+        self._grants |= dict.fromkeys(ids) | records
+        self._entries |= dict.fromkeys(names) | entries
 
     def _load_duplicates(self, fingerprints: set[str]) -> None:
         self._duplicates = {fingerprint: [] for fingerprint in fingerprints}

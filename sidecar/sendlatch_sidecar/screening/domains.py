@@ -53,6 +53,11 @@ def is_top_level(label: str) -> bool:
     return label in _RESERVED or any(_suffixes().is_public(n, accept_unknown=False) for n in (label, f"co.{label}"))
 
 
+def is_public_suffix(domain: str) -> bool:
+    """Whether a registry gives out the names under it, as with com and co.uk."""
+    return bool(_suffixes(only_icann=True).is_public(domain))
+
+
 def within(domain: str, parents: Iterable[str]) -> bool:
     return f".{domain}".endswith(tuple([f".{parent}" for parent in parents]))
 
@@ -111,10 +116,10 @@ def _registered(host: str) -> str:
 
 
 @cache
-def _suffixes() -> Any:
+def _suffixes(only_icann: bool = False) -> Any:
     from publicsuffixlist import PublicSuffixList  # Reads the copy in its package, which takes 50 ms and 3 MB.
 
-    return PublicSuffixList()
+    return PublicSuffixList(only_icann=only_icann)
 
 
 @lru_cache(4096)

@@ -233,6 +233,26 @@ def contents(store: Store, ids: Collection[str]) -> dict[str, bytes]:
     return {grant_id: content for grant_id in ids if (content := store.content(grant_id)) is not None}
 
 
+def entries_between(store: Store, tenant: str, after: str, before: str, limit: int) -> list[tuple[str, bytes]] | None:
+    """The entries whose names sort between these two, by name, without those that are empty.
+
+    None unless the class has this as a method. It is not inherited, since a subclass or wrapper may keep entries
+    encrypted, or elsewhere.
+    """
+    method = vars(type(store)).get("entries_between")
+    return list(method(store, tenant, after, before, limit)) if method else None
+
+
+def records_and_entries(
+    txn: Transaction, tenant: str, ids: Collection[str], names: Collection[str]
+) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """The tenant's records by id, and its entries by name. A class may have this as a method, to read them at once."""
+    if ids and names and (at_once := vars(type(txn)).get("records_and_entries")):
+        return cast(tuple[dict[str, bytes], dict[str, bytes]], at_once(txn, tenant, ids, names))
+    records = {row.id: row.record for row in txn.grants(ids) if row.tenant == tenant} if ids else {}
+    return records, txn.entries(tenant, names) if names else {}
+
+
 def is_in_process(store: Store) -> bool:
     """A class with the attribute `in_process` reads without waiting for a server. It is not inherited."""
     return bool(vars(type(store)).get("in_process"))

@@ -218,6 +218,7 @@ class PostgresStore(SqlStore):
     faults = psycopg.Error
     max_saved_blob_bytes = MAX_SAVED_BLOB_BYTES
     contents = SqlStore.contents
+    entries_between = SqlStore.entries_between
     reads_under_lock = True
     own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
     types: ClassVar[Mapping[str, str]] = {"name": 'TEXT COLLATE "C" NOT NULL', "bytes": "BYTEA NOT NULL", "narrow": ""}

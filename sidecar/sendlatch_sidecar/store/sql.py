@@ -171,6 +171,10 @@ class SqlStore(ABC):
         with self.reading() as db:
             return _entries(db, tenant, names)
 
+    def entries_between(self, tenant: str, after: str, before: str, limit: int) -> list[tuple[str, bytes]]:
+        sql = "SELECT name, value FROM entries WHERE tenant = ? AND name > ? AND name < ? AND length(value) > 0"
+        return self._read(f"{sql} ORDER BY name LIMIT ?", tenant, after, before, limit)
+
     def find(self, query: Query, limit: int) -> list[GrantRow]:
         # A search may read the whole store, so they go one at a time and leave a connection for the rest.
         with self.searching if query.search or query.short_id else nullcontext(), self.reading() as db:
@@ -311,6 +315,18 @@ class SqlTransaction:
 
     def entries(self, tenant: str, names: Collection[str]) -> dict[str, bytes]:
         return _entries(self.db, tenant, names)
+
+    def records_and_entries(
+        self, tenant: str, ids: Collection[str], names: Collection[str]
+    ) -> tuple[dict[str, bytes], dict[str, bytes]]:
+        (of_ids, id_values), (of_names, name_values) = self.db.any_of("id", ids), self.db.any_of("name", names)
+        # The concatenation keeps the planner on the primary key.
+        records = f"SELECT 0, id, record FROM grants WHERE {of_ids} AND tenant || '' = ?"
+        entries = f"SELECT 1, name, value FROM entries WHERE tenant = ? AND {of_names}"
+        found: tuple[dict[str, bytes], dict[str, bytes]] = {}, {}
+        for kind, key, value in self.db.run(f"{records} UNION ALL {entries}", (id_values, tenant, tenant, name_values)):
+            found[kind][key] = value
+        return found
 
     def twins(self, fingerprints: Collection[str]) -> list[tuple[str, str]]:
         among, values = self.db.any_of("fingerprint", fingerprints)

@@ -186,6 +186,7 @@ class SqliteStore(SqlStore):
     faults = sqlite3.Error
     max_saved_blob_bytes = MAX_SAVED_BLOB_BYTES
     contents = SqlStore.contents
+    entries_between = SqlStore.entries_between
     reads_under_lock = in_process = True
     own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
     types: ClassVar[Mapping[str, str]] = {"name": "TEXT NOT NULL", "bytes": "BLOB NOT NULL", "narrow": "WITHOUT ROWID"}

@@ -61,6 +61,7 @@ class Access:
             outcome=result.outcome.value,
             detail=result.detail,
             provider_id=result.provider_id,
+            unknown_recipients=result.unknown_recipients,
         )
         if more_to_come:
             self._reports.append(message)

@@ -37,6 +37,7 @@ def _checked(result: Result) -> Result:
         storable(result.provider_id),
         bool(result.about_email),
         max(0.0, float(result.retry_after)),
+        tuple(map(storable, result.unknown_recipients or ())),
     )
 
 

@@ -1,0 +1,61 @@
+"""Tells "no such user" from a mail server's other refusals. A wrong yes stops a real person's mail, so doubt is no."""
+
+import re
+from collections.abc import Iterable
+
+_ADDRESS = r"""(?<![^\s<>"(),;:\[\]{}])[^\s<>"(),;:\[\]{}@]++@[\w.-]++"""
+_URL = re.compile(r"https?://\S+")
+_REPLY_CODE = re.compile(r"(?<![\w.])[245]\d\d(?![\w]|\.\d)")
+_STATUS = re.compile(r"(?<![\w.])[245]\.\d{1,3}\.\d{1,3}(?!\w|\.\d)")
+# A bad mailbox, one that has moved away, and Exchange's own code for the first.
+_NO_MAILBOX = {"5.1.1", "5.1.6", "5.1.10"}
+# Servers give these for many things, so the words decide.
+_VAGUE = {"5.0.0", "5.1.0", "5.1.2", "5.1.3", "5.2.0", "5.2.1", "5.3.0", "5.5.0", "5.5.1"}
+_WHO = r"(?:user|recipient|mailbox|account|address)"
+_SAYS_SO = re.compile(
+    rf"""\b(?:no\ such|unknown|non-?existent)\ (?:local\ |e-?mail\ )?{_WHO}\b
+    | \b{_WHO}\ (?:is\ |was\ )?(?:unknown|not\ found|not\ known)\b
+    | \b{_WHO}(?:\ that\ you\ tried\ to\ reach)?\ (?:does\ ?n[o']t|no\ longer)\ exists?\b
+    | \bno\ mailbox\ (?:here|by\ that\ name) | \binvalid\ (?:recipient|mailbox)\b(?!\ (?:syntax|format))
+    | \buser\ doesn't\ have\ an?\ \S+\ account | \bRecipientNotFound\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SAYS_OTHERWISE = re.compile(
+    r"""\b(?:sender|from\ address|mail\ from|return.path|spam\w*|policy|reputation|quota|full|syntax|disabled)\b
+    | \b(?:block|black.?list|temporar|authenticat|suspend) | \b(?:access\ denied|try\ (?:again\ )?later)
+    | \brelay(?:ing)?\ (?:access\ |is\ )?(?:denied|not|prohibited) | \b(?:to|not|no|cannot)\ relay""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# As in "jane@example.com: 550 ...", which is how the SMTP transport and smtplib give a reply for each recipient.
+_REPLY_FOR = re.compile(rf"({_ADDRESS})['>]?: \(?(?=[245]\d\d\b)")
+
+
+def is_no_such_user(reply: str, recipient: str) -> bool:
+    """`reply` is a server's answer about this recipient, with its code."""
+    named = _named(reply)
+    if named and recipient.lower() not in named:
+        return False  # It is about the sender, or about whoever an alias forwards to.
+    words = " ".join(re.sub(_ADDRESS, " ", _URL.sub(" ", reply)).replace("<", " ").replace(">", " ").split())
+    code, status = _REPLY_CODE.search(words), _STATUS.search(words)
+    if not (code or status) or (code and not code[0].startswith("55")) or _SAYS_OTHERWISE.search(words):
+        return False
+    if status and status[0] not in _VAGUE:
+        return status[0] in _NO_MAILBOX
+    return bool(_SAYS_SO.search(words))
+
+
+def unknown_in(detail: str, recipients: Iterable[str]) -> list[str]:
+    """Those of an email's recipients of whom an adapter's account of a refusal says that there is no such user."""
+    among = {address.lower() for address in recipients}
+    opening, *rest = _REPLY_FOR.split(detail)
+    if rest:
+        replies = [] if _SAYS_OTHERWISE.search(opening) else list(zip(rest[::2], rest[1::2], strict=True))
+    else:
+        about = _named(detail) or among
+        replies = [(address, detail) for address in about] if len(about) == 1 else []
+    said = ((address.lower().lstrip("'"), reply) for address, reply in replies)
+    return [address for address, reply in said if address in among and is_no_such_user(reply, address)]
+
+
+def _named(text: str) -> set[str]:
+    return {address.lower().lstrip("'").rstrip(".") for address in re.findall(_ADDRESS, text)}
