@@ -14,8 +14,9 @@ import pytest
 
 from sendlatch.errors import Denied, SendlatchError
 from sendlatch.v1.gate_pb2 import Resolution
-from sendlatch.v1.grant_pb2 import Outcome
+from sendlatch.v1.grant_pb2 import Outcome, Summary
 from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core import suppression
 from sendlatch_sidecar.core.principal import SYSTEM, Principal, Right, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.rules import decide
@@ -42,11 +43,14 @@ def fingerprint(text):
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def draft(text=None, *, send=False, **fields):
+def draft(text=None, *, send=False, to=(), **fields):
     """Of the email that `text` stands for, or else of a new one. `fields` are a Draft's."""
     grant_id = f"g{next(_numbers):045x}"
     text = text or grant_id
     record = Record(id=grant_id, fingerprint=fingerprint(text), tenant=TENANT, actor=AGENT.name, send=send)
+    if to:
+        record.summary.MergeFrom(Summary(recipients=to[:3], recipient_count=len(to)))
+        fields["recipients"] = suppression.names_for(to)
     usual = {"verdict": c.Verdict(), "content": text.encode(), "search": text, "new_bytes": 2048}
     usual |= {"digest_as_seen": record.fingerprint, "as_copy": ([], (usual | fields)["verdict"])}
     return c.Draft(record=record, **usual | fields)
@@ -162,8 +166,15 @@ class Rules:
         assert isinstance(self.run(command), c.Claimed)
         return Claim(grant.id, command.token_hash)
 
-    def report(self, claim, outcome, detail=""):
-        return self.run(c.Report(ADAPTER, TENANT, *claim, Outcome.Value(f"OUTCOME_{outcome.upper()}"), detail))
+    def report(self, claim, outcome, detail="", **fields):
+        said = Outcome.Value(f"OUTCOME_{outcome.upper()}"), detail
+        return self.run(c.Report(ADAPTER, TENANT, *claim, *said, **fields))
+
+    def suppress(self, *listed, by=REVIEWER, note=""):
+        return self.run(c.Suppress(by, TENANT, "", {suppression.entry_name(one): one for one in listed}, note))
+
+    def unsuppress(self, *listed, by=REVIEWER):
+        return self.run(c.Unsuppress(by, TENANT, "", list(map(suppression.entry_name, listed))))
 
     # What became of it
 

@@ -27,7 +27,7 @@ _SAYS_OTHERWISE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 # As in "jane@example.com: 550 ...", which is how the SMTP transport and smtplib give a reply for each recipient.
-_REPLY_FOR = re.compile(rf"({_ADDRESS})['>]?: \(?(?=[245]\d\d\b)")
+_REPLY_FOR = re.compile(rf"({_ADDRESS})['\">]?: \(?(?=[245]\d\d\b)")
 
 
 def is_no_such_user(reply: str, recipient: str) -> bool:

@@ -322,6 +322,8 @@ class EraseSuppressions(Command[int]):
     """Takes the address and the note out of these entries of the suppression list."""
 
     names: Sequence[str]
+    #: Those of them that are to be added, as digests, if they are not there.
+    adding: Sequence[str] = ()
 
 
 @dataclass(slots=True)

@@ -219,6 +219,8 @@ def _is_bounce(stored: bytes) -> bool:
 
 def add_bounced(unit: Unit, record: Record, command: c.Report) -> None:
     """For a grant that a refusal has just failed."""
+    if record.purged:
+        return  # Its people have been erased, and must not come back.
     recipients = {address.lower(): address for address in _recipients(unit, record)}
     for named in command.unknown_recipients:
         if named.lower() not in recipients:
@@ -243,8 +245,10 @@ def remove(unit: Unit, command: c.Unsuppress) -> int:
 
 def erase(unit: Unit, command: c.EraseSuppressions) -> int:
     """Leaves only the digest of each entry, which still suppresses. Gives how many had more than that."""
-    erased = []
-    for name, stored in unit.facts.entries_among(command.names).items():
+    erased, found = [], unit.facts.entries_among([*command.names, *command.adding])
+    missing = {name: "" for name in command.adding if not found.get(name)}
+    _put(unit, missing, Suppression(erased=True, source=pb.SUPPRESSION_SOURCE_REVIEWER))
+    for name, stored in found.items():
         if stored and not (entry := Suppression.FromString(stored)).erased:
             bare = Suppression(erased=True, source=entry.source, added_by=entry.added_by, create_time=entry.create_time)
             unit.changes.entries[name] = bare.SerializeToString()

@@ -28,6 +28,9 @@ TABLE = {
     "GetCheckpoint": "X X OK X X X X X",
     "GetReceipt": "X X OK X X X X ?",
     "CreateLoginLink": "X X OK X X X X OK",
+    "AddSuppressions": "OK X OK OK X X X X",
+    "RemoveSuppressions": "X X OK X X X X X",
+    "ListSuppressions": "X X OK X X X X X",
 }
 METHODS = {method.name: method for service in SERVICES for method in service.methods}
 
@@ -64,6 +67,9 @@ def prepared(gate, method):
         "Batch": {"items": [{"approve": {"shown": shown}}]},
         "GetCheckpoint": {"tenant": "default"},
         "CreateLoginLink": {},
+        "AddSuppressions": {"tenant": "default", "addresses": ["gone@example.org"]},
+        "RemoveSuppressions": {"tenant": "default", "addresses": ["gone@example.org"]},
+        "ListSuppressions": {"tenant": "default"},
     }.get(method, about)
     return grant, GetMessageClass(METHODS[method].input_type)(**fields)
 
