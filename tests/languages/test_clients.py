@@ -72,7 +72,7 @@ def test_its_example_is_denied_a_changed_email_and_delivers_the_approved_one_onc
     assert "USED" in run(grant, action)
     assert [as_received(mail) for mail in smtp.received] == [as_approved(action)]
 
-    smtp.replies["gone@x.example"] = ["550 5.1.1 No such user"]
+    smtp.replies["gone@x.example"] = ["552 5.2.2 Mailbox full"]
     partly = approved(gate, email(cc="gone@x.example"))
     assert "FAILED" in run(partly, partly.action) and len(smtp.received) == 1
 

@@ -95,7 +95,7 @@ def test_emails_share_a_connection_with_nothing_between_them(gate, server, adapt
 
 
 def test_one_refused_recipient_sends_nothing_even_after_a_354(gate, server, adapter):
-    server.script = lambda step, to, _: "550 5.1.1 Unknown" if to == "gone@x.example" else None
+    server.script = lambda step, to, _: "552 5.2.2 Full" if to == "gone@x.example" else None
     assert send(gate, adapter, to="ok@x.example, gone@x.example").state is State.FAILED
     eventually(lambda: not server.sessions)
     assert ("DATA" in server.commands, server.received) == (server.pipelining, [])

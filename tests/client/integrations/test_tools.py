@@ -83,6 +83,7 @@ def test_killed_after_the_provider_accepted_and_resumed_from_its_checkpoint_it_s
 
 
 def test_a_refused_recipient_is_named_greylisting_is_waited_out_and_bad_calls_say_how_to_fix_them(gate, smtp, agent):
+    gate.reviewer.unsuppress("gone@x.example")  # It has bounced for another framework.
     smtp.replies |= {"gone@x.example": ["550 5.1.1 No such user"], "grey@x.example": ["451 4.7.1 Greylisted"]}
     bad = [draft(to=["Doe"]), draft(sender="ceo@acme.example"), draft(attachments=["../x"])]
     invalid = agent.start("bad", *bad)

@@ -195,11 +195,6 @@ def test_a_lot_is_one_event_and_its_repeat_none(rules):
     lot = [f"{number}@example.com" for number in range(50)]
     counts = [change(*lot) for change in (rules.suppress, rules.suppress, rules.unsuppress, rules.unsuppress)]
     assert counts == [50, 0, 50, 0]
-        50,
-        0,
-        50,
-        0,
-    ]
     assert [(event["kind"], event["count"]) for event in rules.events] == [("suppressed", 50), ("unsuppressed", 50)]
 
 

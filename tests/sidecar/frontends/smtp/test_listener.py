@@ -266,7 +266,7 @@ def test_a_retry_of_what_will_not_go_is_refused(gate, smtp, end):
     if end == "Revoked":
         gate.agent.revoke(first)
     elif end == "Not delivered":
-        smtp.replies["a@acme.example"] = ["550 5.1.1 No such user"]
+        smtp.replies["a@acme.example"] = ["552 5.2.2 Mailbox full"]
         decided(gate, first)
     else:
         gate.reviewer.reject(first, "Non¡\r\n250 OK")
@@ -275,7 +275,7 @@ def test_a_retry_of_what_will_not_go_is_refused(gate, smtp, end):
 
 
 def test_a_reviewer_cannot_retry_a_failure_whose_recipient_has_been_submitted_again(gate, smtp):
-    data, smtp.replies["b@acme.example"] = message(), ["550 5.1.1 No such user"]
+    data, smtp.replies["b@acme.example"] = message(), ["552 5.2.2 Mailbox full"]
     failed = decided(gate, grant_id(gate.submit(data, ["a@acme.example", "b@acme.example"])))
     again = grant_id(gate.submit(data))
     with pytest.raises(Stale, match=again):
@@ -327,7 +327,7 @@ def test_an_edit_cannot_add_someone_who_gets_the_message_by_another_grant(gate, 
 
 
 def test_a_failed_edit_cannot_be_retried_once_the_message_has_been_submitted_again(gate, smtp):
-    data, smtp.replies["b@acme.example"] = message(), ["550 5.1.1 No such user"]
+    data, smtp.replies["b@acme.example"] = message(), ["552 5.2.2 Mailbox full"]
     failed = edit(gate, grant_id(gate.submit(data, ["a@acme.example", "b@acme.example"])), text="Mostly green.")
     again = grant_id(gate.submit(data))
     with pytest.raises(Stale, match=again):

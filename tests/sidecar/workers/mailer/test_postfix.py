@@ -60,7 +60,7 @@ def test_an_email_arrives_once_for_each_recipient_and_its_copy_matches_the_recei
 
 @pytest.mark.parametrize("unknown", [1, 25], ids=["one unknown", "so many that Postfix hangs up"])
 def test_unknown_recipients_fail_their_email_for_everyone_and_pause_nothing(gate, postfix, unknown):
-    bad = [start(gate, "usual", users(1) + users(unknown, 100 * number, "gone")) for number in range(4)]
+    bad = [start(gate, "usual", users(1) + users(unknown, 100 * number + unknown, "gone")) for number in range(4)]
     good = start(gate, "usual", users(1))
     assert ended(gate, good).state is State.SENT
     for grant in (ended(gate, one) for one in bad):

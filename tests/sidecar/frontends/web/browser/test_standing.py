@@ -146,7 +146,7 @@ def open_ticked(gate, page, task, send=False):
 
 
 def test_a_campaigns_result_tells_what_becomes_of_its_emails(gate, phone, smtp):
-    smtp.replies["p1@x.example"] = ["550 5.1.1 No such user"]
+    smtp.replies["p1@x.example"] = ["552 5.2.2 Mailbox full"]
     open_ticked(gate, phone, "told", send=True)
     press(phone, "Approve 3")
     expect(phone.locator("#outcome")).to_contain_text(re.compile("1 email could not be delivered.*2 emails sent", re.S))
