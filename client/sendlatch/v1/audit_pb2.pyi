@@ -51,7 +51,9 @@ class ListEventsResponse(google.protobuf.message.Message):
     EVENTS_FIELD_NUMBER: builtins.int
     NEXT_AFTER_FIELD_NUMBER: builtins.int
     next_after: builtins.int
-    """The `after` of the next page, or 0 on the last."""
+    """The `after` of the next page, or 0 on the last. For a limited caller, a page that is short or empty
+    need not be the last.
+    """
     @property
     def events(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Each is one line of JSON, exactly as it was hashed. Its "prev" is the SHA-256 of the line before."""

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18sendlatch/v1/login.proto\x12\x0csendlatch.v1\"\x18\n\x16\x43reateLoginLinkRequest\"&\n\x17\x43reateLoginLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t2n\n\x0cLoginService\x12^\n\x0f\x43reateLoginLink\x12$.sendlatch.v1.CreateLoginLinkRequest\x1a%.sendlatch.v1.CreateLoginLinkResponseB\x1c\n\x0csendlatch.v1B\nLoginProtoP\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18sendlatch/v1/login.proto\x12\x0csendlatch.v1\"\x18\n\x16\x43reateLoginLinkRequest\"&\n\x17\x43reateLoginLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\"\x12\n\x10GetRightsRequest\"\x90\x01\n\x11GetRightsResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x35\n\x06rights\x18\x02 \x03(\x0b\x32%.sendlatch.v1.GetRightsResponse.Right\x1a\x36\n\x05Right\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0f\n\x07tenants\x18\x02 \x03(\t\x12\x0e\n\x06\x61\x63tors\x18\x03 \x03(\t2\xbc\x01\n\x0cLoginService\x12^\n\x0f\x43reateLoginLink\x12$.sendlatch.v1.CreateLoginLinkRequest\x1a%.sendlatch.v1.CreateLoginLinkResponse\x12L\n\tGetRights\x12\x1e.sendlatch.v1.GetRightsRequest\x1a\x1f.sendlatch.v1.GetRightsResponseB\x1c\n\x0csendlatch.v1B\nLoginProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -26,6 +26,12 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_CREATELOGINLINKREQUEST']._serialized_end=66
   _globals['_CREATELOGINLINKRESPONSE']._serialized_start=68
   _globals['_CREATELOGINLINKRESPONSE']._serialized_end=106
-  _globals['_LOGINSERVICE']._serialized_start=108
-  _globals['_LOGINSERVICE']._serialized_end=218
+  _globals['_GETRIGHTSREQUEST']._serialized_start=108
+  _globals['_GETRIGHTSREQUEST']._serialized_end=126
+  _globals['_GETRIGHTSRESPONSE']._serialized_start=129
+  _globals['_GETRIGHTSRESPONSE']._serialized_end=273
+  _globals['_GETRIGHTSRESPONSE_RIGHT']._serialized_start=219
+  _globals['_GETRIGHTSRESPONSE_RIGHT']._serialized_end=273
+  _globals['_LOGINSERVICE']._serialized_start=276
+  _globals['_LOGINSERVICE']._serialized_end=464
 # @@protoc_insertion_point(module_scope)

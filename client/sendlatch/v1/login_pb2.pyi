@@ -4,7 +4,9 @@ isort:skip_file
 """
 
 import builtins
+import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.internal.containers
 import google.protobuf.message
 import typing
 
@@ -39,3 +41,67 @@ class CreateLoginLinkResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["url", b"url"]) -> None: ...
 
 global___CreateLoginLinkResponse = CreateLoginLinkResponse
+
+@typing.final
+class GetRightsRequest(google.protobuf.message.Message):
+    """The token says whose rights are wanted."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___GetRightsRequest = GetRightsRequest
+
+@typing.final
+class GetRightsResponse(google.protobuf.message.Message):
+    """A principal, as it is now."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Right(google.protobuf.message.Message):
+        """One role, over some actors of some tenants."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        ROLE_FIELD_NUMBER: builtins.int
+        TENANTS_FIELD_NUMBER: builtins.int
+        ACTORS_FIELD_NUMBER: builtins.int
+        role: builtins.str
+        """"agent", "adapter", "reviewer" or "viewer"."""
+        @property
+        def tenants(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+            """Where it holds."""
+
+        @property
+        def actors(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+            """Patterns, with * and ? as wildcards. "*" is every actor."""
+
+        def __init__(
+            self,
+            *,
+            role: builtins.str = ...,
+            tenants: collections.abc.Iterable[builtins.str] | None = ...,
+            actors: collections.abc.Iterable[builtins.str] | None = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["actors", b"actors", "role", b"role", "tenants", b"tenants"]) -> None: ...
+
+    NAME_FIELD_NUMBER: builtins.int
+    RIGHTS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """As approvals and events name it."""
+    @property
+    def rights(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GetRightsResponse.Right]:
+        """None lends anything to another."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        rights: collections.abc.Iterable[global___GetRightsResponse.Right] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "rights", b"rights"]) -> None: ...
+
+global___GetRightsResponse = GetRightsResponse

@@ -67,6 +67,8 @@ class PrincipalConfig(Section):
             raise ValueError("only a reviewer or a viewer can have several tenants")
         if self.actors and set(self.roles) == {Role.AGENT}:
             raise ValueError("an agent is its own actor. Only an adapter, reviewer or viewer is bound to actors")
+        if Role.VIEWER in self.roles and not self.actors and "actors" in self.model_fields_set:
+            raise ValueError('actors is empty. Name some, or "*" for all')
         if set(self.roles) == {Role.ADAPTER} and not self.actors:
             raise ValueError('an adapter needs the actors that it sends for, or "*" for all (--actor)')
         return self

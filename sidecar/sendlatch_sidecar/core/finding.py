@@ -16,6 +16,7 @@ def no_such_grant(grant_id: str) -> NotFound:
 def find(unit: Unit, grant_id: str, *roles: Role) -> Record:
     record = current(unit, grant_id, *roles)
     if record is None:
+        # Someone who may read it is told why not. Anyone else learns nothing of it.
         if (seen := unit.load(grant_id)) and unit.by.reaches(seen, Role.VIEWER):
             unit.by.require_decider(seen.tenant, seen.actor)
         raise no_such_grant(grant_id)
@@ -26,6 +27,13 @@ def last_edit(unit: Unit, record: Record) -> Record:
     while record.superseded_by:
         record = find(unit, record.superseded_by)
     return record
+
+
+def whose(unit: Unit, grant_id: str) -> str:
+    """Names a grant that may be any actor's, unless the caller may not know of it."""
+    record = None if is_damaged(unit, grant_id) else unit.load(grant_id)
+    known = unit.by.reaches(record) if record else unit.by.sees_all(unit.command.tenant)
+    return f"as grant {grant_id}" if known else "by an agent outside your reach"
 
 
 def is_damaged(unit: Unit, grant_id: str) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fnmatch import translate
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
-from sendlatch.errors import Forbidden
+from sendlatch.errors import Forbidden, quoted
 from sendlatch.grant import name_shown
 from sendlatch_sidecar.core.record_pb2 import Record
 
@@ -37,6 +38,28 @@ def joined(several: Iterable[Actors]) -> Actors:
     """The patterns that match what any of these do."""
     patterns = {pattern for actors in several for pattern in actors}
     return EVERY_ACTOR if any(set(pattern) == {"*"} for pattern in patterns) else tuple(sorted(patterns))
+
+
+def overlap(some: Iterable[str], others: Iterable[str]) -> bool:
+    """Whether any actor could match one pattern of each."""
+    return any(_overlap(one, other) for one, other in product(some, others))
+
+
+@lru_cache(maxsize=4096)
+def _overlap(one: str, other: str) -> bool:
+    # How far into each pattern one name can have got.
+    waiting, reached = [(0, 0)], set()
+    while waiting:
+        if (place := waiting.pop()) in reached or place[0] > len(one) or place[1] > len(other):
+            continue
+        reached.add(place)
+        at, there = place
+        pair = {one[at : at + 1], other[there : there + 1]}
+        if "*" in pair:
+            waiting += [(at + 1, there), (at, there + 1)]
+        elif len(pair) == 1 or "?" in pair:
+            waiting.append((at + 1, there + 1))
+    return (len(one), len(other)) in reached
 
 
 class Right(NamedTuple):
@@ -127,7 +150,7 @@ class Principal:
             self.require(Role.REVIEWER)
             reviewed = ", ".join(self.actors_in(tenant, Role.REVIEWER))
             has = f"reviews only {reviewed} there" if reviewed else "is not a reviewer there"
-            raise Forbidden(f"{self.label} cannot decide for actor {actor} of tenant {tenant}, and {has}.")
+            raise Forbidden(f"{self.label} cannot decide for the actor {quoted(actor)} of tenant {tenant}, and {has}.")
 
     def require_all(self, tenant: str, doing: str, *roles: Role) -> None:
         """For what concerns the whole tenant. `doing` starts a sentence, as in "A checkpoint"."""
@@ -137,6 +160,11 @@ class Principal:
             has = f"is limited to {held}" if held else "does not have that role there"
             needed = " or ".join(roles or READERS)
             raise Forbidden(f"{doing} needs a {needed} of every actor in tenant {tenant}, and {self.label} {has}.")
+
+    def limits(self, *roles: Role) -> dict[str, Actors]:
+        """The tenants of which it reaches only some actors, in one of these roles or else in any."""
+        reached = {tenant: self.actors_in(tenant, *roles) for tenant in self.tenants}
+        return {tenant: actors for tenant, actors in reached.items() if actors not in ((), EVERY_ACTOR)}
 
     def actors_in(self, tenant: str, *roles: Role) -> Actors:
         """The actors that it reaches there, in one of these roles or else in any. Empty if there are none."""

@@ -49,8 +49,8 @@ from sendlatch_sidecar.core.copies import (
     rejoin_redrafts,
     still_going,
 )
-from sendlatch_sidecar.core.finding import find, is_damaged, last_edit, no_such_grant
-from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.finding import find, is_damaged, last_edit, no_such_grant, whose
+from sendlatch_sidecar.core.principal import READERS, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.routes import route_of
 from sendlatch_sidecar.core.spans import HOUR
@@ -339,6 +339,7 @@ def _approve(unit: Unit, command: c.Approve) -> Settled | Unfinished:
 
 
 def _approve_whole(unit: Unit, command: c.ApproveWhole) -> Settled:
+    unit.by.require_decider(command.tenant, command.draft.record.actor)
     opened = _open(unit, command.draft)
     # Only a reviewer who has been shown the warning can risk a second copy.
     return opened if possibly_sent(opened.record) else _vote_for(unit, opened, command.ttl)
@@ -520,7 +521,7 @@ def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | No
     if record.revises and (redraft := redraft_that_may_arrive(unit, record)):
         return f"The agent has another redraft of the same email, grant {redraft}."
     if other := copy_since(unit, record, command.digest_as_seen):
-        return f"The same email was requested again, as grant {other}."
+        return f"The same email was requested again, {whose(unit, other)}."
     for carrier in still_going(unit, command.deliveries).values():
         return f"The same message was submitted again for some of its recipients, as grant {carrier.id}."
     if command.mailed_since:
@@ -712,7 +713,7 @@ def _end_recovery(unit: Unit, _: c.EndRecovery) -> bool:
 
 
 def _audit_denials(unit: Unit, command: c.AuditDenials) -> Settled:
-    record = find(unit, command.grant_id, Role.REVIEWER)
+    record = find(unit, command.grant_id, *READERS)
     denials.audit_the_rest(unit, record)
     return Settled(record)
 

@@ -8,12 +8,13 @@ An operation checks the caller's role and shapes the answer. What may happen to 
 import time
 from collections.abc import Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotConfigured, SendlatchError
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
-from sendlatch.v1.login_pb2 import CreateLoginLinkRequest, CreateLoginLinkResponse
+from sendlatch.v1.login_pb2 import CreateLoginLinkRequest, CreateLoginLinkResponse, GetRightsRequest, GetRightsResponse
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.principal import READERS, Principal
@@ -60,7 +61,7 @@ class Gate:
         self._sessions = Sessions(directory, shared, self.sign_on)
         self._config, self._limits = config, config.limits
         self._calls = calls = Calls(directory, engine, config.limits, self.monitor)
-        reading = Reading(engine.store, public_url)
+        reading = Reading(engine.store, authority, public_url)
         deciding, sending = Deciding(config, authority, reading), Sending(authority, reading)
         auditing, inbox = Auditing(reading, signer), Inbox(reading)
         self._watching = Watching(engine, reading, directory)
@@ -96,16 +97,18 @@ class Gate:
         self.remove_suppressions = PlannedOperation(calls, "RemoveSuppressions", suppressing.remove)
         self.list_suppressions = PlannedOperation(calls, "ListSuppressions", suppressing.page)
         self.create_login_link = Operation(calls, "CreateLoginLink", self._login_link)
+        self.get_rights = Operation(calls, "GetRights", _rights)
 
         # For front ends that show grants to a person. gRPC does not offer these.
         self.show = PlannedOperation(calls, "Show", reading.show)
         self.count = PlannedOperation(calls, "Count", inbox.count)
+        self.count_decidable = PlannedOperation(calls, "CountDecidable", inbox.count_decidable)
         campaigns = Campaigns(engine, reading)
         self.list_grouped = Operation(calls, "ListGrouped", campaigns.grouped)
         self.find_campaign = Operation(calls, "FindCampaign", campaigns.find)
         self.drafts = PlannedOperation(calls, "Drafts", campaigns.drafts)
         self.revision = PlannedOperation(calls, "Revision", inbox.revision)
-        self.pauses = Operation(calls, "Pauses", Pauses(shared).visible)
+        self.pauses = Operation(calls, "Pauses", partial(Pauses(shared).visible, config))
 
     async def watch(self, credential: Credential, stream: Stream, trace: str) -> None:
         """Reads a WatchRequest and writes responses, until it raises or is cancelled."""
@@ -129,7 +132,7 @@ class Gate:
         return any(approval.reviewer in names for approval in grant.approvals)
 
     async def sign_in(self, credential: Credential | LoginLink | SignOnCode, key: str = "") -> str:
-        """Starts a reviewer's session, and gives its secret."""
+        """Starts a reviewer's or viewer's session, and gives its secret."""
         started = time.perf_counter()
         try:
             session = await self._sessions.start(credential, key)
@@ -171,6 +174,10 @@ class Gate:
             raise NotConfigured("This sidecar knows of no review page. Serve with --web, or set public_url.")
         link = await self._sessions.new_link(call.proof)
         return CreateLoginLinkResponse(url=f"{self.public_url}/login/{link.secret}")
+
+
+async def _rights(call: Call, _: GetRightsRequest) -> GetRightsResponse:
+    return GetRightsResponse(name=call.principal.name, rights=[right._asdict() for right in call.principal.rights])
 
 
 def _empty_item() -> Plan[None]:

@@ -1,10 +1,11 @@
 """Reading the audit trail."""
 
+from sendlatch.errors import Forbidden
 from sendlatch.v1 import audit_pb2 as pb
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.core.commands import AuditDenials
 from sendlatch_sidecar.core.principal import READERS
-from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.gate import content, events_in_reach
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import tenant_for
 from sendlatch_sidecar.gate.reading import Reading
@@ -22,15 +23,22 @@ class Auditing:
         else:
             tenant = tenant_for(call.principal, message.tenant)
         size, after = min(message.page_size or 1000, 5000), min(message.after, 2**62)
-        rows = yield from work(self._reading.store.events, tenant, after, size, message.grant_id)
-        return pb.ListEventsResponse(
-            events=[row.line.decode(errors="replace") for row in rows],
-            next_after=rows[-1].seq if len(rows) == size else 0,
-        )
+        if message.grant_id or call.principal.sees_all(tenant):
+            rows = yield from work(self._reading.store.events, tenant, after, size, message.grant_id)
+            next_after = rows[-1].seq if len(rows) == size else 0
+        else:
+            actors = call.principal.actors_in(tenant)
+            rows, next_after = yield from work(events_in_reach.page, self._reading.store, tenant, actors, after, size)
+        return pb.ListEventsResponse(events=[row.line.decode(errors="replace") for row in rows], next_after=next_after)
 
     def checkpoint(self, call: Call, message: pb.GetCheckpointRequest) -> Plan[pb.GetCheckpointResponse]:
         call.principal.require(*READERS)
-        token, head = yield from work(self._signer.checkpoint, tenant_for(call.principal, message.tenant))
+        tenant = tenant_for(call.principal, message.tenant)
+        try:
+            call.principal.require_all(tenant, "An export or checkpoint is of the whole chain, so it")
+        except Forbidden as refusal:
+            raise Forbidden(f"{refusal} The history and the receipt of each grant within reach can be had.") from None
+        token, head = yield from work(self._signer.checkpoint, tenant)
         return pb.GetCheckpointResponse(checkpoint=token, seq=head.seq)
 
     def receipt(self, call: Call, message: pb.GetReceiptRequest) -> Plan[pb.GetReceiptResponse]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from sendlatch import canonical
 from sendlatch._message.addresses import recipients
 from sendlatch._message.headers import keep_allowed
-from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotFound, Stale, quoted
+from sendlatch.errors import Forbidden, Invalid, LimitExceeded, Stale, quoted
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Context
@@ -20,7 +20,7 @@ from sendlatch_sidecar.gate import content, intake
 from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.deliveries import deliveries_of
-from sendlatch_sidecar.gate.reach import queries, tenant_for
+from sendlatch_sidecar.gate.reach import as_revoker, queries, tenant_for
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.recipients import commit_with_recipients
 from sendlatch_sidecar.gate.view import span_of
@@ -72,7 +72,7 @@ class Deciding:
                 settled = yield from self._approve_whole(call, message.whole, ttl)
             case _:
                 raise Invalid("Approve needs one of shown, edit, checked_edit and whole.")
-        return pb.ApproveResponse(grant=self._reading.view(settled.record), duplicate=settled.duplicate)
+        return pb.ApproveResponse(grant=self._reading.view_with_quorum(settled.record), duplicate=settled.duplicate)
 
     def _approve_shown(self, call: Call, shown: pb.ApproveRequest.Shown, ttl: int) -> Plan[c.Settled]:
         tenant = yield from self._reading.tenant_of(call.principal, shown.grant_id)
@@ -118,9 +118,10 @@ class Deciding:
 
     def _approve_whole(self, call: Call, whole: pb.RequestRequest, ttl: int) -> Plan[c.Settled]:
         tenant = whole.action.tenant = tenant_for(call.principal, whole.action.tenant)
+        if whole.action.actor:  # Before it is prepared, since a refusal could tell of that actor's mailboxes.
+            call.principal.require_decider(tenant, whole.action.actor)
         terms = self._authority.over(tenant)
         draft = yield from self.prepare(call, whole, terms)
-        call.principal.require_decider(tenant, draft.record.actor)
         command = c.ApproveWhole(call.principal, tenant, "", draft, ttl, trace=call.trace, in_force=terms.in_force)
         return (yield from self.commit_draft(command))
 
@@ -149,7 +150,7 @@ class Deciding:
         who, response = call.principal, pb.RevokeResponse()
         if not (wanted.tenant or wanted.actor or wanted.task):
             raise Invalid("Name the tenant, actor or task whose grants are to be revoked.")
-        live = queries(who, wanted, only_live=True)
+        live = queries(as_revoker(who, wanted), wanted, only_live=True)
         # The mailer is racing this call, from the oldest approved grant on. The second pass, over every live state,
         # also finds whatever was approved or claimed during the first.
         approved = [replace(query, states=[states.APPROVED]) for query in live if states.APPROVED in query.states]
@@ -161,10 +162,9 @@ class Deciding:
                 lot = found[at : at + _REVOKED_AT_ONCE]
                 commands = [c.Revoke(who, tenant, grant_id, reason, trace=call.trace) for grant_id, tenant in lot]
                 for answer in (yield from commit_each(commands)):
-                    if isinstance(answer, c.Settled):
-                        _tally(response, answer)
-                    elif not isinstance(answer, NotFound):  # It may only send for that actor.
+                    if not isinstance(answer, c.Settled):
                         raise answer
+                    _tally(response, answer)
         return response
 
     def _oldest_first(self, wanted: list[Query]) -> list[tuple[str, str]]:

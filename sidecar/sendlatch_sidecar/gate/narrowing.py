@@ -5,7 +5,9 @@ A narrowing is kept among the removals, under a name of its own, so that a fleet
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from sendlatch_sidecar.core.commands import InForce
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, joined
+from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.scopes import Narrowing, Scopes
 
 #: The actors of some reviewers, by tenant and then by name.
@@ -48,6 +50,20 @@ def scopes(
         if is_narrowing:
             narrowed.setdefault(name, []).append(Narrowing(at, tuple(kept.split())))
     return Scopes(_anywhere(tenant, running), _anywhere(tenant, [*running, *absent]), narrowed)
+
+
+def reviewers_lacking(record: Record, in_force: InForce) -> int:
+    """How far the quorum is above the number who may decide for the actor. Zero if that cannot be known."""
+    if in_force.reviewers is None:
+        return 0
+    lacking = record.quorum
+    for name in in_force.reviewers | in_force.in_doubt:
+        if in_force.scopes.may_have(name, record.actor):
+            lacking -= 1
+            # No configured name has a colon. One that does stands for a group, of any size.
+            if lacking <= 0 or ":" in name:
+                return 0
+    return lacking
 
 
 def _anywhere(tenant: str, sidecars: Sequence[Reviewed]) -> dict[str, Actors]:

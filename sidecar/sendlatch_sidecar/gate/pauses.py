@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import orjson
 
+from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.masking import without_addresses
-from sendlatch_sidecar.core.principal import READERS
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, overlap
 from sendlatch_sidecar.core.spans import HOUR, SECOND
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.runtime.shared import SharedState
+
+_WITHHELD = "The cause may name another agent's recipient, so only those who see the whole tenant are shown it"
 
 
 class Pause(NamedTuple):
@@ -37,9 +40,19 @@ class Pauses:
     def __init__(self, shared: SharedState) -> None:
         self._shared = shared
 
-    async def visible(self, call: Call, _: None) -> list[Pause]:
-        call.principal.require(*READERS)
-        return [pause for tenant in call.principal.tenants for pause in (await self.of(tenant)).values()]
+    async def visible(self, config: Config, call: Call, _: None) -> list[Pause]:
+        """Someone who is limited to some actors learns of the mailboxes that those may use, and not of the cause."""
+        who = call.principal
+        who.require(*READERS)
+        found = []
+        for pause in [pause for tenant in who.tenants for pause in (await self.of(tenant)).values()]:
+            users = {mail.label: mail.actors for mail in config.tenant(pause.tenant).mail}
+            if who.sees_all(pause.tenant):
+                found.append(pause)
+            # A mailbox that only another sidecar has may be anyone's.
+            elif overlap(who.actors_in(pause.tenant), users.get(pause.mailbox, EVERY_ACTOR)):
+                found.append(pause._replace(cause=_WITHHELD))
+        return found
 
     async def of(self, tenant: str) -> dict[str, Pause]:
         """By mailbox."""

@@ -54,6 +54,19 @@ def _narrowed(who: Principal, tenant: str) -> tuple[str, ...]:
     return () if actors == EVERY_ACTOR else actors
 
 
+def as_revoker(who: Principal, wanted: Filter) -> Principal:
+    """The caller, with only the rights that can revoke. A reviewer who names what they cannot stop is refused,
+    since "revoked 0" would read as "nothing was waiting"."""
+    revoker = who.only_as(Role.AGENT, Role.REVIEWER)
+    if Role.REVIEWER in who.roles:
+        tenants = [tenant_for(who, wanted.tenant)] if wanted.tenant else revoker.tenants
+        if wanted.actor and not any(who.may_decide(tenant, wanted.actor) for tenant in tenants):
+            who.require_decider(tenants[0], wanted.actor)
+        if tenants[0] not in revoker.tenants:
+            raise Forbidden(f"{who.label} is a viewer in tenant {tenants[0]}, and can revoke nothing there.")
+    return revoker
+
+
 def matches(wanted: Filter, record: Record) -> bool:
     return (
         wanted.actor in ("", record.actor)

@@ -12,8 +12,11 @@ from sendlatch_sidecar.core.finding import no_such_grant
 from sendlatch_sidecar.core.principal import READERS, Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.rules import key_entry, merged_entry
+from sendlatch_sidecar.core.states import PENDING
 from sendlatch_sidecar.gate import content, recipients, searching
+from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.gate.narrowing import reviewers_lacking
 from sendlatch_sidecar.gate.reach import is_grant_id, is_short_id, matches, queries
 from sendlatch_sidecar.gate.view import view
 from sendlatch_sidecar.runtime.plans import Plan, commit_each, work
@@ -22,8 +25,8 @@ from sendlatch_sidecar.store.interface import GrantRow, Store
 
 
 class Reading:
-    def __init__(self, store: Store, public_url: str) -> None:
-        self.store, self._public_url = store, public_url
+    def __init__(self, store: Store, authority: Authority, public_url: str) -> None:
+        self.store, self._authority, self._public_url = store, authority, public_url
 
     def get(self, call: Call, message: pb.GetRequest) -> Plan[pb.GetResponse]:
         grant_id, who, merged = message.grant_id, call.principal, False
@@ -34,7 +37,7 @@ class Reading:
             found = yield from work(self.store.entries, who.only_tenant, [key, merged_entry(key)])
             grant_id, merged = found.get(key, b"").decode(), found.get(key) == found.get(merged_entry(key))
         record = yield from self.record(call, grant_id)
-        response = pb.GetResponse(grant=self.view(record), merged=merged)
+        response = pb.GetResponse(grant=self.view_with_quorum(record), merged=merged)
         if not (message.omit_action or record.purged):
             try:
                 yield from work(self._fill, call, record, response.grant, message.with_context)
@@ -137,3 +140,10 @@ class Reading:
 
     def view(self, record: Record) -> Grant:
         return view(record, self._public_url)
+
+    def view_with_quorum(self, record: Record) -> Grant:
+        """It also says if there are too few reviewers. Call it on the event loop."""
+        grant = self.view(record)
+        if record.state == PENDING:
+            grant.reviewers_lacking = reviewers_lacking(record, self._authority.over(record.tenant).in_force)
+        return grant

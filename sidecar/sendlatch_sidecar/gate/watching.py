@@ -1,6 +1,7 @@
 """Watch: grants as they change. A cursor is each tenant's place in its audit chain, which has no gaps."""
 
 import asyncio
+import zlib
 from collections.abc import AsyncGenerator, Callable, Sequence
 from urllib.parse import parse_qsl, urlencode
 
@@ -10,6 +11,7 @@ from google.protobuf.message import DecodeError
 from sendlatch.errors import Invalid, Unavailable
 from sendlatch.v1.gate_pb2 import Filter, WatchRequest, WatchResponse
 from sendlatch.v1.grant_pb2 import Grant
+from sendlatch_sidecar.core.principal import READERS, Principal
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import matches, queries
@@ -23,6 +25,8 @@ from sendlatch_sidecar.store.paging import Pages
 _PAGE = 200
 # Lets changes gather, so that a busy tenant costs a watcher a read for many and not for each.
 _PAUSE = 0.005
+# In a cursor, beside the tenants. No tenant has this name.
+_REACH = "_reach"
 
 
 class Watching:
@@ -52,16 +56,21 @@ class Watching:
             heads = await self._engine.work(self._store.heads)
             latest = {tenant: heads[tenant].seq if tenant in heads else 0 for tenant in tenants}
             places, numbers = _places(message.cursor)
+            reach = _reach_of(call.principal)
+            # A wider reach brings grants that have not changed since the cursor.
+            from_the_start, resume = places.pop(_REACH, None) != reach.get(_REACH), message.cursor
             self._rewind(places, numbers)
             # A cursor from beyond the head is from before a restore, and says nothing about this store.
             if places.keys() != latest.keys() or any(places[tenant] > latest[tenant] for tenant in tenants):
                 places, numbers = latest, {tenant: known[tenant][-1].number for tenant in tenants if tenant in known}
+                from_the_start, resume = True, ""
+            if from_the_start:
                 for query in queries(call.principal, message.filter, only_live=True):
                     pages = Pages(self._store, query, _PAGE)
                     while not pages.ended:
                         if grants := await self._matching(call, message.filter, pages.next):
-                            yield WatchResponse(grants=grants)
-            yield WatchResponse(cursor=_cursor(places, numbers))
+                            yield WatchResponse(grants=grants, cursor=resume)
+            yield WatchResponse(cursor=_cursor(places | reach, numbers))
 
             while True:
                 self._rewind(places, numbers)
@@ -71,7 +80,7 @@ class Watching:
                         grants = await self._matching(call, message.filter, changes.next)
                         places[tenant] = changes.place
                         if grants:
-                            yield WatchResponse(grants=grants, cursor=_cursor(places, numbers))
+                            yield WatchResponse(grants=grants, cursor=_cursor(places | reach, numbers))
                 await asyncio.sleep(_PAUSE)
                 await self._wait(call, changed)
 
@@ -123,6 +132,11 @@ def _is_whole(row: GrantRow) -> bool:
         log.error("damaged grant left out of a watch", tenant=row.tenant, grant=row.id)
         return False
     return True
+
+
+def _reach_of(who: Principal) -> dict[str, int]:
+    limits = who.limits(*READERS)
+    return {_REACH: zlib.crc32(repr(sorted(limits.items())).encode())} if limits else {}
 
 
 def _cursor(places: dict[str, int], numbers: dict[str, int]) -> str:

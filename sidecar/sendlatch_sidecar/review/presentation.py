@@ -131,6 +131,10 @@ def outcome_in_words(grant: Grant) -> str:
         states.EXPIRED: "Expired.",
         states.SUPERSEDED: f"Replaced by the edit {grant.superseded_by}.",
     }[grant.state]
+    if grant.reviewers_lacking:
+        able = grant.quorum - grant.reviewers_lacking
+        who = {0: "No reviewer", 1: "Only 1 reviewer"}.get(able, f"Only {able} reviewers")
+        words += f" {who} may decide for {grant.actor}, so it cannot be approved until the configuration has more."
     if grant.revoked and grant.state != states.REVOKED:
         words += " It was revoked too late." if grant.state == states.SENT else " It was revoked, perhaps too late."
     elif grant.possibly_sent and grant.state not in (states.CONSUMED, states.UNCERTAIN):

@@ -31,6 +31,7 @@ TABLE = {
     "AddSuppressions": "OK X OK OK X X X X",
     "RemoveSuppressions": "X X OK X X X X X",
     "ListSuppressions": "X X OK X X X X X",
+    "GetRights": "OK OK OK OK OK OK OK OK",
 }
 METHODS = {method.name: method for service in SERVICES for method in service.methods}
 
@@ -70,6 +71,7 @@ def prepared(gate, method):
         "AddSuppressions": {"tenant": "default", "addresses": ["gone@example.org"]},
         "RemoveSuppressions": {"tenant": "default", "addresses": ["gone@example.org"]},
         "ListSuppressions": {"tenant": "default"},
+        "GetRights": {},
     }.get(method, about)
     return grant, GetMessageClass(METHODS[method].input_type)(**fields)
 

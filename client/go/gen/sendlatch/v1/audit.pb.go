@@ -99,7 +99,8 @@ type ListEventsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Each is one line of JSON, exactly as it was hashed. Its "prev" is the SHA-256 of the line before.
 	Events []string `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
-	// The `after` of the next page, or 0 on the last.
+	// The `after` of the next page, or 0 on the last. For a limited caller, a page that is short or empty
+	// need not be the last.
 	NextAfter     uint64 `protobuf:"varint,2,opt,name=next_after,json=nextAfter,proto3" json:"next_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

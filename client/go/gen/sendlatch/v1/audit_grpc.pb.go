@@ -28,11 +28,11 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Reads a tenant's audit chain. Role: reviewer. Tokens and errors are as for GateService.
+// Reads a tenant's audit chain. Roles: reviewer, viewer. Tokens and errors are as for GateService.
 type AuditServiceClient interface {
-	// Lists events, oldest first.
+	// Lists events, oldest first. A caller who is limited to some actors gets only those of their grants.
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
-	// Checks the chain since the last checkpoint, and signs its head.
+	// Checks the chain since the last checkpoint, and signs its head. It needs every actor of the tenant.
 	GetCheckpoint(ctx context.Context, in *GetCheckpointRequest, opts ...grpc.CallOption) (*GetCheckpointResponse, error)
 	// Signs a statement of one grant's history.
 	GetReceipt(ctx context.Context, in *GetReceiptRequest, opts ...grpc.CallOption) (*GetReceiptResponse, error)
@@ -80,11 +80,11 @@ func (c *auditServiceClient) GetReceipt(ctx context.Context, in *GetReceiptReque
 // All implementations must embed UnimplementedAuditServiceServer
 // for forward compatibility.
 //
-// Reads a tenant's audit chain. Role: reviewer. Tokens and errors are as for GateService.
+// Reads a tenant's audit chain. Roles: reviewer, viewer. Tokens and errors are as for GateService.
 type AuditServiceServer interface {
-	// Lists events, oldest first.
+	// Lists events, oldest first. A caller who is limited to some actors gets only those of their grants.
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
-	// Checks the chain since the last checkpoint, and signs its head.
+	// Checks the chain since the last checkpoint, and signs its head. It needs every actor of the tenant.
 	GetCheckpoint(context.Context, *GetCheckpointRequest) (*GetCheckpointResponse, error)
 	// Signs a statement of one grant's history.
 	GetReceipt(context.Context, *GetReceiptRequest) (*GetReceiptResponse, error)

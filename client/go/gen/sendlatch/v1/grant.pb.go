@@ -621,9 +621,12 @@ type Grant struct {
 	// The Date header that every attempt carries. Unset until it is first claimed.
 	Date *timestamppb.Timestamp `protobuf:"bytes,160,opt,name=date,proto3" json:"date,omitempty"`
 	// When it was last handed over in an attempt that sent it, or may have.
-	SentTime      *timestamppb.Timestamp `protobuf:"bytes,161,opt,name=sent_time,json=sentTime,proto3" json:"sent_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SentTime *timestamppb.Timestamp `protobuf:"bytes,161,opt,name=sent_time,json=sentTime,proto3" json:"sent_time,omitempty"`
+	// With PENDING: how many fewer reviewers may decide for its actor than its quorum needs. Set by Get and
+	// Approve, and 0 where the number of reviewers is not known.
+	ReviewersLacking uint32 `protobuf:"varint,110,opt,name=reviewers_lacking,json=reviewersLacking,proto3" json:"reviewers_lacking,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
@@ -943,6 +946,13 @@ func (x *Grant) GetSentTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Grant) GetReviewersLacking() uint32 {
+	if x != nil {
+		return x.ReviewersLacking
+	}
+	return 0
+}
+
 var File_sendlatch_v1_grant_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_grant_proto_rawDesc = "" +
@@ -968,7 +978,7 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\aContext\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x16\n" +
 	"\x05email\x18\x02 \x01(\fH\x00R\x05emailB\x06\n" +
-	"\x04kind\"\xdb\v\n" +
+	"\x04kind\"\x88\f\n" +
 	"\x05Grant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.sendlatch.v1.StateR\x05state\x12 \n" +
@@ -1023,7 +1033,8 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"suppressed\x18\x96\x01 \x01(\bR\n" +
 	"suppressed\x12/\n" +
 	"\x04date\x18\xa0\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04date\x128\n" +
-	"\tsent_time\x18\xa1\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bsentTime*\xe0\x01\n" +
+	"\tsent_time\x18\xa1\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bsentTime\x12+\n" +
+	"\x11reviewers_lacking\x18n \x01(\rR\x10reviewersLacking*\xe0\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_PENDING\x10\x01\x12\x12\n" +

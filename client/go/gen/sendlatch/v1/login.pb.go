@@ -104,6 +104,162 @@ func (x *CreateLoginLinkResponse) GetUrl() string {
 	return ""
 }
 
+// The token says whose rights are wanted.
+type GetRightsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRightsRequest) Reset() {
+	*x = GetRightsRequest{}
+	mi := &file_sendlatch_v1_login_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRightsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRightsRequest) ProtoMessage() {}
+
+func (x *GetRightsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sendlatch_v1_login_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRightsRequest.ProtoReflect.Descriptor instead.
+func (*GetRightsRequest) Descriptor() ([]byte, []int) {
+	return file_sendlatch_v1_login_proto_rawDescGZIP(), []int{2}
+}
+
+// A principal, as it is now.
+type GetRightsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As approvals and events name it.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// None lends anything to another.
+	Rights        []*GetRightsResponse_Right `protobuf:"bytes,2,rep,name=rights,proto3" json:"rights,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRightsResponse) Reset() {
+	*x = GetRightsResponse{}
+	mi := &file_sendlatch_v1_login_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRightsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRightsResponse) ProtoMessage() {}
+
+func (x *GetRightsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sendlatch_v1_login_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRightsResponse.ProtoReflect.Descriptor instead.
+func (*GetRightsResponse) Descriptor() ([]byte, []int) {
+	return file_sendlatch_v1_login_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GetRightsResponse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GetRightsResponse) GetRights() []*GetRightsResponse_Right {
+	if x != nil {
+		return x.Rights
+	}
+	return nil
+}
+
+// One role, over some actors of some tenants.
+type GetRightsResponse_Right struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "agent", "adapter", "reviewer" or "viewer".
+	Role string `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
+	// Where it holds.
+	Tenants []string `protobuf:"bytes,2,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	// Patterns, with * and ? as wildcards. "*" is every actor.
+	Actors        []string `protobuf:"bytes,3,rep,name=actors,proto3" json:"actors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRightsResponse_Right) Reset() {
+	*x = GetRightsResponse_Right{}
+	mi := &file_sendlatch_v1_login_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRightsResponse_Right) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRightsResponse_Right) ProtoMessage() {}
+
+func (x *GetRightsResponse_Right) ProtoReflect() protoreflect.Message {
+	mi := &file_sendlatch_v1_login_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRightsResponse_Right.ProtoReflect.Descriptor instead.
+func (*GetRightsResponse_Right) Descriptor() ([]byte, []int) {
+	return file_sendlatch_v1_login_proto_rawDescGZIP(), []int{3, 0}
+}
+
+func (x *GetRightsResponse_Right) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *GetRightsResponse_Right) GetTenants() []string {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+func (x *GetRightsResponse_Right) GetActors() []string {
+	if x != nil {
+		return x.Actors
+	}
+	return nil
+}
+
 var File_sendlatch_v1_login_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_login_proto_rawDesc = "" +
@@ -111,9 +267,18 @@ const file_sendlatch_v1_login_proto_rawDesc = "" +
 	"\x18sendlatch/v1/login.proto\x12\fsendlatch.v1\"\x18\n" +
 	"\x16CreateLoginLinkRequest\"+\n" +
 	"\x17CreateLoginLinkResponse\x12\x10\n" +
-	"\x03url\x18\x01 \x01(\tR\x03url2n\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\"\x12\n" +
+	"\x10GetRightsRequest\"\xb5\x01\n" +
+	"\x11GetRightsResponse\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12=\n" +
+	"\x06rights\x18\x02 \x03(\v2%.sendlatch.v1.GetRightsResponse.RightR\x06rights\x1aM\n" +
+	"\x05Right\x12\x12\n" +
+	"\x04role\x18\x01 \x01(\tR\x04role\x12\x18\n" +
+	"\atenants\x18\x02 \x03(\tR\atenants\x12\x16\n" +
+	"\x06actors\x18\x03 \x03(\tR\x06actors2\xbc\x01\n" +
 	"\fLoginService\x12^\n" +
-	"\x0fCreateLoginLink\x12$.sendlatch.v1.CreateLoginLinkRequest\x1a%.sendlatch.v1.CreateLoginLinkResponseB\xa6\x01\n" +
+	"\x0fCreateLoginLink\x12$.sendlatch.v1.CreateLoginLinkRequest\x1a%.sendlatch.v1.CreateLoginLinkResponse\x12L\n" +
+	"\tGetRights\x12\x1e.sendlatch.v1.GetRightsRequest\x1a\x1f.sendlatch.v1.GetRightsResponseB\xa6\x01\n" +
 	"\x10com.sendlatch.v1B\n" +
 	"LoginProtoP\x01Z5sendlatch.example/client/gen/sendlatch/v1;sendlatchv1\xa2\x02\x03SXX\xaa\x02\fSendlatch.V1\xca\x02\fSendlatch\\V1\xe2\x02\x18Sendlatch\\V1\\GPBMetadata\xea\x02\rSendlatch::V1b\x06proto3"
 
@@ -129,19 +294,25 @@ func file_sendlatch_v1_login_proto_rawDescGZIP() []byte {
 	return file_sendlatch_v1_login_proto_rawDescData
 }
 
-var file_sendlatch_v1_login_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_sendlatch_v1_login_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_sendlatch_v1_login_proto_goTypes = []any{
 	(*CreateLoginLinkRequest)(nil),  // 0: sendlatch.v1.CreateLoginLinkRequest
 	(*CreateLoginLinkResponse)(nil), // 1: sendlatch.v1.CreateLoginLinkResponse
+	(*GetRightsRequest)(nil),        // 2: sendlatch.v1.GetRightsRequest
+	(*GetRightsResponse)(nil),       // 3: sendlatch.v1.GetRightsResponse
+	(*GetRightsResponse_Right)(nil), // 4: sendlatch.v1.GetRightsResponse.Right
 }
 var file_sendlatch_v1_login_proto_depIdxs = []int32{
-	0, // 0: sendlatch.v1.LoginService.CreateLoginLink:input_type -> sendlatch.v1.CreateLoginLinkRequest
-	1, // 1: sendlatch.v1.LoginService.CreateLoginLink:output_type -> sendlatch.v1.CreateLoginLinkResponse
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	4, // 0: sendlatch.v1.GetRightsResponse.rights:type_name -> sendlatch.v1.GetRightsResponse.Right
+	0, // 1: sendlatch.v1.LoginService.CreateLoginLink:input_type -> sendlatch.v1.CreateLoginLinkRequest
+	2, // 2: sendlatch.v1.LoginService.GetRights:input_type -> sendlatch.v1.GetRightsRequest
+	1, // 3: sendlatch.v1.LoginService.CreateLoginLink:output_type -> sendlatch.v1.CreateLoginLinkResponse
+	3, // 4: sendlatch.v1.LoginService.GetRights:output_type -> sendlatch.v1.GetRightsResponse
+	3, // [3:5] is the sub-list for method output_type
+	1, // [1:3] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_sendlatch_v1_login_proto_init() }
@@ -155,7 +326,7 @@ func file_sendlatch_v1_login_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sendlatch_v1_login_proto_rawDesc), len(file_sendlatch_v1_login_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,16 +20,19 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	LoginService_CreateLoginLink_FullMethodName = "/sendlatch.v1.LoginService/CreateLoginLink"
+	LoginService_GetRights_FullMethodName       = "/sendlatch.v1.LoginService/GetRights"
 )
 
 // LoginServiceClient is the client API for LoginService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Signs reviewers in to the review page. Role: reviewer. Tokens and errors are as for GateService.
+// Who the caller is. Tokens and errors are as for GateService.
 type LoginServiceClient interface {
-	// Makes a link that signs the caller in once, within ten minutes.
+	// Makes a link that signs the caller in to the review page once, within ten minutes. Roles: reviewer, viewer.
 	CreateLoginLink(ctx context.Context, in *CreateLoginLinkRequest, opts ...grpc.CallOption) (*CreateLoginLinkResponse, error)
+	// Says what the caller may do, so that a program need not offer more. Any role.
+	GetRights(ctx context.Context, in *GetRightsRequest, opts ...grpc.CallOption) (*GetRightsResponse, error)
 }
 
 type loginServiceClient struct {
@@ -50,14 +53,26 @@ func (c *loginServiceClient) CreateLoginLink(ctx context.Context, in *CreateLogi
 	return out, nil
 }
 
+func (c *loginServiceClient) GetRights(ctx context.Context, in *GetRightsRequest, opts ...grpc.CallOption) (*GetRightsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetRightsResponse)
+	err := c.cc.Invoke(ctx, LoginService_GetRights_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LoginServiceServer is the server API for LoginService service.
 // All implementations must embed UnimplementedLoginServiceServer
 // for forward compatibility.
 //
-// Signs reviewers in to the review page. Role: reviewer. Tokens and errors are as for GateService.
+// Who the caller is. Tokens and errors are as for GateService.
 type LoginServiceServer interface {
-	// Makes a link that signs the caller in once, within ten minutes.
+	// Makes a link that signs the caller in to the review page once, within ten minutes. Roles: reviewer, viewer.
 	CreateLoginLink(context.Context, *CreateLoginLinkRequest) (*CreateLoginLinkResponse, error)
+	// Says what the caller may do, so that a program need not offer more. Any role.
+	GetRights(context.Context, *GetRightsRequest) (*GetRightsResponse, error)
 	mustEmbedUnimplementedLoginServiceServer()
 }
 
@@ -70,6 +85,9 @@ type UnimplementedLoginServiceServer struct{}
 
 func (UnimplementedLoginServiceServer) CreateLoginLink(context.Context, *CreateLoginLinkRequest) (*CreateLoginLinkResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateLoginLink not implemented")
+}
+func (UnimplementedLoginServiceServer) GetRights(context.Context, *GetRightsRequest) (*GetRightsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRights not implemented")
 }
 func (UnimplementedLoginServiceServer) mustEmbedUnimplementedLoginServiceServer() {}
 func (UnimplementedLoginServiceServer) testEmbeddedByValue()                      {}
@@ -110,6 +128,24 @@ func _LoginService_CreateLoginLink_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LoginService_GetRights_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRightsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LoginServiceServer).GetRights(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LoginService_GetRights_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LoginServiceServer).GetRights(ctx, req.(*GetRightsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // LoginService_ServiceDesc is the grpc.ServiceDesc for LoginService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -120,6 +156,10 @@ var LoginService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CreateLoginLink",
 			Handler:    _LoginService_CreateLoginLink_Handler,
+		},
+		{
+			MethodName: "GetRights",
+			Handler:    _LoginService_GetRights_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

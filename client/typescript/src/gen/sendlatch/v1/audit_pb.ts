@@ -68,7 +68,8 @@ export type ListEventsResponse = Message<"sendlatch.v1.ListEventsResponse"> & {
   events: string[];
 
   /**
-   * The `after` of the next page, or 0 on the last.
+   * The `after` of the next page, or 0 on the last. For a limited caller, a page that is short or empty
+   * need not be the last.
    *
    * @generated from field: uint64 next_after = 2;
    */
@@ -174,13 +175,13 @@ export const GetReceiptResponseSchema: GenMessage<GetReceiptResponse> = /*@__PUR
   messageDesc(file_sendlatch_v1_audit, 5);
 
 /**
- * Reads a tenant's audit chain. Role: reviewer. Tokens and errors are as for GateService.
+ * Reads a tenant's audit chain. Roles: reviewer, viewer. Tokens and errors are as for GateService.
  *
  * @generated from service sendlatch.v1.AuditService
  */
 export const AuditService: GenService<{
   /**
-   * Lists events, oldest first.
+   * Lists events, oldest first. A caller who is limited to some actors gets only those of their grants.
    *
    * @generated from rpc sendlatch.v1.AuditService.ListEvents
    */
@@ -190,7 +191,7 @@ export const AuditService: GenService<{
     output: typeof ListEventsResponseSchema;
   },
   /**
-   * Checks the chain since the last checkpoint, and signs its head.
+   * Checks the chain since the last checkpoint, and signs its head. It needs every actor of the tenant.
    *
    * @generated from rpc sendlatch.v1.AuditService.GetCheckpoint
    */

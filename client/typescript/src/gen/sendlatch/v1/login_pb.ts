@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sendlatch/v1/login.proto.
  */
 export const file_sendlatch_v1_login: GenFile = /*@__PURE__*/
-  fileDesc("ChhzZW5kbGF0Y2gvdjEvbG9naW4ucHJvdG8SDHNlbmRsYXRjaC52MSIYChZDcmVhdGVMb2dpbkxpbmtSZXF1ZXN0IiYKF0NyZWF0ZUxvZ2luTGlua1Jlc3BvbnNlEgsKA3VybBgBIAEoCTJuCgxMb2dpblNlcnZpY2USXgoPQ3JlYXRlTG9naW5MaW5rEiQuc2VuZGxhdGNoLnYxLkNyZWF0ZUxvZ2luTGlua1JlcXVlc3QaJS5zZW5kbGF0Y2gudjEuQ3JlYXRlTG9naW5MaW5rUmVzcG9uc2VCpgEKEGNvbS5zZW5kbGF0Y2gudjFCCkxvZ2luUHJvdG9QAVo1c2VuZGxhdGNoLmV4YW1wbGUvY2xpZW50L2dlbi9zZW5kbGF0Y2gvdjE7c2VuZGxhdGNodjGiAgNTWFiqAgxTZW5kbGF0Y2guVjHKAgxTZW5kbGF0Y2hcVjHiAhhTZW5kbGF0Y2hcVjFcR1BCTWV0YWRhdGHqAg1TZW5kbGF0Y2g6OlYxYgZwcm90bzM");
+  fileDesc("ChhzZW5kbGF0Y2gvdjEvbG9naW4ucHJvdG8SDHNlbmRsYXRjaC52MSIYChZDcmVhdGVMb2dpbkxpbmtSZXF1ZXN0IiYKF0NyZWF0ZUxvZ2luTGlua1Jlc3BvbnNlEgsKA3VybBgBIAEoCSISChBHZXRSaWdodHNSZXF1ZXN0IpABChFHZXRSaWdodHNSZXNwb25zZRIMCgRuYW1lGAEgASgJEjUKBnJpZ2h0cxgCIAMoCzIlLnNlbmRsYXRjaC52MS5HZXRSaWdodHNSZXNwb25zZS5SaWdodBo2CgVSaWdodBIMCgRyb2xlGAEgASgJEg8KB3RlbmFudHMYAiADKAkSDgoGYWN0b3JzGAMgAygJMrwBCgxMb2dpblNlcnZpY2USXgoPQ3JlYXRlTG9naW5MaW5rEiQuc2VuZGxhdGNoLnYxLkNyZWF0ZUxvZ2luTGlua1JlcXVlc3QaJS5zZW5kbGF0Y2gudjEuQ3JlYXRlTG9naW5MaW5rUmVzcG9uc2USTAoJR2V0UmlnaHRzEh4uc2VuZGxhdGNoLnYxLkdldFJpZ2h0c1JlcXVlc3QaHy5zZW5kbGF0Y2gudjEuR2V0UmlnaHRzUmVzcG9uc2VCpgEKEGNvbS5zZW5kbGF0Y2gudjFCCkxvZ2luUHJvdG9QAVo1c2VuZGxhdGNoLmV4YW1wbGUvY2xpZW50L2dlbi9zZW5kbGF0Y2gvdjE7c2VuZGxhdGNodjGiAgNTWFiqAgxTZW5kbGF0Y2guVjHKAgxTZW5kbGF0Y2hcVjHiAhhTZW5kbGF0Y2hcVjFcR1BCTWV0YWRhdGHqAg1TZW5kbGF0Y2g6OlYxYgZwcm90bzM");
 
 /**
  * The token says who is to be signed in.
@@ -49,13 +49,91 @@ export const CreateLoginLinkResponseSchema: GenMessage<CreateLoginLinkResponse> 
   messageDesc(file_sendlatch_v1_login, 1);
 
 /**
- * Signs reviewers in to the review page. Role: reviewer. Tokens and errors are as for GateService.
+ * The token says whose rights are wanted.
+ *
+ * @generated from message sendlatch.v1.GetRightsRequest
+ */
+export type GetRightsRequest = Message<"sendlatch.v1.GetRightsRequest"> & {
+};
+
+/**
+ * Describes the message sendlatch.v1.GetRightsRequest.
+ * Use `create(GetRightsRequestSchema)` to create a new message.
+ */
+export const GetRightsRequestSchema: GenMessage<GetRightsRequest> = /*@__PURE__*/
+  messageDesc(file_sendlatch_v1_login, 2);
+
+/**
+ * A principal, as it is now.
+ *
+ * @generated from message sendlatch.v1.GetRightsResponse
+ */
+export type GetRightsResponse = Message<"sendlatch.v1.GetRightsResponse"> & {
+  /**
+   * As approvals and events name it.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * None lends anything to another.
+   *
+   * @generated from field: repeated sendlatch.v1.GetRightsResponse.Right rights = 2;
+   */
+  rights: GetRightsResponse_Right[];
+};
+
+/**
+ * Describes the message sendlatch.v1.GetRightsResponse.
+ * Use `create(GetRightsResponseSchema)` to create a new message.
+ */
+export const GetRightsResponseSchema: GenMessage<GetRightsResponse> = /*@__PURE__*/
+  messageDesc(file_sendlatch_v1_login, 3);
+
+/**
+ * One role, over some actors of some tenants.
+ *
+ * @generated from message sendlatch.v1.GetRightsResponse.Right
+ */
+export type GetRightsResponse_Right = Message<"sendlatch.v1.GetRightsResponse.Right"> & {
+  /**
+   * "agent", "adapter", "reviewer" or "viewer".
+   *
+   * @generated from field: string role = 1;
+   */
+  role: string;
+
+  /**
+   * Where it holds.
+   *
+   * @generated from field: repeated string tenants = 2;
+   */
+  tenants: string[];
+
+  /**
+   * Patterns, with * and ? as wildcards. "*" is every actor.
+   *
+   * @generated from field: repeated string actors = 3;
+   */
+  actors: string[];
+};
+
+/**
+ * Describes the message sendlatch.v1.GetRightsResponse.Right.
+ * Use `create(GetRightsResponse_RightSchema)` to create a new message.
+ */
+export const GetRightsResponse_RightSchema: GenMessage<GetRightsResponse_Right> = /*@__PURE__*/
+  messageDesc(file_sendlatch_v1_login, 3, 0);
+
+/**
+ * Who the caller is. Tokens and errors are as for GateService.
  *
  * @generated from service sendlatch.v1.LoginService
  */
 export const LoginService: GenService<{
   /**
-   * Makes a link that signs the caller in once, within ten minutes.
+   * Makes a link that signs the caller in to the review page once, within ten minutes. Roles: reviewer, viewer.
    *
    * @generated from rpc sendlatch.v1.LoginService.CreateLoginLink
    */
@@ -63,6 +141,16 @@ export const LoginService: GenService<{
     methodKind: "unary";
     input: typeof CreateLoginLinkRequestSchema;
     output: typeof CreateLoginLinkResponseSchema;
+  },
+  /**
+   * Says what the caller may do, so that a program need not offer more. Any role.
+   *
+   * @generated from rpc sendlatch.v1.LoginService.GetRights
+   */
+  getRights: {
+    methodKind: "unary";
+    input: typeof GetRightsRequestSchema;
+    output: typeof GetRightsResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_sendlatch_v1_login, 0);
