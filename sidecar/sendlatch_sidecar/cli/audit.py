@@ -62,10 +62,14 @@ def list_(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each.")] = False,
 ) -> None:
     """List events, oldest first."""
+    from sendlatch_sidecar.cli.rights import tell_limits
     from sendlatch_sidecar.review.presentation import event_in_words
 
     with connect() as client:
-        grant = whole_id(client, grant) if grant else grant
+        if grant:
+            grant = whole_id(client, grant)
+        else:
+            tell_limits(client)
         for event in map(json.loads, _lines(client, tenant=tenant, grant_id=grant, after=after)):
             words = f"{event['seq']:6}  {event['time'][:19]}Z  {event.get('grant', '-')}  {event_in_words(event)}"
             sys.stdout.write((json.dumps(event) if as_json else visible_line(words)) + "\n")

@@ -131,7 +131,9 @@ def approve(
         if not fingerprint:
             from sendlatch_sidecar.cli.background import print_in_full
             from sendlatch_sidecar.cli.prompts import agree_or_abort, dangers_understood
+            from sendlatch_sidecar.cli.rights import need_reviewer
 
+            need_reviewer(client)
             grant = client.get(grant_id)
             if as_json or not sys.stdin.isatty():
                 raise Invalid("Read the email with `sendlatch show`, and quote its --fingerprint.")
@@ -184,6 +186,10 @@ def revoke(
                 raise Stale("Too late: it has been sent.")
             return None
         done = client.revoke_all(task=task, actor=actor, tenant=tenant, reason=reason)
+        if not actor:
+            from sendlatch_sidecar.cli.rights import tell_limits
+
+            tell_limits(client)
     if as_json:
         return say_json(done._asdict())
     return say("\n".join([f"Revoked {done.revoked}.", *(f"It may be too late for {late}." for late in done.too_late)]))

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from sendlatch import Resolution, State
+from sendlatch import Client, Grant, Resolution, SendlatchError, State
 from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotConfigured, Stale
+from sendlatch.v1 import grant_pb2
 from sendlatch_sidecar.cli.grants import Actor
 from sendlatch_sidecar.cli.ids import whole_id
 from sendlatch_sidecar.cli.options import AsJson, TenantName, connect, say, say_json
@@ -22,15 +23,17 @@ def retry(
     as_json: AsJson = False,
 ) -> None:
     """Approve afresh emails that certainly failed, under today's policy and quorum. Exits 1 if any is refused."""
-    from sendlatch_sidecar.cli import display
+    from sendlatch_sidecar.cli import display, rights
     from sendlatch_sidecar.cli.prompts import agree_or_abort
-    from sendlatch_sidecar.review.delivery import certainly_failed, retry_in_vain
+    from sendlatch_sidecar.core.states import PENDING
+    from sendlatch_sidecar.review.delivery import certainly_failed, sort_retries
 
     if bool(grant_ids) == bool(task or actor or tenant):
         raise Invalid("Name either grants, or a --task, --actor or --tenant.")
     if as_json and not (grant_ids or yes):
         raise Invalid("With --json, name the grants or add --yes.")
     with connect() as client:
+        rights.need_reviewer(client)
         if grant_ids:
             failed = [client.get(whole_id(client, grant_id), context=False) for grant_id in grant_ids]
         else:
@@ -40,18 +43,9 @@ def retry(
                 for grant in failed:
                     display.print_row(grant)
                 agree_or_abort(f"Send {len(failed)} again?")
-        approved: list[str] = []
-        waiting: list[str] = []
-        refused: dict[str, str] = {}
-        for grant in failed:
-            try:
-                retried = client.resolve(grant.id, Resolution.RETRY, grant.claim)
-                if in_vain := retry_in_vain(retried.message):
-                    raise in_vain
-            except (Stale, Forbidden, Invalid, LimitExceeded, NotConfigured) as error:
-                refused[grant.id] = str(error)
-            else:
-                (waiting if retried.state is State.PENDING else approved).append(grant.id)
+        going, refusals = sort_retries((grant.id, _retried(client, grant)) for grant in failed)
+    approved = [grant.id for grant in going if grant.state != PENDING]
+    waiting, refused = [grant.id for grant in going if grant.state == PENDING], dict(refusals)
     if as_json:
         say_json({"approved": approved, "waiting": waiting, "refused": refused})
     else:
@@ -59,3 +53,10 @@ def retry(
         for grant_id, why in refused.items():
             say(why if grant_id in why else f"Grant {grant_id}: {why}")
     raise typer.Exit(bool(refused))
+
+
+def _retried(client: Client, grant: Grant) -> grant_pb2.Grant | SendlatchError:
+    try:
+        return client.resolve(grant.id, Resolution.RETRY, grant.claim).message
+    except (Stale, Forbidden, Invalid, LimitExceeded, NotConfigured) as refusal:
+        return refusal

@@ -4,7 +4,6 @@ import typer
 
 from sendlatch import Client, Grant, Resolution, SendlatchError, State
 from sendlatch.errors import Unavailable
-from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch_sidecar.cli.grants import Task
 from sendlatch_sidecar.cli.options import TenantName, connect, say
 from sendlatch_sidecar.cli.prompts import ask, ask_reason, dangers_understood
@@ -12,14 +11,15 @@ from sendlatch_sidecar.cli.prompts import ask, ask_reason, dangers_understood
 
 def review(task: Task = "", tenant: TenantName = "") -> None:
     """Go through what needs a person, oldest first: approve, reject, request changes, edit or resolve."""
+    from sendlatch_sidecar.cli import rights
     from sendlatch_sidecar.cli.campaign import review_task
     from sendlatch_sidecar.review.campaigns import Task as OneTask
     from sendlatch_sidecar.review.campaigns import task_of
 
     with connect() as client:
+        rights.need_reviewer(client)
+        rights.tell_limits(client)
         waiting = client.list(states=[State.PENDING, State.UNCERTAIN], task=task, tenant=tenant)[::-1]
-        if waiting:  # Only a reviewer may read events, so any other token is told before it starts.
-            client.call(ListEventsRequest(grant_id=waiting[0].id, page_size=1))
         tasks: dict[OneTask | str, list[Grant]] = {}
         for grant in waiting:
             tasks.setdefault(task_of(grant.message) or grant.id, []).append(grant)

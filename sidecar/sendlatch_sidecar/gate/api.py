@@ -177,7 +177,8 @@ class Gate:
 
 
 async def _rights(call: Call, _: GetRightsRequest) -> GetRightsResponse:
-    return GetRightsResponse(name=call.principal.name, rights=[right._asdict() for right in call.principal.rights])
+    rights = [GetRightsResponse.Right(**right._asdict()) for right in call.principal.rights]
+    return GetRightsResponse(name=call.principal.name, rights=rights)
 
 
 def _empty_item() -> Plan[None]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from sendlatch.errors import Stale
+from sendlatch.errors import SendlatchError
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review.presentation import state_in_words
@@ -58,8 +58,15 @@ def certainly_failed(grant: Grant) -> bool:
     return grant.state == states.FAILED and not (grant.possibly_sent or grant.revoked or grant.purged)
 
 
-def retry_in_vain(grant: Grant) -> Stale | None:
-    """The gate answers a repeated retry with the grant as it stands, which may have failed or ended again."""
-    if grant.state in states.ENDED and grant.state != states.SENT:
-        return Stale(f"Grant {grant.id} is not on its way. {state_in_words(grant)}", grant.id)
-    return None
+def sort_retries(answers: Iterable[tuple[str, Grant | SendlatchError]]) -> tuple[list[Grant], list[tuple[str, str]]]:
+    """Takes what the retry of each grant got. Gives those that go again, and the id of each other with why not."""
+    approved, refused = list[Grant](), list[tuple[str, str]]()
+    for grant_id, answer in answers:
+        if isinstance(answer, SendlatchError):
+            refused.append((grant_id, str(answer)))
+        # The gate answers a repeated retry with the grant as it stands, which may have failed or ended again.
+        elif answer.state in states.ENDED and answer.state != states.SENT:
+            refused.append((grant_id, f"Grant {grant_id} is not on its way. {state_in_words(answer)}"))
+        else:
+            approved.append(answer)
+    return approved, refused

@@ -39,7 +39,7 @@ def test_token_add_keeps_comments_loses_no_racing_token_and_writes_nothing_inval
     before = gate.config.read_text()
     for arguments, cause in [
         (("x", "--role", "agent", "--role", "reviewer"), "no other role"),
-        (("x", "--role", "boss"), "'agent', 'reviewer' or 'adapter'"),
+        (("x", "--role", "boss"), "'agent', 'reviewer', 'viewer' or 'adapter'"),
         (("agent", "--role", "reviewer"), "exists with other roles"),
         (("x",), "--role"),
     ]:

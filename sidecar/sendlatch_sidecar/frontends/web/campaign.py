@@ -59,6 +59,7 @@ async def ask_to_reject(exchange: Exchange) -> Response:
     """One row's Reject."""
     wanted = [exchange.query("draft")]
     drafts = (await exchange.gate.drafts(exchange.credential, wanted)).values()
+    exchange.require_decider(*drafts)
     if not any(draft.state == states.PENDING for draft in drafts):
         return redirect("/task", **_named(exchange), done=wanted[0])
     return await exchange.page("task_reject.html", named=_named(exchange), drafts=[*drafts], back=True)
@@ -71,6 +72,7 @@ async def decide(exchange: Exchange) -> Response:
     if not 0 < len(quoted) <= MAX_DRAFTS:
         raise Invalid("No draft was ticked, so nothing was done.")
     before = await gate.drafts(credential, [*quoted])
+    exchange.require_decider(*before.values())
     waiting = [draft for draft in before.values() if draft.state == states.PENDING]
     # Without scripts the buttons cannot count, so the count is given on a page of its own.
     uncounted = bool(exchange.field("uncounted") and waiting)
@@ -118,7 +120,7 @@ async def _waiting_for_reviewer(exchange: Exchange) -> int:
     gate, credential = exchange.gate, exchange.credential
     newest = await gate.list(credential, ListRequest(filter=_task(exchange), page_size=MAX_DRAFTS))
     theirs = sum(exchange.has_approved(draft) for draft in newest.grants)
-    return max(0, await gate.count(credential, _task(exchange)) - theirs)
+    return max(0, await gate.count_decidable(credential, _task(exchange)) - theirs)
 
 
 def _took_effect(exchange: Exchange, draft: Grant) -> bool:

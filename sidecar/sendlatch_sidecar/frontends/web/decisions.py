@@ -47,6 +47,7 @@ async def approve_or_reject(exchange: Exchange, quoted: Sequence[str]) -> list[S
 async def _approve(exchange: Exchange, quoted: Sequence[str]) -> list[object]:
     gate, credential, understood = exchange.gate, exchange.credential, set(exchange.form.getlist("understood"))
     drafts = await gate.drafts(credential, [as_shown(one).grant_id for one in quoted])
+    exchange.require_decider(*drafts.values())
     refusals, approvals = [], []
     for one in quoted:
         draft = drafts.get(as_shown(one).grant_id)
@@ -58,6 +59,7 @@ async def _approve(exchange: Exchange, quoted: Sequence[str]) -> list[object]:
 
 
 async def decide(exchange: Exchange) -> Response:
+    exchange.require_decider()
     gate, grant_id = exchange.gate, exchange.request.path_params["id"]
     decision, reason, claim = exchange.field("decision"), exchange.field("reason").strip(), exchange.field("claim")
     try:
@@ -99,6 +101,6 @@ async def _next(exchange: Exchange, done: str) -> Response:
         return back
     request = pb.ListRequest(filter=pb.Filter(states=[states.PENDING]), page_size=20, page_token=done)
     for grant in (await exchange.gate.list(exchange.credential, request)).grants:
-        if not exchange.has_approved(grant):
+        if exchange.may_decide(grant) and not exchange.has_approved(grant):
             return redirect(f"/grants/{grant.id}", done=done)
     return redirect("/", done=done)

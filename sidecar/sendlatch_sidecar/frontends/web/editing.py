@@ -19,6 +19,7 @@ from sendlatch_sidecar.review.preview import preview as inert_document
 
 async def edit(exchange: Exchange) -> Response:
     values, grant = await live.values(exchange), await exchange.grant()
+    exchange.require_decider(grant)
     if grant.purged or (grant.state != states.PENDING and not exchange.posted):
         return await grant_page.show(
             exchange, Stale("This email is no longer waiting for review, so it cannot be edited.")
@@ -58,7 +59,7 @@ async def edit(exchange: Exchange) -> Response:
 
 async def preview(exchange: Exchange) -> Response:
     """The HTML body as the form now has it. It changes nothing."""
-    grant = await exchange.grant()
+    exchange.require_decider(grant := await exchange.grant())
     typed = {name: exchange.form[name] for name in edits.BODIES if name in exchange.form}
     action = await in_thread(edits.edited, grant.action, typed, _removed(exchange, grant))
     return HTMLResponse(await in_thread(inert_document, action), headers=grant_page.SANDBOXED)

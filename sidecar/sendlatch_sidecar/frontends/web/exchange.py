@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from sendlatch.errors import Busy, ErrorReason, LimitExceeded, SendlatchError
 from sendlatch.v1.grant_pb2 import Grant
-from sendlatch_sidecar.core.principal import Principal
+from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.frontends.web.rendering import render
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.gate import Credential, Gate, Identity
@@ -111,6 +111,15 @@ class Exchange:
     def own_names(self, tenant: str) -> frozenset[str]:
         return self.gate.names_of(self.reviewer, tenant)
 
+    def may_decide(self, grant: Grant) -> bool:
+        return self.reviewer.may_decide(grant.tenant, grant.actor)
+
+    def require_decider(self, *grants: Grant) -> None:
+        """Spares someone a form that the gate would refuse."""
+        self.reviewer.require(Role.REVIEWER)
+        for grant in grants:
+            self.reviewer.require_decider(grant.tenant, grant.actor)
+
     async def grant(self) -> Grant:
         """The grant that the path names, with its email."""
         return await self.gate.show(self.credential, self.request.path_params["id"])
@@ -137,10 +146,16 @@ def parse_form(text: str) -> ImmutableMultiDict[str, str]:
 
 
 def attachment(name: str, content: bytes) -> Response:
-    """A download, which the browser never shows."""
-    disposition = f"attachment; filename*=utf-8''{quote(name, safe='')}"
-    headers = {"content-disposition": disposition, "content-security-policy": "sandbox; default-src 'none'"}
-    return Response(content, headers=headers, media_type="application/octet-stream")
+    return Response(content, headers=download_headers(name))
+
+
+def download_headers(name: str) -> dict[str, str]:
+    """For a download, which the browser never shows."""
+    return {
+        "content-type": "application/octet-stream",
+        "content-disposition": f"attachment; filename*=utf-8''{quote(name, safe='')}",
+        "content-security-policy": "sandbox; default-src 'none'",
+    }
 
 
 def redirect(path: str, **query: object) -> Response:

@@ -38,7 +38,7 @@ async def show(exchange: Exchange, problem: SendlatchError | None = None) -> Res
 async def watching(exchange: Exchange, grant: Grant) -> dict[str, Any]:
     """With `live.values`, what a page needs to say beside its buttons that someone else has decided."""
     events = await _events(exchange, grant)
-    opened = {"was": _choices(grant), "seen": len(events), "done": exchange.query("done")}
+    opened = {"was": _choices(exchange, grant), "seen": len(events), "done": exchange.query("done")}
     live_url = f"/grants/{grant.id}/live?{urlencode(opened)}"
     return {"grant": grant, "events": events, "live_url": live_url, "overtaken": False, "news": None}
 
@@ -49,7 +49,7 @@ async def live_parts(exchange: Exchange) -> Response:
     events, scopes = await _events(exchange, grant), await stopping.scopes(exchange, [grant])
     decisions = [event for event in events[exchange.number("seen") :] if event["kind"] in _DECISIONS]
     values["news"] = event_in_words(decisions[-1]).rstrip(".") if decisions else None
-    values["overtaken"] = exchange.query("was") != _choices(grant)
+    values["overtaken"] = exchange.query("was") != _choices(exchange, grant)
     return await exchange.page("grant_live.html", grant=grant, events=events, scopes=scopes, **values)
 
 
@@ -58,8 +58,10 @@ async def _events(exchange: Exchange, grant: Grant) -> list[dict[str, Any]]:
     return [orjson.loads(line) for line in history.events]
 
 
-def _choices(grant: Grant) -> str:
+def _choices(exchange: Exchange, grant: Grant) -> str:
     """A text that changes when the page's buttons no longer fit the grant."""
+    if not exchange.may_decide(grant):
+        return "none"
     if grant.state in (states.APPROVED, states.CONSUMED):
         return f"on its way:{grant.revoked}"
     return f"{grant.state}:{grant.claim}:{grant.revoked}:{shown(grant)}"
@@ -68,6 +70,7 @@ def _choices(grant: Grant) -> str:
 async def confirm(exchange: Exchange) -> Response:
     """The second step, for an email with a Danger flag."""
     values, grant = await live.values(exchange), await live.without_email(exchange, exchange.request.path_params["id"])
+    exchange.require_decider(grant)
     if grant.state != states.PENDING or not dangers(grant):
         return redirect(f"/grants/{grant.id}")
     values |= await watching(exchange, grant)

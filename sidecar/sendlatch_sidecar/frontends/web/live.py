@@ -20,7 +20,7 @@ async def _revision_and_mailers(exchange: Exchange) -> tuple[str, Mailers]:
     """The revision changes when any page of this reviewer's might. Read it before what the page shows."""
     gate, credential = exchange.gate, exchange.credential
     pauses = await gate.pauses(credential, None)
-    notices = repr((pauses, [fault.words for fault in gate.monitor.faults]))
+    notices = repr((exchange.reviewer.rights, pauses, [fault.words for fault in gate.monitor.faults]))
     return f"{await gate.revision(credential, None)}.{zlib.crc32(notices.encode())}", Mailers(pauses, gate.has_mailer)
 
 

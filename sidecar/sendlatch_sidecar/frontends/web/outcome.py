@@ -17,6 +17,11 @@ async def values(exchange: Exchange, approved: Sequence[Grant]) -> dict[str, Any
     return await live.values(exchange) | {"followed": approved, "revision": live.OUTDATED}
 
 
+async def show(exchange: Exchange) -> Response:
+    """Where Reload and Back lead from a page with an Undo. outcome.js says which emails it was for."""
+    return await exchange.page("outcome_again.html", **await values(exchange, []))
+
+
 async def live_parts(exchange: Exchange) -> Response:
     current = await live.values(exchange)
     grants = await exchange.gate.drafts(exchange.credential, exchange.field("ids").split()[:MAX_DRAFTS])

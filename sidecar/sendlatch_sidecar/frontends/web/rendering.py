@@ -14,6 +14,7 @@ from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import presentation
 from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.delivery import certainly_failed, held_back, in_undo_window
+from sendlatch_sidecar.review.rights import reach_in_words
 from sendlatch_sidecar.review.sections import sections
 from sendlatch_sidecar.screening.characters import visible
 
@@ -80,6 +81,7 @@ _environment.filters |= {
     "exact": escape,  # For a form's value, which must come back unchanged.
 }
 _environment.tests |= {
+    "decidable_by": lambda grant, who: who.may_decide(grant.tenant, grant.actor),
     "certainly_failed": certainly_failed,
     "stoppable": lambda grant: grant.state in (states.PENDING, states.APPROVED, states.CONSUMED) and not grant.revoked,
     "held_back": lambda grant: held_back(grant, _now() * 1000),
@@ -90,6 +92,7 @@ _environment.globals |= {
     "words": presentation,
     "dangers": dangers,
     "now": _now,
+    "reach_in_words": reach_in_words,
     "sections": sections,
     "MAX_SHOWN": MAX_SHOWN,
 }

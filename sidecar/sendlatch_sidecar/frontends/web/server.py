@@ -14,6 +14,7 @@ from sendlatch_sidecar.frontends.web import (
     campaign,
     decisions,
     editing,
+    evidence,
     grant,
     inbox,
     live,
@@ -77,6 +78,8 @@ def _routes(site: Entrance) -> Starlette:
         routes=[
             Route("/", site.signed_in(inbox.show)),
             Route("/revision", site.signed_in(live.poll)),
+            Route("/export", site.signed_in(evidence.export)),
+            Route("/outcome", site.signed_in(outcome.show)),
             Route("/outcome", site.signed_in(outcome.live_parts), methods=["POST"]),
             Route("/stop", site.signed_in(stopping.show)),
             Route("/stop", site.signed_in(stopping.stop), methods=["POST"]),
@@ -101,7 +104,9 @@ def _routes(site: Entrance) -> Starlette:
             Route("/grants/{id}/live", site.signed_in(grant.live_parts)),
             Route("/grants/{id}/confirm", site.signed_in(grant.confirm)),
             Route("/grants/{id}/preview", site.signed_in(grant.preview)),
+            Route("/grants/{id}/receipt", site.signed_in(evidence.receipt)),
             Route("/grants/{id}/files/{part}", site.signed_in(grant.download)),
             Mount("/static", StaticFiles(packages=[(__package__, "static")])),
-        ]
+        ],
+        exception_handlers=dict.fromkeys([404, 405], site.no_such_page),
     )

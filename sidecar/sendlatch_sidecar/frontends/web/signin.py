@@ -11,11 +11,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from urllib.parse import urlencode
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match, Route
 
-from sendlatch.errors import Forbidden, SendlatchError, Unauthenticated
+from sendlatch.errors import Forbidden, NotFound, SendlatchError, Unauthenticated
 from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.frontends.web.exchange import Exchange, Handler, Site, parse_form, redirect
 from sendlatch_sidecar.gate import SESSION_LIFETIME, LoginLink, Token, fits
@@ -62,6 +63,17 @@ class Entrance:
             return await _keep_form(exchange)
 
         return self.public(checked)
+
+    async def no_such_page(self, request: Request, error: Exception) -> Response:
+        """For an address that has no page, or that only takes a form."""
+        assert isinstance(error, HTTPException)
+        exchange = Exchange(self._site, request)
+        with suppress(SendlatchError):
+            exchange.identity = await exchange.gate.signed_in(exchange.session)
+        response = await exchange.page("problem.html", NotFound("There is no page at this address."))
+        response.status_code = error.status_code
+        response.headers.update(error.headers or {})
+        return response
 
 
 async def login(exchange: Exchange) -> Response:

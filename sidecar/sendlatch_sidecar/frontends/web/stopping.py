@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from sendlatch.errors import Invalid, NotFound, SendlatchError
+from sendlatch.errors import Forbidden, Invalid, NotFound, SendlatchError
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
@@ -36,16 +36,18 @@ class Scope(NamedTuple):
 
 async def scopes(exchange: Exchange, grants: Iterable[Grant]) -> list[tuple[Scope, int]]:
     """The commonest agents and tasks of these grants, each with how many a stop would cover, in a steady order."""
-    grants, chosen = list(grants), list[Scope]()
+    grants, chosen = [*filter(exchange.may_decide, grants)], list[Scope]()
     for field in ("actor", "task"):
         seen = Counter(Scope(grant.tenant, field, name) for grant in grants if (name := getattr(grant, field)))
         chosen += sorted(scope for scope, _ in seen.most_common(_MAX_SCOPES_OF_A_KIND))
-    counts = await exchange.gate.count.each(exchange.credential, [scope.filter(*_STOPPABLE) for scope in chosen])
+    wanted = [scope.filter(*_STOPPABLE) for scope in chosen]
+    counts = await exchange.gate.count_decidable.each(exchange.credential, wanted)
     # One email has its own button.
     return [(scope, n) for scope, n in zip(chosen, counts, strict=True) if isinstance(n, int) and n > 1]
 
 
 async def stop(exchange: Exchange) -> Response:
+    exchange.require_decider()
     reason = f"{exchange.reviewer.label} stopped it."
     if exchange.field("scope"):
         scope = _named(exchange.field("scope"))
@@ -56,14 +58,17 @@ async def stop(exchange: Exchange) -> Response:
     if not requests:
         raise Invalid("No email was ticked, so nothing was stopped.")
     stopped, late = 0, list[str]()
-    for answer in await exchange.gate.revoke.each(exchange.credential, requests):
+    answers = await exchange.gate.revoke.each(exchange.credential, requests)
+    # The reviewer's reach may have shrunk since the page was opened, and what was stopped must still be told.
+    in_reach = [answer for answer in answers if not isinstance(answer, Forbidden | NotFound)]
+    for answer in in_reach or answers:
         if isinstance(answer, SendlatchError):
             raise answer
         if len(requests) == 1:
             return redirect(f"/grants/{answer.grant.id}")
         stopped += answer.in_time
         late += answer.too_late
-    return _tell(stopped, late)
+    return _tell(stopped, late, len(answers) - len(in_reach))
 
 
 async def show(exchange: Exchange) -> Response:
@@ -74,7 +79,7 @@ async def show(exchange: Exchange) -> Response:
     for grant_id in exchange.query("ids").split()[:_MAX_LATE_LISTED]:
         with suppress(NotFound):
             late.append(await without_email(exchange, grant_id))
-    counts = {name: exchange.number(name) for name in ("stopped", "late")}
+    counts = {name: exchange.number(name) for name in ("stopped", "late", "refused")}
     return await exchange.page("stopped.html", None, listed=late, **counts)
 
 
@@ -90,9 +95,10 @@ async def _sent_meanwhile(exchange: Exchange, scope: Scope) -> list[str]:
     """The reviewer may have counted on stopping those that went after their page was opened."""
     request = pb.ListRequest(filter=scope.filter(states.SENT), page_size=1000)
     opened, sent = exchange.number("opened"), (await exchange.gate.list(exchange.credential, request)).grants
-    return [grant.id for grant in sent if opened and grant.update_time.ToMilliseconds() >= opened]
+    since = (grant for grant in sent if opened and grant.update_time.ToMilliseconds() >= opened)
+    return [grant.id for grant in since if exchange.may_decide(grant)]
 
 
-def _tell(stopped: int, late: list[str]) -> Response:
+def _tell(stopped: int, late: list[str], refused: int = 0) -> Response:
     ids = sorted(set(late))
-    return redirect("/stop", stopped=str(stopped), late=len(ids), ids=" ".join(ids[:_MAX_LATE_LISTED]))
+    return redirect("/stop", stopped=str(stopped), late=len(ids), refused=refused, ids=" ".join(ids[:_MAX_LATE_LISTED]))

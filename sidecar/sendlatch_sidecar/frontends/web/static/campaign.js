@@ -103,7 +103,8 @@ async function showChanges(asking, known) {
 
 /** @param {HTMLFormElement} asking */
 function watch(asking) {
-  const here = new Set(boxes.map((box) => `${rowOf(box).id}:${rowOf(box).dataset.approvals}`));
+  const rows = /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("tbody[data-approvals]"));
+  const here = new Set([...rows].map((row) => `${row.id}:${row.dataset.approvals}`));
   const [task, ...last] = recalled("shown");
   const missed = task === choices?.dataset.task ? last.filter((one) => !here.has(one)) : [];
   remember("shown", [choices?.dataset.task ?? "", ...here]);
