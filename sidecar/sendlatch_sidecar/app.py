@@ -20,6 +20,7 @@ from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.lookout import Lookout
 from sendlatch_sidecar.runtime.shared import SharedState
 from sendlatch_sidecar.store.interface import Store, word_index
 from sendlatch_sidecar.workers.clock_memory import ClockMemory
@@ -89,13 +90,19 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         if smtp:
             await smtp.start(gate)
 
-        supervisor.every(0.25, "configuration", partial(_reload, followed, Fault.CONFIGURATION, engine))
-        supervisor.every(0.25, "policy", partial(_reload, policy, Fault.POLICY, engine))
-        supervisor.every(1, "recovery", recovery.run)
-        supervisor.every(0, "roster", roster.run)
-        supervisor.every(0.25, "reassessment", Reassessment(authority, engine).run)
+        poll = partial(supervisor.every, polls=True)
+        poll(0.25, "configuration", partial(_reload, followed, Fault.CONFIGURATION, engine))
+        poll(0.25, "policy", partial(_reload, policy, Fault.POLICY, engine))
+        poll(1, "recovery", recovery.run)
+        poll(0, "roster", roster.run)
+        poll(0.25, "reassessment", Reassessment(authority, engine).run)
+        busy = [engine.is_busy, followed.will_retry, policy.will_retry, roster.is_busy, maintenance.is_busy]
         if index := word_index(store):
-            supervisor.every(1, "indexer", Indexer(index, engine, shared).run)
+            indexer = Indexer(index, engine, shared)
+            poll(1, "indexer", indexer.run)
+            busy.append(indexer.is_busy)
+        files = [followed.path, policy.path, config.audit.checkpoints]
+        supervisor.every(0.25, "lookout", Lookout(supervisor, store, files, busy).run, endless=True)
         if page:
             supervisor.every(0.25, "page", partial(page.serve, gate), endless=True)
         maintenance.start()
@@ -127,7 +134,7 @@ async def _engine(config: Config, store: Store) -> AsyncIterator[tuple[Engine, S
     clock = ClockMemory(engine, shared)
     try:
         await clock.load()
-        engine.supervisor.every(0.5, "clock", clock.save)
+        engine.supervisor.every(0.5, "clock", clock.save, polls=True)
         yield engine, shared
     finally:
         await _parting(engine, clock.save)

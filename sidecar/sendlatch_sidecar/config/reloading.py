@@ -18,7 +18,7 @@ class Reloading(Generic[T]):
     def __init__(self, what: str, path: Path | None, load: Callable[[], T]) -> None:
         """Raises what `load` does. With no path, the value never changes."""
         self._what, self.path, self._load = what, path, load
-        self._version = self._version_now()  # Before loading, so that a change in between is not missed.
+        self._version = version_of(path)  # Before loading, so that a change in between is not missed.
         self._retry_at: float | None = None
         #: The last value that could be loaded.
         self.current = load()
@@ -27,9 +27,12 @@ class Reloading(Generic[T]):
         #: Called after each try at loading it.
         self.listeners: list[Callable[[], None]] = []
 
+    def will_retry(self) -> bool:
+        return self._retry_at is not None
+
     def refresh(self) -> None:
         """Loads the file again if it has changed, or could not be loaded a while ago."""
-        before, self._version = self._version, self._version_now()
+        before, self._version = self._version, version_of(self.path)
         if before and self._version is None:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return
@@ -44,9 +47,11 @@ class Reloading(Generic[T]):
         for listener in self.listeners:
             listener()
 
-    def _version_now(self) -> tuple[int, ...] | None:
-        try:
-            status = self.path.stat() if self.path else None
-        except OSError:
-            return None
-        return status and (status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+
+def version_of(path: Path | None) -> tuple[int, ...] | None:
+    """Differs whenever the file does. None if there is none."""
+    try:
+        status = path.stat() if path else None
+    except OSError:
+        return None
+    return status and (status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size)

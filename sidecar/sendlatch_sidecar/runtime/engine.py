@@ -34,6 +34,7 @@ class Engine:
         self.on_events: list[Callable[[Events], None]] = [log_events]
         #: By tenant. A place in a chain from before one of these may now be another event's, or beyond the end.
         self.recoveries: Mapping[str, Sequence[Recovered]] = {}
+        self._committed = False
         self._threads = Threads(reads_wait=not is_in_process(store))
 
     async def run(self, ticket: Ticket, plan: Plan[T]) -> T:
@@ -106,12 +107,18 @@ class Engine:
         await self.committer.stop()
         await self._threads.stop()
 
+    def is_busy(self) -> bool:
+        """Whether something is wrong, or has been committed here since the last call."""
+        committed, self._committed = self._committed, False
+        return committed or bool(self.health.faults)
+
     def learn_of(self, recoveries: Mapping[str, Sequence[Recovered]]) -> None:
         if recoveries != self.recoveries:
             self.recoveries = recoveries
             self.feed.wake_all()
 
     def committed(self, events: Events) -> None:
+        self._committed = True
         self.health.recover()
         for event in events:
             self.feed.wake(event["tenant"], (event.get("grant", ""),))

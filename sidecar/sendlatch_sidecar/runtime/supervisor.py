@@ -32,6 +32,13 @@ class Supervisor:
     def __init__(self, health: Health) -> None:
         self._health = health
         self._tasks: list[asyncio.Task[None]] = []
+        #: While it is true, a job that polls runs once for each `wake`.
+        self.resting = False
+        self._woken: list[asyncio.Event] = []
+
+    def wake(self) -> None:
+        for woken in self._woken:
+            woken.set()
 
     def every(
         self,
@@ -41,9 +48,11 @@ class Supervisor:
         *,
         at_once: bool = True,
         endless: bool = False,
+        polls: bool = False,
     ) -> None:
-        """Repeats a job in a task, until `stop_tasks`."""
+        """Repeats a job in a task, until `stop_tasks`. One that `polls` has work only after a change."""
         worker = _Worker(name, self._health, endless)
+        self._woken.append(woken := asyncio.Event())
 
         async def repeat() -> None:
             await asyncio.sleep(0 if at_once else seconds)
@@ -52,6 +61,9 @@ class Supervisor:
                     await job()
                 if not task.cancelling():
                     await asyncio.sleep(max(until_next(seconds), worker.backoff))
+                    if polls and self.resting and not worker.backoff:
+                        await woken.wait()
+                    woken.clear()
 
         task = asyncio.create_task(repeat(), name=name)
         self._tasks.append(task)

@@ -7,13 +7,13 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import TypeVar, TypeVarTuple
+from functools import partial
+from typing import Any, TypeVar, TypeVarTuple
 
 from sendlatch_sidecar.logs import attempt
 from sendlatch_sidecar.runtime.admission import Ticket
+from sendlatch_sidecar.runtime.lane import Lane
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -45,22 +45,39 @@ class _Queue:
     #: Changes whenever a thread takes a job.
     taken: int = 0
 
-    def stop_working(self) -> None:
-        self.working -= 1
-
 
 class Threads:
     def __init__(self, reads_wait: bool) -> None:
         """`reads_wait` says that a step which reads the store leaves time for another."""
         self._reads_wait = reads_wait
         self._loop = asyncio.get_running_loop()
-        self._pool = ThreadPoolExecutor(_MAX_THREADS, "work")
+        self._lanes: list[Lane] = []
+        # The last to be free is the first to be used, since its memory is still in the processor's cache.
+        self._free: list[Lane] = []
+        self._waiting: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
+        self._freed = asyncio.Event()
         self._queues: dict[Slots, _Queue] = {}
         self._runners: set[asyncio.Task[None]] = set()
 
     def run(self, function: Callable[[*Arguments], T], *args: *Arguments) -> "asyncio.Future[T]":
         """For the sidecar's own work, which counts against nobody."""
-        return self._loop.run_in_executor(self._pool, function, *args)
+        call, answer = partial(function, *args), self._loop.create_future()
+        if not self._free and len(self._lanes) < _MAX_THREADS:
+            self._lanes.append(lane := Lane("work", self._on_free))
+            self._free.append(lane)
+        if self._free:
+            return self._free.pop().call(call, answer)
+        self._waiting.append((call, answer))
+        return answer
+
+    def _on_free(self, lane: Lane) -> None:
+        while self._waiting:
+            call, answer = self._waiting.popleft()
+            if not answer.cancelled():
+                lane.call(call, answer)
+                return
+        self._free.append(lane)
+        self._freed.set()
 
     async def run_for(self, ticket: Ticket, steps: Iterable[Callable[[], object]]) -> list[object]:
         """Each step's result or SendlatchError, within the principal's and the tenant's shares of the threads."""
@@ -81,20 +98,30 @@ class Threads:
 
     async def stop(self) -> None:
         await asyncio.gather(*self._runners)
-        await asyncio.to_thread(self._pool.shutdown)
+        while len(self._free) < len(self._lanes):
+            self._freed.clear()
+            await self._freed.wait()
+        for lane in self._lanes:
+            lane.end()
+        self._free, self._lanes = [], []
 
     async def _serve(self, queue: _Queue, slots: Slots) -> None:
         try:
             while queue.jobs:
                 if queue.working and not self._reads_wait and await _keeps_moving(queue):
                     continue
-                async with AsyncExitStack() as held:
-                    queue.working += 1
-                    held.callback(queue.stop_working)
+                held = []
+                queue.working += 1
+                try:
                     for slot in slots:
-                        await held.enter_async_context(slot)
+                        await slot.acquire()
+                        held.append(slot)
                     if queue.jobs:
                         await self.run(self._work_through, queue)
+                finally:
+                    queue.working -= 1
+                    for slot in held:
+                        slot.release()
         finally:
             queue.runners -= 1
 

@@ -258,6 +258,14 @@ def is_in_process(store: Store) -> bool:
     return bool(vars(type(store)).get("in_process"))
 
 
+def is_still(store: Store) -> bool:
+    """Whether nothing has been written since the last call, and no grant is due, if the class has a method for that.
+
+    The method must not wait, and says False when in doubt. It is not inherited. Any other store is polled.
+    """
+    return bool(vars(type(store)).get("is_still", lambda _: False)(store))
+
+
 def drop_some_blobs(store: Store, held_before: int) -> bool:
     """Does a part of `drop_blobs`, and says whether there is more, if the store has a method of this name for that.
 

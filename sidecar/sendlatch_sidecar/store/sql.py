@@ -81,6 +81,10 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
+#: None stands for a connection that is yet to be made.
+Pool = queue.SimpleQueue[Connection | None]
+
+
 class SqlStore(ABC):
     faults: ClassVar[type[Exception]]
     #: Statements that only this database needs, by the version that they lead to.
@@ -89,8 +93,8 @@ class SqlStore(ABC):
     types: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self) -> None:
-        self._writer: queue.LifoQueue[Connection | None] = queue.LifoQueue()
-        self._readers: queue.LifoQueue[Connection | None] = queue.LifoQueue()
+        self._writer: Pool = queue.SimpleQueue()
+        self._readers: Pool = queue.SimpleQueue()
         self.searching = threading.Lock()
         self._swept_to = _FIRST_HOLD
         self._writer.put(None)
@@ -108,7 +112,7 @@ class SqlStore(ABC):
         return {}
 
     @contextmanager
-    def _borrow(self, pool: "queue.LifoQueue[Connection | None]") -> Iterator[Connection]:
+    def _borrow(self, pool: Pool) -> Iterator[Connection]:
         try:
             db = pool.get(timeout=_WAIT)
         except queue.Empty:

@@ -1,5 +1,6 @@
 """The default store: one file, in WAL mode, synced at every commit."""
 
+import math
 import os
 import queue
 import sqlite3
@@ -7,6 +8,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, cast
@@ -23,6 +25,7 @@ from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordI
 _APPLICATION_ID = int.from_bytes(b"SNDL")
 _ROWS_A_STATEMENT = 256
 _POLL = 0.025
+_LOCK_WAIT_SECONDS = 5
 _ERASE_WAIT_MILLISECONDS = 25
 _BYTES_ERASED_AT_ONCE = 4 * 2**20
 _MIN_VERSION = (3, 35)
@@ -44,7 +47,7 @@ _WORD_INDEX = [
 
 def _file_id(path: Path) -> tuple[int, int] | None:
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 (it is called twice for each use of a connection)
     except OSError:
         return None
     return status.st_dev, status.st_ino
@@ -69,6 +72,12 @@ def _refuse_unfit_library() -> None:
                 raise NotConfigured(f"This Python's SQLite lacks {name}, which the store needs. {advice}") from None
 
 
+@lru_cache(512)
+def _insertion(table: str, columns: Sequence[str], rows: int, tail: str) -> str:
+    row = f"({','.join('?' * len(columns))})"
+    return f"INSERT INTO {table} ({','.join(columns)}) VALUES {','.join([row] * rows)} {tail}"
+
+
 class SqliteConnection:
     def __init__(self, path: Path, generation: int = 0) -> None:
         self.generation, self.is_open = generation, True
@@ -76,7 +85,12 @@ class SqliteConnection:
         self.file = _file_id(path)
         # mode=rw: a store that has been deleted must not come back empty under a running sidecar.
         self.raw = sqlite3.connect(
-            f"{path.as_uri()}?mode=rw", uri=True, timeout=5, isolation_level=None, check_same_thread=False
+            f"{path.as_uri()}?mode=rw",
+            uri=True,
+            timeout=_LOCK_WAIT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
         )
         self.raw.executescript(
             """
@@ -96,11 +110,9 @@ class SqliteConnection:
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], tail: str = "") -> None:
         # Many rows to a statement, because each step of one gives up the GIL and waits to get it back.
-        row = f"({','.join('?' * len(columns))})"
         for at in range(0, len(rows), _ROWS_A_STATEMENT):
             some = rows[at : at + _ROWS_A_STATEMENT]
-            sql = f"INSERT INTO {table} ({','.join(columns)}) VALUES {','.join([row] * len(some))} {tail}"
-            self.raw.execute(sql, list(chain.from_iterable(some)))
+            self.raw.execute(_insertion(table, tuple(columns), len(some), tail), [*chain(*some)])
 
     def begin(self, tenants: Sequence[str] = ()) -> tuple[int, list[tuple[str, int, str]]]:
         self.raw.execute("BEGIN IMMEDIATE")  # Locks the whole file.
@@ -211,6 +223,8 @@ class SqliteStore(SqlStore):
         except (OSError, sqlite3.Error) as error:
             raise NotConfigured(f"Cannot open the store {self.path}: {error}") from error
         self._version_seen = -1
+        #: The version that `is_still` last saw, and when a grant was next due then.
+        self._still: tuple[int, int | None] = -1, None
 
     @property
     def word_index(self) -> SqliteWordIndex:
@@ -245,6 +259,7 @@ class SqliteStore(SqlStore):
         try:
             self._prepare(db)
             db.run("SELECT 1 FROM heads LIMIT 1")  # Makes the WAL, and keeps it open.
+            db.run("PRAGMA busy_timeout = 0")
         except BaseException:
             db.close()
             raise
@@ -256,8 +271,9 @@ class SqliteStore(SqlStore):
         """SQLite finds a WAL by name, and would apply the old file's pages to the new one."""
         if self._watcher.is_open:
             with suppress(sqlite3.Error):
+                self._watcher.run(f"PRAGMA busy_timeout = {_LOCK_WAIT_SECONDS * 1000}")
                 self._watcher.run("PRAGMA wal_checkpoint(TRUNCATE)")  # The old file may have been kept.
-            self._generation += 1
+            self._generation, self._still = self._generation + 1, (-1, None)
             for log, file in self._logs:
                 if _file_id(log) == file:
                     with suppress(OSError):
@@ -304,6 +320,23 @@ class SqliteStore(SqlStore):
                 self._version_seen = version
                 return True
         return False
+
+    def is_still(self) -> bool:
+        if not self._opening.acquire(blocking=False):
+            return False
+        try:
+            ((version,),) = self._watcher.run("PRAGMA data_version")
+            if version != self._still[0]:
+                self._still = (
+                    version,
+                    self._watcher.run("SELECT min(due_at) FROM grants WHERE due_at IS NOT NULL")[0][0],
+                )
+                return False
+            return self.now() < (self._still[1] or math.inf) and not self._has_moved()
+        except sqlite3.Error:
+            return False
+        finally:
+            self._opening.release()
 
     def erase_deleted(self) -> Iterator[bool]:
         """`secure_delete` zeroes a row, but not the log's earlier pages, nor the place that a row was moved from."""

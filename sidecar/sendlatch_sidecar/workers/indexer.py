@@ -41,6 +41,9 @@ class Indexer:
             if time.monotonic() > until or not await self._is_due():
                 return
 
+    def is_busy(self) -> bool:
+        return self._requested or not self._rest_until
+
     def _count(self, events: Events) -> None:
         self._events += len(events)
         self._requested = self._requested or any(event["kind"] == "requested" for event in events)

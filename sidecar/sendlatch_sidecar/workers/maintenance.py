@@ -59,11 +59,14 @@ class Maintenance:
 
     def start(self) -> None:
         every = self._engine.supervisor.every
-        every(1, "expiry", self._expire)
-        every(0.5, "store probe", self._probe)
+        every(1, "expiry", self._expire, polls=True)
+        every(0.5, "store probe", self._probe, polls=True)
         every(self._purge_period / SECOND, "purge", self._purge)
-        every(0.5, "erasure", self._erase)
+        every(0.5, "erasure", self._erase, polls=True)
         every(self._config.audit.every / SECOND, "checkpoint", self._checkpoint_once, at_once=False)
+
+    def is_busy(self) -> bool:
+        return self._must_erase or self._erasing is not None
 
     async def _expire(self) -> None:
         began, more = time.monotonic(), True

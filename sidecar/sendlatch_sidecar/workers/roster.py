@@ -71,7 +71,7 @@ class Roster:
         self._absent_at_start: list[_Entry] = []
         self._synced_at = self._started = self._patient_until = self._announced_at = 0
         self._quiet: frozenset[str] = frozenset()
-        self._differs = False
+        self._differs = self._has_company = False
         self._changed = asyncio.Event()
         authority.listeners.append(self._changed.set)
 
@@ -97,12 +97,16 @@ class Roster:
                 break
 
     async def run(self) -> None:
-        """Waits for a change here, or until it is time to look for one elsewhere."""
+        """Ends on a change here, or when it is time to look for one elsewhere again."""
+        self._changed.clear()
+        await self._sync()
         with suppress(TimeoutError):
             async with asyncio.timeout(until_next(_READ_EVERY)):
                 await self._changed.wait()
-        self._changed.clear()
-        await self._sync()
+
+    def is_busy(self) -> bool:
+        """What it knows of other sidecars, and of a reviewer who has gone missing, changes with time alone."""
+        return self._has_company or self._changed.is_set() or bool(self._authority.own_missing())
 
     async def leave(self) -> None:
         roster, now = await self._read()
@@ -171,6 +175,7 @@ class Roster:
         absent = [entry for entry in others.values() if entry["until"] > now - _RESTARTING]
         if ticks() < self._started + _RESTARTING:
             absent += self._absent_at_start
+        self._has_company = bool(absent or self._running)
 
         policies: defaultdict[str, dict[str, Policy]] = defaultdict(dict)
         for entry in self._running.values():

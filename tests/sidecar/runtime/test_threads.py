@@ -25,3 +25,18 @@ def test_a_slow_step_does_not_hold_up_the_same_principals_next_call(reads_wait):
         return quick, await slow, await threads.stop()
 
     assert asyncio.run(scenario()) == ([[0], [1], [2]], [True], None)
+
+
+def test_calls_beyond_the_threads_wait_their_turn_and_one_given_up_is_never_made(monkeypatch):
+    monkeypatch.setattr("sendlatch_sidecar.runtime.threads._MAX_THREADS", 1)
+
+    async def scenario():
+        threads, release, made = Threads(False), threading.Event(), []
+        threads.run(release.wait, 30).cancel()
+        given_up, failing, last = (threads.run(*call) for call in [(made.append, 1), (int, "x"), (made.append, 3)])
+        given_up.cancel()
+        release.set()
+        await threads.stop()
+        return made, type(failing.exception()), last.done()
+
+    assert asyncio.run(scenario()) == ([3], ValueError, True)

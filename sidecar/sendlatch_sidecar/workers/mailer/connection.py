@@ -1,14 +1,11 @@
 """One of a mailbox's connections: a transport, and the one thread that ever calls it. Use it on the event loop."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
-from functools import partial
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from sendlatch._wire import dispatchable
 from sendlatch._wire.dispatchable import DispatchableAction
@@ -17,6 +14,7 @@ from sendlatch.errors import SendlatchError
 from sendlatch.grant import Outcome
 from sendlatch_sidecar.config.mail import Mail
 from sendlatch_sidecar.logs import log
+from sendlatch_sidecar.runtime.lane import Lane
 from sendlatch_sidecar.workers.mailer.guarded import Guarded, TransportFailed
 
 T = TypeVar("T")
@@ -44,9 +42,7 @@ class Connection:
         self.renew = False
         self._idempotency: Idempotency | None = None
         self._ready_at = 0.0
-        self._loop = asyncio.get_running_loop()
-        self._calls: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = SimpleQueue()
-        self._thread: threading.Thread | None = None
+        self._lane = Lane(name)
         self._in_hand: tuple[DispatchableAction, asyncio.Future[Result]] | None = None
 
     def become(self, use: Use) -> None:
@@ -93,26 +89,7 @@ class Connection:
             log.warning("transport not closed", worker=self._name, problem=str(error))
 
     def end(self) -> None:
-        self._calls.put(None)
+        self._lane.end()
 
     def _call(self, function: Callable[[], T]) -> "asyncio.Future[T]":
-        if not self._thread:
-            # Not an executor's, which the process would wait for at exit however stuck it is.
-            self._thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
-            self._thread.start()
-        answer = self._loop.create_future()
-        self._calls.put((function, answer))
-        return answer
-
-    def _serve(self) -> None:
-        while call := self._calls.get():
-            self._run(*call)
-            del call  # It may hold a large email.
-
-    def _run(self, function: Callable[[], object], answer: "asyncio.Future[Any]") -> None:
-        try:
-            settle = partial(answer.set_result, function())
-        except Exception as error:
-            settle = partial(answer.set_exception, error)
-        with suppress(RuntimeError):  # A call that would not return outlives the loop.
-            self._loop.call_soon_threadsafe(lambda: None if answer.done() else settle())
+        return self._lane.call(function, asyncio.get_running_loop().create_future())
