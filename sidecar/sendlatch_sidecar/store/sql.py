@@ -82,7 +82,7 @@ class Connection(Protocol):
 
 
 #: None stands for a connection that is yet to be made.
-Pool = queue.SimpleQueue[Connection | None]
+Pool = queue.SimpleQueue[Connection | None] | queue.LifoQueue[Connection | None]
 
 
 class SqlStore(ABC):
@@ -94,7 +94,7 @@ class SqlStore(ABC):
 
     def __init__(self) -> None:
         self._writer: Pool = queue.SimpleQueue()
-        self._readers: Pool = queue.SimpleQueue()
+        self._readers: Pool = queue.LifoQueue()  # So that a second connection is made only if needed.
         self.searching = threading.Lock()
         self._swept_to = _FIRST_HOLD
         self._writer.put(None)
