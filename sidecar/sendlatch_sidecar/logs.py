@@ -22,17 +22,26 @@ log = structlog.get_logger()
 _LOGGED = frozenset(["tenant", "grant", "by", "state", "claim", "outcome", "rule", "changed", "traceparent"])
 
 
+def _as_json(_: Any, level: str, event: Any) -> bytes:
+    event["level"], event["timestamp"] = level, datetime.now(UTC)
+    return orjson.dumps(event, default=repr)
+
+
+def _for_a_terminal() -> Callable[[Any, str, Any], bytes]:
+    console = structlog.dev.ConsoleRenderer(pad_event_to=12)
+    return lambda _, level, event: console(
+        _, level, event | {"level": level, "timestamp": time.strftime("%X")}
+    ).encode()
+
+
 class _Sink:
     """Standard error. A full disk must not turn a log line into a failed call."""
 
     def __init__(self) -> None:
-        #: While this is a list, lines gather in it, to be written with one system call.
-        self.gathered: list[bytes] | None = None
+        self.as_line: Callable[[Any, str, Any], bytes] = _as_json
+        self.takes_info = True
 
     def msg(self, line: bytes) -> None:
-        if (gathered := self.gathered) is not None:
-            gathered.append(line)
-            return
         with suppress(OSError):
             sys.stderr.buffer.write(line + b"\n")
             sys.stderr.buffer.flush()
@@ -59,40 +68,28 @@ class _FromClient(logging.Handler):
 
 def configure(level: str) -> None:
     logging.getLogger("sendlatch").handlers = [_FromClient(logging.WARNING)]
-
-    def as_json(_: Any, level: str, event: Any) -> bytes:
-        event["level"], event["timestamp"] = level, datetime.now(UTC)
-        return orjson.dumps(event, default=repr)
-
-    processors: list[Any] = [as_json]
-    if sys.stderr.isatty():
-        console = structlog.dev.ConsoleRenderer(pad_event_to=12)
-        processors = [
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper("%H:%M:%S", utc=False),
-            lambda *entry: console(*entry).encode(),
-        ]
+    lowest = logging.getLevelNamesMapping()[level.upper()]
+    _sink.as_line, _sink.takes_info = _for_a_terminal() if sys.stderr.isatty() else _as_json, lowest <= logging.INFO
     structlog.configure(
-        processors=[_without_addresses, *processors],
-        wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
+        processors=[_without_addresses, _sink.as_line],
+        wrapper_class=structlog.make_filtering_bound_logger(lowest),
         logger_factory=lambda *_: _sink,
         cache_logger_on_first_use=True,
     )
 
 
 def log_events(events: list[dict[str, Any]]) -> None:
-    info = log.info
-    lines = _sink.gathered = []
-    try:
-        for event in events:
-            fields = {name: value for name, value in event.items() if name in _LOGGED}
-            if event["kind"] == "denied":
-                fields["reason"] = event["reason"]
-            info(event["kind"], **fields)
-    finally:
-        _sink.gathered = None
-    if lines:
-        _sink.msg(b"\n".join(lines))
+    """As `log.info` for each, with one system call for all."""
+    if events and _sink.takes_info:
+        _sink.msg(b"\n".join([_sink.as_line(None, "info", _logged(event)) for event in events]))
+
+
+def _logged(event: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: value for name, value in event.items() if name in _LOGGED}
+    if event["kind"] == "denied":
+        fields["reason"] = event["reason"]
+    fields["event"] = event["kind"]
+    return fields
 
 
 def frames_of(error: BaseException) -> list[str]:
