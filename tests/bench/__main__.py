@@ -27,6 +27,10 @@ class Bench:
     def __init__(self, folder, stored):
         self.folder, self.stored, self.missing = folder, stored, set()
         self.load = self.optional(lambda: servers.Generator(folder))
+        #: The variables that run this code and the release's, by the suffix of their measurements' names.
+        self.builds = {"": {}}
+        if release := self.optional(partial(servers.released_source, folder)):
+            self.builds["_release"] = release
 
     def optional(self, start):
         try:
@@ -43,15 +47,14 @@ class Bench:
         yield "distant8", partial(delivery.distant, 8)
         yield "distant32", partial(delivery.distant, 32)
         yield "queue", delivery.behind_a_slow_one
+        for build, env in self.builds.items() if self.load else ():
+            yield f"loopback{build}", partial(delivery.loopback, self.load, env)
         if self.load:
-            yield "loopback", partial(delivery.loopback, self.load)
-            if release := self.optional(partial(delivery.released_source, self.folder)):
-                yield "loopback_release", partial(delivery.loopback, self.load, release)
+            yield "loopback8", partial(delivery.loopback, self.load, {}, connections=8)
 
     def campaign(self, stack):
-        yield "campaign", partial(campaigns.page, stack.enter_context(sidecar(web=True)))
-        if release := self.optional(partial(delivery.released_source, self.folder)):
-            yield "campaign_release", partial(campaigns.page, stack.enter_context(sidecar(web=True, env=release)))
+        for build, env in self.builds.items():
+            yield f"campaign{build}", partial(campaigns.page, stack.enter_context(sidecar(web=True, env=env)))
         yield "campaign_peak", campaigns.peak
 
     def peers(self, stack):
@@ -62,29 +65,31 @@ class Bench:
             for peer in (servers.echo, servers.vault, servers.etcd)
         )
         echo, vault, etcd = started
-        gate = of(stack.enter_context(sidecar()))
+        gates = {build: of(stack.enter_context(sidecar(env=env))) for build, env in self.builds.items()}
         fleet = (url := self.postgres(stack)) and of(stack.enter_context(sidecar(store=url)))
         for name, mode, server, size in [
             ("echo64", "echo", echo, {"callers": 64, "calls": 10_000}),
-            ("consume64", "consume", gate, {"callers": 64, "calls": 6000}),
+            *((f"consume64{build}", "consume", gates[build], {"callers": 64, "calls": 6000}) for build in gates),
+            *((f"request64{build}", "request", gates[build], {"callers": 64, "calls": 3000}) for build in gates),
             ("postgres64", "consume", fleet, {"callers": 64, "calls": 6000}),
             ("vault64", "vault", vault, {"callers": 64, "calls": 2000}),
             ("etcd64", "etcd", etcd, {"callers": 64, "calls": 8000}),
-            ("batch", "consume", gate, BATCH),
+            *((f"batch{build}", "consume", gates[build], BATCH) for build in gates),
             ("postgres_batch", "consume", fleet, BATCH),
             ("etcd_nested", "etcd", etcd, BATCH),
             ("echo1", "echo", echo, {"callers": 1, "calls": 3000}),
-            ("consume1", "consume", gate, {"callers": 1, "calls": 1500}),
+            *((f"consume1{build}", "consume", gates[build], {"callers": 1, "calls": 1500}) for build in gates),
             ("vault1", "vault", vault, {"callers": 1, "calls": 400}),
         ]:
             if server:
                 yield name, partial(self.load, mode, server, **size)
 
     def lives(self, stack):
-        gate = stack.enter_context(sidecar())
-        yield "life_async", partial(lives.with_async_client, gate, 1000)
+        gates = {build: stack.enter_context(sidecar(env=env)) for build, env in self.builds.items()}
+        for build, gate in gates.items():
+            yield f"life_async{build}", partial(lives.with_async_client, gate, 1000)
         yield "langgraph", partial(lives.with_langgraph, self.folder, 400)
-        yield "life_sync", partial(lives.with_client, gate, 1000)
+        yield "life_sync", partial(lives.with_client, gates[""], 1000)
 
     def million(self, stack):
         gates = {name: stack.enter_context(sidecar(web=True)) for name in ("empty", "full")}
@@ -99,17 +104,21 @@ class Bench:
         yield "full_reads", partial(wide.reads, gates["full"])
 
     def bodies(self, stack):
-        yield "bodies", partial(probes.bodies, stack.enter_context(sidecar()))
+        for build, env in self.builds.items():
+            yield f"bodies{build}", partial(probes.bodies, stack.enter_context(sidecar(env=env)))
 
     def footprint(self, stack):
-        yield "mb5", partial(probes.attachment, 5)
-        yield "mb25", partial(probes.attachment, 25)
-        yield "idle", probes.idle
+        yield "mb5", partial(probes.attachment, 5, {})
+        for build, env in self.builds.items():
+            yield f"mb25{build}", partial(probes.attachment, 25, env)
+        for build, env in self.builds.items():
+            yield f"idle{build}", partial(probes.idle, env)
         yield "import", partial(probes.importing, "sendlatch")
         yield "import_base", partial(probes.importing, "grpc, google.protobuf.timestamp_pb2")
 
     def wake(self, stack):
-        yield "wake_same", partial(probes.wake_up, f"sqlite:{self.folder}/wake.db", across=False)
+        for build, env in self.builds.items():
+            yield f"wake_same{build}", partial(probes.wake_up, f"sqlite:{self.folder}/wake{build}.db", False, env)
         yield "wake_sqlite", partial(probes.wake_up, f"sqlite:{self.folder}/wake.db", across=True)
         if url := self.postgres(stack):
             yield "wake_postgres", partial(probes.wake_up, url, across=True)
@@ -168,7 +177,7 @@ def main():
     print()
     for row in rows:
         found = "{median:10.2f}  ({low:.2f} to {high:.2f})  {target}".format(**row) if "median" in row else ""
-        print(f"{row['label']:46}{found:44} {row['verdict']}")
+        print(f"{row['label']:52}{found:44} {row['verdict']}")
     return None
 
 

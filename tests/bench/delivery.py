@@ -1,19 +1,13 @@
 """How fast the mailer delivers: to a distant server, on loopback beside the last release, and behind a slow email."""
 
-import io
-import shutil
-import subprocess
-import tarfile
 import time
-from pathlib import Path
 
 from tests.bench.lives import email
 from tests.bench.probes import cpu_seconds
-from tests.bench.servers import Missing, installed, of, sidecar
-from tests.support import ROOT, approved, batch, eventually
+from tests.bench.servers import of, sidecar
+from tests.support import approved, batch, eventually
 from tests.support.distant import DistantSmtp
 
-RELEASE = "823ca77"
 ROUND_TRIP, VERDICT = 0.02, 0.15
 
 
@@ -43,21 +37,10 @@ def distant(connections):
     return {"rate": rate, "limit": connections / (2 * ROUND_TRIP + VERDICT)}
 
 
-def released_source(folder):
-    """The variables with which a sidecar runs the release's code, taken from this repository's history."""
-    archive = subprocess.run([installed("git"), "archive", RELEASE, "client", "sidecar"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        raise Missing(f"commit {RELEASE}")
-    shutil.rmtree(folder := Path(folder) / RELEASE, ignore_errors=True)
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return {"PYTHONPATH": f"{folder}/client:{folder}/sidecar"}
-
-
-def loopback(load, release=None, count=2000):
+def loopback(load, release, count=2000, **settings):
     """From the first Request to the last email's arrival. Only the release needs its `per_minute` raised."""
     with DistantSmtp() as server:
-        with sidecar(_mailbox(server, **{"per_minute": 10**6} if release else {}), env=release) as gate:
+        with sidecar(_mailbox(server, **{"per_minute": 10**6} if release else settings), env=release) as gate:
             cpu = cpu_seconds(gate.process.pid)
             load("send", of(gate), callers=16, calls=count)
             _wait_for(server, total := count + count // 10)  # With the generator's warm-up.

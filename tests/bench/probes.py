@@ -60,9 +60,9 @@ def bodies(gate):
     return {"text_ms": text_ms, "html_ms": html_ms}
 
 
-def attachment(megabytes):
+def attachment(megabytes, env):
     """Request, approve and consume it on a fresh sidecar, while another caller consumes small emails."""
-    with sidecar() as gate, ThreadPoolExecutor(1) as pool:
+    with sidecar(env=env) as gate, ThreadPoolExecutor(1) as pool:
         small = batch(gate.reviewer, "approve", [{"whole": {"action": email(actor="agent")}} for _ in range(600)], 20)
         action = email(attachments=Attachment(filename="big.bin", content=os.urandom(megabytes * 10**6)))
         idle, waits = memory(gate.process.pid), []
@@ -92,13 +92,13 @@ class TimingSmtp(ScriptedSmtp):
         return "250 OK"
 
 
-def wake_up(store, across):
+def wake_up(store, across, env=None):
     """From the start of Approve to `wait` returning, and to MAIL FROM at the server."""
     senders = '[tenants.default.mail]\nsenders = ["*@acme.example"]'
     with (
         TimingSmtp() as smtp,
-        sidecar(store=store, mail=smtp.url) as near,
-        sidecar(senders, store=store) as far,
+        sidecar(store=store, mail=smtp.url, env=env) as near,
+        sidecar(senders, store=store, env=env) as far,
         ThreadPoolExecutor(1) as pool,
     ):
         reviewer, to_agent, to_smtp = (far if across else near).reviewer, [], []
@@ -125,20 +125,21 @@ def cpu_seconds(pid):
     return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
-def idle(seconds=8):
+def idle(env, seconds=16):
     """After it has served an email and signed a checkpoint, so with all that it loads in ordinary use."""
-    with sidecar(env={"SENDLATCH_AUDIT__EVERY": "2s"}) as gate:
+    with sidecar(env=env | {"SENDLATCH_AUDIT__EVERY": "2s"}) as gate:
         approved(gate)
         eventually(lambda: '"checkpoint"' in gate.log)
         resident = memory(gate.process.pid) * 2**20 / 1e6
         gate.stop()
-        gate.env = {}
+        gate.env = env
         ready = milliseconds(gate.start)
-        time.sleep(1)
+        time.sleep(3)
         before = cpu_seconds(gate.process.pid)
         time.sleep(seconds)
         return {
             "mb": resident,
+            "fresh_mb": memory(gate.process.pid) * 2**20 / 1e6,
             "ready_ms": ready,
             "cpu_percent": (cpu_seconds(gate.process.pid) - before) / seconds * 100,
         }

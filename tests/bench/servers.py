@@ -1,9 +1,12 @@
 """The servers that are measured, each durable and on loopback, and the load generator that drives them."""
 
+import compileall
+import io
 import json
 import shutil
 import subprocess
 import sys
+import tarfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +14,9 @@ from typing import NamedTuple
 import httpx
 
 from sendlatch.testing import LocalGate, free_port
-from tests.support import eventually
+from tests.support import ROOT, eventually
 
+RELEASE = "823ca77"
 HERE = Path(__file__).parent
 # The benchmark is one actor that does in minutes what the limits allow in hours.
 ROOMY = '[limits]\npending = 1000000\nstored_bytes_per_hour = "100GiB"\n'
@@ -43,6 +47,18 @@ class Generator:
         flags = {"mode": mode, "callers": callers, "calls": calls, "each": each, **server._asdict()}
         command = [self._program, *(f"-{name}={value}" for name, value in flags.items())]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=600).stdout)
+
+
+def released_source(folder):
+    """The variables with which a sidecar runs the release's code, taken from this repository's history."""
+    archive = subprocess.run([installed("git"), "archive", RELEASE, "client", "sidecar"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        raise Missing(f"commit {RELEASE}")
+    folder = Path(folder) / RELEASE
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    compileall.compile_dir(folder, quiet=1)
+    return {"PYTHONPATH": f"{folder}/client:{folder}/sidecar"}
 
 
 def sidecar(config="", **options):
