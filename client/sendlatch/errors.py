@@ -74,7 +74,12 @@ class Denied(SendlatchError):
     reason: DenialReason
 
     def __init__(
-        self, reason: DenialReason, message: str, changed_fields: Iterable[str] = (), changes_requested: bool = False
+        self,
+        reason: DenialReason,
+        message: str,
+        changed_fields: Iterable[str] = (),
+        changes_requested: bool = False,
+        retry_after: float = 0,
     ) -> None:
         super().__init__(f"{reason.name}: {message}")
         self.reason = reason
@@ -82,9 +87,11 @@ class Denied(SendlatchError):
         self.changed_fields = tuple(changed_fields)
         #: With REJECTED: a reviewer wants a redraft, and the message ends with their feedback.
         self.changes_requested = changes_requested
+        #: With TOO_EARLY: the seconds that are left to wait, or 0 if that is not known.
+        self.retry_after = retry_after
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Denied, (self.reason, self.message, self.changed_fields, self.changes_requested)
+        return Denied, (self.reason, self.message, self.changed_fields, self.changes_requested, self.retry_after)
 
 
 class Invalid(SendlatchError, ValueError):

@@ -154,6 +154,16 @@ class Grant:
         return self._action
 
     @property
+    def send_at(self) -> datetime | None:
+        """The time that it was requested for, if any."""
+        return self.message.send_at.ToDatetime(UTC) if self.message.HasField("send_at") else None
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether it is approved, and by this machine's clock is waiting for its `send_at`."""
+        return self.state is State.APPROVED and self.send_at is not None and self.send_at > datetime.now(UTC)
+
+    @property
     def feedback(self) -> str | None:
         """What a reviewer wants changed in a redraft. None after any other decision, such as a refusal."""
         return self.reason if self.changes_requested else None

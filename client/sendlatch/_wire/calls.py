@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from sendlatch import canonical, errors
 from sendlatch._wire import dispatchable
@@ -27,6 +28,8 @@ from sendlatch.v1.grant_pb2 import Context
 
 M = TypeVar("M", bound=Message)
 E = TypeVar("E", bound=Enum)
+
+_MAX_WAIT_FOR_SEND_AT = 60
 
 
 class SavedEmail(Protocol):
@@ -67,6 +70,7 @@ def request(
     *,
     context: ContextItem | Iterable[ContextItem] | None = None,
     revises: str | None = None,
+    send_at: datetime | None = None,
 ) -> Steps[Grant]:
     """Asks for an email to be approved. With `send`, the sidecar's mailer sends it on approval.
 
@@ -80,12 +84,17 @@ def request(
     `context` is for the reviewer to read, and is never sent: a string is text, and bytes, a `Path` or a `Message` are
     an email. `revises` is the id of the grant that this is a redraft of. A redraft always goes to a person, who sees
     the feedback and what changed. Without `context`, it has that of the earlier grant.
+
+    With `send_at`, a datetime with a time zone, it goes no sooner than that. To change the time, revoke and ask again.
     """
-    options = {"send": send, "merge": merge, "review": review, "retry": retry}
+    options = {"send": send, "merge": merge, "review": review, "retry": retry, "send_at": _timestamp(send_at)}
     message = _build(pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, **options)
     if context is not None or revises is not None:
         message.MergeFrom(_build(pb.RequestRequest, context=context_items(context), revises=revises))
-    return _with_action(session, (yield from session.call(message, pb.RequestResponse)), message.action)
+    response = yield from session.call(message, pb.RequestResponse)
+    if send_at and not response.grant.HasField("send_at"):
+        yield from _refuse_unscheduled(session, response)
+    return _with_action(session, response, message.action)
 
 
 def get(session: Session, grant_id: str, *, context: bool = True) -> Steps[Grant]:
@@ -106,7 +115,8 @@ def wait(session: Session, grant_id: str, timeout: Span | None = None) -> Steps[
 
     After `timeout` it returns the grant as it stands, perhaps PENDING: a timeout is no rejection.
     A REJECTED grant with `changes_requested` is no refusal either: redraft it by its `feedback`.
-    It outlasts a restart of the sidecar.
+    It outlasts a restart of the sidecar. An approved grant whose `send_at` lies beyond the timeout, or more than a
+    minute ahead, is returned at once, and is `scheduled`.
     """
     deadline = None if timeout is None else time.monotonic() + _seconds(timeout, "timeout")
     if deadline is None or time.monotonic() < deadline:
@@ -191,10 +201,15 @@ def approve_action(
     key: str | None = None,
     note: str = "",
     send: bool = False,
+    *,
+    send_at: datetime | None = None,
 ) -> Steps[Grant]:
     """Requests and approves in one call, for a trusted approval service. `action.actor` names the agent."""
-    whole = _build(pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, send=send)
+    options = {"key": key, "note": note, "send": send, "send_at": _timestamp(send_at)}
+    whole = _build(pb.RequestRequest, action=canonical.require_action(action), **options)
     response = yield from session.call(pb.ApproveRequest(whole=whole, ttl=_duration(ttl)), pb.ApproveResponse)
+    if send_at and not response.grant.HasField("send_at"):
+        yield from _refuse_unscheduled(session, response)
     return _with_action(session, response, whole.action)
 
 
@@ -263,7 +278,8 @@ def consume(
     response = yield from session.call(message, pb.ConsumeResponse)
     if not response.HasField("claim"):
         denial = response.denial
-        raise Denied(DenialReason(denial.reason), denial.message, denial.changed_fields, denial.changes_requested)
+        details = (denial.changed_fields, denial.changes_requested, denial.retry_after.ToMicroseconds() / 1e6)
+        raise Denied(DenialReason(denial.reason), denial.message, *details)
     return dispatchable.from_claim(response.claim, since)
 
 
@@ -303,9 +319,24 @@ def _until_settled(session: Session, grant_id: str, deadline: float | None) -> S
     with Watch(session, pb.WatchRequest(grant_id=grant_id), deadline=deadline) as watch:
         while grant := (yield from watch.next_grant()):
             with_mailer = grant.send and grant.state in (State.APPROVED, State.CONSUMED)
-            if grant.state is not State.PENDING and not with_mailer:
+            if grant.state is not State.PENDING and (not with_mailer or _is_far_off(grant, deadline)):
                 return grant
     return None
+
+
+def _is_far_off(grant: Grant, deadline: float | None) -> bool:
+    seconds = _MAX_WAIT_FOR_SEND_AT if deadline is None else min(deadline - time.monotonic(), _MAX_WAIT_FOR_SEND_AT)
+    return grant.scheduled and grant.message.send_at.ToMicroseconds() / 1e6 > time.time() + seconds
+
+
+def _refuse_unscheduled(session: Session, response: pb.RequestResponse | pb.ApproveResponse) -> Steps[None]:
+    """A sidecar that does not know `send_at` has ignored it, and would send on approval."""
+    grant = session.grant(response.grant)
+    if not response.duplicate:
+        grant = yield from revoke(session, grant.id, "The sidecar cannot send later.")
+    raise errors.NotConfigured(
+        f"This sidecar is too old for send_at, and must be upgraded. Grant {grant.id} is {grant.state.name}.", grant.id
+    )
 
 
 def _with_action(session: Session, response: pb.RequestResponse | pb.ApproveResponse, sent: EmailAction) -> Grant:
@@ -367,6 +398,16 @@ def _seconds(span: Span, name: str) -> float:
     if not isinstance(seconds, int | float) or not math.isfinite(seconds) or abs(seconds) > 1e10:
         raise Invalid(f"{name} is a number of seconds or a timedelta, and not {span!r}.")
     return seconds
+
+
+def _timestamp(send_at: datetime | None) -> Timestamp | None:
+    if send_at is None:
+        return None
+    if not isinstance(send_at, datetime) or send_at.utcoffset() is None:
+        example = 'datetime(2030, 1, 7, 9, tzinfo=ZoneInfo("Europe/Paris"))'
+        raise Invalid(f"send_at is a datetime with a time zone, such as {example}, and not {send_at!r}.")
+    seconds = send_at.replace(microsecond=0).timestamp()
+    return Timestamp(seconds=int(seconds), nanos=send_at.microsecond * 1000)
 
 
 def _duration(span: Span | None) -> Duration | None:

@@ -8,6 +8,7 @@ from sendlatch_sidecar.core.commands import NO_POLICY, InForce, Verdict, Way
 from sendlatch_sidecar.core.principal import SYSTEM, Role
 from sendlatch_sidecar.core.record_pb2 import Record, Vote
 from sendlatch_sidecar.core.routes import needs_rerouting, route_of
+from sendlatch_sidecar.core.schedule import approval_starts, review_ends
 from sendlatch_sidecar.core.states import (
     APPROVED,
     CONSUMED,
@@ -70,8 +71,12 @@ def _is_from_the_future(record: Record, now: int) -> bool:
 
 
 def _was_lengthened(record: Record, clock: Clock) -> bool:
-    """Whether the clock has gone back since the approval was last touched, though not as far as that."""
-    return record.state == APPROVED and record.changed_at < clock.set_back_to
+    """Whether the clock has gone back since the approval was last touched, though not as far as that.
+
+    A lifetime that runs from `send_at` is the same by any clock.
+    """
+    from_send_at = record.send_at > 0 and approval_starts(record) == record.send_at
+    return record.state == APPROVED and record.changed_at < clock.set_back_to and not from_send_at
 
 
 def _correct_times(unit: Unit, record: Record) -> None:
@@ -81,6 +86,7 @@ def _correct_times(unit: Unit, record: Record) -> None:
     if not (seen or clock.steady):
         return
     shift = max(clock.jump, ahead) if seen else ahead
+    started = approval_starts(record)
 
     def corrected(time: int) -> int:
         return time - shift if time > now else time
@@ -99,7 +105,7 @@ def _correct_times(unit: Unit, record: Record) -> None:
             attempt.replay_until = max(attempt.replay_until - shift, 0) if seen else 0
     state = record.state
     if state == PENDING:
-        record.expires_at = min(record.expires_at, now + unit.facts.times.request)
+        record.expires_at = min(record.expires_at, review_ends(unit, record))
     elif state == APPROVED and not seen:
         # Only a jump that was seen says how old an approval really is.
         del record.votes[:]
@@ -107,7 +113,8 @@ def _correct_times(unit: Unit, record: Record) -> None:
         reopen(unit, record, "The store's clock was wrong when it was approved.")
     elif state in LIVE:
         # Each errs on its safe side: the approval ends no later than it should, and starts no sooner.
-        record.expires_at, record.not_before = record.expires_at - shift, max(record.not_before - ahead, 0)
+        record.expires_at -= started - approval_starts(record) if record.send_at else shift
+        record.not_before = max(record.not_before - ahead, record.send_at)
     unit.move(record, state, "retimed", by=SYSTEM.name)
 
 
@@ -206,11 +213,12 @@ def _tighten(record: Record, verdict: Verdict, allowed: bool) -> bool:
         record.quorum, record.rule = verdict.quorum, verdict.reviewed_by or record.rule
     record.lifetime = min(filter(None, [record.lifetime, verdict.lifetime]), default=0)
     longer_undo = max(verdict.undo - record.undo, 0)
+    started = approval_starts(record)
     record.undo += longer_undo
     if record.state == APPROVED:
-        starts = (record.approved_at or max([record.created_at, *(vote.at for vote in record.votes)])) + record.undo
+        starts = approval_starts(record)
         if longer_undo:
-            record.not_before, record.expires_at = max(record.not_before, starts), record.expires_at + longer_undo
+            record.not_before, record.expires_at = max(record.not_before, starts), record.expires_at + starts - started
         if record.lifetime:
             record.expires_at = min(record.expires_at, starts + record.lifetime)
     return (record.quorum, record.lifetime, record.undo) != before
@@ -244,4 +252,4 @@ def _reroute(unit: Unit, record: Record) -> None:
 
 def reopen(unit: Unit, record: Record, reason: str) -> None:
     """Readies a grant to go back to review."""
-    record.not_before, record.expires_at, record.reason = 0, unit.now + unit.facts.times.request, reason
+    record.not_before, record.expires_at, record.reason = 0, review_ends(unit, record), reason

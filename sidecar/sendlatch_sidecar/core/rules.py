@@ -14,6 +14,7 @@ votes count in votes.py.
 6. A vote or a claim needs the policies in force to have judged the email, and counts today's reviewers once each.
 7. The mailer claims a grant only for the mailbox that it names, and only while its actor may use that.
 8. Nothing is approved or claimed for a recipient on the suppression list (suppression.py).
+9. No claim comes before `send_at`, which never changes (schedule.py).
 """
 
 from collections.abc import Callable
@@ -33,7 +34,7 @@ from sendlatch.errors import (
 )
 from sendlatch.v1 import gate_pb2, grant_pb2
 from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core import denials, masking, suppression, warnings
+from sendlatch_sidecar.core import denials, masking, schedule, suppression, warnings
 from sendlatch_sidecar.core.circumstances import current, needs_verdict, reassess, reopen, still_approved
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.copies import (
@@ -164,8 +165,11 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
                 overruling |= last.revoked_by_reviewer
                 continue
             if unit.now < _stands(unit, last) and _joins(draft, replacing, same, last):
-                record = same
-                break
+                if same.send_at == new.send_at:
+                    record = same
+                    break
+                record = record or (same if schedule.bars_another_time(unit, last) else None)
+                overruling |= last.revoked_by_reviewer
 
     if record and record.send != new.send:
         raise Conflict(f"This email is already grant {record.id}, with send={record.send}.", record.id)
@@ -173,6 +177,7 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
     if record is None:
         record = _create(unit, draft, replacing, overruling, damaged)
     else:
+        schedule.need_same_time(record, new)
         reassess(unit, record, draft.verdict, final=False)
     if key and keyed != record.id.encode():
         if duplicate:
@@ -218,6 +223,8 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
     """`overruling` is for an email that a reviewer has just revoked, and `damaged` for one whose grant is that."""
     record, verdict, limits = Record(), draft.verdict, unit.facts.limits
     record.CopyFrom(draft.record)
+    if not replacing:
+        schedule.need_sensible(unit, record)
     if not replacing and unit.counter(f"pending:{record.actor}").total >= limits.pending:
         raise OverQuota(f"{record.actor} has {limits.pending} requests waiting already (limits.pending).")
     _charge(unit, record.actor, draft.new_bytes)
@@ -226,8 +233,7 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         del record.flags[:]
         record.flags.extend(flags)
 
-    record.created_at = unit.now
-    record.expires_at = unit.now + unit.facts.times.request
+    record.created_at, record.expires_at = unit.now, schedule.review_ends(unit, record)
     if replacing:
         record.supersedes, record.recovered = replacing.id, possibly_sent(replacing)
     elif _expects_repeats(unit):
@@ -263,6 +269,7 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         task=record.task,
         tool=draft.tool,
         send=record.send,
+        send_at=schedule.written(record.send_at),
         mailbox=record.mailbox,
         supersedes=record.supersedes,
         revises=record.revises,
@@ -407,7 +414,7 @@ def _vote_for(unit: Unit, settled: Settled, ttl: int) -> Settled:
         _need_clock(unit, record)
         if enough:
             _start_approval(unit, record)
-        unit.move(record, APPROVED if enough else PENDING, "approved")
+        unit.move(record, APPROVED if enough else PENDING, "approved", send_at=schedule.written(record.send_at))
     return settled
 
 
@@ -416,8 +423,9 @@ def _start_approval(unit: Unit, record: Record) -> None:
     usual = record.lifetime or (times.mailer_approval if record.send else times.approval)
     lifetime = min((vote.ttl for vote in record.votes if vote.ttl), default=usual)
     record.approved_at = unit.now
-    record.not_before = unit.now + record.undo if record.undo else 0
-    record.expires_at = unit.now + record.undo + min(lifetime, record.lifetime or lifetime)
+    starts = schedule.approval_starts(record)
+    record.not_before = starts if starts > unit.now else 0
+    record.expires_at = starts + min(lifetime, record.lifetime or lifetime)
     record.reason = ""
 
 
@@ -607,21 +615,13 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
             doubt = "Its reviewers may have changed" if record.votes else "The policy file cannot be loaded"
             raise Denied(DenialReason.TOO_EARLY, f"{doubt}, so it is held. Try again shortly.")
         raise Denied(DenialReason.POLICY, "Its approvals no longer suffice, so a reviewer must settle it.")
-    if unit.now < (starts := max(record.not_before, _undo_ends(unit, record))):
-        raise Denied(DenialReason.TOO_EARLY, f"Try again in {(starts - unit.now) / 1e6:.1f} s.")
+    schedule.need_due(unit, record)
     if unit.facts.uncompared:
         raise Denied(DenialReason.TOO_EARLY, _UNCOMPARED)
 
     if not lost_reply:
         _claim(unit, record, command, replay)
     return Claimed(record, record.attempts[-1].lease_ends_at - unit.now)
-
-
-def _undo_ends(unit: Unit, record: Record) -> int:
-    """Time that the clock has jumped over gave nobody a chance to undo."""
-    if not (record.undo and record.approved_at and record.state == APPROVED):
-        return 0
-    return record.approved_at + record.undo + unit.facts.clock.skipped_since(record.approved_at)
 
 
 def _claim(unit: Unit, record: Record, command: c.Consume, replay: bool) -> None:

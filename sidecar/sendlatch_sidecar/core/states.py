@@ -2,7 +2,7 @@
 
 from sendlatch.v1 import grant_pb2 as pb
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.spans import FOREVER, HOUR
+from sendlatch_sidecar.core.spans import FOREVER, HOUR, WEEK
 
 State = pb.State
 PENDING = pb.STATE_PENDING
@@ -49,6 +49,8 @@ def duplicate_until(record: Record) -> int:
         return FOREVER
     if state == EXPIRED:
         return record.expires_at + HOUR if possibly_sent(record) else 0
+    if record.send_at and (state in (SENT, FAILED) or record.revoked_by_reviewer):
+        return max(record.changed_at, record.send_at) + WEEK  # A request with the same time can only be a repeat.
     return record.changed_at + HOUR
 
 

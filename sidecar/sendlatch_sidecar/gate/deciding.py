@@ -23,7 +23,7 @@ from sendlatch_sidecar.gate.deliveries import deliveries_of
 from sendlatch_sidecar.gate.reach import as_revoker, queries, tenant_for
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.recipients import commit_with_recipients
-from sendlatch_sidecar.gate.view import span_of
+from sendlatch_sidecar.gate.view import set_time, span_of
 from sendlatch_sidecar.review import edits
 from sendlatch_sidecar.runtime.plans import Plan, commit, commit_each, work, write
 from sendlatch_sidecar.store.interface import Query
@@ -240,7 +240,9 @@ def _edited(original: Record, before: EmailAction, action: EmailAction) -> pb.Re
     action.tenant, action.actor, action.task = before.tenant, before.actor, action.task or before.task
     if not action.tool.ListFields():
         action.tool.CopyFrom(before.tool)
-    return pb.RequestRequest(action=action, note=original.note, send=original.send, revises=original.revises)
+    request = pb.RequestRequest(action=action, note=original.note, send=original.send, revises=original.revises)
+    set_time(request.send_at, original.send_at)
+    return request
 
 
 def _tally(response: pb.RevokeResponse, settled: c.Settled) -> None:

@@ -15,6 +15,9 @@ from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import suppression
 from sendlatch_sidecar.core.commands import Draft
 from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.schedule import LIMITS
+from sendlatch_sidecar.core.spans import SECOND
+from sendlatch_sidecar.core.unit import plausible
 from sendlatch_sidecar.gate import content, searching
 from sendlatch_sidecar.gate.routing import mailbox_for
 from sendlatch_sidecar.policy.strictest import Policies
@@ -105,6 +108,7 @@ def _record(request: RequestRequest, screened: Screened) -> Record:
         actor=action.actor,
         task=action.task,
         send=request.send,
+        send_at=_send_at(request),
         note=request.note,
         revises=request.revises,
         flags=screened.flags,
@@ -120,6 +124,16 @@ def _record(request: RequestRequest, screened: Screened) -> Record:
             size=screened.size,
         ),
     )
+
+
+def _send_at(request: RequestRequest) -> int:
+    """The rules hold it to the store's clock. This refuses what no clock could accept, such as 1970."""
+    if not request.HasField("send_at"):
+        return 0
+    seconds, nanos = request.send_at.seconds, request.send_at.nanos
+    if not (0 <= nanos < 10**9 and (send_at := plausible(seconds * SECOND + (nanos + 999) // 1000))):
+        raise Invalid(f"send_at: {seconds} seconds and {nanos} nanoseconds from 1970 cannot be used. {LIMITS}")
+    return send_at
 
 
 def new_grant_id() -> str:

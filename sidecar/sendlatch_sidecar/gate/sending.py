@@ -163,6 +163,7 @@ def _denial(denied: Denied) -> pb.ConsumeResponse:
     reason = pb.DenialReason.ValueType(denied.reason.value)
     denial = pb.Denial(reason=reason, message=denied.message, changed_fields=denied.changed_fields)
     denial.changes_requested = denied.changes_requested
+    set_time(denial.retry_after, round(denied.retry_after * SECOND))
     return pb.ConsumeResponse(denial=denial)
 
 

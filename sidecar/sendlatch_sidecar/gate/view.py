@@ -67,6 +67,7 @@ def view(record: Record, public_url: str) -> Grant:
     set_time(grant.expire_time, record.expires_at)
     set_time(grant.not_before, record.not_before)
     set_time(grant.undo, record.undo)
+    set_time(grant.send_at, record.send_at)
     return grant
 
 
