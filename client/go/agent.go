@@ -9,9 +9,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "sendlatch.example/client/gen/sendlatch/v1"
 )
+
+const maxWaitForSendAt = time.Minute
 
 // Grant is a snapshot of a grant. Its Action is the email, checked against the fingerprint, unless it is Purged.
 //
@@ -32,6 +35,7 @@ type Options struct {
 	Merge   bool
 	Review  bool
 	Retry   bool
+	SendAt  time.Time // It goes no sooner than this. The zero time means on approval.
 }
 
 // Request asks for an email to be approved. Asking again, as it does after a lost reply, makes no second grant.
@@ -40,14 +44,25 @@ func (c *Client) Request(ctx context.Context, action *pb.EmailAction, options Op
 		return nil, errors.New("sendlatch: Request needs an email")
 	}
 	action = proto.CloneOf(action)
-	response, err := c.Gate.Request(ctx, &pb.RequestRequest{
+	request := &pb.RequestRequest{
 		Action: action, Send: options.Send, Key: options.Key, Note: options.Note, Context: options.Context,
 		Revises: options.Revises, Merge: options.Merge, Review: options.Review, Retry: options.Retry,
-	})
+	}
+	if !options.SendAt.IsZero() {
+		request.SendAt = timestamppb.New(options.SendAt)
+	}
+	response, err := c.Gate.Request(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	grant := response.GetGrant()
+	if request.SendAt != nil && grant.GetSendAt() == nil {
+		// A sidecar that does not know the field has ignored it, and would send on approval.
+		if !response.GetDuplicate() {
+			_, err = c.Gate.Revoke(ctx, &pb.RevokeRequest{Scope: &pb.RevokeRequest_GrantId{GrantId: grant.GetId()}})
+		}
+		return nil, errors.Join(errors.New("sendlatch: this sidecar is too old for SendAt; see grant "+grant.GetId()), err)
+	}
 	action.Tenant, action.Actor, grant.Action = grant.GetTenant(), grant.GetActor(), action
 	if err := verify(action, grant.GetFingerprint()); err != nil {
 		return nil, err
@@ -71,7 +86,8 @@ func (c *Client) Get(ctx context.Context, grantID string) (*Grant, error) {
 }
 
 // Wait returns once a grant is decided, or with Send once delivery ends. It follows edits, so the result may have
-// another id and email. Once it has reached the sidecar, it outlasts any restart.
+// another id and email. Once it has reached the sidecar, it outlasts any restart. An approved grant whose SendAt
+// is more than a minute ahead is returned at once, and is Scheduled.
 //
 // If ctx ends first, it returns ctx's error and the grant as last seen, if it was. That is no rejection.
 func (c *Client) Wait(ctx context.Context, grantID string) (*Grant, error) {
@@ -124,12 +140,17 @@ func (c *Client) follow(ctx context.Context, grant *Grant) error {
 	return nil
 }
 
+// Scheduled says that it is approved, and by this machine's clock is waiting for its SendAt.
+func (g *Grant) Scheduled() bool {
+	return g.GetState() == pb.State_STATE_APPROVED && time.Now().Before(g.GetSendAt().AsTime())
+}
+
 func (g *Grant) isSettled() bool {
 	switch g.GetState() {
 	case pb.State_STATE_PENDING, pb.State_STATE_SUPERSEDED:
 		return false
 	case pb.State_STATE_APPROVED, pb.State_STATE_CONSUMED:
-		return !g.GetSend()
+		return !g.GetSend() || (g.Scheduled() && time.Until(g.GetSendAt().AsTime()) > maxWaitForSendAt)
 	default:
 		return true
 	}

@@ -43,7 +43,7 @@ def fingerprint(text):
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def draft(text=None, *, send=False, to=(), **fields):
+def draft(text=None, *, send=False, send_at=0, to=(), **fields):
     """Of the email that `text` stands for, or else of a new one. `fields` are a Draft's."""
     grant_id = f"g{next(_numbers):045x}"
     text = text or grant_id
@@ -51,6 +51,7 @@ def draft(text=None, *, send=False, to=(), **fields):
     if to:
         record.summary.MergeFrom(Summary(recipients=to[:3], recipient_count=len(to)))
         fields["recipients"] = suppression.names_for(to)
+    record.send_at = send_at
     usual = {"verdict": c.Verdict(), "content": text.encode(), "search": text, "new_bytes": 2048}
     usual |= {"digest_as_seen": record.fingerprint, "as_copy": ([], (usual | fields)["verdict"])}
     return c.Draft(record=record, **usual | fields)

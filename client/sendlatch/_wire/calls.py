@@ -277,10 +277,13 @@ def consume(
     since = dispatchable.Stopwatch()
     response = yield from session.call(message, pb.ConsumeResponse)
     if not response.HasField("claim"):
-        denial = response.denial
-        details = (denial.changed_fields, denial.changes_requested, denial.retry_after.ToMicroseconds() / 1e6)
-        raise Denied(DenialReason(denial.reason), denial.message, *details)
+        raise denied(response.denial)
     return dispatchable.from_claim(response.claim, since)
+
+
+def denied(denial: pb.Denial) -> Denied:
+    details = (denial.changed_fields, denial.changes_requested, denial.retry_after.ToMicroseconds() / 1e6)
+    return Denied(DenialReason(denial.reason), denial.message, *details)
 
 
 def report(

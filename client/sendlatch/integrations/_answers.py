@@ -76,6 +76,17 @@ def describe(grant: Grant) -> str:
         "Do not send it again.",
         State.EXPIRED: "EXPIRED: its time ran out, and it was not sent. If it is still needed, you may ask again.",
     }
+    if grant.send_at:
+        when = f"{grant.send_at:%Y-%m-%d %H:%M:%S} UTC"
+        words[State.PENDING] = (
+            f"WAITING for a person to review it. It has not been sent or rejected, and once approved will be sent no "
+            f"sooner than {when}, with nothing more from you. Do not ask again or reword it.{link}"
+        )
+        if grant.scheduled:
+            words[State.APPROVED] = on_its_way = (
+                f"SCHEDULED: it is approved, and has not been sent yet. It goes at {when} with nothing more from you, "
+                "unless it is stopped before then. Do not send it again."
+            )
     if grant.changes_requested:
         words[State.REJECTED] = (
             "REDRAFT: it was not sent. This is no refusal: the reviewer wants a new version. Rewrite the email by "
@@ -110,6 +121,13 @@ def describe(grant: Grant) -> str:
             f"it now. Do not ask again or reword it.{link}"
         )
     return f"{words.get(grant.state, unknown)} (Email {grant.id})"
+
+
+def other_time(earlier: Grant) -> str:
+    return (
+        "UNCHANGED: this call did nothing, since the same email was already asked for with another send_at. Its time "
+        f"cannot change unless it is withdrawn first. As for that email: {describe(earlier)}"
+    )
 
 
 def edits(asked: EmailAction, sent: EmailAction) -> str:

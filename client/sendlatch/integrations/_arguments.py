@@ -9,10 +9,11 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 from urllib.parse import unquote
 
-from sendlatch._message import addresses
+from sendlatch._message import addresses, times
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Mailbox
 
@@ -73,6 +74,14 @@ def note(value: object) -> str:
     if is_nothing(value):
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def send_at(value: object, allowed: bool) -> datetime | None:
+    if is_nothing(value):
+        return None
+    if not allowed:
+        raise Invalid("send_at: this tool cannot send later. Leave it out only if the email may go now.")
+    return times.parse(str(value), "send_at")
 
 
 def email_id(value: object) -> str:

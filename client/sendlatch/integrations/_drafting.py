@@ -68,7 +68,7 @@ class Drafter:
     def action(self, given: Mapping[str, Any], files: list[Attachment] | None = None) -> EmailAction:
         """`files` stands in for those that the model named."""
         known = [name for name in _OF_THE_EMAIL if name != "attachments" or self.files or self._always]
-        for name in sorted(given.keys() - known):
+        for name in sorted(given.keys() - {*known, "send_at"}):
             if not read.is_nothing(given[name]):
                 raise Invalid(f"{quoted(name)} is not an argument. Use {', '.join(known)} and note.")
         body = self._signed(read.body(given.get("body")))

@@ -5,7 +5,7 @@ from typing import Any
 _STRINGS = {"type": "array", "items": {"type": "string"}}
 
 
-def schema(*, markdown: bool, signed: bool, replying: bool, files: str | None) -> dict[str, Any]:
+def schema(*, markdown: bool, signed: bool, replying: bool, files: str | None, send_later: bool) -> dict[str, Any]:
     """`files` is a sentence that names the files to choose from, or None if there will never be any."""
     to = "Recipients, each as name@example.com or Name <name@example.com>."
     subject = "One line."
@@ -29,6 +29,11 @@ def schema(*, markdown: bool, signed: bool, replying: bool, files: str | None) -
         },
         "references": _STRINGS | {"description": "For a reply: the References header of the email that it answers."},
         "attachments": _STRINGS | {"description": f"Names of files to attach.{files}"},
+        "send_at": {
+            "type": "string",
+            "description": "Only to send it later: the date and time with its offset from UTC on that day, such as "
+            "2030-01-07T09:00+01:00. To change it afterwards, the email must first be withdrawn.",
+        },
         "note": {"type": "string", "description": "Why you are sending it. Only the reviewer reads this."},
         "revises": {"type": "string", "description": "Only after a REDRAFT answer: the id that it gave."},
         "ask_again": {
@@ -39,6 +44,8 @@ def schema(*, markdown: bool, signed: bool, replying: bool, files: str | None) -
     }
     if files is None:
         del properties["attachments"]
+    if not send_later:
+        del properties["send_at"]
     return {
         "type": "object",
         "properties": properties,

@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("--plain-text", action="store_true", help="Send the body as it is, and not as Markdown.")
     parser.add_argument("--replying-to", type=Path, metavar="FILE", help="The email being answered, as .eml.")
     parser.add_argument("--attachments-from", action="append", default=[], metavar="DIR", help="May be repeated.")
+    parser.add_argument("--send-later", action="store_true", help="Let the model give a time to send at.")
     parser.add_argument("--wait", type=float, default=5, help=f"Seconds to wait for a reviewer, up to {_MAX_WAIT}.")
     options = parser.parse_args()
     if not options.sender:
@@ -41,6 +42,7 @@ def main() -> None:
             markdown=not options.plain_text,
             replying_to=options.replying_to,
             attachments_from=options.attachments_from,
+            send_later=options.send_later,
         )
         asyncio.run(serve_stdio(email_server(email, options.wait)))
     except SendlatchError as error:

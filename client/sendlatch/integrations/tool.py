@@ -64,6 +64,7 @@ class EmailTool:
         context: Setting[ContextItem | Iterable[ContextItem]] = (),
         markdown: bool = True,
         quote: bool = True,
+        send_later: bool = False,
         client: Client | None = None,
         delivery_wait: float = 10.0,
     ) -> None:
@@ -73,7 +74,7 @@ class EmailTool:
         may add files from `attachments_from`: folders, and dicts of names and bytes. `replying_to` is the email being
         answered, which gives the thread, the quote unless `quote` is false, and context for the reviewer. `context`
         gives the reviewer more. Once an email is approved, the tool waits up to `delivery_wait` seconds to learn
-        whether it went.
+        whether it went. With `send_later`, the model may give a time to send at.
         """
         settings: dict[str, Any] = {
             "sender": sender,
@@ -91,7 +92,7 @@ class EmailTool:
         # Made now in any case, so that a mistake in a fixed setting shows at the start.
         self._drafter = self._drafter_with({"sender": "unknown@sender.invalid"} if "sender" in self._by_run else {})
         self.client = client or Client()
-        self._delivery_wait = delivery_wait
+        self._delivery_wait, self._send_later = delivery_wait, send_later
         self._frequent: Frequent = {}
         has_files = self._drafter.files or "attachments_from" in self._by_run
         #: The JSON Schema of the arguments.
@@ -100,6 +101,7 @@ class EmailTool:
             signed=bool(signature),
             replying=replying_to is not None,
             files=self._drafter.files.names() if has_files else None,
+            send_later=send_later,
         )
 
     def send(
@@ -149,12 +151,15 @@ class EmailTool:
             history = Earlier(self.client, self._frequent)
             plain = None if revises else _asked_as_plain_text(history, drafter, given, again)
             action = plain or drafter.action(given)
-            request = partial(self._request, action, keys, again, note=note, context=drafter.context)
+            send_at = read.send_at(given.get("send_at"), self._send_later)
+            request = partial(self._request, action, keys, again, note=note, context=drafter.context, send_at=send_at)
             try:
                 grant = self._linked(request, revises, [] if revises or plain else history.awaiting_redraft(action))
             except Conflict as conflict:
                 if not _differences(drafter, earlier := self.client.get(conflict.grant_id), given):
                     raise
+                if earlier.send_at != send_at and earlier.send:
+                    return Answer(answers.other_time(self._wait(earlier, 0)))
                 return self._rerun(drafter, earlier, given, wait)
             return self._follow(grant, wait)
 
@@ -220,9 +225,9 @@ class EmailTool:
                 f"second one. As for that email: {answers.describe(self.client.wait(revises, 0))}"
             ) from error
 
-    def _request(self, action: EmailAction, keys: list[str], again: bool, **for_reviewer: Any) -> Grant:
+    def _request(self, action: EmailAction, keys: list[str], again: bool, **options: Any) -> Grant:
         """Makes a grant or joins one. It sees an ended grant before it retries, since a no must stand."""
-        request = partial(self.client.request, action, send=True, merge=True, review=again, **for_reviewer)
+        request = partial(self.client.request, action, send=True, merge=True, review=again, **options)
         grant = request(key=keys[0])
         if grant.duplicate and _may_retry(self._wait(grant, 0) if grant.superseded_by else grant):
             return request(key=keys[1], retry=True)
@@ -310,6 +315,8 @@ def _has_other_files(drafter: Drafter, earlier: Grant, given: Mapping[str, Any])
 def _differences(drafter: Drafter, earlier: Grant, given: Mapping[str, Any]) -> str | None:
     """How these arguments differ from the email that a grant is for, in words for the model."""
     try:
+        if read.send_at(given.get("send_at"), allowed=True) != earlier.send_at:
+            return "It differs in send_at."
         try:
             files = drafter.named_files(given)
         except NoSuchFile:

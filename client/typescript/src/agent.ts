@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { clone, type MessageInitShape } from "@bufbuild/protobuf";
+import { timestampFromDate, timestampMs } from "@bufbuild/protobuf/wkt";
 import { type Client, Code, ConnectError } from "@connectrpc/connect";
 import { encode } from "./canonical.js";
 import { stopwatch, verified } from "./dispatchable.js";
@@ -14,12 +15,15 @@ type Gate = Client<typeof GateService>;
 export const RETRY_DELAY_MS = 100;
 // Node's timers overflow after 24 days.
 const MAX_WATCH_MS = 86_400_000;
+const MAX_WAIT_FOR_SEND_AT_MS = 60_000;
 
 /** The fields of RequestRequest, in gate.proto. With `send`, the sidecar's mailer sends the email on approval. */
 export interface RequestOptions
-  extends Omit<MessageInitShape<typeof RequestRequestSchema>, "action" | "context" | "$typeName" | "$unknown"> {
+  extends Omit<MessageInitShape<typeof RequestRequestSchema>, "action" | "context" | "sendAt" | "$typeName" | "$unknown"> {
   /** For the reviewer to read, and never sent: a string is text, and bytes are an email. */
   context?: string | Uint8Array | (string | Uint8Array)[];
+  /** It goes no sooner than this. */
+  sendAt?: Date;
   signal?: AbortSignal;
 }
 
@@ -34,15 +38,26 @@ export type Requested = Grant & { duplicate: boolean };
 
 export async function request(gate: Gate, email: EmailAction, options: RequestOptions): Promise<Requested> {
   if (email?.$typeName !== EmailActionSchema.typeName) throw new TypeError("Make the email with compose().");
-  const { context, signal, ...fields } = options;
+  const { context, sendAt, signal, ...fields } = options;
   checkFields(fields, RequestRequestSchema, "A request");
   const action = clone(EmailActionSchema, email);
   encode(action); // On the wire, a lone surrogate would quietly become U+FFFD.
   const items = [context ?? []].flat().map(contextItem);
-  const response = await gate.request({ ...fields, action, context: items }, { signal });
+  const response = await gate.request({ ...fields, action, context: items, sendAt: timestamp(sendAt) }, { signal });
   const grant = response.grant as Grant;
+  if (sendAt && !grant.sendAt) {
+    // A sidecar that does not know the field has ignored it, and would send on approval.
+    if (!response.duplicate) await gate.revoke({ scope: { case: "grantId", value: grant.id } });
+    throw new ConnectError(`This sidecar is too old for sendAt. See grant ${grant.id}.`, Code.FailedPrecondition);
+  }
   Object.assign(action, { tenant: grant.tenant, actor: grant.actor });
   return { ...grant, action: verified(action, grant.fingerprint), duplicate: response.duplicate };
+}
+
+function timestamp(sendAt: Date | undefined) {
+  if (sendAt === undefined) return undefined;
+  if (sendAt instanceof Date && !Number.isNaN(sendAt.getTime())) return timestampFromDate(sendAt);
+  throw new TypeError("sendAt: expected a valid Date.");
 }
 
 function contextItem(value: string | Uint8Array) {
@@ -106,7 +121,8 @@ async function* changes(gate: Gate, grantId: string, timeoutMs: number, signal: 
   }
 }
 
-function isSettled({ state, send }: Grant): boolean {
-  const withMailer = send && (state === State.APPROVED || state === State.CONSUMED);
+function isSettled({ state, send, sendAt }: Grant): boolean {
+  const farOff = sendAt && timestampMs(sendAt) > Date.now() + MAX_WAIT_FOR_SEND_AT_MS;
+  const withMailer = send && ((state === State.APPROVED && !farOff) || state === State.CONSUMED);
   return state !== State.PENDING && state !== State.SUPERSEDED && !withMailer;
 }

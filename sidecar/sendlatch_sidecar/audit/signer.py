@@ -88,6 +88,7 @@ class Signer:
                 **{name: one[name] for one in about_this_email for name in delivered.CLAIMS if name in one},
                 "state": decisions[-1]["state"],
                 "requested": _who_and_when(asked),
+                **{name: asked[name] for name in ["send_at"] if name in asked},
                 "approvals": _approvals(events),
                 "rule": asked.get("rule", ""),
                 "policy": asked.get("policy", ""),

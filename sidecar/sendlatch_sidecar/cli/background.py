@@ -48,5 +48,6 @@ def _print_redraft(redraft: redrafts.Redraft) -> None:
 
 
 def _marked(span: redrafts.Span) -> str:
-    words = span.text.rstrip() or span.text
-    return _MARKS.get(span.kind, "{}").format(words) + span.text[len(words) :]
+    text = display.in_local_zone(span.text)
+    words = text.rstrip() or text
+    return _MARKS.get(span.kind, "{}").format(words) + text[len(words) :]

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 from collections.abc import Iterator, Sequence
 
 import orjson
@@ -15,6 +16,7 @@ from sendlatch_sidecar.cli import display
 from sendlatch_sidecar.cli.background import print_in_full
 from sendlatch_sidecar.cli.options import say
 from sendlatch_sidecar.cli.prompts import ask, ask_reason, confirmed
+from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.campaigns import Campaign, Grouping
 from sendlatch_sidecar.review.drafts import PARTS, DraftReader
 from sendlatch_sidecar.review.meanwhile import NEEDS_EVENTS, change_of
@@ -125,6 +127,8 @@ def _decide(client: Client, drafts: list[Grant], reason: str | None) -> None:
     say(f"\nYou {'approved' if reason is None else 'rejected'} {len(decided)} for {first.task}.")
     scope = shlex.join(["--tenant", first.tenant, "--actor", first.actor, "--task", first.task])
     display.print_undo(decided, f"{scope} (that stops all of this task)")
+    if later := sum(draft.scheduled for draft in decided):
+        say(f"Scheduled, and not sent yet: {later}.")
     if short := sum(1 for draft in decided if draft.state is State.PENDING):
         say(f"{short} still need another reviewer's approval.")
     for draft, why in missed:
@@ -151,7 +155,9 @@ def _numbers(question: str, last: int, otherwise: set[int]) -> set[int]:
 
 def _print(shown: Variation) -> None:
     def slotted(text: str) -> str:
-        return "".join(piece if isinstance(piece, str) else _slot(piece) for piece in shown.pieces(text))
+        return "".join(
+            piece if isinstance(piece, str) else _slot(piece) for piece in shown.pieces(display.in_local_zone(text))
+        )
 
     grant, bodies = shown.typical, shown.sections
     title = f"{grant.actor} wants to send {len(shown.rows)} drafts for {grant.task}"
@@ -179,7 +185,7 @@ def _print(shown: Variation) -> None:
         for number, row in enumerate(notable[:_MAX_REPEATED], 1):
             _print_row(number, row, [])
     say(f"\n{title}.")
-    for notice in shown.notices():
+    for notice in (*shown.notices(), *schedule.notices([row.grant for row in shown.rows], time.time_ns() // 1000)):
         say(notice)
 
 
@@ -201,7 +207,7 @@ def _print_row(number: int, row: Row, columns: Sequence[Slot]) -> None:
 
 
 def _value(value: str, reads: str) -> str:
-    return f"{value} (reads as {reads})" if reads else value or "(none)"
+    return f"{value} (reads as {reads})" if reads else display.in_local_zone(value) or "(none)"
 
 
 def _lines(label: str, text: str, **style: object) -> None:
@@ -210,4 +216,4 @@ def _lines(label: str, text: str, **style: object) -> None:
 
 
 def _slot(slot: Slot) -> str:
-    return f"{{{slot.label}}}" if slot.usual is None else f"{{{slot.label}: {slot.usual or '(none)'}}}"
+    return f"{{{slot.label}}}" if slot.usual is None else f"{{{slot.label}: {_value(slot.usual, '')}}}"

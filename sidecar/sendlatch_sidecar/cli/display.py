@@ -13,6 +13,7 @@ from google.protobuf.json_format import MessageToDict
 from sendlatch import EmailAction, Grant, State
 from sendlatch.grant import Flag, Level
 from sendlatch_sidecar.cli.ids import short_id
+from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.delivery import in_undo_window
 from sendlatch_sidecar.review.presentation import attachment_in_words, header_fields, span_in_words, state_in_words
 from sendlatch_sidecar.review.sections import Block, sections, target_in_words
@@ -37,6 +38,8 @@ def print_row(grant: Grant) -> None:
         warning += typer.style("  [possibly sent]", fg="red")
     if grant.changes_requested or grant.revises:
         warning += "  [changes requested]" if grant.changes_requested else "  [redraft]"
+    if grant.send_at and grant.state in (State.PENDING, State.APPROVED):
+        warning += f"  [{' '.join(_timing(grant)[:2])}]"
     # A program takes the whole id from the first column. On a screen it would leave no room for the rest.
     name = short_id(grant.id) if sys.stdout.isatty() else grant.id
     start = f"{name}  {grant.state.name:10} {grant.create_time.astimezone():%Y-%m-%d %H:%M}"
@@ -50,7 +53,26 @@ def print_rule() -> None:
 
 def print_outcome(grant: Grant) -> None:
     typer.echo(visible_line(f"{grant.id}  {grant.state.name}  {state_in_words(grant.message)}"))
+    _print_send_at(grant)
     print_undo([grant], short_id(grant.id))
+
+
+def in_local_zone(text: str) -> str:
+    """Any text but a time is left as it is."""
+    if not isinstance(text, schedule.Moment):
+        return text
+    return f"{text.stamp.ToDatetime(UTC).astimezone():{schedule.layout(text.stamp)} %Z} (your time)"
+
+
+def _timing(grant: Grant) -> tuple[str, str, str]:
+    label, then = schedule.timing(grant.message, time.time_ns() // 1000)
+    return label, in_local_zone(schedule.moment_of(grant.message)), then
+
+
+def _print_send_at(grant: Grant) -> None:
+    if grant.send_at:
+        label, moment, then = _timing(grant)
+        print_field(label, f"{moment}. {then}".strip(), bold=True)
 
 
 def print_undo(grants: Iterable[Grant], named: str) -> None:
@@ -73,6 +95,7 @@ def print_grant(grant: Grant, source: bool = False) -> None:
     if grant.mailbox:
         print_field("Mailbox", grant.mailbox)
     print_field("State", f"{grant.state.name}. {state_in_words(grant.message)}")
+    _print_send_at(grant)
     if grant.state is State.PENDING and grant.message.HasField("undo"):
         print_field("Undo", f"After approval you have {span_in_words(grant.message.undo.ToMicroseconds())} to undo.")
     if grant.revised_by:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from sendlatch import Grant, State, from_eml
+from sendlatch._message import times
 from sendlatch.errors import Invalid, Stale
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
 from sendlatch_sidecar.cli.ids import whole_id
@@ -46,25 +47,28 @@ def request(
     ] = None,
     context_text: Annotated[list[str] | None, typer.Option(help="Text for the reviewer, in the same way.")] = None,
     revises: Annotated[str, typer.Option(metavar="GRANT", help="The grant that this is a redraft of.")] = "",
+    send_at: Annotated[
+        str, typer.Option(metavar="TIME", help="Send it no sooner than this, such as 2030-01-07T09:00+01:00.")
+    ] = "",
     sender: Annotated[str, typer.Option(help="Replaces the message's From.")] = "",
     wait: Annotated[
-        str, typer.Option(help="Wait this long, such as 30s. Exits 1 unless it is then sent, or approved.")
+        str, typer.Option(help="Wait this long, such as 30s. Exits 1 unless it is then sent, scheduled or approved.")
     ] = "",
     as_json: AsJson = False,
 ) -> None:
     """Ask for an email to be approved, as an agent."""
-    timeout = _seconds(wait, "--wait")
+    timeout, when = _seconds(wait, "--wait"), times.parse(send_at, "--send-at") if send_at else None
     saved = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
     action = from_eml(saved, task=task, **{"sender": sender} if sender else {})
     with connect() as client:
         items: list[Path | str] = [*(context or ()), *(context_text or ())]
         earlier = whole_id(client, revises) if revises else None
-        grant = client.request(action, key=key, note=note, send=send, context=items, revises=earlier)
+        grant = client.request(action, key=key, note=note, send=send, context=items, revises=earlier, send_at=when)
         if grant.duplicate and not as_json:
             say("This email was requested before. To ask again, give a new --key.")
         grant = client.wait(grant.id, timeout) if timeout else grant
     _tell(grant, as_json)
-    raise typer.Exit(bool(wait) and grant.state is not (State.SENT if send else State.APPROVED))
+    raise typer.Exit(bool(wait) and not grant.scheduled and grant.state is not (State.SENT if send else State.APPROVED))
 
 
 def list_(

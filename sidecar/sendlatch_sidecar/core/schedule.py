@@ -1,6 +1,6 @@
 """When a grant may be claimed, and until when. `send_at` is fixed when the grant is made, and nothing moves it."""
 
-from datetime import UTC, datetime, timedelta
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from sendlatch.errors import Conflict, DenialReason, Denied, Invalid
 from sendlatch_sidecar.core.record_pb2 import Record
@@ -18,8 +18,7 @@ _JUMP_BELIEVED_AFTER = HOUR
 
 def written(time: int) -> str:
     """In RFC 3339, or nothing for no time."""
-    moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time)
-    return moment.isoformat().replace("+00:00", "Z") if time else ""
+    return Timestamp(seconds=time // SECOND, nanos=time % SECOND * 1000).ToJsonString() if time else ""
 
 
 def need_sensible(unit: Unit, record: Record) -> None:

@@ -31,6 +31,7 @@ class Heading(NamedTuple):
     size: int
     newest: Grant
     dangerous: int
+    scheduled: int
 
 
 class Grouped(NamedTuple):
@@ -169,6 +170,7 @@ class Campaigns:
                     for record in records
                     if dangers(Grant(flags=record.flags, possibly_sent=states.possibly_sent(record)))
                 ),
+                sum(1 for record in records if record.send_at),
             )
             for records in campaigns
         ]

@@ -7,6 +7,7 @@ from sendlatch.errors import SendlatchError
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review.presentation import state_in_words
+from sendlatch_sidecar.review.schedule import is_ahead
 
 
 class Pause(Protocol):
@@ -50,7 +51,8 @@ def held_back(grant: Grant, now: int) -> bool:
 
 def in_undo_window(grant: Grant, now: int) -> bool:
     """The wait after a try that did not get through is no such window."""
-    return held_back(grant, now) and grant.HasField("undo") and not (grant.claim and grant.reason)
+    can_undo = grant.HasField("undo") or is_ahead(grant, now)
+    return held_back(grant, now) and can_undo and not (grant.claim and grant.reason)
 
 
 def certainly_failed(grant: Grant) -> bool:

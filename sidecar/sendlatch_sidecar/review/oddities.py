@@ -45,6 +45,11 @@ def oddities(values: Sequence[str], gist: Callable[[str], str] = str) -> dict[in
     return found
 
 
+def odd_times(values: Sequence[str]) -> dict[int, Oddity]:
+    """The commonest is not quoted, since only a front end can put it in its reader's zone."""
+    return dict(_rare(values, lambda _, __, count: f"where {count:,} go at another time"))
+
+
 def _few(values: Sequence[object]) -> int:
     return max(1, len(values) // 5)
 

@@ -102,6 +102,8 @@ def state_in_words(grant: Grant, hold: str | None = None) -> str:
     if grant.claim and grant.reason:
         return f"{outcome_in_words(grant)} The last try did not get through: {grant.reason}"
     sender = "It is queued for the mailer." if grant.send else "The agent's adapter may send it, once."
+    if grant.HasField("send_at") and grant.not_before == grant.send_at:
+        sender = f"It is scheduled, and {'the mailer sends' if grant.send else 'an adapter may send'} it at its time."
     return f"{outcome_in_words(grant)} {sender} {grant.reason}".strip()
 
 

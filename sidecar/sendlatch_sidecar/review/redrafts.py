@@ -11,6 +11,7 @@ from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, To
 from sendlatch.v1.gate_pb2 import GetRequest
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
+from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.edits import BODIES, markdown_of
 from sendlatch_sidecar.review.presentation import attachment_in_words, label, mailbox_in_words
 from sendlatch_sidecar.screening.reading import read
@@ -60,6 +61,9 @@ def redraft(grant: Grant, earlier: Sequence[Grant]) -> Redraft:
     if grant.purged or earlier[0].purged:
         return Redraft(rounds, [], "Retention has removed one of the two, so they cannot be compared.")
     found = list(changes(earlier[0].action, grant.action))
+    if earlier[0].send_at != grant.send_at:
+        times = [Span("removed", schedule.moment_of(earlier[0])), Span("added", schedule.moment_of(grant))]
+        found.insert(0, Change(schedule.LABEL, times))
     return Redraft(rounds, found, "" if found else "Nothing has changed. This is the same email.")
 
 

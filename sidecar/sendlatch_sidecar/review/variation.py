@@ -14,11 +14,12 @@ from typing import NamedTuple
 from sendlatch.grant import name_shown
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Flag, Grant
+from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS, Campaign
 from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.drafts import ATTACHMENTS, BODIES, HTML, TO, in_order, names_and_types
 from sendlatch_sidecar.review.markup import mark_for
-from sendlatch_sidecar.review.oddities import oddities, usual
+from sendlatch_sidecar.review.oddities import Oddity, odd_times, oddities, usual
 from sendlatch_sidecar.review.presentation import recipients_in_words, span_in_words, state_in_words
 from sendlatch_sidecar.review.sections import Sections, sections
 from sendlatch_sidecar.review.slots import filled
@@ -133,6 +134,8 @@ def variation(campaign: Campaign, grants: Mapping[str, Grant]) -> Variation:
         label: [draft.fields.get(label, campaign.fields.get(label, "")) for draft in drafts]
         for label in in_order(set(campaign.fields).union(*(draft.fields for draft in drafts)))
     }
+    if any(grant.HasField("send_at") for grant in listed):
+        by_label[schedule.LABEL] = [*map(schedule.moment_of, listed)]
     by_label["Mailbox"] = [grant.mailbox for grant in listed]
     by_label["Agent's note, not sent"] = [grant.note for grant in listed]
     fields: list[tuple[str, str | Slot]] = []
@@ -218,6 +221,12 @@ def _near(text: str, size: int = _AROUND) -> str:
     return text if len(text) <= size else (text[:size].rpartition(" ")[0] or text[:size]) + "…"
 
 
+def _oddities(slot: Slot) -> dict[int, Oddity]:
+    if slot.label == schedule.LABEL:
+        return odd_times(slot.values)
+    return oddities(slot.values, names_and_types if slot.label == ATTACHMENTS else str)
+
+
 def _quorum(grants: list[Grant]) -> int:
     return Counter(grant.quorum for grant in grants).most_common(1)[0][0]
 
@@ -232,7 +241,7 @@ def _rows(grants: list[Grant], slots: list[Slot]) -> tuple[list[Flag], list[Row]
     differences: list[list[Difference]] = [[] for _ in grants]
     rarity = [len(grants)] * len(grants)
     for slot in slots:
-        for at, oddity in oddities(slot.values, names_and_types if slot.label == ATTACHMENTS else str).items():
+        for at, oddity in _oddities(slot).items():
             differences[at].append(Difference(slot, *_cell(slot, at), oddity.words))
             rarity[at] = min(rarity[at], oddity.among)
     columns = _columns(slots)

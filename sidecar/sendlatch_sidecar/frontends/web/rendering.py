@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 
 from sendlatch.v1.grant_pb2 import Grant, Level
 from sendlatch_sidecar.core import states
-from sendlatch_sidecar.review import presentation
+from sendlatch_sidecar.review import presentation, schedule
 from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.delivery import certainly_failed, held_back, in_undo_window
 from sendlatch_sidecar.review.rights import reach_in_words
@@ -28,6 +28,8 @@ def _finalize(value: Any) -> Any:
 
 def _marked(text: str) -> Markup:
     """A body, with what was invisible highlighted."""
+    if isinstance(text, schedule.Moment):
+        return Markup(f'<time datetime="{text.stamp.ToDatetime():%Y-%m-%dT%H:%M:%SZ}" data-exact>{text}</time>')
     if text.isascii() and text.isprintable() and "[" not in text:
         return escape(text)
     return Markup(re.sub(r"\[U\+[0-9A-F]{4,5}\]", r"<mark>\g<0></mark>", str(escape(visible(text)))))
@@ -73,6 +75,9 @@ _environment.filters |= {
     "commands": _commands,
     "when": _when,
     "deadline": _deadline,
+    "send_at": lambda grant: _marked(schedule.moment_of(grant)),
+    "timing": lambda grant: schedule.timing(grant, _now() * 1000),
+    "timing_notices": lambda grants: schedule.notices(list(grants), _now() * 1000),
     "emails": lambda count: "1 email" if count == 1 else f"{count:,} emails",
     "shown": shown,
     "state": lambda grant: states.NAMES[grant.state].lower(),
@@ -86,6 +91,8 @@ _environment.tests |= {
     "stoppable": lambda grant: grant.state in (states.PENDING, states.APPROVED, states.CONSUMED) and not grant.revoked,
     "held_back": lambda grant: held_back(grant, _now() * 1000),
     "in_undo_window": lambda grant: in_undo_window(grant, _now() * 1000),
+    "ahead": lambda grant: schedule.is_ahead(grant, _now() * 1000),
+    "scheduled": lambda grant: schedule.scheduled(grant, _now() * 1000),
     "dangerous": lambda grant: bool(dangers(grant)),
 }
 _environment.globals |= {

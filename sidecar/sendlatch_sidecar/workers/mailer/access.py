@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from sendlatch._wire import dispatchable
+from sendlatch._wire.calls import denied
 from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch._wire.steps import TRANSIENT
 from sendlatch.adapter import Idempotency, Result
-from sendlatch.errors import DenialReason, Denied, SendlatchError
+from sendlatch.errors import SendlatchError
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.principal import Principal, Right, Role
@@ -48,7 +49,7 @@ class Access:
         since = dispatchable.Stopwatch()
         response = await self._call(self._gate.consume, message)
         if not response.HasField("claim"):
-            raise Denied(DenialReason(response.denial.reason), response.denial.message)
+            raise denied(response.denial)
         if grant.summary.size > QUICK:
             return await asyncio.to_thread(dispatchable.from_claim, response.claim, since)
         return dispatchable.from_claim(response.claim, since)

@@ -1,4 +1,7 @@
-"""The emails that a mailbox has yet to send, and which may go next. Large ones wait in a lane of their own."""
+"""The emails that a mailbox has yet to send, and which may go next.
+
+Large ones wait in a lane of their own. So do scheduled ones, or thousands for one minute would hold up the rest.
+"""
 
 import heapq
 from collections import OrderedDict
@@ -8,6 +11,7 @@ from itertools import chain, count, islice
 from sendlatch.v1.grant_pb2 import Grant
 
 _LARGE_BYTES, _MANY_RECIPIENTS = 2**20, 50
+_CLOCK_SLACK = 5
 #: Of the large emails that a mailbox has in hand. Each takes several times its size while it is rendered.
 MAX_BYTES_IN_HAND = 64 * 2**20
 
@@ -25,14 +29,19 @@ class Backlog:
         self._numbers = count()
         self._small: OrderedDict[str, Grant] = OrderedDict()
         self._large: OrderedDict[str, Grant] = OrderedDict()
+        self._scheduled: OrderedDict[str, Grant] = OrderedDict()
         self._senders_held: dict[str, float] = {}
+        self._advanced_to = 0.0
 
     def __iter__(self) -> Iterator[Grant]:
-        return chain(self._small.values(), self._large.values(), (grant for grant, _ in self._later.values()))
+        return chain(self._due(), (grant for grant, _ in self._later.values()))
+
+    def _due(self) -> Iterator[Grant]:
+        return chain(self._small.values(), self._large.values(), self._scheduled.values())
 
     @property
     def any_due(self) -> bool:
-        return bool(self._small or self._large)
+        return bool(self._small or self._large or self._scheduled)
 
     @property
     def next_due(self) -> float | None:
@@ -47,16 +56,21 @@ class Backlog:
         """No email from this one's sender is due for so long."""
         held = self._senders_held = {sender: until for sender, until in self._senders_held.items() if until > now}
         held[_sender(like)] = max(now + seconds, held.get(_sender(like), 0))
-        for grant in [*self._small.values(), *self._large.values()]:
+        for grant in list(self._due()):
             if _sender(grant) == _sender(like):
                 self.put(grant, now)
 
     def drop(self, grant_id: str) -> None:
-        for place in (self._later, self._small, self._large):
+        for place in (self._later, self._small, self._large, self._scheduled):
             place.pop(grant_id, None)
 
     def advance(self, now: float) -> None:
         """Puts those whose time has come in their lanes."""
+        if now < self._advanced_to - _CLOCK_SLACK:
+            # Whatever was put off while the clock was ahead would wait for it to get there again.
+            for grant in [grant for grant in self if grant.HasField("send_at")]:
+                self.put(grant, grant.not_before.ToMicroseconds() / 1e6)
+        self._advanced_to = now
         while self._heap and (self._heap[0][0] <= now or not self._later):
             *_, number, grant_id = heapq.heappop(self._heap)
             if grant_id in self._later and self._later[grant_id][1] == number:
@@ -64,7 +78,8 @@ class Backlog:
                 if self._senders_held and (until := self._senders_held.get(_sender(grant), now)) > now:
                     self.put(grant, until)
                 else:
-                    (self._large if is_large(grant) else self._small)[grant_id] = grant
+                    lane = self._scheduled if grant.HasField("send_at") else self._small
+                    (self._large if is_large(grant) else lane)[grant_id] = grant
 
     def startable(self, connections: int, in_hand: Collection[Grant], limit: int | None = None) -> list[Grant]:
         """Those that may all start beside the emails in hand. One connection is always left for small ones."""
@@ -76,12 +91,12 @@ class Backlog:
                 break
             sizes.append(grant.summary.size)
             large.append(grant)
-        small = islice(self._small.values(), limit)
+        small = islice(chain(self._small.values(), self._scheduled.values()), limit)
         return list(islice(heapq.merge(large, small, key=_age) if large else small, limit))
 
 
 def _age(grant: Grant) -> int:
-    return grant.update_time.ToMicroseconds()
+    return max(grant.update_time.ToMicroseconds(), grant.send_at.ToMicroseconds())
 
 
 def _sender(grant: Grant) -> str:

@@ -31,6 +31,8 @@ from sendlatch_sidecar.workers.mailer.pool import LINGER_SECONDS, Pool
 
 _RETRY_AFTER = {DenialReason.TOO_EARLY: 0.5, DenialReason.CLOCK: 10.0, DenialReason.POLICY: 30.0}
 _RETRY_AFTER_ERROR = 10.0
+# The gate's wait is by its own clock, which may be put right meanwhile.
+_MAX_TOO_EARLY = 300.0
 # A suspected refusal waits this long for another email to come, and at most this long for one to tell.
 _MIN_HOLD, _MAX_HOLD = 2.0, 15.0
 # A provider that asks for a longer wait than this has more in mind than the number of connections.
@@ -220,7 +222,7 @@ class Mailer:
             retry_in = 0.0
             self._not_opened(connection, error)
         except Denied as denied:
-            retry_in = _RETRY_AFTER.get(denied.reason)
+            retry_in = min(denied.retry_after, _MAX_TOO_EARLY) or _RETRY_AFTER.get(denied.reason)
         except Exception as error:
             retry_in = _RETRY_AFTER_ERROR
             self._log.error("mailer cannot send", grant=grant.id, problem=type(failure_of(error)).__name__)

@@ -67,13 +67,20 @@ async function refresh() {
 
 const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
 const absolute = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
+/** @type {Intl.DateTimeFormatOptions} */
+const DAY_AND_TIME = { weekday: "short", day: "numeric", month: "short", year: "numeric", timeZoneName: "short" };
+const toMinute = new Intl.DateTimeFormat([], { ...DAY_AND_TIME, hour: "numeric", minute: "2-digit" });
+const toSecond = new Intl.DateTimeFormat([], { ...DAY_AND_TIME, hour: "numeric", minute: "2-digit", second: "2-digit" });
+
+/** @param {Date} time */
+const exactly = (time) => `${(time.getSeconds() ? toSecond : toMinute).format(time)} (your time)`;
 
 /** @param {Date} time @param {boolean} isDeadline */
 function inWords(time, isDeadline) {
   const seconds = (time.getTime() - Date.now() - skew) / 1000;
   const minutes = Math.abs(seconds) / 60;
   if (isDeadline) {
-    if (seconds >= 3600) return time.toLocaleString();
+    if (seconds >= 3600) return exactly(time);
     const left = seconds < 120 ? `${Math.floor(seconds)} s left` : `${Math.floor(minutes)} min left`;
     return `${time.toLocaleTimeString()} (${seconds > 0 ? left : "time is up"})`;
   }
@@ -85,7 +92,9 @@ function inWords(time, isDeadline) {
 function showTimes() {
   for (const element of main.querySelectorAll("time")) {
     const time = new Date(element.dateTime);
-    const words = inWords(time, element.hasAttribute("data-deadline"));
+    const exact = element.hasAttribute("data-exact");
+    if (exact && element.title) continue; // A campaign has thousands, and they never change.
+    const words = exact ? exactly(time) : inWords(time, element.hasAttribute("data-deadline"));
     element.title ||= absolute.format(time);
     if (element.textContent !== words) element.textContent = words;
   }
