@@ -2,11 +2,9 @@
 
 import hashlib
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,6 +12,9 @@ from sendlatch._wire.files import write_whole
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, say, say_json
 from sendlatch_sidecar.identity.tokens import new_token, token_hash
+
+if TYPE_CHECKING:
+    from sendlatch_sidecar.config.entries import Entries, Entry
 
 _SHOWN_DIGITS = 12
 Name = Annotated[str, typer.Argument(help="The principal. An agent's name is its actor.")]
@@ -72,26 +73,40 @@ def initialise(folder: Path) -> dict[str, Any]:
 def add(
     name: Name,
     role: Annotated[list[str] | None, typer.Option(help="agent, adapter, reviewer or viewer. May be repeated.")] = None,
-    tenant: Annotated[list[str] | None, typer.Option(help="Repeat it for a reviewer of several.")] = None,
+    tenant: Annotated[list[str] | None, typer.Option(help="Repeat it for a reviewer or viewer of several.")] = None,
     actor: Annotated[
-        list[str] | None, typer.Option(help="An actor that an adapter sends for; * matches any text.")
+        list[str] | None,
+        typer.Option(
+            metavar="PATTERN",
+            help="An actor that an adapter sends for, or that a reviewer or viewer is limited to; * matches any text. "
+            "May be repeated.",
+        ),
     ] = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
-    """Make a token, and print only that. For a principal that exists, the old token works until removed."""
-    token = new_token()
-    with _editing(config) as principals:
-        if existing := _named(principals, name, tenant or []):
-            for key, asked in (("roles", role), ("tenants", tenant), ("actors", actor)):
-                if asked and set(asked) != set(_values(existing, key)):
-                    has = ", ".join(_values(existing, key)) or "none"
-                    raise Invalid(f"{name} exists with other {key} ({has}). Edit {config}, or choose another name.")
-            existing["tokens"] = [*_values(existing, "tokens"), token_hash(token)]
-        elif role:
-            principals.append(_principal(name, role, tenant or ["default"], actor or [], token))
+    """Make a token, and print only that. For a principal that exists, the old token works until removed.
+
+    An option that is given replaces what such a principal had, for all its tokens. One that is left out stays.
+    """
+    from sendlatch_sidecar.cli import regranting
+    from sendlatch_sidecar.config.entries import checked, editing
+
+    token, changed = new_token(), None
+    roles, tenants, actors = role or [], tenant or [], actor or []
+    with editing(config) as entries:
+        if existing := _named(entries, name, tenants):
+            regranting.change(existing, roles, tenants, actors)
+            existing.set("tokens", [*existing.was.tokens, token_hash(token)])
+            now = checked(config, entries.text())[entries.all.index(existing)]
+            changed = regranting.in_words(existing.was, now)
+        elif roles:
+            regranting.check_namesakes([one.was for one in entries.all if one.was.name == name], roles, actors)
+            entries.add(_principal(name, roles, tenants or ["default"], actors, token))
         else:
             raise Invalid(f"{name} is new, so give its --role: agent, adapter, reviewer or viewer.")
+    if changed:
+        typer.echo(changed, err=True)
     say_json({"name": name, "token": token}) if as_json else say(token)
 
 
@@ -107,7 +122,10 @@ def list_(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
         return say_json(principals)
     for one in principals:
         ids = " ".join(token.removeprefix("sha256:")[:_SHOWN_DIGITS] for token in one["tokens"])
-        say(f"{one['name']:20} {'+'.join(one['roles']):14} {','.join(one['tenants']):14} {ids}")
+        roles = "+".join(one["roles"])
+        if one["actors"] and roles in ("reviewer", "viewer"):
+            roles += f"({','.join(one['actors'])})"
+        say(f"{one['name']:20} {roles:14} {','.join(one['tenants']):14} {ids}")
     return None
 
 
@@ -121,13 +139,15 @@ def remove(
     as_json: AsJson = False,
 ) -> None:
     """Remove a principal's tokens. Its sign-ins end with them."""
-    with _editing(config) as principals:
-        existing = _named(principals, name, tenant or [])
-        before = _values(existing, "tokens") if existing else []
+    from sendlatch_sidecar.config.entries import editing
+
+    with editing(config) as entries:
+        existing = _named(entries, name, tenant or [])
+        before = existing.was.tokens if existing else []
         kept = [token for token in before if not token.startswith(f"sha256:{token_id}")]
-        if kept == before:
+        if not existing or kept == before:
             raise Invalid(f"{name} has no such token. See `sendlatch token list`.")
-        existing["tokens"] = kept
+        existing.set("tokens", kept)
     removed = len(before) - len(kept)
     say_json({"name": name, "removed": removed}) if as_json else say(f"Removed {removed} of {name}'s tokens.")
 
@@ -143,47 +163,10 @@ def _principal(name: str, roles: list[str], tenants: list[str], actors: list[str
     return {key: value for key, value in fields.items() if value}
 
 
-def _values(principal: Any, key: str) -> list[str]:
-    from sendlatch_sidecar.config.schema import PrincipalConfig
-
-    return list(map(str, getattr(PrincipalConfig.model_validate(principal.unwrap()), key)))
-
-
-def _named(principals: Any, name: str, tenants: list[str]) -> Any:
+def _named(entries: "Entries", name: str, tenants: list[str]) -> "Entry | None":
     found = [
-        one
-        for one in principals
-        if one["name"] == name and (not tenants or set(tenants) & set(_values(one, "tenants")))
+        one for one in entries.all if one.was.name == name and (not tenants or set(tenants) & set(one.was.tenants))
     ]
     if len(found) > 1:
         raise Invalid(f"{name} is in several tenants. Say which with --tenant.")
     return found[0] if found else None
-
-
-@contextmanager
-def _editing(path: Path) -> Iterator[Any]:
-    """Gives the file's principals to change. Comments are kept, and nothing is written unless it is valid."""
-    import fcntl
-    import os
-
-    import tomlkit
-
-    from sendlatch_sidecar.config import tomlfile
-    from sendlatch_sidecar.config.loading import principals_in
-
-    def check(text: str) -> None:
-        principals_in(tomlfile.parse(path, text), path)
-
-    tomlfile.read_text(path)
-    folder = os.open(path.resolve().parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)  # The file itself is replaced, so it cannot hold the lock.
-        check(text := tomlfile.read_text(path))
-        document = tomlkit.parse(text.rstrip("\n") + "\n")
-        if not document.get("principals"):
-            document["principals"] = tomlkit.aot()
-        yield document["principals"]
-        check(text := tomlkit.dumps(document))
-        write_whole(path, text, 0o600)
-    finally:
-        os.close(folder)
