@@ -4,22 +4,32 @@ from sendlatch_sidecar.gate.api import Gate
 from sendlatch_sidecar.gate.calls import UNREAD_BYTES, Operation, Stream
 from sendlatch_sidecar.gate.campaigns import WantedCampaign
 from sendlatch_sidecar.gate.monitor import Events, Monitor
-from sendlatch_sidecar.gate.news import Item, Notice, Outcome, Subscription, Topic
+from sendlatch_sidecar.gate.news import MAX_FOCUSED_ACTORS, Item, Notice, Outcome, Subscription, Topic
 from sendlatch_sidecar.gate.pauses import Pause
 from sendlatch_sidecar.gate.submitting import Accepted, Submission
 from sendlatch_sidecar.identity.challenge import challenge_of, error_code
-from sendlatch_sidecar.identity.credentials import Credential, Identity, LoginLink, SignOnCode, SlackUser, Token
+from sendlatch_sidecar.identity.credentials import (
+    Credential,
+    Focused,
+    Identity,
+    LoginLink,
+    SignOnCode,
+    SlackUser,
+    Token,
+)
 from sendlatch_sidecar.identity.sessions import SESSION_LIFETIME, fits
 from sendlatch_sidecar.identity.sign_on import ATTEMPT_LIFETIME, CALLBACK
 
 __all__ = [
     "ATTEMPT_LIFETIME",
     "CALLBACK",
+    "MAX_FOCUSED_ACTORS",
     "SESSION_LIFETIME",
     "UNREAD_BYTES",
     "Accepted",
     "Credential",
     "Events",
+    "Focused",
     "Gate",
     "Identity",
     "Item",

@@ -1,9 +1,11 @@
 """What a caller can present, and what it proves."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from sendlatch_sidecar.core.principal import Principal
+from sendlatch_sidecar.core.principal import Principal, Right, matcher
+from sendlatch_sidecar.screening.validation import NAME
 
 
 @dataclass(slots=True)
@@ -52,7 +54,25 @@ class Proof:
     reference: str
 
 
-Credential = Token | SlackUser | Proof
+@dataclass(frozen=True, slots=True)
+class Focused:
+    """A credential that keeps to one tenant or to some actors, for a list. It only ever takes rights away."""
+
+    credential: "Credential"
+    tenant: str = ""
+    actors: tuple[str, ...] = ()
+
+    def narrow(self, principal: Principal) -> Principal:
+        return replace(principal, rights=tuple(map(self._part_of, principal.rights)))
+
+    def _part_of(self, right: Right) -> Right:
+        tenants = tuple(tenant for tenant in right.tenants if self.tenant in ("", tenant))
+        # A wildcard in a name would match more than the right that matches the name.
+        names = tuple(name for name in self.actors if re.fullmatch(NAME, name) and matcher(right.actors)(name))
+        return Right(right.role, tenants, names if self.actors else right.actors)
+
+
+Credential = Token | SlackUser | Proof | Focused
 
 
 class Identity(NamedTuple):

@@ -8,7 +8,7 @@ from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config, PrincipalConfig
 from sendlatch_sidecar.config.sso import Sso
 from sendlatch_sidecar.core.principal import Actors, Principal, Role
-from sendlatch_sidecar.identity.credentials import Credential, Identity, Proof, SlackUser
+from sendlatch_sidecar.identity.credentials import Credential, Focused, Identity, Proof, SlackUser
 from sendlatch_sidecar.identity.double_votes import clashes, explained, without_new
 from sendlatch_sidecar.identity.people import People, is_sign_on
 from sendlatch_sidecar.identity.rights import Holders, rights_despite_faults, rights_of, sso_despite_faults
@@ -53,6 +53,9 @@ class Directory:
 
     def identify(self, credential: Credential) -> Identity:
         """Who holds this credential now. A token that was added a moment ago works at once."""
+        if isinstance(credential, Focused):
+            principal, proof = self.identify(credential.credential)
+            return Identity(credential.narrow(principal), proof)
         if isinstance(credential, Proof | SlackUser):
             reference = credential.reference
         elif credential.secret:

@@ -11,6 +11,8 @@ from sendlatch_sidecar.core import states
 from sendlatch_sidecar.core.spans import DAY
 from sendlatch_sidecar.frontends.web import live, stopping
 from sendlatch_sidecar.frontends.web.exchange import Exchange
+from sendlatch_sidecar.frontends.web.focus import focus_of
+from sendlatch_sidecar.gate import Credential
 
 VIEWS = {
     "review": ("To review", [states.PENDING]),
@@ -19,6 +21,7 @@ VIEWS = {
     "approved": ("Approved", [states.APPROVED, states.CONSUMED]),
     "sent": ("Sent", [states.SENT]),
     "unsent": ("Not sent", [states.FAILED, states.REJECTED, states.REVOKED, states.EXPIRED]),
+    "expired": ("Expired", [states.EXPIRED]),
     "all": ("All", []),
 }
 _ROWS = 50
@@ -27,7 +30,7 @@ _MORE_ROWS = {"approved": 200, "failed": 1000}
 
 
 async def show(exchange: Exchange) -> Response:
-    gate, credential = exchange.gate, exchange.credential
+    gate, (focus, credential) = exchange.gate, focus_of(exchange)
     values = await live.values(exchange)
     search, token = exchange.query("q").strip(), exchange.query("page")
     view = "all" if search else exchange.query("view") if exchange.query("view") in VIEWS else "review"
@@ -50,17 +53,18 @@ async def show(exchange: Exchange) -> Response:
         "inbox.html",
         views=VIEWS,
         view=view,
+        focus=focus,
         counts={name: await gate.count(credential, Filter(states=VIEWS[name][1])) for name in counted},
         campaigns=campaigns,
         listing=listing,
-        failures=await _recent_failures(exchange),
+        failures=await _recent_failures(exchange, credential),
         scopes=await stopping.scopes(exchange, shown),
         **values,
     )
 
 
-async def _recent_failures(exchange: Exchange) -> int:
+async def _recent_failures(exchange: Exchange, credential: Credential) -> int:
     """How many failed within a day, unless a reviewer gave up on them."""
     request = ListRequest(filter=Filter(states=[states.FAILED]), page_size=_MORE_ROWS["failed"])
-    failed, since = (await exchange.gate.list(exchange.credential, request)).grants, time.time_ns() // 1000 - DAY
+    failed, since = (await exchange.gate.list(credential, request)).grants, time.time_ns() // 1000 - DAY
     return sum(grant.update_time.ToMicroseconds() > since and not grant.possibly_sent for grant in failed)

@@ -2,6 +2,6 @@
 
 from sendlatch_sidecar.gate.news.following import Deliver
 from sendlatch_sidecar.gate.news.notices import Item, Notice, Outcome, Topic
-from sendlatch_sidecar.gate.news.subscription import News, Subscription
+from sendlatch_sidecar.gate.news.subscription import MAX_FOCUSED_ACTORS, News, Subscription
 
-__all__ = ["Deliver", "Item", "News", "Notice", "Outcome", "Subscription", "Topic"]
+__all__ = ["MAX_FOCUSED_ACTORS", "Deliver", "Item", "News", "Notice", "Outcome", "Subscription", "Topic"]

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from sendlatch_sidecar.core.commands import InForce
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import NAMES, PENDING, possibly_sent
+from sendlatch_sidecar.core.votes import counted_votes, voter
 from sendlatch_sidecar.gate.news.notices import Item, Outcome
 from sendlatch_sidecar.store.interface import GrantRow
 
@@ -43,9 +44,9 @@ def is_vote_short_of_quorum(event: Event) -> bool:
     return (event["kind"], event.get("state")) == ("approved", "PENDING")
 
 
-def needs_one_more(vote: Event, item: Item) -> bool:
+def needs_one_more(vote: Event, record: Record, item: Item) -> bool:
     """Only the latest vote says so, or one that was read late would say it again."""
-    return item.needs == 1 and item.approved_by[-1:] == (vote["by"],)
+    return item.needs == 1 and bool(item.approved_by) and record.votes[-1].reviewer == vote["by"]
 
 
 def outcome_of(event: Event) -> str | None:
@@ -68,15 +69,14 @@ def item_of(row: GrantRow, record: Record, in_force: InForce) -> Item:
     item = Item(row.id, NAMES[row.state], row.actor, row.task, record.summary.subject)
     if row.state != PENDING:
         return item
-    voters = tuple(vote.reviewer for vote in record.votes if in_force.counts(vote, row.actor))
-    return item._replace(approved_by=voters, needs=max(record.quorum - len(voters), 1), expires_at=row.due_at or 0)
+    voters = tuple(voter(vote) for vote in record.votes if in_force.counts(vote, row.actor))
+    needs = max(record.quorum - counted_votes(record, in_force), 1)
+    return item._replace(approved_by=voters, needs=needs, expires_at=row.due_at or 0)
 
 
 def outcome_in(line: bytes, event: Event, record: Record) -> Outcome | None:
-    """None for a reviewer's own draft that a rule allowed, since their vote follows and says the same."""
     name, state = outcome_of(event), event["state"]
-    voted_at_once = any(vote.at == record.created_at for vote in record.votes)
-    if not name or (event["kind"] == "requested" and voted_at_once):
+    if not name or (event["kind"] == "requested" and _is_no_outcome(state, record)):
         return None
     # The grant has the fuller reason, for as long as it stays as this event left it.
     is_current = NAMES[record.state] == state and (state != "UNCERTAIN" or _is_latest_claim(event, record))
@@ -95,6 +95,13 @@ def outcome_in(line: bytes, event: Event, record: Record) -> Outcome | None:
         supersedes=record.supersedes,
         possibly_sent=state == "UNCERTAIN" or (is_current and possibly_sent(record)),
     )
+
+
+def _is_no_outcome(state: str, record: Record) -> bool:
+    """A denied edit replaces nothing. If a rule allows a reviewer's draft, their vote follows and says so."""
+    if state == "REJECTED":
+        return bool(record.supersedes)
+    return any(vote.at == record.created_at for vote in record.votes)
 
 
 def _is_latest_claim(event: Event, record: Record) -> bool:

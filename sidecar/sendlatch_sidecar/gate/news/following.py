@@ -19,7 +19,7 @@ from sendlatch_sidecar.runtime.shared import SharedState
 Deliver = Callable[[Notice], Awaitable[bool]]
 
 MAX_OUTCOMES = 100
-MAX_OUTCOME_BYTES = 48 * 1024
+MAX_OUTCOME_BYTES = 40 * 1024
 _MAX_BURST_SECONDS = 60
 # After a change, so that a busy tenant wakes a follower only a few times a second.
 _SETTLE_SECONDS = 0.25
@@ -57,6 +57,8 @@ class Found(NamedTuple):
     end: int
     items: Sequence[Item] = ()
     outcomes: Sequence[Outcome] = ()
+    #: It stopped short of the end of the chain.
+    more: bool = False
 
 
 class Reader(Protocol):
@@ -76,7 +78,7 @@ class Digests:
         async for row, record in self._audience.grants(news):
             if NAMES[row.state] == news[row.id]["state"]:
                 item = self._audience.item(row, record)
-                if not self._is_quorum or events.needs_one_more(news[row.id], item):
+                if not self._is_quorum or events.needs_one_more(news[row.id], record, item):
                     items.append(item)
         return Found(end, items)
 
@@ -110,7 +112,7 @@ class Outcomes:
                 break
             after = end
         if len(wanted) > MAX_OUTCOMES:
-            wanted, end = wanted[:MAX_OUTCOMES], wanted[MAX_OUTCOMES].seq - 1
+            wanted, end, is_full = wanted[:MAX_OUTCOMES], wanted[MAX_OUTCOMES].seq - 1, True
         records = {row.id: one async for row, one in self._audience.grants({one.event["grant"] for one in wanted})}
         outcomes: list[Outcome] = []
         size = 0
@@ -120,7 +122,7 @@ class Outcomes:
                 if outcomes and size > MAX_OUTCOME_BYTES:
                     return Found(seq - 1, outcomes=outcomes)
                 outcomes.append(outcome)
-        return Found(end, outcomes=outcomes)
+        return Found(end, outcomes=outcomes, more=is_full)
 
 
 class Follower:
@@ -149,7 +151,7 @@ class Follower:
                 # Reading again what held no news costs less than a write for each change.
                 if saved.sending or cursor.recovery != saved.recovery or cursor.seq - saved.seq >= PAGE:
                     saved = await self._save(cursor)
-                if not (has_news or was_repeat):
+                if not (has_news or was_repeat or found.more):
                     idle()
                     await changed.wait()
                     await asyncio.sleep(_SETTLE_SECONDS)

@@ -25,7 +25,7 @@ class Item(NamedTuple):
     actor: str
     task: str
     subject: str
-    #: Only while it is pending, as are the next two.
+    #: Only while it is pending, as are the next two. A sign-on's name is its provider's word, so escape it.
     approved_by: tuple[str, ...] = ()
     #: How many more must approve.
     needs: int = 0

@@ -36,6 +36,7 @@ class Reminding:
         if not (now := await self._now()):
             await asyncio.sleep(_GLANCE_SECONDS)
             return
+        upsets = self._upsets()
         schedule, made_at = stored.corrected(now), min(sending, now) or now
         due, items = await self._survey(schedule, made_at, now)
         if items and (sending or due <= now):
@@ -47,7 +48,18 @@ class Reminding:
             await self._save(schedule)
         else:
             idle()
-            await self._sleep(schedule, due, seq, changed)
+            # Only what changes meanwhile is read, until something may be due.
+            while (left := (due - self._engine.committer.clock.estimate()) / SECOND) > 0 and self._upsets() == upsets:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), None if due == FOREVER else min(left, _GLANCE_SECONDS))
+                    await asyncio.sleep(min(left, self._every / SECOND / 8, _SETTLE_SECONDS))
+                    changed.clear()
+                    seq, sooner = await self._first_due_after(seq, schedule)
+                    due = min(due, sooner)
+
+    def _upsets(self) -> object:
+        """It changes when the clock jumps or the store is restored, after which all must be read again."""
+        return self._engine.committer.clock.state.steps, self._engine.recoveries
 
     async def _survey(self, schedule: Schedule, made_at: int, now: int) -> tuple[int, list[Item]]:
         """When the first grant is due, and those that a reminder would name, the most pressing first."""
@@ -60,19 +72,6 @@ class Reminding:
             if schedule.covers(wait, made_at, now):
                 items.append(self._audience.item(row, record)._replace(expiring=schedule.is_expiring(wait, made_at)))
         return due, sorted(items, key=lambda item: (not item.expiring, item.expires_at, item.id))
-
-    async def _sleep(self, schedule: Schedule, due: int, seq: int, changed: asyncio.Event) -> None:
-        """Until something may be due, or the clock or the chain has gone back. Only what changes meanwhile is read."""
-        clock, recoveries = self._engine.committer.clock, self._engine.recoveries
-        steps, now = clock.state.steps, clock.estimate()
-        while now < due and clock.state.steps == steps and self._engine.recoveries == recoveries:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), min((due - now) / SECOND, _GLANCE_SECONDS))
-                await asyncio.sleep(min((due - now) / SECOND, self._every / SECOND / 8, _SETTLE_SECONDS))
-                changed.clear()
-                seq, sooner = await self._first_due_after(seq, schedule)
-                due = min(due, sooner)
-            now = clock.estimate()
 
     async def _first_due_after(self, seq: int, schedule: Schedule) -> tuple[int, int]:
         due, is_full = FOREVER, True

@@ -21,7 +21,9 @@ from sendlatch_sidecar.runtime.shared import SharedState
 
 _LOCK_SECONDS = 12
 _VIEWS = {"UNCERTAIN": "uncertain", "FAILED": "failed", "EXPIRED": "expired"}
-_MAX_LINKED_ACTORS = 10
+MAX_FOCUSED_ACTORS = 50
+# Four such links fit in one block of Slack's.
+_MAX_QUERY_CHARACTERS = 400
 
 
 class News:
@@ -119,9 +121,10 @@ class Subscription:
         query = [("view", _VIEWS[state])] if state in _VIEWS else []
         if len(self._news.authority.directory.tenants()) > 1:
             query.append(("tenant", self.tenant))
-        actors = sorted({item.actor for item in items if item.state == state})
-        if self._audience.actors != EVERY_ACTOR and len(actors) <= _MAX_LINKED_ACTORS:
-            query += [("actor", actor) for actor in actors]
+        if self._audience.actors != EVERY_ACTOR:
+            actors = [("actor", actor) for actor in sorted({item.actor for item in items if item.state == state})]
+            if len(actors) <= MAX_FOCUSED_ACTORS and len(urlencode(actors)) <= _MAX_QUERY_CHARACTERS:
+                query += actors
         base = self._news.public_url
         return f"{base}/?{urlencode(query)}" if base and query else base
 

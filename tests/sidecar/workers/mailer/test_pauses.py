@@ -12,12 +12,12 @@ import pytest
 
 from sendlatch import State
 from sendlatch.testing import LocalGate
-from tests.sidecar.workers.test_notify import SECRET, Receiver
 from tests.support import approved_together, eventually, state
 from tests.support.distant import DistantSmtp
 from tests.support.mailbox_apis import FakeGmail, FakeGraph
 from tests.support.mailboxes import ended, from_, mailbox, pauses, start
 from tests.support.resend import API_KEY, FakeResend
+from tests.support.webhooks import SECRET, Receiver
 
 pytestmark = pytest.mark.slow
 QUICK = '[times]\nretry = "50ms"\n[limits]\ntries = 2\n'

@@ -1,4 +1,3 @@
-import base64
 import json
 import signal
 import socket
@@ -6,55 +5,16 @@ import sqlite3
 import time
 from contextlib import closing
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-from standardwebhooks import Webhook
 
 from sendlatch.testing import LocalGate
 from sendlatch_sidecar.workers.notify.delivery import asked_wait
 from tests.support import approved, batch, cli, email, events, eventually
-from tests.support.smtp import Served
+from tests.support.webhooks import free_the_locks
 
 pytestmark = pytest.mark.slow
-
-SECRET = "whsec_" + base64.b64encode(b"0123456789abcdef01234567").decode()
-
-
-class Receiver(Served, ThreadingHTTPServer):
-    def __init__(self, secret_file):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.posts, self.status, self._secret_file = [], 200, secret_file
-        self.delay, self.retry_after, self.refuses = 0, None, None
-
-    def config(self, form="webhook", port=None, gather="50ms"):
-        url = f"http://127.0.0.1:{port or self.server_port}/hook"
-        keys = {"format": form, "url": url, "secret_file": self._secret_file, "gather": gather}
-        return "[[tenants.default.notify]]\n" + "".join(f'{key} = "{value}"\n' for key, value in keys.items())
-
-    def digests(self):
-        return [Webhook(SECRET).verify(body, headers)["data"] for headers, body in self.posts]
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        status = self.server.status
-        self.server.posts.append((dict(self.headers), body := self.rfile.read(int(self.headers["Content-Length"]))))
-        if self.server.refuses and self.server.refuses in body:
-            status = 500
-        time.sleep(self.server.delay)
-        self.send_response_only(status)
-        if self.server.retry_after:
-            self.send_header("Retry-After", self.server.retry_after)
-        self.end_headers()
-
-
-@pytest.fixture
-def hook(tmp_path):
-    (tmp_path / "secret").write_text(SECRET + "\n")
-    with Receiver(tmp_path / "secret") as receiver:
-        yield receiver
 
 
 def test_a_burst_is_one_signed_digest_once_per_fleet_and_a_dead_endpoint_holds_up_nothing(hook, store_url):
@@ -99,9 +59,7 @@ def test_an_undelivered_notification_survives_a_crash_under_the_same_id(hook):
         eventually(lambda: hook.posts)
         gate.stop(signal.SIGKILL)
         hook.status, failed = 200, len(hook.posts)
-        # Ages the dead sidecar's lease, to save waiting for it.
-        with closing(sqlite3.connect(gate.folder / "sendlatch.db")) as db, db:
-            db.execute("UPDATE notes SET ends_at = ends_at - 15000000 WHERE name LIKE 'lease:%'")
+        free_the_locks(gate.folder / "sendlatch.db")
         gate.start()
         eventually(lambda: len(hook.posts) > failed)
     assert len({headers["webhook-id"] for headers, _ in hook.posts}) == 1
