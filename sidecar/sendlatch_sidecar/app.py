@@ -119,12 +119,15 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
 
 
 @asynccontextmanager
-async def operating(config: Config, store: Store) -> AsyncIterator[Recovery]:
+async def operating(config: Config, store: Store) -> AsyncIterator[tuple[Engine, Recovery]]:
     """For a command that works on the store without serving it."""
     async with _engine(config, store) as (engine, _):
         engine.on_events.clear()  # The command's own output says what happened.
-        tenants = {*config.tenants, *(tenant for one in config.principals for tenant in one.tenants)}
-        yield Recovery(engine, config, lambda: tenants)
+        yield engine, Recovery(engine, config, partial(tenants_of, config))
+
+
+def tenants_of(config: Config) -> set[str]:
+    return {*config.tenants, *(tenant for one in config.principals for tenant in one.tenants)}
 
 
 @asynccontextmanager

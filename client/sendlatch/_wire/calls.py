@@ -376,7 +376,7 @@ def _context_item(item: object) -> Context:
 
 
 def _purged(grant_id: str) -> EmailAction:
-    raise errors.NotFound(f"Retention has removed the content of grant {grant_id}.")
+    raise errors.NotFound(f"Retention or an erasure has removed the content of grant {grant_id}.")
 
 
 def _build(kind: Callable[..., M], **fields: Any) -> M:

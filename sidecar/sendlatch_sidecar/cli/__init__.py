@@ -12,7 +12,7 @@ def _add(app: Any, commands: Sequence[Callable[..., None]]) -> None:
 def run(arguments: Sequence[str]) -> None:
     import typer
 
-    from sendlatch_sidecar.cli import audit, demo, grants, mail, policy, retrying, review, serve, setup, store
+    from sendlatch_sidecar.cli import audit, demo, erase, grants, mail, policy, retrying, review, serve, setup, store
 
     def group(about: str) -> typer.Typer:
         # A traceback's locals could show a token or an email.
@@ -45,6 +45,7 @@ def run(arguments: Sequence[str]) -> None:
         grants.resolve,
         retrying.retry,
         grants.login_link,
+        erase.erase,
     )
     _add(app, top)
     groups = {

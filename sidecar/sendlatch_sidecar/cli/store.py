@@ -126,7 +126,7 @@ def _operate(config: "Config", job: "Callable[[Recovery], Awaitable[T]]") -> T:
 
     async def run() -> T:
         with closing(existing(config)) as opened:
-            async with operating(config, opened) as recovery:
+            async with operating(config, opened) as (_, recovery):
                 return await job(recovery)
 
     return asyncio.run(run())

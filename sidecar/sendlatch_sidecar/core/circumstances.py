@@ -124,7 +124,7 @@ def _correct_times(unit: Unit, record: Record) -> None:
 def needs_verdict(record: Record, in_force: InForce | None) -> bool:
     """Whether the grant may yet be sent, and has not been held to the policies that are now in force."""
     judged_by = record.judged_by or record.policy or NO_POLICY
-    return in_force is not None and judged_by != in_force.policy and record.state in LIVE
+    return in_force is not None and judged_by != in_force.policy and record.state in LIVE and not record.erased
 
 
 def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = True) -> None:

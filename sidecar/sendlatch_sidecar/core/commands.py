@@ -362,3 +362,18 @@ class Purge(Command[Settled]):
     age: int
     #: Of the email as it arrives, for receipts that are made once it is gone.
     digests: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Erase(Command[Settled]):
+    """Revokes a grant if it is live, and removes its content whatever its state."""
+
+    #: As a Purge's.
+    digests: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class EraseKeys(Command[None]):
+    """Leaves only a digest of the names of these keys' entries."""
+
+    names: Sequence[str]

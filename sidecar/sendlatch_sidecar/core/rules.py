@@ -34,7 +34,7 @@ from sendlatch.errors import (
 )
 from sendlatch.v1 import gate_pb2, grant_pb2
 from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core import denials, masking, schedule, suppression, warnings
+from sendlatch_sidecar.core import denials, erasure, schedule, suppression, warnings
 from sendlatch_sidecar.core.circumstances import current, needs_verdict, reassess, reopen, still_approved
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.copies import (
@@ -51,6 +51,7 @@ from sendlatch_sidecar.core.copies import (
     still_going,
 )
 from sendlatch_sidecar.core.finding import find, is_damaged, last_edit, no_such_grant, whose
+from sendlatch_sidecar.core.keys import erased_entry, key_entry, merged_entry
 from sendlatch_sidecar.core.principal import READERS, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.routes import route_of
@@ -110,13 +111,13 @@ def decide(facts: Facts, command: c.Command[Answer], now: int) -> tuple[Changes,
 
 def entries_read_by(draft: Draft) -> list[str]:
     """Most of the entries that making a grant reads, so that they can be fetched together."""
-    actor = draft.record.actor
+    actor, key = draft.record.actor, key_entry(draft.record.actor, draft.key)
     return [
         _RESTORED_AT,
         f"pending:{actor}",
         f"stored:{actor}",
         copies_entry(draft.digest_as_seen),
-        *filter(None, [key_entry(actor, draft.key), draft.envelope]),
+        *filter(None, [key, erased_entry(key), draft.envelope]),
         *draft.deliveries.values(),
         *suppression.all_names(draft.recipients),
     ]
@@ -145,7 +146,7 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
     if new.revises and not replacing:
         new.revises = last_edit(unit, find(unit, new.revises)).id
 
-    keyed = unit.entry(key) if key else None
+    keyed = unit.entry(key) or unit.entry(erased_entry(key)) if key else None
     damaged |= keyed is not None and is_damaged(unit, keyed.decode())
     record = find(unit, keyed.decode()) if keyed and not damaged else None
     if record and not _stands(unit, last_edit(unit, record)):
@@ -208,15 +209,6 @@ def _passes_over(draft: Draft, earlier: Record) -> bool:
     if draft.review:
         return earlier.state in ENDED
     return draft.retry and earlier.state in (FAILED, REVOKED) and not possibly_sent(earlier)
-
-
-def key_entry(actor: str, key: str) -> str:
-    return key and f"key:{actor}:{key}"
-
-
-def merged_entry(key: str) -> str:
-    """Names the grant that this key's entry was bound to, if another request had made it."""
-    return f"merged:{key}"
 
 
 def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool, damaged: bool) -> Record:
@@ -289,6 +281,8 @@ def _link_redraft(unit: Unit, record: Record) -> None:
     earlier = find(unit, record.revises)
     if earlier.actor != record.actor:
         raise no_such_grant(record.revises)
+    if earlier.erased:  # The redraft may carry its context.
+        raise Stale(f"Grant {earlier.id} was erased, so it cannot be redrafted.", earlier.id)
     if earlier.state == SENT:
         raise _stale(earlier, "redrafted")
     if earlier.state not in ENDED:
@@ -740,17 +734,16 @@ def _recover(unit: Unit, command: c.Recover) -> Settled:
 def _purge(unit: Unit, command: c.Purge) -> Settled:
     record = find(unit, command.grant_id)
     if record.state in ENDED and not record.purged and unit.now - record.changed_at >= command.age:
-        record.purged = True
-        record.note, record.reason = "", masking.lasting(record.reason, record)
-        record.ClearField("summary")
-        if record.marker:
-            record.message_id = ""  # A program chose it, and some put an address in it.
-        record.context_count = record.context_size = 0
-        for flag in record.flags:
-            flag.detail = ""
-        unit.changes.purged = record.id
+        erasure.remove_content(unit, record)
         unit.save(record, "purged", **command.digests)
     return Settled(record)
+
+
+def _erase(unit: Unit, command: c.Erase) -> Settled:
+    record = find(unit, command.grant_id, Role.REVIEWER)
+    if record.state not in ENDED:
+        record = _revoke(unit, c.Revoke(command.by, command.tenant, record.id, erasure.REVOKED_BECAUSE)).record
+    return erasure.erase(unit, record, command)
 
 
 _RULES: dict[type, Callable[[Unit, Any], Any]] = {
@@ -773,4 +766,6 @@ _RULES: dict[type, Callable[[Unit, Any], Any]] = {
     c.AuditDenials: _audit_denials,
     c.Recover: _recover,
     c.Purge: _purge,
+    c.Erase: _erase,
+    c.EraseKeys: erasure.erase_keys,
 }

@@ -82,6 +82,9 @@ class Changes:
     entries: dict[str, bytes] = field(default_factory=dict)
     created: Draft | None = None
     purged: str = ""
+    #: For an erasure: the grant whose task has changed, and the entries to delete.
+    renamed: str = ""
+    dropped: tuple[str, ...] = ()
 
 
 class Unit:
@@ -119,6 +122,9 @@ class Unit:
         self.save(record, kind, **details)
 
     def save(self, record: Record, kind: str, **details: Any) -> None:
+        if record.erased:  # A later reason or reply may quote the email, which is no longer there to compare.
+            record.reason, record.provider_id = "Its email was erased.", without_addresses(record.provider_id)
+            details.pop("detail", None)
         self.changes.grants[record.id] = record
         self.audit(kind, record, **details)
 

@@ -49,7 +49,7 @@ def _pieces(chunks: Iterable[bytes], blobs: dict[str, memoryview]) -> list[Conte
 def load(store: Store, record: Record, ticket: Ticket | None = None) -> bytes:
     """As `read`, within the caller's limits."""
     if record.purged:
-        raise NotFound(f"Retention has removed the content of grant {record.id}.")
+        raise NotFound(f"Retention or an erasure has removed the content of grant {record.id}.")
     if ticket:
         ticket.load(record.summary.size)
     return read(store, record)
@@ -80,13 +80,22 @@ def read_context(store: Store, record: Record) -> list[Context]:
     """Blocks, unless the grant has none."""
     if not record.context_count:
         return []
-    context = []
-    for item in Content.FromString(store.content(record.id) or b"").context:
-        data = b"".join(_parts(store, record, item.pieces))
-        context.append(Context(email=data) if item.is_email else Context(text=data.decode(errors="replace")))
+    context = context_in(store, record, Content.FromString(store.content(record.id) or b""))
     if context_size(context) != record.context_size:
         raise SendlatchError(f"The stored context of grant {record.id} is gone or damaged.")
     return context
+
+
+def context_in(store: Store, record: Record, content: Content) -> list[Context]:
+    items = ((item.is_email, joined(store, record, item.pieces)) for item in content.context)
+    return [
+        Context(email=data) if is_email else Context(text=data.decode(errors="replace")) for is_email, data in items
+    ]
+
+
+def joined(store: Store, record: Record, pieces: Iterable[Content.Piece]) -> bytes:
+    """Unchecked: a blob that is gone is left out."""
+    return b"".join(_parts(store, record, pieces))
 
 
 def context_size(context: Sequence[Context]) -> int:

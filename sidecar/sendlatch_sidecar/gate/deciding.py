@@ -200,7 +200,7 @@ class Deciding:
     def _retry(self, call: Call, message: pb.ResolveRequest) -> Plan[c.Settled]:
         record = yield from self._reading.record(call, message.grant_id)
         if record.purged:
-            raise Stale(f"Retention has removed the email of grant {record.id}.", record.id)
+            raise Stale(f"Retention or an erasure has removed the email of grant {record.id}.", record.id)
         terms = self._authority.over(record.tenant)
 
         def examined() -> c.Retry:

@@ -9,9 +9,9 @@ from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.commands import Tick
 from sendlatch_sidecar.core.finding import no_such_grant
+from sendlatch_sidecar.core.keys import erased_entry, key_entry, merged_entry
 from sendlatch_sidecar.core.principal import READERS, Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.rules import key_entry, merged_entry
 from sendlatch_sidecar.core.states import PENDING
 from sendlatch_sidecar.gate import content, recipients, searching
 from sendlatch_sidecar.gate.authority import Authority
@@ -34,8 +34,10 @@ class Reading:
             who.require(Role.AGENT)
             validation.one_line("key", message.key, 512)
             key = key_entry(who.name, message.key)
-            found = yield from work(self.store.entries, who.only_tenant, [key, merged_entry(key)])
-            grant_id, merged = found.get(key, b"").decode(), found.get(key) == found.get(merged_entry(key))
+            names = [key, merged_entry(key)]
+            found = yield from work(self.store.entries, who.only_tenant, [*names, *map(erased_entry, names)])
+            keyed, joined = (found.get(name) or found.get(erased_entry(name), b"") for name in names)
+            grant_id, merged = keyed.decode(), keyed == joined
         record = yield from self.record(call, grant_id)
         response = pb.GetResponse(grant=self.view_with_quorum(record), merged=merged)
         if not (message.omit_action or record.purged):

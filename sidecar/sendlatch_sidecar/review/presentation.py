@@ -187,4 +187,5 @@ def event_in_words(event: dict[str, Any]) -> str:
         "trusted": "An operator ended the recovery from a restore",
         "retimed": "Its times were corrected, after the store's clock had jumped",
         "purged": "Retention removed its content",
+        "erased": "An operator erased its content",
     }.get(kind, f"{by} {kind} it{reason and ': '}{reason}")

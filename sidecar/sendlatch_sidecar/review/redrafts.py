@@ -59,7 +59,7 @@ def redraft(grant: Grant, earlier: Sequence[Grant]) -> Redraft:
     """`earlier` are the drafts before it, the latest first. That one has its email."""
     rounds = [Round(one.id, _outcome(one), one.reason) for one in earlier]
     if grant.purged or earlier[0].purged:
-        return Redraft(rounds, [], "Retention has removed one of the two, so they cannot be compared.")
+        return Redraft(rounds, [], "Retention or an erasure has removed one of the two, so they cannot be compared.")
     found = list(changes(earlier[0].action, grant.action))
     if earlier[0].send_at != grant.send_at:
         times = [Span("removed", schedule.moment_of(earlier[0])), Span("added", schedule.moment_of(grant))]

@@ -195,6 +195,11 @@ class _Facts:
             self._duplicates.get(draft.record.fingerprint, []).insert(0, draft.record.id)
         if changes.purged:
             writes.purged.append(changes.purged)
+        if changes.renamed:
+            writes.renamed.append(changes.renamed)
+        for name in changes.dropped:
+            self._entries[name] = None
+            writes.dropped.append((tenant, name))
         for event in changes.events:
             self._time = self._time or chain.timestamp(now)
             head = writes.heads.get(tenant) or self._txn.heads[tenant]

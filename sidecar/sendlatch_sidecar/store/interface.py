@@ -18,7 +18,7 @@ class Head(NamedTuple):
 
 
 class GrantRow(NamedTuple):
-    """A grant's record, with the fields that it is searched by. Those before `state` never change."""
+    """A grant's record, with the fields that it is searched by. Those before `state` change only if `renamed`."""
 
     id: str
     tenant: str
@@ -69,6 +69,10 @@ class Writes:
     words: dict[str, str] = field(default_factory=dict)
     #: Grants whose content is to be deleted.
     purged: list[str] = field(default_factory=list)
+    #: Those of `grants` whose task has had an address taken out. A store may go on finding them by the old one.
+    renamed: list[str] = field(default_factory=list)
+    #: Entries to delete, by tenant and name. Empty unless the store has `entries_between`.
+    dropped: list[tuple[str, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -284,6 +288,14 @@ def erase_deleted(store: Store) -> Iterator[bool]:
     Other writes wait during each step, so it is short. It gives False if it was held up, to be tried again later.
     """
     return iter(getattr(store, "erase_deleted", tuple)())
+
+
+def compact(store: Store) -> list[str]:
+    """Rewrites what keeps traces of deleted rows, if the store has a method of this name. It may take long.
+
+    It comes before `erase_deleted` when a person is erased, and gives the tables that it had to leave as they are.
+    """
+    return list(getattr(store, "compact", list)())
 
 
 def server_of(source: Store | Transaction) -> Mapping[str, str]:

@@ -13,6 +13,7 @@ from psycopg import sql as composed
 from psycopg.conninfo import conninfo_to_dict
 
 from sendlatch.errors import Invalid, NotConfigured
+from sendlatch_sidecar.store.postgres_vacuum import vacuum
 from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Connection, SqlStore
 from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordIndex
 
@@ -273,6 +274,10 @@ class PostgresStore(SqlStore):
         # A server that has been replaced may still be up, and answer those who stay connected to it. Only a new
         # connection shows which of two is at the address now.
         return cast(PostgresConnection, db).made_at < self._moved_at
+
+    def compact(self) -> list[str]:
+        with self._borrow(self._writer) as db:
+            return vacuum(db)
 
     def wait_for_commit(self, timeout: float) -> bool:
         try:

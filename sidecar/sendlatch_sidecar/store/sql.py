@@ -374,6 +374,10 @@ class SqlTransaction:
             among, values = self.db.any_of("grant_id", writes.purged)
             for table in ("contents", "searches"):
                 self.db.run(f"DELETE FROM {table} WHERE {among}", (values,))
+        for grant_id in writes.renamed:
+            self.db.run("UPDATE grants SET task = ? WHERE id = ?", (writes.grants[grant_id].task, grant_id))
+        for entry in writes.dropped:
+            self.db.run("DELETE FROM entries WHERE tenant = ? AND name = ?", entry)
 
     def hold(self, blobs: Sequence[BlobRow]) -> None:
         # drop_blobs locks the tenant, and put_blob does not. If it loses a blob between these statements, the

@@ -28,6 +28,7 @@ _POLL = 0.025
 _LOCK_WAIT_SECONDS = 5
 _ERASE_WAIT_MILLISECONDS = 25
 _BYTES_ERASED_AT_ONCE = 4 * 2**20
+_PAGES_MERGED_AT_ONCE = 200
 _MIN_VERSION = (3, 35)
 _EXTENSIONS = {"FTS5": "CREATE VIRTUAL TABLE probe USING fts5 (text)", "JSON": "SELECT * FROM json_each('[]')"}
 _WORD_INDEX = [
@@ -338,6 +339,19 @@ class SqliteStore(SqlStore):
         finally:
             self._opening.release()
 
+    def compact(self) -> list[str]:
+        """The full-text index keeps a deleted email's terms until all its parts are merged into one."""
+        pages = -_PAGES_MERGED_AT_ONCE  # Negative, to begin a merge of everything.
+        while True:
+            began = time.monotonic()
+            with self.transaction(()) as txn:
+                ((before,),) = txn.db.run("SELECT total_changes()")
+                txn.db.run("INSERT INTO full_text (full_text, rank) VALUES ('merge', ?)", (pages,))
+                if txn.db.run("SELECT total_changes()")[0][0] - before < 2:
+                    return []
+            pages = _PAGES_MERGED_AT_ONCE
+            time.sleep(time.monotonic() - began)  # Other processes poll for the write lock.
+
     def erase_deleted(self) -> Iterator[bool]:
         """`secure_delete` zeroes a row, but not the log's earlier pages, nor the place that a row was moved from."""
         page: int | None = 0
@@ -374,7 +388,10 @@ class SqliteStore(SqlStore):
         # Another process may have committed since the log was emptied, and could copy that into the file at any time.
         if self.is_outdated(db) or self._logs[0][0].stat().st_size:
             return first
-        zero_gaps(self._descriptors[db.file], pages, size, count, bool(auto_vacuum))
+        if zero_gaps(self._descriptors[db.file], pages, size, count, bool(auto_vacuum)):
+            # Any commit makes other processes drop their cached pages, which still have the gaps.
+            db.run(f"PRAGMA application_id = {_APPLICATION_ID}")
+            db.run("COMMIT")
         return pages.stop if pages.stop < count else None
 
     def backup(self, target: Path) -> None:

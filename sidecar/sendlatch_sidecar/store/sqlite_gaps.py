@@ -12,10 +12,11 @@ _HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}
 _MAX_POINTER_MAP_BYTE = 5
 
 
-def zero_gaps(descriptor: int, pages: range, page_size: int, page_count: int, auto_vacuum: bool) -> None:
+def zero_gaps(descriptor: int, pages: range, page_size: int, page_count: int, auto_vacuum: bool) -> bool:
     """The caller holds the write lock with an empty log, so that nobody else can write to the file.
 
     `pages` count from 0. No byte that SQLite reads is changed, so readers and crashes do no harm.
+    It says whether it changed any.
     """
     # An overflow or free-list page starts with a page's number, which must not be taken for a b-tree page's kind.
     ambiguous = max(page_count >> 24, _MAX_POINTER_MAP_BYTE if auto_vacuum else 0)
@@ -32,3 +33,4 @@ def zero_gaps(descriptor: int, pages: range, page_size: int, page_count: int, au
                 changed = True
     if changed:
         os.fsync(descriptor)
+    return changed

@@ -1,0 +1,132 @@
+"""`erase`. It opens the store itself, so it runs where the sidecar does."""
+
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sendlatch.errors import Invalid, SendlatchError, quoted
+from sendlatch_sidecar.cli.options import (
+    DEFAULT_CONFIG,
+    AsJson,
+    ConfigFile,
+    StoreUrl,
+    TenantName,
+    load_config,
+    say,
+    say_json,
+)
+from sendlatch_sidecar.cli.progress import progress
+from sendlatch_sidecar.cli.store import existing
+
+if TYPE_CHECKING:
+    from sendlatch_sidecar.workers.erasure import Outcome
+
+_MAX_LISTED = 10
+
+
+def erase(
+    address: Annotated[str, typer.Argument(help="The person's email address.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. Without this, it only says what it would do.")] = False,
+    sent: Annotated[bool, typer.Option("--sent", help="Also erase the emails that this address sent.")] = False,
+    mentions: Annotated[bool, typer.Option("--mentions", help="Also erase those that only mention it.")] = False,
+    tenant: TenantName = "",
+    config: ConfigFile = DEFAULT_CONFIG,
+    store: StoreUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Erase one person's emails from the store for good, and suppress their address. A sidecar may be serving."""
+    import asyncio
+
+    from sendlatch_sidecar.app import operating, tenants_of
+    from sendlatch_sidecar.screening.listing import entry_of
+    from sendlatch_sidecar.screening.people import Part, Person
+    from sendlatch_sidecar.workers.erasure import Eraser, plan
+
+    if "@" not in (listed := entry_of(address)):
+        raise Invalid(f"{quoted(address)} is not one person's address. Write name@example.com.")
+    person, loaded = Person(listed), load_config(config, store=store)
+    parts = {Part.PARTY: True, Part.VERSION: True, Part.SENDER: sent, Part.MENTIONED: mentions}
+    wanted = {part for part, is_wanted in parts.items() if is_wanted}
+
+    with closing(existing(loaded)) as opened, progress() as show:
+        known = sorted({*tenants_of(loaded), *opened.heads()})
+        if tenant and tenant not in known:
+            raise Invalid(f"There is no tenant {quoted(tenant)}. There are: {', '.join(known)}.")
+        tenants = [tenant] if tenant else known
+
+        async def for_good() -> "Outcome":
+            async with operating(loaded, opened) as (engine, recovery):
+                await recovery.start()
+                outcome = await Eraser(engine, person, wanted, show).run(tenants)
+                await recovery.stop()
+                return outcome
+
+        outcome = asyncio.run(for_good()) if yes else plan(opened, tenants, person, wanted, show)
+    if as_json:
+        found = {name: sorted(value) if isinstance(value, set) else value for name, value in asdict(outcome).items()}
+        say_json({"done": yes, "tenants": tenants, **found})
+    else:
+        _say_outcome(outcome, yes, tenants)
+        _say_what_remains(outcome, loaded.store.partition(":")[0])
+        if not yes:
+            say("\nNothing was changed. Add --yes to erase. That cannot be undone.")
+    if yes and outcome.damaged:
+        raise SendlatchError(f"{_counted(outcome.damaged, 'damaged grant')} with this address could not be erased.")
+
+
+def _counted(items: Collection[str] | int, noun: str) -> str:
+    count = items if isinstance(items, int) else len(items)
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _say_grants(sentence: str, ids: Collection[str]) -> None:
+    if ids:
+        say(sentence.format(_counted(ids, "grant")))
+        for grant_id in sorted(ids)[:_MAX_LISTED]:
+            say(f"  {grant_id}")
+    if len(ids) > _MAX_LISTED:
+        say(f"  and {len(ids) - _MAX_LISTED:,} more, which --json lists")
+
+
+def _say_outcome(outcome: "Outcome", done: bool, tenants: Sequence[str]) -> None:
+    revoke, erase, keep, suppress = (
+        ("Revoked", "Erased", "Kept", "Suppressed")
+        if done
+        else ("Would revoke", "Would erase", "Would keep", "Would suppress")
+    )
+    _say_grants(f"{revoke} {{}}:", outcome.revoked)
+    _say_grants(
+        "Too late for {}, already handed over, which may arrive but will not be sent again:", outcome.may_arrive
+    )
+    _say_grants(f"{erase} the email and context of {{}}:", outcome.erased)
+    if not outcome.erased:
+        say("There is no email to erase.")
+    _say_grants(f"{keep} {{}} from this address to others. Add --sent to erase those too:", outcome.kept_as_sender)
+    _say_grants(
+        f"{keep} {{}} to others with a mention of it. Add --mentions to erase those too:", outcome.kept_as_mentioned
+    )
+    _say_grants("Cannot read or erase {}, damaged and holding this address:", outcome.damaged)
+    say(f"{suppress} the address, as a digest, for {', '.join(tenants)}. `sendlatch suppress remove` lifts that.")
+
+
+def _say_what_remains(outcome: "Outcome", scheme: str) -> None:
+    from sendlatch_sidecar.store import POSTGRES_SCHEMES
+
+    say("\nWhat may still hold this person:")
+    if outcome.events:
+        say(f"- {_counted(outcome.events, 'older audit event')} with the address. The signed chain cannot be changed.")
+    say("- Other words about them in events: a task's name, a reviewer's reason, a mail server's reply.")
+    if outcome.unrewritten:
+        command = f"VACUUM FULL {', '.join(outcome.unrewritten)}"
+        say(f"- The free space of tables that were too large or busy to rewrite. In a quiet moment, run: {command}")
+    if scheme in POSTGRES_SCHEMES:
+        say("- PostgreSQL's write-ahead log until it is recycled, with its archives, and its planner's statistics.")
+    elif scheme != "sqlite":
+        say("- This store's own files, and its copy of each task's name.")
+    if outcome.entries_kept:
+        say("- The keys of their requests, and suppressions of their +tags, which this store cannot list.")
+    say("- Backups and snapshots, audit exports and receipts, logs of 0.1.0, and the disk's free space.")
+    say("- Maildirs and mailboxes, notifications that were sent, and whatever the agents keep.")
