@@ -145,8 +145,8 @@ class Rules:
     def revoke(self, grant, reason=""):
         return self.run(c.Revoke(AGENT, TENANT, grant.id, reason))
 
-    def resolve(self, grant, finding, claim):
-        return self.run(c.Resolve(REVIEWER, TENANT, grant.id, claim, Resolution.Value(f"RESOLUTION_{finding.upper()}")))
+    def resolve(self, grant, finding, claim, by=REVIEWER):
+        return self.run(c.Resolve(by, TENANT, grant.id, claim, Resolution.Value(f"RESOLUTION_{finding.upper()}")))
 
     def retry(self, grant, claim=1, verdict=None, by=REVIEWER, mailed_since=False, route=None):
         """`verdict` is that of a policy that has come into force since the request."""

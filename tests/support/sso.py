@@ -55,6 +55,12 @@ def running_provider(folder):
             process.kill()
 
 
+def edit(gate, old, new):
+    text = gate.config.read_text()
+    assert old in text
+    gate.config.write_text(text.replace(old, new))
+
+
 def hidden(answer):
     found = re.findall(r'type="hidden"[^>]* name="(\w+)" value="([^"]*)"', answer.text)
     return {name: html.unescape(value) for name, value in found}
@@ -77,6 +83,10 @@ class Visitor(httpx.Client):
     def sign_on(self, wanted="", **fields):
         back = self.leave(wanted)
         return self.post(back.url.path, data=hidden(back) | fields) if "code" in hidden(back) else back
+
+    def sign_out(self):
+        self.post("/logout", data={"csrf": hidden(self.get("/me"))["csrf"]})
+        assert not self.is_in
 
     @property
     def is_in(self):

@@ -43,8 +43,8 @@ class Directory:
         """From now on, refuses new rights that would let one person meet a quorum of this policy, and reports that."""
 
         def policy_reloaded() -> None:
-            self._policy = policy.current
-            if self.people:
+            before, self._policy = self._policy, policy.current
+            if self.people and self._policy is not before:
                 self._reloaded()
 
         self._policy = policy.current
@@ -111,6 +111,10 @@ class Directory:
     def names_of(self, who: Principal, tenant: str) -> frozenset[str]:
         """All the names that this person votes under. Any thread may ask."""
         return self._ties.get(tenant, {}).get(who.name) or frozenset([who.name])
+
+    def subjects(self) -> dict[str, str]:
+        """The name of an entry for each subject that one gives."""
+        return {entry.subject: entry.name for entry in self._last_entries if entry.subject}
 
     def _callers(self) -> list[Principal]:
         """Those who sign on are in no file, so each claim and value that gives access stands for them."""

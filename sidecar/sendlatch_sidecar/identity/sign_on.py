@@ -11,6 +11,7 @@ from sendlatch_sidecar.core.spans import MINUTE
 from sendlatch_sidecar.identity.challenge import challenge_of
 from sendlatch_sidecar.identity.credentials import Proof, SignOnCode
 from sendlatch_sidecar.identity.directory import Directory
+from sendlatch_sidecar.identity.double_votes import refuse_wrong_subject
 from sendlatch_sidecar.identity.people import People
 from sendlatch_sidecar.identity.tokens import new_token
 from sendlatch_sidecar.logs import Throttle
@@ -55,6 +56,7 @@ class SignOn:
         if (people.sso.issuer, people.sso.client_id) != (sso.issuer, sso.client_id):
             raise Unauthenticated("The sign-on provider was changed meanwhile. Try again.")
         proof = people.admit(claims)
+        refuse_wrong_subject(claims, self._directory.subjects())
         # A provider should take a code only once, but a second session must not depend on that.
         if not await self._shared.reserve(f"sign-on:{challenge.state}", new_token(), ATTEMPT_LIFETIME):
             raise Unauthenticated("This sign-in has been used already. Try again.")

@@ -1,5 +1,6 @@
 """Single sign-on through an independent provider: who gets in, with what, and for how long."""
 
+import asyncio
 import json
 import threading
 from contextlib import contextmanager
@@ -12,8 +13,11 @@ import pytest
 
 from sendlatch import SendlatchError
 from sendlatch.testing import LocalGate, free_port
+from sendlatch_sidecar.config.sso import Sso
+from sendlatch_sidecar.identity import provider as talking
+from sendlatch_sidecar.identity.challenge import challenge_of
 from tests.support import approved, cli, email, events, eventually, state
-from tests.support.sso import LEADS, Visitor, hidden, sso_table, words
+from tests.support.sso import LEADS, Visitor, edit, hidden, sso_table, words
 
 pytestmark = pytest.mark.slow
 
@@ -45,12 +49,6 @@ def gate(module_gate, provider):
 def ana(gate):
     with Visitor(gate.url) as visitor:
         yield visitor
-
-
-def edit(gate, old, new):
-    text = gate.config.read_text()
-    assert old in text
-    gate.config.write_text(text.replace(old, new))
 
 
 def test_the_provider_is_asked_with_pkce_a_state_and_a_nonce(gate, ana):
@@ -307,12 +305,6 @@ def test_a_provider_that_is_down_stops_neither_the_start_nor_tokens(provider):
 
 
 def test_a_provider_that_hangs_is_given_up_on(provider, monkeypatch):
-    import asyncio
-
-    from sendlatch_sidecar.config.sso import Sso
-    from sendlatch_sidecar.identity import provider as talking
-    from sendlatch_sidecar.identity.challenge import challenge_of
-
     monkeypatch.setattr(talking, "TIMEOUT_SECONDS", 0.2)
     given_up = threading.Event()
     with answering(lambda _: given_up.wait(30) and (200, b"")) as issuer:

@@ -1,0 +1,113 @@
+"""What [sso] may hold, and which set-ups would let one person approve twice."""
+
+import tomllib
+from fnmatch import fnmatchcase
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+from sendlatch.errors import Invalid
+from sendlatch_sidecar.config import tomlfile
+from sendlatch_sidecar.config.schema import Config
+from sendlatch_sidecar.core.spans import HOUR
+from sendlatch_sidecar.identity.double_votes import clashes, overlap
+from sendlatch_sidecar.identity.people import People
+from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.policy.rules import Rule
+from tests.support.sso import LEADS, sso_table
+
+TOKEN = f'tokens = ["sha256:{"0" * 64}"]'
+
+
+def loaded(*access, issuer="https://id.acme.example", more="", entries=()):
+    principals = "".join(f"[[principals]]\nname = 'p{at}'\n{entry}\n" for at, entry in enumerate(entries))
+    text = sso_table(issuer, "secret", *access, more=more) + principals
+    return tomlfile.validated(Config, tomllib.loads(text), Path("sendlatch.toml"))
+
+
+def asking_for(quorum):
+    policy = Policy()
+    policy.rules = [Rule(name="two", when="true", effect="review", quorum=quorum)]
+    return policy
+
+
+def test_a_session_ends_within_the_working_day_by_default():
+    assert loaded().sso.session == 4 * HOUR
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"issuer": "http://id.acme.example"}, "sso.issuer: must be https://"),
+        ({"issuer": "http://localhost.acme.example"}, "sso.issuer: must be https://"),
+        ({"issuer": "id.acme.example"}, "an https:// URL"),
+        ({"issuer": "https://id.acme.example/.well-known/openid-configuration"}, "without /.well-known"),
+        ({"issuer": "https://login.microsoftonline.com/common/v2.0"}, "your own directory"),
+        ({"more": 'session = "30d"'}, "7 days at most"),
+        ({"more": 'client_secret = "x"'}, "Did you mean client_secret_file"),
+        ({"entries": ['roles = "agent"\nsubject = "a"']}, "not for an agent"),
+        ({"entries": ['roles = "reviewer"\nsubject = "sso:1a2b3c4d5e6f"']}, "as Subject"),
+        ({"entries": ['roles = "reviewer"\nsubject = "a"'] * 2}, "p0 and p1 have one subject"),
+    ],
+    ids=str,
+)
+def test_a_wrong_setting_is_refused_with_its_cause(options, said):
+    with pytest.raises(Invalid, match=said):
+        loaded(**options)
+
+
+@pytest.mark.parametrize(
+    ("entry", "said"),
+    [
+        (LEADS.replace("reviewer", "agent"), "'reviewer' or 'viewer'"),
+        (LEADS.replace("groups", "preferred_username"), "can change hands"),
+        (LEADS.replace("groups", "email").replace("leads", "*@acme.example"), "no wildcard"),
+        (LEADS.replace('"leads"', '""'), "value: must be"),
+        (LEADS.replace(" }", ", actors = [] }"), "actors"),
+    ],
+)
+def test_access_that_would_prove_nothing_or_give_too_much_is_refused(entry, said):
+    with pytest.raises(Invalid, match=said):
+        loaded(entry)
+
+
+def test_an_address_is_matched_without_case_only_in_ascii():
+    people = People(loaded('{ claim = "email", value = "kim@acme.example", role = "viewer" }').sso)
+    found = [people.access_in({"email": f"{k}im@acme.example", "email_verified": True}) for k in "kK\u212a"]
+    assert list(map(bool, found)) == [True, True, False]
+
+
+def test_a_person_is_their_issuer_and_subject():
+    one, same, other = (People(loaded(issuer=f"https://{host}").sso) for host in ("a.example", "a.example/", "b.example"))
+    assert one.names("1") == same.names("1") and len({one.names("1")[0], one.names("2")[0], other.names("1")[0]}) == 3
+
+
+@pytest.mark.parametrize(
+    ("entry", "clash"),
+    [
+        (f'roles = "reviewer"\n{TOKEN}', True),
+        ('roles = "reviewer"\nslack = "T1/U1"', True),
+        (f'roles = "reviewer"\n{TOKEN}\nactors = ["*-eu"]', True),
+        (f'roles = "reviewer"\n{TOKEN}\nactors = ["sales-*"]', False),
+        (f'roles = "reviewer"\n{TOKEN}\ntenants = ["other"]', False),
+        (f'roles = "reviewer"\n{TOKEN}\nsubject = "a"', False),
+        (f'roles = "viewer"\n{TOKEN}', False),
+        ('roles = "reviewer"', False),
+    ],
+)
+def test_an_untied_reviewer_clashes_only_with_sign_on_to_the_same_emails_under_a_quorum(entry, clash):
+    viewers = LEADS.replace("reviewer", "viewer")
+    config = loaded(LEADS.replace(" }", ', actors = ["support-*"] }'), viewers, entries=[entry])
+    assert bool(clashes(config.principals, config.sso, asking_for(2))) == clash
+    assert not clashes(config.principals, config.sso, asking_for(1))
+
+
+def test_patterns_overlap_just_when_some_name_matches_both():
+    def strings(letters, longest):
+        return ["".join(one) for length in range(1, longest + 1) for one in product(letters, repeat=length)]
+
+    names = strings("ab", 5)
+    matched = {pattern: {name for name in names if fnmatchcase(name, pattern)} for pattern in strings("ab*?", 3)}
+    for one, other in product(matched, repeat=2):
+        assert overlap(one, other) == bool(matched[one] & matched[other]), (one, other)
