@@ -14,7 +14,9 @@ from sendlatch_sidecar.core.terms import Section, Span
 
 #: As OpenID Connect has it. A space at either end is taken for a slip in pasting.
 SUBJECT = r"[!-~](?:[ -~]{0,253}[!-~])?"
-Subject = Annotated[str, matching(f"(?!sso:[0-9a-f]{{12}}$){SUBJECT}", "what the page /me shows that person as Subject")]
+Subject = Annotated[
+    str, matching(f"(?!sso:[0-9a-f]{{12}}$){SUBJECT}", "what the page /me shows that person as Subject")
+]
 Text = Annotated[str, matching(r"\S(?:.*\S)?", "one line of text, with no space at either end")]
 
 # People can choose these, or can be given one that was someone else's.

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from sendlatch.errors import Invalid
-from sendlatch_sidecar.config import loading, mail, schema
+from sendlatch_sidecar.config import loading, mail, schema, sso
 from sendlatch_sidecar.core.terms import Limits, Times
 from tests.support import ROOT
 
@@ -75,6 +75,8 @@ def test_every_key_is_documented():
         mail.OAuth,
         schema.Endpoint,
         schema.Tls,
+        sso.Sso,
+        sso.Access,
         schema.Audit,
     ]
     assert {key for model in (*models, Times, Limits) for key in model.model_fields} - documented == set()

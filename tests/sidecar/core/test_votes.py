@@ -40,9 +40,7 @@ class Ballot:
     def configure(self, *tied, without=(), **fields):
         self.rules.advance(1)
         ties = ties_in(TENANT, [{TENANT: tied}])
-        self.in_force = c.InForce(
-            reviewers=REVIEWERS - set(without), complete_at=self.rules.now, ties=ties, **fields
-        )
+        self.in_force = c.InForce(reviewers=REVIEWERS - set(without), complete_at=self.rules.now, ties=ties, **fields)
 
     def vote(self, who):
         self.rules.advance(10)

@@ -1,5 +1,7 @@
 """Votes by token and by single sign-on, through running sidecars whose files change."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from sendlatch import Denied, SendlatchError
@@ -16,11 +18,12 @@ def tie(gate, subject="ana-1"):
     edit(gate, REVIEWER, f'{REVIEWER}subject = "{subject}"\n')
 
 
+@contextmanager
 def signed_on(gate, provider, **claims):
     provider.will(**claims)
-    visitor = Visitor(gate.url)
-    assert visitor.sign_on().url.path == "/"
-    return visitor
+    with Visitor(gate.url) as visitor:
+        assert visitor.sign_on().url.path == "/"
+        yield visitor
 
 
 def test_a_set_up_with_double_votes_does_not_start_or_pass_a_check_until_it_is_mended(provider):

@@ -79,7 +79,9 @@ def test_an_address_is_matched_without_case_only_in_ascii():
 
 
 def test_a_person_is_their_issuer_and_subject():
-    one, same, other = (People(loaded(issuer=f"https://{host}").sso) for host in ("a.example", "a.example/", "b.example"))
+    one, same, other = (
+        People(loaded(issuer=f"https://{host}").sso) for host in ("a.example", "a.example/", "b.example")
+    )
     assert one.names("1") == same.names("1") and len({one.names("1")[0], one.names("2")[0], other.names("1")[0]}) == 3
 
 
