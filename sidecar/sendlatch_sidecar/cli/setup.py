@@ -15,6 +15,7 @@ from sendlatch_sidecar.identity.tokens import new_token, token_hash
 
 if TYPE_CHECKING:
     from sendlatch_sidecar.config.entries import Entries, Entry
+    from sendlatch_sidecar.config.schema import PrincipalConfig
 
 _SHOWN_DIGITS = 12
 Name = Annotated[str, typer.Argument(help="The principal. An agent's name is its actor.")]
@@ -82,6 +83,7 @@ def add(
             "May be repeated.",
         ),
     ] = None,
+    subject: Annotated[str, typer.Option(help="Who this person is by single sign-on, as the page /me shows.")] = "",
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
@@ -97,14 +99,19 @@ def add(
     with editing(config) as entries:
         if existing := _named(entries, name, tenants):
             regranting.change(existing, roles, tenants, actors)
+            if subject:
+                existing.set("subject", subject)
             existing.set("tokens", [*existing.was.tokens, token_hash(token)])
             now = checked(config, entries.text())[entries.all.index(existing)]
             changed = regranting.in_words(existing.was, now)
         elif roles:
             regranting.check_namesakes([one.was for one in entries.all if one.was.name == name], roles, actors)
-            entries.add(_principal(name, roles, tenants or ["default"], actors, token))
+            entries.add(_principal(name, roles, tenants or ["default"], actors, token, subject))
         else:
             raise Invalid(f"{name} is new, so give its --role: agent, adapter, reviewer or viewer.")
+        _refuse_double_votes(
+            config, [one for one in checked(config, entries.text()) if token_hash(token) in one.tokens]
+        )
     if changed:
         typer.echo(changed, err=True)
     say_json({"name": name, "token": token}) if as_json else say(token)
@@ -152,15 +159,31 @@ def remove(
     say_json({"name": name, "removed": removed}) if as_json else say(f"Removed {removed} of {name}'s tokens.")
 
 
-def _principal(name: str, roles: list[str], tenants: list[str], actors: list[str], token: str) -> dict[str, Any]:
+def _principal(
+    name: str, roles: list[str], tenants: list[str], actors: list[str], token: str, subject: str = ""
+) -> dict[str, Any]:
     fields = {
         "name": name,
         "roles": roles,
         "tenants": tenants,
         "actors": actors,
+        "subject": subject,
         "tokens": [token_hash(token)],
     }
     return {key: value for key, value in fields.items() if value}
+
+
+def _refuse_double_votes(path: Path, entries: list["PrincipalConfig"]) -> None:
+    from sendlatch_sidecar.config.loading import load
+    from sendlatch_sidecar.identity.double_votes import refuse_double_votes
+    from sendlatch_sidecar.policy import Policy
+
+    try:
+        loaded = load(path)
+        policy = Policy.load(loaded.policy if loaded.sso else None)
+    except Invalid:
+        return  # A fault elsewhere is no reason to refuse a token, and the sidecar checks this too.
+    refuse_double_votes(entries, loaded.sso, policy)
 
 
 def _named(entries: "Entries", name: str, tenants: list[str]) -> "Entry | None":

@@ -27,9 +27,9 @@ class Entry:
         #: As it was before any change.
         self.was = PrincipalConfig.model_validate(table.unwrap())
 
-    def set(self, key: str, values: Sequence[str]) -> None:
+    def set(self, key: str, values: str | Sequence[str]) -> None:
         """A value that stays keeps its place and its comment."""
-        table, values = self._table, [*dict.fromkeys(values)]
+        table, values = self._table, values if isinstance(values, str) else [*dict.fromkeys(values)]
         written = table.get(key)
         if isinstance(written, Array):
             for gone in [value for value in written if value not in values]:

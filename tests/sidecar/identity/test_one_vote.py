@@ -31,7 +31,8 @@ def test_a_set_up_with_double_votes_does_not_start_or_pass_a_check_until_it_is_m
     with pytest.raises(SendlatchError, match=r"approve twice.*rule two.*: reviewer\..*subject ="):
         gate.start()
     assert "approve twice" in cli("policy", "check", "--config", gate.config, status=1)
-    tie(gate)
+    for subject in ("a slip", "ana-1"):
+        cli("token", "add", "reviewer", "--subject", subject, "--config", gate.config)
     cli("policy", "check", "--config", gate.config)
     with gate, signed_on(gate, provider) as ana, signed_on(gate, provider, sub="another-ana") as namesake:
         grant = gate.agent.request(email())

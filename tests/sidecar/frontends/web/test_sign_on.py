@@ -304,6 +304,15 @@ def test_a_provider_that_is_down_stops_neither_the_start_nor_tokens(provider):
         assert "Cannot reach the sign-on provider" in gate.log
 
 
+@pytest.mark.unforked
+def test_authlib_is_not_loaded_before_someone_signs_on(provider):
+    with LocalGate(web=True, config=provider.table(), env={"PYTHONPROFILEIMPORTTIME": "1"}) as gate:
+        with Visitor(gate.url) as visitor:
+            assert not visitor.is_in and "authlib" not in gate.log
+            visitor.sign_on()
+        assert "authlib" in gate.log
+
+
 def test_a_provider_that_hangs_is_given_up_on(provider, monkeypatch):
     monkeypatch.setattr(talking, "TIMEOUT_SECONDS", 0.2)
     given_up = threading.Event()
