@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: The store is failing, so nothing is approved or sent.
       - alert: SendlatchFault
-        expr: sendlatch_fault{part!="store"} == 1
+        expr: sendlatch_fault{part!~"store|pause"} == 1
         for: 5m
         annotations:
           summary: A file cannot be loaded, policies differ, or background work fails. Run `sendlatch health`.

@@ -129,7 +129,10 @@ class Mail(Section):
         parts, first = self._parts, self.allowed_senders[0]
         server = Path(parts.path).name if parts.scheme == "maildir" else parts.netloc.rpartition("@")[2]
         provider = "" if parts.scheme in ("", "smtp", "smtps") else self.provider.api_name or parts.scheme
-        label = f"{first} via {provider} {server}" if self.url else first
+        if first == "*":
+            label = f"{provider} {server}" if self.url else "any sender"
+        else:
+            label = f"{first} via {provider} {server}" if self.url else first
         if "@" in self.login and self.login.lower() != first:
             label += f" as {self.login}"
         return " ".join(label.split())

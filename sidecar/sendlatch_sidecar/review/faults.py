@@ -10,6 +10,7 @@ class Fault(StrEnum):
     QUORUM = "quorum"
     FLEET = "fleet"
     MAILBOX = "mailbox"
+    PAUSE = "pause"
     WORKER = "worker"
 
     @property
@@ -35,5 +36,6 @@ _WORDS = {
     ),
     Fault.FLEET: "Sidecars on this store have different policies for one tenant. The strictest of them holds.",
     Fault.MAILBOX: "Approved emails are held, because no mailbox in the configuration sends for their sender.",
+    Fault.PAUSE: "A mailbox has paused, so its approved emails wait. The review page says why.",
     Fault.WORKER: "Background work, such as sending mail, is stuck or keeps failing.",
 }

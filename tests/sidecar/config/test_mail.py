@@ -75,6 +75,11 @@ def test_a_mailboxs_name_holds_no_secret(keys, label):
     assert Mail(senders=["*@acme.example"], **keys).label == label
 
 
+def test_a_mailbox_for_any_sender_is_named_after_its_server():
+    labels = [Mail(senders=["*"], url=url).label for url in ("smtp://relay.example:25", "resend:", "maildir:/a/out")]
+    assert labels == ["relay.example:25", "Resend", "maildir out"]
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [

@@ -5,7 +5,8 @@
 3. A refusal that one email meets again after another got through is that email's, whatever the transport says.
 4. If one of those that met a refusal gets through itself, as under a rolling limit, it was the account's after all.
 5. Ten final refusals in a row are the account's, however they are worded, unless they are certainly the emails' own.
-6. However it looks, no email is excused for ever.
+6. If two unrelated emails met the same refusal and then another got through, the account may just have recovered.
+7. However it looks, no email is excused for ever.
 """
 
 import re
@@ -134,6 +135,12 @@ class Blame:
             return Finding(Fault.ACCOUNT, self.excused(grant.id))
         deferred_again = strikes and outcome is Outcome.NOT_SENT
         return Finding(Fault.EMAIL if deferred_again else Fault.SUSPECTED, outcome)
+
+    def after_success(self, grant_id: str, outcome: Outcome) -> Outcome:
+        """What to report of a suspected refusal, now that a later email has got through."""
+        history = self._histories.get(grant_id)
+        is_shared = history and len(self._witnesses.get(history.wording, ())) > 1
+        return Outcome.PAUSED if outcome is Outcome.REFUSED and is_shared and self._refusals[grant_id] == 1 else outcome
 
     def excused(self, grant_id: str) -> Outcome:
         """What to report of an email that was refused through the account's fault."""

@@ -37,6 +37,8 @@ _MAX_TOO_EARLY = 300.0
 _MIN_HOLD, _MAX_HOLD = 2.0, 15.0
 # A provider that asks for a longer wait than this has more in mind than the number of connections.
 _MAX_QUIET = 15.0
+# Health passes over a shorter pause, as the next look may well end it.
+_MAX_QUIET_PAUSE = 10.0
 _TICK = 0.1
 
 
@@ -69,7 +71,7 @@ class Mailer:
         #: What reviewers are told, while it has paused.
         self.pause: Pause | None = None
         self._paused: Paused | None = None
-        self._quiet_until = self._next_look = 0.0
+        self._quiet_until = self._next_look = self._paused_at = 0.0
         self._in_hand: dict[str, Grant] = {}
         #: The grants between Consume and Report, each with what Watch has said of it meanwhile.
         self._taken: dict[str, Grant | None] = {}
@@ -88,7 +90,7 @@ class Mailer:
     def inherit(self, pause: Pause) -> None:
         """Takes over the pause of a sidecar that has stopped, and finds out at once whether it need last."""
         self._blame.presume(pause.cause, time.monotonic())
-        self.pause, self._paused = pause, Paused(float("-inf"))
+        self.pause, self._paused, self._paused_at = pause, Paused(float("-inf")), time.monotonic()
 
     def track(self, grant: Grant) -> None:
         if grant.id in self._taken:
@@ -105,6 +107,8 @@ class Mailer:
 
     def check(self) -> None:
         """A stuck call is waited for, since it cannot be stopped."""
+        if self._paused and time.monotonic() - self._paused_at >= _MAX_QUIET_PAUSE:
+            self._health.report(HealthFault.PAUSE, True, self.name)
         lease = self._access.lease
         for connection in self._pool.all:
             if (busy := connection.transport.busy) and time.monotonic() - busy[1] > lease:
@@ -290,7 +294,9 @@ class Mailer:
         stopping = self._recalling or (self._finishing and not self._in_hand)
         held, self._held = self._held, []
         for one in held:
-            if self._blame.worked_at > one.ended or now - one.ended >= longest:
+            if self._blame.worked_at > one.ended:
+                self._report(one, self._blame.after_success(one.grant.id, one.result.outcome))
+            elif now - one.ended >= longest:
                 self._report(one, one.result.outcome)
             elif stopping:  # If others could have told, they will after the restart.
                 self._report(one, self._blame.excused(one.grant.id) if others_may_tell else one.result.outcome)
@@ -345,7 +351,9 @@ class Mailer:
 
     def _rest(self, cause: Cause, refusal: str) -> Paused:
         now = time.monotonic()
-        paused = self._paused = self._paused or Paused(now)
+        if not self._paused:
+            self._paused, self._paused_at = Paused(now), now
+        paused = self._paused
         if paused.looking or not paused.failures:  # Not for the emails that were in hand when it began.
             paused.cause, paused.last_look = cause, now
             paused.failures += 1
@@ -362,6 +370,7 @@ class Mailer:
         self.pause = self._paused = None
         self._pool.width.reset()
         self._log.info("mailer resumed")
+        self._health.report(HealthFault.PAUSE, False, self.name)
         self._recovered()
         self._on_pause(self)
 

@@ -262,3 +262,15 @@ def test_a_pause_is_news_once_it_has_lasted_and_names_no_recipient():
 )
 def test_the_log_gives_a_systems_error_in_words_where_it_knows_them(cause, logged):
     assert loggable(f"Cannot use the mail server a.example:25: [Errno {cause}") == logged
+
+
+def test_only_emails_that_shared_a_refusal_get_another_try_once_one_gets_through_and_only_one():
+    blame, (first, second, alone) = Blame(), (grant() for _ in range(3))
+    for one, detail in ((first, "554 Closed"), (second, "554 Closed"), (alone, "554 Spam")):
+        assert blame.judge(one, Result(Outcome.REFUSED, detail), 1).fault is SUSPECTED
+    blame.accepted(2)
+    after = [blame.after_success(one.id, Outcome.REFUSED) for one in (first, second, alone)]
+    assert after == [Outcome.PAUSED, Outcome.PAUSED, Outcome.REFUSED]
+    for one in (first, second):
+        blame.judge(one, Result(Outcome.REFUSED, "554 Closed"), 3)
+    assert {blame.after_success(one.id, Outcome.REFUSED) for one in (first, second)} == {Outcome.REFUSED}

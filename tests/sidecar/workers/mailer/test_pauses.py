@@ -7,12 +7,15 @@ import time
 from contextlib import ExitStack, closing
 from itertools import count
 
+import grpc
 import httpx
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from sendlatch import State
 from sendlatch.testing import LocalGate
-from tests.support import approved_together, eventually, state
+from tests.support import approved_together, cli, eventually, state
 from tests.support.distant import DistantSmtp
 from tests.support.mailbox_apis import FakeGmail, FakeGraph
 from tests.support.mailboxes import ended, from_, mailbox, pauses, start
@@ -229,3 +232,27 @@ def test_a_rolling_limit_that_lets_one_email_through_fails_none_of_the_rest(gate
     eventually(lambda: len(pauses(gate, "blocked")) > before or "FAILED" in [state(gate, one) for one in grants])
     server.script = lambda *_: None
     assert {ended(gate, grant).state for grant in grants} == {State.SENT}
+
+
+def test_two_emails_that_met_a_passing_refusal_go_and_a_lasting_pause_shows_in_health():
+    with DistantSmtp() as server, LocalGate(config=QUICK + mailbox("one", server.url, connections=1)) as gate:
+        dots = count()
+        server.script = lambda step, *_: (
+            "554 5.7.0 Closed for stocktaking" if step == "dot" and next(dots) < 2 else None
+        )
+        grants = approved_together(gate, [from_("one", f"p{number}@x.example") for number in range(3)])
+        assert [ended(gate, grant).state for grant in grants] == [State.SENT] * 3 and not pauses(gate, "one")
+
+        def is_well():
+            with grpc.insecure_channel(gate.target) as channel:
+                answer = HealthStub(channel).Check(HealthCheckRequest(service="sendlatch.pause"))
+            return answer.status == answer.SERVING
+
+        server.script = lambda *_: "421 4.3.2 Down"
+        waiting = start(gate, "one")
+        eventually(lambda: not is_well())
+        assert "A mailbox has paused" in cli("health", gate=gate, status=1)
+        assert "SERVING" in cli("health", "--ready", gate=gate)
+        server.reset()
+        gate.reviewer.revoke(waiting.id)
+        eventually(is_well, 60)
