@@ -17,11 +17,13 @@ from sendlatch.v1.gate_pb2 import Resolution
 from sendlatch.v1.grant_pb2 import Outcome, Summary
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import suppression
+from sendlatch_sidecar.core.frequency import people_of
 from sendlatch_sidecar.core.principal import SYSTEM, Principal, Right, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.rules import decide
 from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.core.states import NAMES, claim_number, duplicate_until
+from sendlatch_sidecar.core.tally import Tally
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.core.unit import Clock, plausible
 
@@ -50,6 +52,7 @@ def draft(text=None, *, send=False, send_at=0, to=(), **fields):
     record = Record(id=grant_id, fingerprint=fingerprint(text), tenant=TENANT, actor=AGENT.name, send=send)
     if to:
         record.summary.MergeFrom(Summary(recipients=to[:3], recipient_count=len(to)))
+        record.people.extend(people_of(to))
         fields["recipients"] = suppression.names_for(to)
     record.send_at = send_at
     usual = {"verdict": c.Verdict(), "content": text.encode(), "search": text, "new_bytes": 2048}
@@ -85,6 +88,7 @@ class Rules:
         #: What the sidecar makes of the clock.
         self.clock = Clock(suspect=True)
         self.uncompared = False
+        self._tally = Tally(self.entries_among, lambda _: ())
 
     @property
     def now(self):
@@ -104,6 +108,9 @@ class Rules:
     def entries_among(self, names):
         return {name: self.entries[name] for name in names if name in self.entries}
 
+    def tally(self):
+        return self._tally
+
     def duplicates(self, wanted):
         records = map(Record.FromString, self.grants.values())
         same = sorted(((duplicate_until(r), r.id) for r in records if r.fingerprint == wanted), reverse=True)
@@ -116,6 +123,7 @@ class Rules:
         changes, answer = decide(self, command, self.now)
         self.grants |= {grant_id: record.SerializeToString() for grant_id, record in changes.grants.items()}
         self.entries |= changes.entries
+        self._tally.note(changes.grants.values())
         self.events += changes.events
         return changes, answer
 

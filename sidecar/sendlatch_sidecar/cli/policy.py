@@ -74,15 +74,17 @@ def explain(
     tenant: str = "default",
     actor: str = "agent",
     task: Task = "",
+    sent_day: Annotated[int, typer.Option(min=0, max=10**9, help="Each recipient's other emails in a day.")] = 0,
+    sent_week: Annotated[int, typer.Option(min=0, max=10**9, help="The same, in a week.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Show what each rule makes of an email, as if nothing had been sent before."""
-    from sendlatch_sidecar.policy.cases import effect, first_flags
+    """Show what each rule makes of an email, by default as if nothing had been sent before."""
+    from sendlatch_sidecar.policy.cases import counts_for, effect, first_flags
 
     rules, loaded = _load(policy, config)
     action = from_eml(file.read_bytes(), tenant=tenant, actor=actor, task=task)
     flags = first_flags(action, loaded)
-    findings = rules.findings(action, flags)
+    findings = rules.findings(action, flags, counts_for(action, sent_day, sent_week))
     verdict = rules.verdict_on(findings)
     decision, rule = effect(verdict)
     if as_json:

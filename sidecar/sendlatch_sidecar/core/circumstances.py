@@ -4,7 +4,8 @@ a mailbox changes, a recipient is suppressed.
 Every rule gets its grants from `current`, so none acts on a grant that has been overtaken. Nothing here approves.
 """
 
-from sendlatch_sidecar.core.commands import NO_POLICY, InForce, Verdict, Way
+from sendlatch_sidecar.core import caps
+from sendlatch_sidecar.core.commands import NO_POLICY, UNSETTLED, InForce, Verdict, Way
 from sendlatch_sidecar.core.principal import SYSTEM, Role
 from sendlatch_sidecar.core.record_pb2 import Record, Vote
 from sendlatch_sidecar.core.routes import needs_rerouting, route_of
@@ -139,7 +140,10 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = 
         return
     allowed = record.state == APPROVED and len(record.votes) < record.quorum  # By a rule.
     tightened = False
-    if verdict and not verdict.unsure and needs_verdict(record, in_force):
+    if verdict and verdict.counting and record.state == PENDING and unit.command.approves:
+        record.judged_by = UNSETTLED  # The counts have moved since it was requested.
+    verdict = caps.counted(unit, record, verdict) if verdict and needs_verdict(record, in_force) else None
+    if verdict and not verdict.unsure:
         if final:
             record.judged_by = verdict.judged_by
             unit.changes.grants[record.id] = record
@@ -157,6 +161,8 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = 
             return
         allowed &= bool(verdict.allowed_by)
         tightened = _tighten(record, verdict, allowed)
+        if record.state == PENDING:
+            record.reason = record.reason or verdict.reason
 
     dropped = fallen(record, in_force)
     shown = {vote.reviewer: voter(vote) for vote in dropped}
@@ -171,7 +177,8 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = 
     former, names = sorted(shown), [shown[name] for name in sorted(shown)]
     short = record.state == APPROVED and not allowed and len(record.votes) < record.quorum
     if short or former:
-        why = f"The approval of {', '.join(names)} no longer counts." if former else "Policy now asks for more review."
+        stricter = (verdict.reason if verdict and not verdict.unsure else "") or "Policy now asks for more review."
+        why = f"The approval of {', '.join(names)} no longer counts." if former else stricter
         record.reason = why
         if short:
             reopen(unit, record, why)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from types import MappingProxyType
-from typing import Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from sendlatch.v1.gate_pb2 import Resolution
 from sendlatch.v1.grant_pb2 import Flag, Outcome
+from sendlatch_sidecar.core.frequency import Counts
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.core.record_pb2 import Record, Vote
 from sendlatch_sidecar.core.scopes import Scopes
@@ -15,6 +16,18 @@ from sendlatch_sidecar.core.spans import SECOND
 
 Answer = TypeVar("Answer", covariant=True)
 NO_POLICY = "none"
+#: The name of no set of policies, so that the grant is judged again.
+UNSETTLED = "unsettled"
+
+
+class Counting(NamedTuple):
+    """What is left to judge of an email once its recipients' counts are known."""
+
+    people: Sequence[int]
+    #: Pure and quick: it runs only the rules that name the counts.
+    judge: Callable[[Mapping[int, Counts]], "Verdict"]
+
+
 #: Every address that gets an email, each with the names of the entries that would suppress it.
 Recipients = Mapping[str, Sequence[str]]
 
@@ -28,7 +41,7 @@ class Verdict(NamedTuple):
     #: The allow rules that matched, with their budgets. Empty if a review rule matched too.
     allowed_by: tuple[tuple[str, int], ...] = ()
     reviewed_by: str = ""
-    #: For the agent, when denied.
+    #: For the agent, when denied. Otherwise for the reviewer, if it is a cap that asks for them.
     reason: str = ""
     quorum: int = 1
     lifetime: int = 0
@@ -38,6 +51,8 @@ class Verdict(NamedTuple):
     #: The deny rule met an error and no other matched. That refuses a new email, but only holds a waiting one.
     #: Without `denied_by`, the rule is that of a sidecar that may have crashed, and only holds a new one too.
     unsure: bool = False
+    #: Set if a rule names `sent_day` or `sent_week`. The rules then use this verdict only through `caps.counted`.
+    counting: Counting | None = None
 
 
 class Way(Enum):
@@ -77,6 +92,8 @@ class InForce(NamedTuple):
     rules_may_allow: bool = True
     route: Callable[[Record], Route] | None = None
     scopes: Scopes = Scopes()
+    #: A rule names `sent_day` or `sent_week`, so no earlier verdict will do for an approval.
+    has_caps: bool = False
     #: For each name that a configuration ties to others, all the names of that person.
     ties: Mapping[str, frozenset[str]] = MappingProxyType({})
 
@@ -183,11 +200,16 @@ class Unfinished(Enum):
     JUDGE = auto()
     #: The draft would make a grant. A refused or repeated one never gets this far, so it costs no disk.
     STORE_BLOBS = auto()
+    #: The tenant's counts are too far behind its grants. The engine sees to this one itself.
+    COUNT = auto()
 
 
 @dataclass(slots=True)
 class Command(Generic[Answer]):
     """Something to decide for one tenant. The type argument is its answer, unless it is refused."""
+
+    #: Whether it can approve a pending grant.
+    approves: ClassVar[bool] = False
 
     by: Principal
     tenant: str
@@ -218,6 +240,8 @@ class Request(WithDraft):
 class Approve(Command[Settled | Unfinished]):
     """A reviewer approves the grant that they were shown."""
 
+    approves = True
+
     fingerprint: str
     ttl: int
     #: Whether they were shown that it may have been sent.
@@ -238,6 +262,8 @@ class Check(NamedTuple):
 class ApproveEdit(WithDraft):
     """A reviewer approves their own draft in place of the grant that they were shown."""
 
+    approves = True
+
     fingerprint: str
     ttl: int
     #: Whether they were shown that it may have been sent.
@@ -250,6 +276,8 @@ class ApproveEdit(WithDraft):
 @dataclass(slots=True)
 class ApproveWhole(WithDraft):
     """A reviewer requests a draft on an agent's behalf, and approves it."""
+
+    approves = True
 
     ttl: int
 
@@ -275,6 +303,8 @@ class Resolve(Command[Settled]):
 @dataclass(slots=True)
 class Retry(Command[Settled]):
     """A reviewer approves afresh an email that certainly failed. It always comes with today's verdict."""
+
+    approves = True
 
     claim: int
     #: As a Draft's.

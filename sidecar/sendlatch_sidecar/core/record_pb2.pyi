@@ -396,3 +396,57 @@ class Counter(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["minutes", b"minutes", "total", b"total"]) -> None: ...
 
 global___Counter = Counter
+
+@typing.final
+class MailTimes(google.protobuf.message.Message):
+    """The times of one person's emails, each list in order; see core/frequency.py."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GONE_FIELD_NUMBER: builtins.int
+    STARTS_FIELD_NUMBER: builtins.int
+    ENDS_FIELD_NUMBER: builtins.int
+    @property
+    def gone(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def starts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Of the approvals that are yet to be claimed."""
+
+    @property
+    def ends(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        gone: collections.abc.Iterable[builtins.int] | None = ...,
+        starts: collections.abc.Iterable[builtins.int] | None = ...,
+        ends: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ends", b"ends", "gone", b"gone", "starts", b"starts"]) -> None: ...
+
+global___MailTimes = MailTimes
+
+@typing.final
+class Counted(google.protobuf.message.Message):
+    """What a grant has added to the times of its recipients."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    AT_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    PEOPLE_FIELD_NUMBER: builtins.int
+    at: builtins.int
+    until: builtins.int
+    @property
+    def people(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Only for a record that has none of its own."""
+
+    def __init__(
+        self,
+        *,
+        at: builtins.int = ...,
+        until: builtins.int = ...,
+        people: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["at", b"at", "people", b"people", "until", b"until"]) -> None: ...
+
+global___Counted = Counted

@@ -15,6 +15,7 @@ votes count in votes.py.
 7. The mailer claims a grant only for the mailbox that it names, and only while its actor may use that.
 8. Nothing is approved or claimed for a recipient on the suppression list (suppression.py).
 9. No claim comes before `send_at`, which never changes (schedule.py).
+10. A rule that counts a person's emails is judged on the counts of the moment, at each request and approval (caps.py).
 """
 
 from collections.abc import Callable
@@ -33,8 +34,8 @@ from sendlatch.errors import (
     quoted,
 )
 from sendlatch.v1 import gate_pb2, grant_pb2
+from sendlatch_sidecar.core import caps, denials, erasure, schedule, suppression, warnings
 from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core import denials, erasure, schedule, suppression, warnings
 from sendlatch_sidecar.core.circumstances import current, needs_verdict, reassess, reopen, still_approved
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.copies import (
@@ -224,6 +225,7 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         flags, verdict = draft.as_copy
         del record.flags[:]
         record.flags.extend(flags)
+    verdict = caps.counted(unit, record, verdict)
 
     record.created_at, record.expires_at = unit.now, schedule.review_ends(unit, record)
     if replacing:
@@ -241,7 +243,7 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         record.recovered, record.reason = True, "An earlier grant for this email is damaged, and may have been sent."
     if record.revises and not replacing:
         _link_redraft(unit, record)
-    if record.recovered or overruling or record.revises or unit.facts.uncompared:
+    if record.recovered or overruling or record.revises or draft.review or unit.facts.uncompared:
         verdict = verdict._replace(allowed_by=())
     verdict = suppression.overrule(unit, record, verdict)
     record.policy = verdict.policy
@@ -273,6 +275,8 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
         record.reason = verdict.reason
     elif allowed_by:
         _start_approval(unit, record)
+    elif verdict.reason:
+        record.reason = f"{record.reason} {verdict.reason}".strip()
     return record
 
 
@@ -334,7 +338,12 @@ def _submit(unit: Unit, draft: Draft) -> Settled:
 
 def _approve(unit: Unit, command: c.Approve) -> Settled | Unfinished:
     record = _as_shown(unit, command)
-    if record.state in (PENDING, APPROVED) and command.verdict is None and needs_verdict(record, command.in_force):
+    recount = record.state == PENDING and command.in_force is not None and command.in_force.has_caps
+    if (
+        record.state in (PENDING, APPROVED)
+        and not command.verdict
+        and (recount or needs_verdict(record, command.in_force))
+    ):
         return Unfinished.JUDGE
     return _approve_as_it_is(unit, record, command.ttl)
 
@@ -478,12 +487,13 @@ def _resolve(unit: Unit, command: c.Resolve) -> Settled:
         state, record.reason = FAILED, f"{unit.by.label} gave up on it."
     else:
         suppression.need_none(unit, record, "sent again")
+        caps.need_room(unit, record)
         state = APPROVED
         record.resent_by.CopyFrom(vote_of(unit, record))
         _start_approval(unit, record)
     finding = gate_pb2.Resolution.Name(command.resolution).removeprefix("RESOLUTION_")
     unit.move(record, state, "resolved", claim=command.claim, resolution=finding)
-    return Settled(record)
+    return Settled(find(unit, record.id))
 
 
 def _retry(unit: Unit, command: c.Retry) -> Settled:
@@ -528,8 +538,8 @@ def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | No
         return f"The same message was submitted again for some of its recipients, as grant {carrier.id}."
     if command.mailed_since:
         return "The same email has been sent since."
-    verdict = command.verdict
-    assert verdict
+    assert command.verdict
+    verdict = caps.counted(unit, record, command.verdict)
     if verdict.denied_by:
         return f"The rule {verdict.denied_by} cannot be evaluated." if verdict.unsure else verdict.reason
     return None
@@ -597,7 +607,7 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
     unjudged = needs_verdict(record, command.in_force)
     if unjudged and command.verdict is None:
         return Unfinished.JUDGE
-    verdict = command.verdict if unjudged else None
+    verdict = caps.counted(unit, record, command.verdict) if unjudged and command.verdict else None
     if verdict and verdict.unsure and not verdict.denied_by:
         raise Denied(DenialReason.TOO_EARLY, "It is held until a sidecar that denies it is known to have stopped.")
     if verdict and verdict.unsure:
@@ -735,6 +745,7 @@ def _purge(unit: Unit, command: c.Purge) -> Settled:
     record = find(unit, command.grant_id)
     if record.state in ENDED and not record.purged and unit.now - record.changed_at >= command.age:
         erasure.remove_content(unit, record)
+        caps.forget_people(unit, record)
         unit.save(record, "purged", **command.digests)
     return Settled(record)
 

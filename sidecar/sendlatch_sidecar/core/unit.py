@@ -9,6 +9,7 @@ from sendlatch_sidecar.core.masking import lasting, without_addresses
 from sendlatch_sidecar.core.record_pb2 import Counter, Record
 from sendlatch_sidecar.core.spans import MINUTE, SECOND
 from sendlatch_sidecar.core.states import NAMES, PENDING, State
+from sendlatch_sidecar.core.tally import Tally
 from sendlatch_sidecar.core.terms import Limits, Times
 
 _PLAUSIBLE = range(1_577_836_800 * SECOND, 7_258_118_400 * SECOND)  # The years 2020 to 2199.
@@ -71,6 +72,9 @@ class Facts(Protocol):
 
     def entries_among(self, names: Collection[str]) -> Mapping[str, bytes]:
         """Those that exist, read together."""
+
+    def tally(self) -> Tally:
+        """The counts for caps, with every earlier command in them."""
 
 
 @dataclass(slots=True)

@@ -114,6 +114,8 @@ class Deciding:
             call.principal, original.tenant, original.id, draft, *seen, check, trace=call.trace, in_force=terms.in_force
         )
         command.mailbox = edit.mailbox
+        if terms.in_force.has_caps and draft.record.fingerprint == original.fingerprint:
+            command.verdict = yield from work(terms.judge, self._store, original)  # It is a plain approval.
         return (yield from self.commit_draft(command))
 
     def _approve_whole(self, call: Call, whole: pb.RequestRequest, ttl: int) -> Plan[c.Settled]:
@@ -181,6 +183,10 @@ class Deciding:
             return pb.ResolveResponse(grant=self._reading.view((yield from self._retry(call, message)).record))
         tenant = yield from self._reading.tenant_of(who, message.grant_id)
         command = c.Resolve(who, tenant, message.grant_id, message.claim, message.resolution, trace=call.trace)
+        if message.resolution == pb.RESOLUTION_SEND_AGAIN and (terms := self._authority.over(tenant)).in_force.has_caps:
+            record = yield from self._reading.record(call, message.grant_id)
+            if not record.purged:
+                command.in_force, command.verdict = terms.in_force, (yield from work(terms.judge, self._store, record))
         settled = yield from commit_with_recipients(self._store, command)
         return pb.ResolveResponse(grant=self._reading.view(settled.record))
 

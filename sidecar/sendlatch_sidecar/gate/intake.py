@@ -14,6 +14,7 @@ from sendlatch.v1.grant_pb2 import Context, Summary
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import suppression
 from sendlatch_sidecar.core.commands import Draft
+from sendlatch_sidecar.core.frequency import people_of
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.schedule import LIMITS
 from sendlatch_sidecar.core.spans import SECOND
@@ -113,6 +114,7 @@ def _record(request: RequestRequest, screened: Screened) -> Record:
         revises=request.revises,
         flags=screened.flags,
         marks=screened.marks,
+        people=people_of(recipients),
         message_id=action.message_id or marker,
         marker=marker if action.message_id else "",
         summary=Summary(

@@ -1,22 +1,26 @@
 """Tests of a policy, written as data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from sendlatch import compose, from_eml
+from sendlatch._message.addresses import recipients, tidy
 from sendlatch._message.headers import keep_allowed
-from sendlatch.errors import Invalid, SendlatchError
+from sendlatch.errors import Invalid, SendlatchError, quoted
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.config import tomlfile
 from sendlatch_sidecar.config.fields import File
 from sendlatch_sidecar.config.schema import Config, Tenant
 from sendlatch_sidecar.core.commands import Verdict
+from sendlatch_sidecar.core.frequency import Counts, people_of, person
 from sendlatch_sidecar.core.terms import Section
 from sendlatch_sidecar.policy.rules import Policy
 from sendlatch_sidecar.screening.screen import screen
+
+Count = Annotated[int, Field(strict=True, ge=0, le=10**9)]
 
 
 class Case(Section):
@@ -29,6 +33,9 @@ class Case(Section):
     eml: File | None = None
     #: Replaces the flags that would be worked out.
     flags: list[str] | None = None
+    #: For every recipient, or by address.
+    sent_day: Count | dict[str, Count] = 0
+    sent_week: Count | dict[str, Count] = 0
 
 
 class _File(Section):
@@ -53,6 +60,24 @@ def first_flags(action: EmailAction, config: Config, domains: Sequence[str] = ()
     return [flag.kind for flag in screened.flags]
 
 
+def counts_for(action: EmailAction, day: int | Mapping[str, int], week: int | Mapping[str, int]) -> dict[int, Counts]:
+    """A week holds at least the emails of its fullest day."""
+    people = people_of(recipients(action))
+    days, weeks = _by_person(day, people, "sent_day"), _by_person(week, people, "sent_week")
+    return {one: Counts(days[one], max(days[one], weeks[one])) for one in people}
+
+
+def _by_person(given: int | Mapping[str, int], people: Sequence[int], field: str) -> dict[int, int]:
+    if isinstance(given, int):
+        return dict.fromkeys(people, given)
+    found = dict.fromkeys(people, 0)
+    for address, count in given.items():
+        if (one := person(tidy(address, field))) not in found:
+            raise Invalid(f"{field}: {quoted(address)} is not a recipient of the email.")
+        found[one] = count
+    return found
+
+
 def run(path: Path, policy: Policy, config: Config) -> Iterator[tuple[str, str | None]]:
     """Each case's name, and its fault if it failed."""
     file = tomlfile.validated(_File, tomlfile.parse(path, tomlfile.read_text(path)), path)
@@ -64,9 +89,13 @@ def run(path: Path, policy: Policy, config: Config) -> Iterator[tuple[str, str |
             )
             action = from_eml(case.eml.read_bytes(), **email) if case.eml else compose(**email)
             flags = first_flags(action, config, file.domains)
+            counts = counts_for(action, case.sent_day, case.sent_week)
         except (SendlatchError, OSError) as error:
             raise Invalid(f"{path}: cases[{case.name!r}]: {error}") from None
-        yield case.name, _fault(case, policy.verdict(action, flags if case.flags is None else case.flags))
+        yield (
+            case.name,
+            _fault(case, policy.verdict(action, flags if case.flags is None else case.flags, counts=counts)),
+        )
 
 
 def _fault(case: Case, verdict: Verdict) -> str | None:

@@ -12,7 +12,9 @@ from google.protobuf.wrappers_pb2 import StringValue
 from sendlatch._message.addresses import domain_of
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox, Tool
-from sendlatch_sidecar.policy.rules import UNREAD
+from sendlatch_sidecar.core import frequency
+from sendlatch_sidecar.core.frequency import Counts
+from sendlatch_sidecar.policy.rules import COUNTS, UNREAD
 from sendlatch_sidecar.policy.variables_pb2 import File, Person
 from sendlatch_sidecar.screening.flags import KINDS
 from sendlatch_sidecar.screening.reading import Reading
@@ -22,9 +24,12 @@ _PERSON = cel.Type(Person.DESCRIPTOR.full_name)
 _TEXTS = ("tenant", "actor", "task", "subject", "text", "html")
 _REPLIED_TO = ("reply_to", "shown_to", "shown_cc")
 _FROM_READING = re.compile(r"\b(?:words|links|link_hosts)\b")
+_SENDERS_COUNTS = re.compile(r"\bsender\s*\.\s*sent_(?:day|week)\b")
 
-#: Gives a bool or an error's text for each expression. The reading is made only if one of them needs it.
-Evaluate = Callable[[EmailAction, Callable[[], Reading], list[str]], list[bool | str]]
+#: Gives a bool or an error's text for each expression, for these counts of the recipients.
+Results = Callable[[Mapping[int, Counts]], list[bool | str]]
+#: Runs the expressions that name no count. The reading is made only if an expression needs it.
+Evaluate = Callable[[EmailAction, Callable[[], Reading], list[str]], Results]
 
 
 def compile_all(sources: Mapping[str, str]) -> Evaluate:
@@ -37,6 +42,8 @@ def compile_all(sources: Mapping[str, str]) -> Evaluate:
             raise Invalid(f"rule {name}: there is no flag {kind!r}. The flags are {', '.join(sorted(KINDS))}.")
         if "\0" in source:
             raise Invalid(f"rule {name}: `when` holds a NUL. Write it as \\x00 within a string.")
+        if _SENDERS_COUNTS.search(source):
+            raise Invalid(f"rule {name}: only `recipients` have sent_day and sent_week.")
         try:
             result = checking.compile(source).return_type()
             programs.append(running.compile(source))
@@ -46,9 +53,26 @@ def compile_all(sources: Mapping[str, str]) -> Evaluate:
             raise Invalid(f"rule {name}: `when` must be true or false, not {result.name()}.")
     needs_reading = any(map(_FROM_READING.search, sources.values()))
 
-    def evaluate(action: EmailAction, read: Callable[[], Reading], flags: list[str]) -> list[bool | str]:
-        activation = running.Activation(_variables(action, flags) | (_read_variables(read()) if needs_reading else {}))
-        return [_result(program, activation) for program in programs]
+    counting = {at: source for at, source in enumerate(sources.values()) if COUNTS.search(source)}
+    named_by_counting = set(re.findall(r"\w+", " ".join(counting.values())))
+
+    def evaluate(action: EmailAction, read: Callable[[], Reading], flags: list[str]) -> Results:
+        variables = _variables(action, flags) | (_read_variables(read()) if needs_reading else {})
+        activation = running.Activation(variables)
+        fixed = [False if at in counting else _result(one, activation) for at, one in enumerate(programs)]
+        if not counting:
+            return lambda _: fixed
+        # No more of the email than these rules name waits for the lock, or is copied under it.
+        kept = {name: value for name, value in variables.items() if name in named_by_counting}
+        recipients = [(one, frequency.person(one.address)) for one in variables["recipients"]]
+
+        def results(counts: Mapping[int, Counts]) -> list[bool | str]:
+            for recipient, person in recipients:
+                recipient.sent_day, recipient.sent_week = counts.get(person, (0, 0))
+            again = running.Activation(kept)
+            return [_result(programs[at], again) if at in counting else one for at, one in enumerate(fixed)]
+
+        return results
 
     return evaluate
 

@@ -1,18 +1,21 @@
 """A policy file, and its verdict on an email. Deny beats review and review beats allow, in any order."""
 
 import hashlib
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from pydantic import Field, PositiveInt
 
+from sendlatch._message.addresses import recipients
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.config import tomlfile
 from sendlatch_sidecar.config.reloading import Reloading
-from sendlatch_sidecar.core.commands import Verdict
+from sendlatch_sidecar.core.commands import Counting, Verdict
+from sendlatch_sidecar.core.frequency import Counts, people_of
 from sendlatch_sidecar.core.terms import Section, Span
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.screening.reading import Reading, read
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 
 #: The error of a rule that depends on words or links that could not all be read.
 UNREAD = "Part of the email is too long or malformed to read."
+COUNTS = re.compile(r"\bsent_(?:day|week)\b")
 
 
 class Rule(Section):
@@ -64,6 +68,7 @@ class Policy:
         self.digest = text and hashlib.sha256(text.encode()).hexdigest()
         self.rules = sorted(rules, key=lambda rule: rule.name)
         self.reads_flags = any("flags" in rule.when for rule in rules)
+        self.reads_counts = any(COUNTS.search(rule.when) for rule in rules)
         self._evaluate: Evaluate | None = None
         if rules:
             from sendlatch_sidecar.policy.expressions import compile_all  # Loads the CEL engine.
@@ -98,14 +103,36 @@ class Policy:
         followed.listeners.append(say_so)
         return followed
 
-    def findings(self, action: EmailAction, flags: Iterable[str], reading: Reading | None = None) -> list[Finding]:
-        """Give the email's reading if you have it, to save making it again."""
-        if self._evaluate is None:
-            return []
-        return list(map(Finding, self.rules, self._evaluate(action, lambda: reading or read(action), list(flags))))
+    def findings(
+        self, action: EmailAction, flags: Iterable[str], counts: Mapping[int, Counts] | None = None
+    ) -> list[Finding]:
+        return self._findings_for(action, flags, None)(counts or {})
 
-    def verdict(self, action: EmailAction, flags: Iterable[str], reading: Reading | None = None) -> Verdict:
-        return self.verdict_on(self.findings(action, flags, reading))
+    def verdict(
+        self,
+        action: EmailAction,
+        flags: Iterable[str],
+        reading: Reading | None = None,
+        counts: Mapping[int, Counts] | None = None,
+    ) -> Verdict:
+        """Give the email's reading if you have it, to save making it again.
+
+        `counts` are by `frequency.person`. Without them it is as if nobody had been mailed, and `counting` is set.
+        """
+        findings = self._findings_for(action, flags, reading)
+        verdict = self.verdict_on(findings(counts or {}))
+        if counts is not None or not self.reads_counts:
+            return verdict
+        counting = Counting(people_of(recipients(action)), lambda known: self.verdict_on(findings(known)))
+        return verdict._replace(counting=counting)
+
+    def _findings_for(
+        self, action: EmailAction, flags: Iterable[str], reading: Reading | None
+    ) -> Callable[[Mapping[int, Counts]], list[Finding]]:
+        if self._evaluate is None:
+            return lambda _: []
+        results = self._evaluate(action, lambda: reading or read(action), list(flags))
+        return lambda counts: list(map(Finding, self.rules, results(counts)))
 
     def verdict_on(self, findings: Iterable[Finding]) -> Verdict:
         applying = [finding for finding in findings if finding.applies]

@@ -1,15 +1,13 @@
 """The policies that the sidecars on one store have for a tenant, taken together. The strictest holds."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sendlatch.v1.action_pb2 import EmailAction
-from sendlatch_sidecar.core.commands import NO_POLICY, Verdict
+from sendlatch_sidecar.core.commands import NO_POLICY, UNSETTLED, Counting, Verdict
+from sendlatch_sidecar.core.frequency import Counts
 from sendlatch_sidecar.policy.rules import Policy
 from sendlatch_sidecar.screening.reading import Reading
-
-# The name of no set of policies, so that the grant is judged again.
-_UNSETTLED = "unsettled"
 
 
 class Policies:
@@ -24,12 +22,23 @@ class Policies:
         self.name = digests[0] if len(digests) == 1 else hashlib.sha256(" ".join(digests).encode()).hexdigest()
         self._has_rules = any(policy.rules for policy in self._all)
         self.reads_flags = any(policy.reads_flags for policy in self._all)
+        self.reads_counts = any(policy.reads_counts for policy in self._all)
 
     def verdict(self, action: EmailAction, flags: Iterable[str], reading: Reading | None = None) -> Verdict:
         if not self._has_rules:
             return Verdict(self._all[0].digest, judged_by=self.name)
         kinds = list(flags)
         verdicts = [policy.verdict(action, kinds, reading) for policy in self._all]
+        if not self.reads_counts:
+            return self._strictest(verdicts)
+
+        def judge(counts: Mapping[int, Counts]) -> Verdict:
+            return self._strictest([one.counting.judge(counts) if one.counting else one for one in verdicts])
+
+        people = next(one.counting.people for one in verdicts if one.counting)
+        return self._strictest(verdicts)._replace(counting=Counting(people, judge))
+
+    def _strictest(self, verdicts: Sequence[Verdict]) -> Verdict:
         denials = [verdict for verdict in verdicts if verdict.denied_by]
         if final := [verdict for verdict in denials if verdict.policy not in self.quiet]:
             return min(final, key=lambda verdict: verdict.unsure)._replace(judged_by=self.name)
@@ -46,6 +55,6 @@ class Policies:
             quorum=strictest.quorum,
             lifetime=min((verdict.lifetime for verdict in verdicts if verdict.lifetime), default=0),
             undo=max(verdict.undo for verdict in verdicts),
-            judged_by=_UNSETTLED if denials else self.name,
+            judged_by=UNSETTLED if denials else self.name,
             unsure=bool(denials),
         )

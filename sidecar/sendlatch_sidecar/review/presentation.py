@@ -172,7 +172,7 @@ def event_in_words(event: dict[str, Any]) -> str:
     if kind == "rejected" and event.get("rule") == suppression.RULE:
         return f"It was stopped. {reason}"
     if kind == "rejected" and "rule" in event:
-        return f"A new rule rejected it. {reason}"
+        return f"Policy rejected it while it waited. {reason}"
     if kind == "resolved" and event["resolution"] == "RETRY":
         return f"{by} asked for it to be sent again"
     if kind == "resolved":

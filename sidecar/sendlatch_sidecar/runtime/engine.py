@@ -1,13 +1,16 @@
 """Carries out plans: commands go to the committer, and slow or blocking work to threads."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, TypeVarTuple
 
 from sendlatch.errors import SendlatchError, Unavailable
 from sendlatch_sidecar.audit.lineage import Recovered
-from sendlatch_sidecar.core.commands import Command, WithDraft
+from sendlatch_sidecar.core.commands import Command, Unfinished, WithDraft
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.logs import failure_of, log_events
+from sendlatch_sidecar.runtime import counting
 from sendlatch_sidecar.runtime.admission import Ticket
 from sendlatch_sidecar.runtime.committer import Committer
 from sendlatch_sidecar.runtime.feed import Feed
@@ -36,6 +39,7 @@ class Engine:
         self.recoveries: Mapping[str, Sequence[Recovered]] = {}
         self._committed = False
         self._threads = Threads(reads_wait=not is_in_process(store))
+        self._counting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def run(self, ticket: Ticket, plan: Plan[T]) -> T:
         (result,) = await self.run_all(ticket, [plan])
@@ -80,7 +84,7 @@ class Engine:
                         self.health.fail(value)
             for indexes in _in_lots(commands):
                 try:
-                    ready += zip(indexes, await self.committer.submit([commands[i] for i in indexes]), strict=True)
+                    ready += zip(indexes, await self.submit([commands[i] for i in indexes]), strict=True)
                 except SendlatchError as error:
                     ready += [(index, failure_of(error)) for index in indexes]
             for index, other in others.items():
@@ -88,10 +92,33 @@ class Engine:
                     if isinstance(other, Write):
                         ready.append((index, await self.committer.write(other.function)))
                     else:
-                        ready.append((index, await self.committer.submit(other)))
+                        ready.append((index, await self.submit(other)))
                 except SendlatchError as error:
                     ready.append((index, failure_of(error)))
         return results
+
+    async def submit(self, commands: Sequence[Command[T]]) -> list[T | SendlatchError]:
+        """As the committer's. A command that finds the counts for caps far behind waits until they are not."""
+        answers = await self.committer.submit(commands)
+        while waiting := [at for at, answer in enumerate(answers) if answer is Unfinished.COUNT]:
+            try:
+                for tenant in {commands[at].tenant for at in waiting}:
+                    await self.count(tenant)
+                again = await self.committer.submit([commands[at] for at in waiting])
+            except SendlatchError as error:  # The others have been decided, and must be answered so.
+                again = [failure_of(error) for _ in waiting]
+            for at, answer in zip(waiting, again, strict=True):
+                answers[at] = answer
+        return answers
+
+    async def count(self, tenant: str) -> None:
+        """Brings a tenant's counts nearly up to date, in short writes between which other commands are decided."""
+        async with self._counting[tenant]:
+            start, lots = await self.work(counting.first_steps, self.store, tenant)
+            for lot in lots:
+                await self.committer.write(counting.note_grants, self.store, tenant, lot)
+            while not await self.committer.write(counting.step, self.store, tenant, start):
+                pass
 
     async def work(self, function: Callable[[*Arguments], T], *args: *Arguments) -> T:
         """Runs something slow or blocking in a worker thread. It may read the store, and must not write to it."""

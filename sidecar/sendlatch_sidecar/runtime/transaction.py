@@ -9,10 +9,12 @@ from google.protobuf.message import DecodeError
 from sendlatch.errors import Unavailable
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.core import rules, states, suppression
-from sendlatch_sidecar.core.commands import Approve, Claimed, Command, WithDraft
+from sendlatch_sidecar.core.commands import Approve, Claimed, Command, Unfinished, WithDraft
 from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.tally import Tally
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.core.unit import Changes, Clock, plausible
+from sendlatch_sidecar.runtime import counting
 from sendlatch_sidecar.runtime.clock import ClockWatch
 from sendlatch_sidecar.store.interface import (
     BlobRow,
@@ -61,7 +63,9 @@ def transact(
     for _ in range(_MAX_CHECKS):
         may_decide = guard.checker(tenants) if guard else lambda _: True
         with store.transaction(tenants) as txn:
-            decided = decide_all(txn, commands, times, limits, watch, writes, uncompared) if may_decide(txn) else None
+            decided = None
+            if may_decide(txn):
+                decided = decide_all(store, txn, commands, times, limits, watch, writes, uncompared)
             heads = {tenant: txn.heads[tenant] for tenant in tenants} | writes.heads
             if decided:
                 txn.save(writes)
@@ -75,6 +79,7 @@ def transact(
 
 
 def decide_all(
+    store: Store,
     txn: Transaction,
     commands: Sequence[Command[object]],
     times: Times,
@@ -90,15 +95,20 @@ def decide_all(
     answers: list[object] = []
     events: Events = []
     clock = watch.observe(txn.now)
-    facts = {tenant: _Facts(txn, tenant, times, limits, clock, writes, uncompared) for tenant in by_tenant}
+    facts = {tenant: _Facts(store, txn, tenant, times, limits, clock, writes, uncompared) for tenant in by_tenant}
     for tenant, own in by_tenant.items():
         facts[tenant].prefetch(own)
     now = plausible(txn.now)
     for command in commands:
-        changes, answer = rules.decide(facts[command.tenant], command, now)
+        try:
+            changes, answer = rules.decide(facts[command.tenant], command, now)
+        except counting.Behind:
+            changes, answer = Changes(), Unfinished.COUNT
         facts[command.tenant].apply(changes, now)
         answers.append(answer)
         events += changes.events
+    for one in facts.values():
+        one.finish()
     return answers, events
 
 
@@ -110,11 +120,22 @@ def _read_to_approve(stored: bytes) -> list[str]:
     return [f"pending:{record.actor}", *suppression.all_names(suppression.names_for(record.summary.recipients))]
 
 
+def _to_count(commands: Sequence[Command[object]]) -> tuple[list[str], list[int]]:
+    """The grants and the people whose counts the commands will read."""
+    judged = [
+        (one.draft.record.id, one.draft.verdict) if isinstance(one, WithDraft) else (one.grant_id, one.verdict)
+        for one in commands
+    ]
+    people = [person for _, verdict in judged if verdict and verdict.counting for person in verdict.counting.people]
+    return [grant_id for grant_id, _ in judged], people
+
+
 class _Facts:
     """One tenant's facts within a transaction, with the earlier commands of the group applied."""
 
     def __init__(
         self,
+        store: Store,
         txn: Transaction,
         tenant: str,
         times: Times,
@@ -125,6 +146,9 @@ class _Facts:
     ) -> None:
         self.times, self.limits, self.clock, self.uncompared = times, limits, clock, uncompared
         self._txn, self._tenant, self._writes = txn, tenant, writes
+        self._store = store
+        self._commands: Sequence[Command[object]] = ()
+        self._follower: counting.Follower | None = None
         self._time = ""
         self._grants: dict[str, bytes | None] = {}
         self._entries: dict[str, bytes | None] = {}
@@ -132,6 +156,7 @@ class _Facts:
 
     def prefetch(self, commands: list[Command[object]]) -> None:
         """Reads in two queries what the commands would otherwise read one by one."""
+        self._commands = commands
         drafts = [command.draft for command in commands if isinstance(command, WithDraft)]
         names = {name for draft in drafts for name in rules.entries_read_by(draft)}
         names.update(*(suppression.all_names(command.recipients) for command in commands if command.recipients))
@@ -155,6 +180,22 @@ class _Facts:
         if unread := {name for name in names if name not in known}:
             self._load((), unread)
         return {name: value for name in names if (value := known[name]) is not None}
+
+    def tally(self) -> Tally:
+        if not self._follower:
+            self._follower = counting.Follower(self._store, self._txn, self._tenant)
+            if self._follower.lag <= counting.MAX_EVENTS:
+                self._follower.follow()
+                changed = (row for row in self._writes.grants.values() if row.tenant == self._tenant)
+                self._follower.tally.note(counting.records(changed))
+                self._follower.tally.load(*_to_count(self._commands))
+        if self._follower.lag > 0:
+            raise counting.Behind("The counts for caps are being brought up to date.")
+        return self._follower.tally
+
+    def finish(self) -> None:
+        if self._follower and self._follower.lag <= 0:
+            self._follower.save(self._writes)
 
     def duplicates(self, fingerprint: str) -> Sequence[str]:
         return self._duplicates[fingerprint]
@@ -185,6 +226,8 @@ class _Facts:
                 record.changed_at,
                 stored,
             )
+        if self._follower:
+            self._follower.tally.note(changes.grants.values())
         for name, value in changes.entries.items():
             self._entries[name] = writes.entries[tenant, name] = value
         if draft := changes.created:

@@ -11,7 +11,7 @@ from sendlatch_sidecar.runtime.engine import Engine
 async def failures_among(commands: Sequence[Command[object]], engine: Engine, message: str) -> set[str]:
     """Has the commands decided. Gives the ids of the grants whose command failed, each logged with `message`."""
     failed = set()
-    for command, answer in zip(commands, await engine.committer.submit(commands), strict=True):
+    for command, answer in zip(commands, await engine.submit(commands), strict=True):
         if isinstance(answer, Unavailable):
             raise answer
         if isinstance(answer, SendlatchError):

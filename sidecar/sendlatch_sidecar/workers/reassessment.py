@@ -41,6 +41,8 @@ class Reassessment:
         for tenant in self._authority.directory.tenants():
             circumstances = self._circumstances(tenant)
             if self._done.get(tenant) != circumstances or self._retry_at.get(tenant, math.inf) < time.monotonic():
+                if self._authority.over(tenant).in_force.has_caps:
+                    await self._engine.count(tenant)  # Now, so that the first request need not wait for it.
                 # What could be sent soonest comes first.
                 if await self._sweep(tenant, [APPROVED, CONSUMED], [PENDING]):
                     self._retry_at[tenant] = time.monotonic() + _RETRY_SECONDS

@@ -300,7 +300,9 @@ class Recovery:
 
     def _save(self, txn: Transaction, commands: Sequence[Command[object]], writes: Writes) -> Events:
         config = self._config
-        answers, events = decide_all(txn, commands, config.times, config.limits, self._engine.committer.clock, writes)
+        answers, events = decide_all(
+            self._engine.store, txn, commands, config.times, config.limits, self._engine.committer.clock, writes
+        )
         _raise_any(answers)
         txn.save(writes)
         return events

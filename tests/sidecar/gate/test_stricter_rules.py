@@ -114,7 +114,7 @@ def test_what_people_see_follows_with_nobody_asking():
         ended = gate.agent.get(stopped.id)
         assert (ended.state, ended.rule) == (State.REJECTED, "late") and "Not this week." in ended.reason
         assert events(gate.reviewer, stopped.id)[-1]["rule"] == "late"
-        assert "A new rule rejected it" in cli("audit", "list", "--grant", stopped.id, gate=gate)
+        assert "Policy rejected it" in cli("audit", "list", "--grant", stopped.id, gate=gate)
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])

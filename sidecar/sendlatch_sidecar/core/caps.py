@@ -1,0 +1,44 @@
+"""Holds a verdict to the counts that stand under the lock, whenever a grant is made or approved.
+
+An approval reserves its place: it counts from then on, so a claim need not count again.
+"""
+
+from sendlatch.errors import Stale
+from sendlatch_sidecar.core.commands import UNSETTLED, Verdict
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.spans import WEEK
+from sendlatch_sidecar.core.unit import Unit
+
+
+def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
+    """`verdict` is what policy says if nobody has been mailed. Where the counts change that, the reason says so."""
+    if not verdict.counting:
+        return verdict
+    people, judge = verdict.counting
+    counts = unit.facts.tally().counts(record.id, people, max(unit.now, record.send_at), unit.now)
+    if not counts:
+        return verdict
+    found = judge(counts)
+    day, week = map(max, zip(*counts.values(), strict=True))
+    emails = "1 other email" if week == 1 else f"{week:,} other emails"
+    told = f"A recipient has {emails} in the same week, and {day:,} in the same 24 hours."
+    if found.denied_by:
+        return found if found.denied_by == verdict.denied_by else found._replace(reason=f"{found.reason} {told}")
+    same_review = (found.reviewed_by, found.quorum) == (verdict.reviewed_by, verdict.quorum) and not verdict.allowed_by
+    if found.allowed_by or same_review:
+        return found
+    return found._replace(reason=f"{told} Policy leaves that to review: once approved, it goes all the same.")
+
+
+def need_room(unit: Unit, record: Record) -> None:
+    """For a reviewer's "send again". Whatever else the counts ask for, `reassess` then holds the grant to."""
+    if (verdict := unit.command.verdict) and verdict.counting:
+        if (found := counted(unit, record, verdict)).denied_by:
+            raise Stale(f"Grant {record.id} cannot be sent again. {found.reason}", record.id)
+        record.judged_by = UNSETTLED
+
+
+def forget_people(unit: Unit, record: Record) -> None:
+    """For a purge. Their digests outlast the email only if it still counts, for a cap that may yet be added."""
+    if record.changed_at <= unit.now - WEEK:
+        del record.people[:]
