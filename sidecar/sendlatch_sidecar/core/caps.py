@@ -7,6 +7,7 @@ from sendlatch.errors import Stale
 from sendlatch_sidecar.core.commands import UNSETTLED, Verdict
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import WEEK
+from sendlatch_sidecar.core.states import APPROVED
 from sendlatch_sidecar.core.unit import Unit
 
 
@@ -15,7 +16,8 @@ def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
     if not verdict.counting:
         return verdict
     people, judge = verdict.counting
-    counts = unit.facts.tally().counts(record.id, people, max(unit.now, record.send_at), unit.now)
+    starts = record.not_before if record.state == APPROVED else unit.now + max(record.undo, verdict.undo)
+    counts = unit.facts.tally().counts(record.id, people, max(unit.now, record.send_at, starts), unit.now)
     if not counts:
         return verdict
     found = judge(counts)

@@ -158,4 +158,5 @@ class Authority:
         router = Router(self._config.tenant(tenant), frozenset(fleet.mailboxes.get(tenant, ())))
         scopes = narrowing.scopes(tenant, [self._reviewed, *fleet.reviewed], fleet.reviewed_by_absent, removed_at)
         in_force = InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at, may_allow, router, scopes)
-        return Terms(policies, in_force._replace(ties=ties_in(tenant, [self.directory.tied, *fleet.tied])))
+        ties = ties_in(tenant, [self.directory.tied, *fleet.tied])
+        return Terms(policies, in_force._replace(ties=ties, has_caps=policies.reads_counts))

@@ -5,6 +5,8 @@ Approve and Consume check the same things for themselves, so nothing that is sen
 
 import math
 import time
+from collections.abc import Callable
+from functools import partial
 
 from sendlatch.errors import Unavailable
 from sendlatch_sidecar.core.circumstances import has_void_vote, is_mistimed, needs_verdict
@@ -17,11 +19,12 @@ from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
-from sendlatch_sidecar.store.interface import GrantRow, Query
+from sendlatch_sidecar.store.interface import GrantRow, Head, Query
 from sendlatch_sidecar.store.paging import Pages
 from sendlatch_sidecar.workers.chores import failures_among
 
 _PAGE = 100
+_MAX_EVENTS = 2000
 _RETRY_SECONDS = 60
 # Nothing here changes when another sidecar approves an email that no mailbox takes, or a held one is withdrawn.
 _MAILBOX_SECONDS = 30
@@ -36,6 +39,8 @@ class Reassessment:
         # When each tenant's approved grants are next looked at, and the tenants with one that has no mailbox.
         self._route_at: dict[str, float] = {}
         self._holding: set[str] = set()
+        # The event that each tenant's chain had reached when they were last looked at.
+        self._looked_to: dict[str, int] = {}
 
     async def run(self) -> None:
         for tenant in self._authority.directory.tenants():
@@ -52,7 +57,7 @@ class Reassessment:
             elif self._route_at[tenant] < time.monotonic() and (
                 tenant in self._holding or tenant in self._authority.own_mailboxes()
             ):
-                await self._sweep(tenant, [APPROVED])
+                await self._look_at_approved(tenant)
         self._engine.health.report(Fault.MAILBOX, bool(self._holding))
         self._engine.health.report(Fault.WORKER, bool(self._retry_at), "grants to reassess")
 
@@ -60,21 +65,39 @@ class Reassessment:
         terms = self._authority.over(tenant)
         return terms.in_force._replace(complete_at=0), terms.policies.quiet, self._engine.committer.clock.state
 
+    async def _look_at_approved(self, tenant: str) -> None:
+        """Thousands may be scheduled, so where it can it reads only the grants that have changed."""
+        events = await self._engine.work(self._store.events, tenant, self._looked_to[tenant], _MAX_EVENTS)
+        if len(events) == _MAX_EVENTS or (events and tenant in self._holding):
+            await self._sweep(tenant, [APPROVED])
+            return
+        self._route_at[tenant] = time.monotonic() + _MAILBOX_SECONDS
+        if events:
+            await self._reassess(tenant, partial(self._approved_among, {event.grant_id for event in events}))
+            self._looked_to[tenant] = events[-1].seq
+
+    def _approved_among(self, grant_ids: set[str]) -> list[GrantRow]:
+        return [row for row in self._store.grants(grant_ids) if row.state == APPROVED]
+
     async def _sweep(self, tenant: str, *lots: list[State.ValueType]) -> set[str]:
         """Gives the grants that it had to leave out."""
         failed: set[str] = set()
         self._holding.discard(tenant)
         self._route_at[tenant] = time.monotonic() + _MAILBOX_SECONDS
+        self._looked_to[tenant] = (await self._engine.work(self._store.heads)).get(tenant, Head()).seq
         for states in lots:
             pages = Pages(self._store, Query(tenant, states=states), _PAGE)
             while not pages.ended:
-                commands, left_out = await self._engine.work(self._overtaken, pages, self._authority.over(tenant))
-                failed |= left_out | await failures_among(commands, self._engine, "grant not reassessed")
+                failed |= await self._reassess(tenant, pages.next)
         return failed
 
-    def _overtaken(self, pages: Pages, terms: Terms) -> tuple[list[Tick], set[str]]:
+    async def _reassess(self, tenant: str, read: Callable[[], list[GrantRow]]) -> set[str]:
+        commands, left_out = await self._engine.work(self._overtaken, read, self._authority.over(tenant))
+        return left_out | await failures_among(commands, self._engine, "grant not reassessed")
+
+    def _overtaken(self, read: Callable[[], list[GrantRow]], terms: Terms) -> tuple[list[Tick], set[str]]:
         commands, left_out, now = [], set(), self._store.now()
-        for row in pages.next():
+        for row in read():
             try:
                 if tick := self._tick(row, terms, now):
                     commands.append(tick)

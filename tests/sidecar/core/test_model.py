@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import settings
@@ -15,15 +16,28 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from sendlatch import Denied
-from sendlatch.errors import Conflict, Stale
-from tests.support import email
+from sendlatch import Denied, State
+from sendlatch.errors import Conflict, Invalid, Stale
+from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core.frequency import people_of
+from sendlatch_sidecar.core.spans import SECOND
+from tests.support import email, policy
 from tests.support.clock import ClockedGate
 from tests.support.rules import Rules
 
 LIVE = ("PENDING", "APPROVED", "CONSUMED", "UNCERTAIN")
+UNSENT = ("not_sent", "refused")
 APPROVAL = LEASE = 900
-HOUR, REQUEST = 3600, 72 * 3600
+HOUR, DAY, REQUEST, WEEK = 3600, 24 * 3600, 72 * 3600, 168 * 3600
+A_DAY, A_WEEK = 2, 3
+CAP = f"recipients.exists(r, r.sent_day >= {A_DAY} || r.sent_week >= {A_WEEK})"
+# In seconds from the start of a run.
+TIMES = st.sampled_from([None, None, None, 10, 900, REQUEST, WEEK + HOUR])
+
+
+def recipients(text):
+    """Every email goes to Ann, and one to Bob too, beside her in another spelling."""
+    return ["ANN", "bob", "ann+b"] if text == "b" else ["ann"]
 
 
 @dataclass
@@ -33,7 +47,9 @@ class Expected:
     deadline: int
     state: str = "PENDING"
     since: int = 0
+    send_at: int | None = None
     not_before: int = 0
+    claimed_at: list = field(default_factory=list)
     lease_end: int = 0
     revoked: bool = False
     successor: "Expected | None" = None
@@ -48,22 +64,64 @@ class Expected:
     def freed(self):
         return self.last.state == "EXPIRED" and set(self.last.outcomes) <= {"not_sent"}
 
+    @property
+    def may_have_gone(self):
+        return [at for at, outcome in zip(self.claimed_at, self.outcomes, strict=True) if outcome not in UNSENT]
+
+
+class RulesAlone(Rules):
+    """The rules, with the model's cap as the verdict on every email."""
+
+    def __init__(self, capped):
+        super().__init__()
+        self.capped, self.origin, self.texts = capped, self.now, {}
+
+    def terms(self, text, send_at=None):
+        def judge(counts):
+            over = any(day >= A_DAY or week >= A_WEEK for day, week in counts.values())
+            return c.Verdict(denied_by="cap" if over else "")
+
+        to = [f"{name}@client.example" for name in recipients(text)]
+        verdict = c.Verdict(counting=c.Counting(people_of(to), judge) if self.capped else None)
+        return {"to": to, "verdict": verdict, "send_at": 0 if send_at is None else self.origin + send_at * SECOND}
+
+    def run(self, command):
+        command.in_force = c.InForce(has_caps=self.capped)
+        if isinstance(command, c.Approve | c.Resolve):
+            command.verdict = self.terms(self.texts[command.grant_id])["verdict"]
+        answer = super().run(command)
+        if isinstance(command, c.WithDraft):
+            self.texts.setdefault(answer.id, command.draft.search)
+        return answer
+
+    def request(self, text, key, merge, send_at):
+        return super().request(text, key=key, merge=merge, **self.terms(text, send_at))
+
+    def approve_edit(self, grant, text):
+        return super().approve_edit(grant, text, **self.terms(text) | {"send_at": grant.send_at})
+
 
 class ThroughGate:
     """What the model asks of `Rules`, asked of a real gate. A task of its own keeps each run apart."""
 
-    def __init__(self, gate):
+    def __init__(self, gate, capped):
         self.agent, self.adapter, self.reviewer = gate.agent, gate.adapter, gate.reviewer
-        self.task = uuid.uuid4().hex
+        self.task, self.subject = uuid.uuid4().hex, "Capped" if capped else "Free"
+        self.origin = datetime.fromtimestamp(gate.clock.time // SECOND, UTC)
 
-    def request(self, text, key, merge):
-        return self.agent.request(email(task=self.task, text=text), self.task + key if key else None, merge=merge)
+    def email(self, text):
+        to = [f"{name}@{self.task}.example" for name in recipients(text)]
+        return email(task=self.task, text=text, to=to, subject=self.subject)
+
+    def request(self, text, key, merge, send_at):
+        when = None if send_at is None else self.origin + timedelta(seconds=send_at)
+        return self.agent.request(self.email(text), self.task + key if key else None, merge=merge, send_at=when)
 
     def approve(self, grant):
         return self.reviewer.approve(grant.id, grant.fingerprint)
 
     def approve_edit(self, grant, text):
-        return self.reviewer.approve(grant.id, grant.fingerprint, edited=email(task=self.task, text=text))
+        return self.reviewer.approve(grant.id, grant.fingerprint, edited=self.email(text))
 
     def reject(self, grant):
         return self.reviewer.reject(grant.id)
@@ -72,7 +130,7 @@ class ThroughGate:
         return self.agent.revoke(grant.id)
 
     def consume(self, grant, text):
-        return self.adapter.consume(grant.id, email(task=self.task, text=text))
+        return self.adapter.consume(grant.id, self.email(text))
 
     def report(self, claim, outcome):
         return self.adapter.report(claim, outcome)
@@ -85,9 +143,9 @@ class ThroughGate:
 
 
 class Life(RuleBasedStateMachine):
-    def __init__(self, system, clock, reached):
+    def __init__(self, start, reached):
         super().__init__()
-        self.system, self.clock, self.reached = system, clock, reached
+        self.start, self.reached = start, reached
         self.now, self.grants, self.keys = 0, [], {}
 
     def pick(self, index, *preferred):
@@ -107,44 +165,90 @@ class Life(RuleBasedStateMachine):
             assert allowed
         return allowed
 
-    @initialize()
-    def first(self):
-        self.request("a", "", False)
+    def from_then(self, send_at):
+        return max(self.now, send_at or 0)
 
-    @rule(text=st.sampled_from("ab"), key=st.sampled_from(["", "j", "k"]), merge=st.booleans())
-    def request(self, text, key, merge):
+    def start_approval(self, grant):
+        self.become(grant, "APPROVED")
+        grant.not_before = self.from_then(grant.send_at)
+        grant.deadline = grant.not_before + APPROVAL
+
+    def is_capped(self, send_at, judged=None):
+        """Ann gets every email, so nobody has more than she does."""
+        time, others = self.from_then(send_at), [grant for grant in self.grants if grant is not judged]
+        times = [max(grant.not_before, self.now) for grant in others if grant.state == "APPROVED"]
+        times += [grant.may_have_gone[-1] for grant in others if grant.state != "APPROVED" and grant.may_have_gone]
+        capped = self.capped and any(
+            sum(end - span < one <= end for one in times) >= limit
+            for span, limit in ((DAY, A_DAY), (WEEK, A_WEEK))
+            for end in [time, *times]
+            if time <= end < time + span
+        )
+        if capped:
+            self.reached.add("capped" if send_at is None else "capped for later")
+        return capped
+
+    def is_recent(self, grant, send_at):
+        """Whether a request for its email meets it: as a duplicate, or with another time as a conflict."""
+        last = grant.last
+        if last.state in LIVE:
+            return True
+        if grant.send_at != send_at:
+            return bool(last.may_have_gone) and self.now - last.since < HOUR
+        return self.now - last.since < (WEEK if send_at and last.state in ("SENT", "FAILED") else HOUR)
+
+    @initialize(capped=st.booleans(), send_at=TIMES, already=st.integers(0, 2))
+    def first(self, capped, send_at, already):
+        self.capped = capped
+        self.system, self.clock = self.start(capped)
+        for number in range(already if capped else 0):
+            self.request(f"earlier {number}", "", False, send_at)
+            self.approve(0)
+        self.request("a", "", False, send_at)
+
+    @rule(text=st.sampled_from("ab"), key=st.sampled_from(["", "j", "k"]), merge=st.booleans(), send_at=TIMES)
+    def request(self, text, key, merge, send_at):
         known = [self.keys[key]] if key in self.keys and not self.keys[key].freed else []
         if not known and (merge or not key):
-            recent = [g for g in self.grants if g.last.state in LIVE or self.now - g.last.since < HOUR]
-            known = [grant for grant in recent if grant.text == text and not grant.freed]
+            known = [g for g in self.grants if g.text == text and not g.freed and self.is_recent(g, send_at)]
+        same = [grant for grant in known if (grant.text, grant.send_at) == (text, send_at)]
+        too_late = not known and send_at is not None and send_at <= self.now - HOUR
         try:
-            real = self.system.request(text, key=key, merge=merge)
+            real = self.system.request(text, key=key, merge=merge, send_at=send_at)
         except Conflict:
-            assert known[0].text != text
+            assert known and not same
             return
-        assert real.duplicate == bool(known)
+        except Invalid:
+            assert too_late
+            return
+        assert real.duplicate == bool(known) and not too_late
         if not known:
-            self.grants += (known := [Expected(real, text, self.now + REQUEST)])
-        (grant,) = [grant for grant in known if grant.real.id == real.id and grant.text == text]
+            state = "REJECTED" if self.is_capped(send_at) else "PENDING"
+            self.grants += (same := [Expected(real, text, self.from_then(send_at) + REQUEST, state, self.now, send_at)])
+        (grant,) = [grant for grant in same if grant.real.id == real.id]
         if key:
             self.keys[key] = grant
 
     @rule(index=st.integers(0, 9))
     def approve(self, index):
         grant = self.pick(index, "PENDING")
+        if grant.state == "PENDING" and self.is_capped(grant.send_at):
+            self.become(grant, "REJECTED")
         repeat = grant.state in ("APPROVED", "CONSUMED", "SENT", "UNCERTAIN")
         self.expect(grant.state == "PENDING" or repeat, lambda: self.system.approve(grant.real))
         if grant.state == "PENDING":
-            self.become(grant, "APPROVED")
-            grant.deadline = self.now + APPROVAL
+            self.start_approval(grant)
 
     @rule(index=st.integers(0, 9))
     def edit(self, index):
         grant, text, made = self.pick(index, "PENDING"), uuid.uuid4().hex, []
         if self.expect(grant.state == "PENDING", lambda: made.append(self.system.approve_edit(grant.real, text))):
-            grant.successor = Expected(made[0], text, self.now + APPROVAL, "APPROVED")
-            self.grants.append(grant.successor)
-            self.become(grant, "SUPERSEDED")
+            edit = Expected(made[0], text, 0, "REJECTED", self.now, grant.send_at)
+            if not self.is_capped(grant.send_at):
+                grant.successor = edit
+                self.start_approval(edit)
+                self.become(grant, "SUPERSEDED")
+            self.grants.append(edit)
 
     @rule(index=st.integers(0, 9), reject=st.booleans())
     def reject_or_revoke(self, index, reject):
@@ -161,7 +265,9 @@ class Life(RuleBasedStateMachine):
 
     @rule(index=st.integers(0, 9), twist=st.sampled_from([None] * 5 + ["CHANGED", "CLOCK"]))
     def consume(self, index, twist):
-        grant = self.pick(index, "APPROVED")
+        self.try_to_send(self.pick(index, "APPROVED"), twist)
+
+    def try_to_send(self, grant, twist):
         if grant.state in ("CONSUMED", "SENT", "FAILED", "UNCERTAIN"):
             expected = "USED"
         elif grant.state == "EXPIRED":
@@ -176,7 +282,10 @@ class Life(RuleBasedStateMachine):
         except Denied as denied:
             assert denied.reason.name == expected
         else:
-            assert expected is None
+            assert expected is None and self.now >= (grant.send_at or 0)
+            if grant.send_at:
+                self.reached.add("claimed at its time")
+            grant.claimed_at.append(self.now)
             grant.claims.append(claim)
             grant.outcomes.append(None)
             grant.lease_end = self.now + LEASE
@@ -210,15 +319,24 @@ class Life(RuleBasedStateMachine):
     @rule(finding=st.sampled_from(["send_again", "arrived", "give_up"]))
     def resolve(self, finding):
         grant = self.pick(0, "UNCERTAIN")
-        allowed = not (finding == "send_again" and grant.revoked)
+        allowed = not (finding == "send_again" and (grant.revoked or self.is_capped(grant.send_at, grant)))
         if self.expect(allowed, lambda: self.system.resolve(grant.real, finding, len(grant.claims))):
-            self.become(grant, {"arrived": "SENT", "give_up": "FAILED", "send_again": "APPROVED"}[finding])
-            grant.deadline, grant.not_before = self.now + APPROVAL, 0
+            self.become(grant, "SENT" if finding == "arrived" else "FAILED")
+            if finding == "send_again":
+                self.start_approval(grant)
 
-    @rule(seconds=st.sampled_from([1, 5, 10, 899, 900, HOUR, REQUEST]))
+    @rule(seconds=st.sampled_from([1, 5, 10, 899, 900, HOUR, DAY, REQUEST]))
     def wait(self, seconds):
         self.now += seconds
         self.clock.advance(seconds)
+
+    @precondition(lambda self: any(g.state == "APPROVED" and g.not_before > self.now for g in self.grants))
+    @rule(early=st.booleans())
+    def try_when_it_is_due(self, early):
+        grant = next(one for one in self.grants if one.state == "APPROVED" and one.not_before > self.now)
+        self.wait(grant.not_before - self.now - early)
+        self.states_agree()
+        self.try_to_send(grant, None)
 
     @invariant()
     def states_agree(self):
@@ -231,20 +349,18 @@ class Life(RuleBasedStateMachine):
         self.reached |= {grant.state for grant in self.grants}
 
 
-def states_reached(start):
+def reaches_everything(start):
     """`start` gives a system and its clock. With fewer examples, whether the rarest state is reached is luck."""
     reached = set()
-    run_state_machine_as_test(
-        lambda: Life(*start(), reached), settings=settings(max_examples=200, stateful_step_count=40)
-    )
-    return reached
+    run_state_machine_as_test(lambda: Life(start, reached), settings=settings(max_examples=200, stateful_step_count=40))
+    assert reached == {state.name for state in State} | {"capped", "capped for later", "claimed at its time"}
 
 
 def test_the_rules_do_what_the_model_does():
-    assert len(states_reached(lambda: (rules := Rules(), rules))) == 10
+    reaches_everything(lambda capped: (rules := RulesAlone(capped), rules))
 
 
 @pytest.mark.slow
 def test_the_gate_does_what_the_model_does(store_url):
-    with ClockedGate(store_url) as gate:
-        assert len(states_reached(lambda: (ThroughGate(gate), gate.clock))) == 10
+    with ClockedGate(store_url, policy=policy.rule("cap", f'subject == "Capped" && {CAP}', "deny")) as gate:
+        reaches_everything(lambda capped: (ThroughGate(gate, capped), gate.clock))
