@@ -6,6 +6,7 @@
 3. Its fingerprint and a digest of its key stay, so a repeat of its request finds it.
 """
 
+from sendlatch_sidecar.core import caps
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.keys import erased_entry
 from sendlatch_sidecar.core.masking import lasting, without_addresses
@@ -22,6 +23,7 @@ def remove_content(unit: Unit, record: Record) -> None:
     record.purged = True
     record.note, record.reason = "", lasting(record.reason, record)
     record.ClearField("summary")
+    caps.forget_people(unit, record)
     if record.marker:
         record.message_id = ""  # A program chose it, and some put an address in it.
     record.context_count = record.context_size = 0

@@ -745,7 +745,6 @@ def _purge(unit: Unit, command: c.Purge) -> Settled:
     record = find(unit, command.grant_id)
     if record.state in ENDED and not record.purged and unit.now - record.changed_at >= command.age:
         erasure.remove_content(unit, record)
-        caps.forget_people(unit, record)
         unit.save(record, "purged", **command.digests)
     return Settled(record)
 
