@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from sendlatch.errors import Invalid
+from sendlatch.errors import Forbidden, Invalid
+from sendlatch.v1.gate_pb2 import Filter
+from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
 from sendlatch_sidecar.config import tomlfile
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.spans import HOUR
@@ -15,6 +17,7 @@ from sendlatch_sidecar.identity.double_votes import clashes, overlap
 from sendlatch_sidecar.identity.people import People
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.policy.rules import Rule
+from tests.support.inprocess import asynchronous, bare_gate
 from tests.support.sso import LEADS, sso_table
 
 TOKEN = f'tokens = ["sha256:{"0" * 64}"]'
@@ -34,6 +37,15 @@ def asking_for(quorum):
 
 def test_a_session_ends_within_the_working_day_by_default():
     assert loaded().sso.session == 4 * HOUR
+
+
+@asynchronous
+async def test_a_sign_on_cannot_be_traded_for_a_link(tmp_path):
+    async with bare_gate(tmp_path, extra=sso_table("https://id.acme.example", "secret")) as bare:
+        proof = People(loaded().sso).admit({"sub": "a", "groups": ["leads"]})
+        assert await bare.gate.count(proof, Filter()) == 0
+        with pytest.raises(Forbidden, match="outlast"):
+            await bare.gate.create_login_link(proof, CreateLoginLinkRequest())
 
 
 @pytest.mark.parametrize(

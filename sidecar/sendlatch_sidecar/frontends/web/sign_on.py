@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 
 from starlette.responses import RedirectResponse, Response
 
-from sendlatch.errors import SendlatchError, Unauthenticated
+from sendlatch.errors import Forbidden, SendlatchError, Unauthenticated
 from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.frontends.web import signin
 from sendlatch_sidecar.frontends.web.exchange import Exchange
@@ -60,6 +60,8 @@ async def come_back(exchange: Exchange) -> Response:
         session = await exchange.gate.sign_in(SignOnCode(code, attempt), exchange.field("key"))
         response = await signin.enter(exchange, session, wanted)
     except SendlatchError as problem:
+        if isinstance(problem, Forbidden) and exchange.session:  # It may be from before they lost their access.
+            await exchange.gate.sign_out(exchange.session)
         response = await signin.ask(exchange, wanted, problem)
     response.delete_cookie(_cookie(exchange, state), secure=exchange.site.secure, httponly=True)
     return response

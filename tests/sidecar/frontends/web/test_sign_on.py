@@ -123,6 +123,14 @@ def test_a_claim_gives_what_its_entry_says(module_gate, provider, claims, right)
     assert right in words(shown) and shown.text.count("<li>") == 1 and "Subjectana-1" in words(shown)
 
 
+def test_signing_on_without_the_group_ends_the_session_that_had_it(provider, ana):
+    ana.sign_on()
+    provider.will(back={"state": "another"})
+    assert ana.sign_on().status_code == 401 and ana.is_in
+    provider.will(groups=["staff"])
+    assert ana.sign_on().status_code == 403 and not ana.is_in
+
+
 def test_entries_combine_without_lending_each_other_anything(gate, provider, ana):
     seller, other = (gate.client(gate.add_token(name, "agent", tenants=["sales"])) for name in ("seller-1", "other"))
     viewed, reviewed, unseen = (agent.request(email()) for agent in (gate.agent, seller, other))
