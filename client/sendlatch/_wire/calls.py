@@ -18,6 +18,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from sendlatch import canonical, errors
 from sendlatch._wire import dispatchable
 from sendlatch._wire.dispatchable import DispatchableAction
+from sendlatch._wire.periods import When, period
 from sendlatch._wire.steps import Session, Steps
 from sendlatch._wire.watch import Watch
 from sendlatch.errors import DenialReason, Denied, Invalid, Unconfirmed
@@ -139,14 +140,25 @@ def list_grants(
     task: str = "",
     search: str = "",
     short_id: str = "",
+    since: When | None = None,
+    until: When | None = None,
+    approved_by: str = "",
     limit: int | None = None,
 ) -> Steps[list[Grant]]:
-    """Lists the grants that the token may see, newest first. `short_id` is the start or the end of an id."""
-    message = _build(pb.ListRequest, filter=grant_filter(states, tenant, actor, task), search=search, short_id=short_id)
+    """Lists the grants that the token may see, newest first. `short_id` is the start or the end of an id.
+
+    With `since` or `until`, a grant must have been requested, approved or sent in that period. Each is an aware
+    datetime, a date, or text such as "last Tuesday", in this machine's zone. The day of `until` is included.
+    `approved_by` is a reviewer's name.
+    """
+    wanted = {"search": search, "short_id": short_id, "period": period(since, until), "approved_by": approved_by}
+    message = _build(pb.ListRequest, filter=grant_filter(states, tenant, actor, task), **wanted)
     grants: list[Grant] = []
     while limit is None or len(grants) < limit:
         message.page_size = 1000 if limit is None else min(1000, limit - len(grants))
         page = yield from session.call(message, pb.ListResponse)
+        if (since or until or approved_by) and not page.narrowed:
+            raise errors.NotConfigured("This sidecar is too old to list by date or approver. Upgrade it.")
         grants += map(session.grant, page.grants)
         message.page_token = page.next_page_token
         if not page.next_page_token:

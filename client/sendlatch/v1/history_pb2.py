@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from sendlatch.v1 import gate_pb2 as sendlatch_dot_v1_dot_gate__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asendlatch/v1/history.proto\x12\x0csendlatch.v1\x1a\x17sendlatch/v1/gate.proto\"m\n\x12ListHistoryRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12$\n\x06period\x18\x03 \x01(\x0b\x32\x14.sendlatch.v1.Period\x12\x12\n\npage_token\x18\x04 \x01(\t\"W\n\x13ListHistoryResponse\x12\'\n\x06grants\x18\x01 \x03(\x0b\x32\x17.sendlatch.v1.PastGrant\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x92\x02\n\tPastGrant\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0c\n\x04rule\x18\x04 \x01(\t\x12\r\n\x05\x66lags\x18\x05 \x03(\t\x12(\n\x08\x64\x65\x63ision\x18\x06 \x01(\x0e\x32\x16.sendlatch.v1.Decision\x12\x14\n\x0crequested_at\x18\x07 \x01(\x03\x12\x12\n\ndecided_at\x18\x08 \x01(\x03\x12\x0f\n\x07sent_at\x18\t \x01(\x03\x12\x12\n\ndropped_at\x18\n \x01(\x03\x12\x0c\n\x04sent\x18\x0b \x01(\x08\x12\x0f\n\x07stopped\x18\x0c \x01(\x08\x12\x0f\n\x07is_edit\x18\r \x01(\x08\x12\x14\n\x0cneeds_person\x18\x0e \x01(\x08\"%\n\x10GetEmailsRequest\x12\x11\n\tgrant_ids\x18\x01 \x03(\t\"#\n\x11GetEmailsResponse\x12\x0e\n\x06\x65mails\x18\x01 \x03(\x0c*\xe1\x01\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x14\n\x10\x44\x45\x43ISION_ALLOWED\x10\x01\x12\x13\n\x0f\x44\x45\x43ISION_DENIED\x10\x02\x12\x15\n\x11\x44\x45\x43ISION_APPROVED\x10\x03\x12\x13\n\x0f\x44\x45\x43ISION_EDITED\x10\x04\x12\x15\n\x11\x44\x45\x43ISION_REJECTED\x10\x05\x12\x1e\n\x1a\x44\x45\x43ISION_CHANGES_REQUESTED\x10\x06\x12\x14\n\x10\x44\x45\x43ISION_WAITING\x10\x07\x12\x17\n\x13\x44\x45\x43ISION_UNANSWERED\x10\x08\x32\xb2\x01\n\x0eHistoryService\x12R\n\x0bListHistory\x12 .sendlatch.v1.ListHistoryRequest\x1a!.sendlatch.v1.ListHistoryResponse\x12L\n\tGetEmails\x12\x1e.sendlatch.v1.GetEmailsRequest\x1a\x1f.sendlatch.v1.GetEmailsResponseB\x1e\n\x0csendlatch.v1B\x0cHistoryProtoP\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asendlatch/v1/history.proto\x12\x0csendlatch.v1\x1a\x17sendlatch/v1/gate.proto\"m\n\x12ListHistoryRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12$\n\x06period\x18\x03 \x01(\x0b\x32\x14.sendlatch.v1.Period\x12\x12\n\npage_token\x18\x04 \x01(\t\"W\n\x13ListHistoryResponse\x12\'\n\x06grants\x18\x01 \x03(\x0b\x32\x17.sendlatch.v1.PastGrant\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xca\x02\n\tPastGrant\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0c\n\x04rule\x18\x04 \x01(\t\x12\r\n\x05\x66lags\x18\x05 \x03(\t\x12(\n\x08\x64\x65\x63ision\x18\x06 \x01(\x0e\x32\x16.sendlatch.v1.Decision\x12\x14\n\x0crequested_at\x18\x07 \x01(\x03\x12\x12\n\ndecided_at\x18\x08 \x01(\x03\x12\x0f\n\x07sent_at\x18\t \x01(\x03\x12\x12\n\ndropped_at\x18\n \x01(\x03\x12\x0c\n\x04sent\x18\x0b \x01(\x08\x12\x0f\n\x07stopped\x18\x0c \x01(\x08\x12\x12\n\nsupersedes\x18\r \x01(\t\x12\x14\n\x0cneeds_person\x18\x0e \x01(\x08\x12\x12\n\nsuppressed\x18\x0f \x01(\x08\x12\x0f\n\x07send_at\x18\x10 \x01(\x03\x12\x0e\n\x06people\x18\x11 \x03(\x06\"%\n\x10GetEmailsRequest\x12\x11\n\tgrant_ids\x18\x01 \x03(\t\"#\n\x11GetEmailsResponse\x12\x0e\n\x06\x65mails\x18\x01 \x03(\x0c*\xf7\x01\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x14\n\x10\x44\x45\x43ISION_ALLOWED\x10\x01\x12\x13\n\x0f\x44\x45\x43ISION_DENIED\x10\x02\x12\x15\n\x11\x44\x45\x43ISION_APPROVED\x10\x03\x12\x13\n\x0f\x44\x45\x43ISION_EDITED\x10\x04\x12\x15\n\x11\x44\x45\x43ISION_REJECTED\x10\x05\x12\x1e\n\x1a\x44\x45\x43ISION_CHANGES_REQUESTED\x10\x06\x12\x14\n\x10\x44\x45\x43ISION_WAITING\x10\x07\x12\x17\n\x13\x44\x45\x43ISION_UNANSWERED\x10\x08\x12\x14\n\x10\x44\x45\x43ISION_DAMAGED\x10\t2\xb2\x01\n\x0eHistoryService\x12R\n\x0bListHistory\x12 .sendlatch.v1.ListHistoryRequest\x1a!.sendlatch.v1.ListHistoryResponse\x12L\n\tGetEmails\x12\x1e.sendlatch.v1.GetEmailsRequest\x1a\x1f.sendlatch.v1.GetEmailsResponseB\x1e\n\x0csendlatch.v1B\x0cHistoryProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,18 +23,18 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sendlatch.v1.history_pb2', 
 if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['DESCRIPTOR']._options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014sendlatch.v1B\014HistoryProtoP\001'
-  _globals['_DECISION']._serialized_start=623
-  _globals['_DECISION']._serialized_end=848
+  _globals['_DECISION']._serialized_start=679
+  _globals['_DECISION']._serialized_end=926
   _globals['_LISTHISTORYREQUEST']._serialized_start=69
   _globals['_LISTHISTORYREQUEST']._serialized_end=178
   _globals['_LISTHISTORYRESPONSE']._serialized_start=180
   _globals['_LISTHISTORYRESPONSE']._serialized_end=267
   _globals['_PASTGRANT']._serialized_start=270
-  _globals['_PASTGRANT']._serialized_end=544
-  _globals['_GETEMAILSREQUEST']._serialized_start=546
-  _globals['_GETEMAILSREQUEST']._serialized_end=583
-  _globals['_GETEMAILSRESPONSE']._serialized_start=585
-  _globals['_GETEMAILSRESPONSE']._serialized_end=620
-  _globals['_HISTORYSERVICE']._serialized_start=851
-  _globals['_HISTORYSERVICE']._serialized_end=1029
+  _globals['_PASTGRANT']._serialized_end=600
+  _globals['_GETEMAILSREQUEST']._serialized_start=602
+  _globals['_GETEMAILSREQUEST']._serialized_end=639
+  _globals['_GETEMAILSRESPONSE']._serialized_start=641
+  _globals['_GETEMAILSRESPONSE']._serialized_end=676
+  _globals['_HISTORYSERVICE']._serialized_start=929
+  _globals['_HISTORYSERVICE']._serialized_end=1107
 # @@protoc_insertion_point(module_scope)

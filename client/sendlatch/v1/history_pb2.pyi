@@ -44,6 +44,8 @@ class _DecisionEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumT
     """It is waiting for review."""
     DECISION_UNANSWERED: _Decision.ValueType  # 8
     """It ended while waiting for review: it expired, was revoked, or a later rule denied it."""
+    DECISION_DAMAGED: _Decision.ValueType  # 9
+    """Its record cannot be read. Only id, tenant, actor and requested_at are given."""
 
 class Decision(_Decision, metaclass=_DecisionEnumTypeWrapper):
     """The first answer that a request got."""
@@ -66,6 +68,8 @@ DECISION_WAITING: Decision.ValueType  # 7
 """It is waiting for review."""
 DECISION_UNANSWERED: Decision.ValueType  # 8
 """It ended while waiting for review: it expired, was revoked, or a later rule denied it."""
+DECISION_DAMAGED: Decision.ValueType  # 9
+"""Its record cannot be read. Only id, tenant, actor and requested_at are given."""
 global___Decision = Decision
 
 @typing.final
@@ -143,8 +147,11 @@ class PastGrant(google.protobuf.message.Message):
     DROPPED_AT_FIELD_NUMBER: builtins.int
     SENT_FIELD_NUMBER: builtins.int
     STOPPED_FIELD_NUMBER: builtins.int
-    IS_EDIT_FIELD_NUMBER: builtins.int
+    SUPERSEDES_FIELD_NUMBER: builtins.int
     NEEDS_PERSON_FIELD_NUMBER: builtins.int
+    SUPPRESSED_FIELD_NUMBER: builtins.int
+    SEND_AT_FIELD_NUMBER: builtins.int
+    PEOPLE_FIELD_NUMBER: builtins.int
     id: builtins.str
     """As in Grant."""
     tenant: builtins.str
@@ -167,13 +174,21 @@ class PastGrant(google.protobuf.message.Message):
     """It is SENT."""
     stopped: builtins.bool
     """A reviewer revoked it, before or after approval."""
-    is_edit: builtins.bool
-    """It is a reviewer's edit of another grant, and no request of the agent's."""
+    supersedes: builtins.str
+    """As in Grant. If it is set, this is a reviewer's edit and no request of the agent's."""
     needs_person: builtins.bool
     """No rule could have allowed it: it is a redraft, was asked for again, or may have been sent before."""
+    suppressed: builtins.bool
+    """The suppression list refused it as it was requested."""
+    send_at: builtins.int
+    """As in Grant."""
     @property
     def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The kinds of its flags."""
+
+    @property
+    def people(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A digest of each recipient, by which caps count it. It may be empty for an old grant."""
 
     def __init__(
         self,
@@ -190,10 +205,13 @@ class PastGrant(google.protobuf.message.Message):
         dropped_at: builtins.int = ...,
         sent: builtins.bool = ...,
         stopped: builtins.bool = ...,
-        is_edit: builtins.bool = ...,
+        supersedes: builtins.str = ...,
         needs_person: builtins.bool = ...,
+        suppressed: builtins.bool = ...,
+        send_at: builtins.int = ...,
+        people: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "decided_at", b"decided_at", "decision", b"decision", "dropped_at", b"dropped_at", "flags", b"flags", "id", b"id", "is_edit", b"is_edit", "needs_person", b"needs_person", "requested_at", b"requested_at", "rule", b"rule", "sent", b"sent", "sent_at", b"sent_at", "stopped", b"stopped", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "decided_at", b"decided_at", "decision", b"decision", "dropped_at", b"dropped_at", "flags", b"flags", "id", b"id", "needs_person", b"needs_person", "people", b"people", "requested_at", b"requested_at", "rule", b"rule", "send_at", b"send_at", "sent", b"sent", "sent_at", b"sent_at", "stopped", b"stopped", "supersedes", b"supersedes", "suppressed", b"suppressed", "tenant", b"tenant"]) -> None: ...
 
 global___PastGrant = PastGrant
 

@@ -12,7 +12,21 @@ def _add(app: Any, commands: Sequence[Callable[..., None]]) -> None:
 def run(arguments: Sequence[str]) -> None:
     import typer
 
-    from sendlatch_sidecar.cli import audit, demo, erase, grants, mail, policy, retrying, review, serve, setup, store
+    from sendlatch_sidecar.cli import (
+        audit,
+        demo,
+        erase,
+        grants,
+        mail,
+        policy,
+        replay,
+        retrying,
+        review,
+        serve,
+        setup,
+        stats,
+        store,
+    )
 
     def group(about: str) -> typer.Typer:
         # A traceback's locals could show a token or an email.
@@ -37,6 +51,7 @@ def run(arguments: Sequence[str]) -> None:
         grants.request,
         grants.list_,
         grants.show,
+        stats.stats,
         review.review,
         grants.approve,
         grants.reject,
@@ -51,7 +66,10 @@ def run(arguments: Sequence[str]) -> None:
     groups = {
         "token": ("Add, list and remove tokens.", (setup.add, setup.list_, setup.remove)),
         "mail": ("Check each mailbox, and sign in to one.", (mail.test, mail.login)),
-        "policy": ("Check, test and explain a policy.", (policy.check, policy.test, policy.explain)),
+        "policy": (
+            "Check, test, explain and replay a policy.",
+            (policy.check, policy.test, policy.explain, replay.replay),
+        ),
         "audit": (
             "Read and verify the audit trail.",
             (audit.list_, audit.export, audit.verify, audit.receipt, audit.rotate_key),

@@ -3,19 +3,28 @@
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC
 from typing import Any
 
 import typer
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from sendlatch import EmailAction, Grant, State
 from sendlatch.grant import Flag, Level
+from sendlatch.v1 import grant_pb2
 from sendlatch_sidecar.cli.ids import short_id
 from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.delivery import in_undo_window
-from sendlatch_sidecar.review.presentation import attachment_in_words, header_fields, span_in_words, state_in_words
+from sendlatch_sidecar.review.presentation import (
+    approvers,
+    attachment_in_words,
+    header_fields,
+    recipients_in_words,
+    span_in_words,
+    state_in_words,
+)
 from sendlatch_sidecar.review.sections import Block, sections, target_in_words
 from sendlatch_sidecar.screening.characters import visible, visible_line
 
@@ -44,7 +53,51 @@ def print_row(grant: Grant) -> None:
     name = short_id(grant.id) if sys.stdout.isatty() else grant.id
     start = f"{name}  {grant.state.name:10} {grant.create_time.astimezone():%Y-%m-%d %H:%M}"
     line = f"{start}  {grant.actor}  {''.join(summary.recipients[:1])}{more}  {summary.subject}"
+    for name, approval in zip(approvers(grant.message), grant.message.approvals, strict=True):
+        at = approval.time.ToDatetime(UTC).astimezone()
+        warning += typer.style(visible_line(f"  [approved by {name}, {at:%Y-%m-%d %H:%M}]"), fg="green")
     typer.echo(visible_line(line) + warning)
+
+
+def as_table(grants: Iterable[Grant]) -> Iterator[Iterable[object]]:
+    """With its header. Times are local, with their offset."""
+
+    def local(stamp: Timestamp) -> str | None:
+        return stamp.ToDatetime(UTC).astimezone().isoformat(timespec="seconds") if stamp.seconds else None
+
+    columns: dict[str, Callable[[grant_pb2.Grant], object]] = {
+        "id": lambda grant: grant.id,
+        "state": lambda grant: State(grant.state).name,
+        "tenant": lambda grant: grant.tenant,
+        "actor": lambda grant: grant.actor,
+        "task": lambda grant: grant.task,
+        "sender": lambda grant: grant.summary.sender,
+        "recipients": recipients_in_words,
+        "subject": lambda grant: grant.summary.subject,
+        "requested": lambda grant: local(grant.create_time),
+        "approved_by": lambda grant: ", ".join(approvers(grant)),
+        "approved": lambda grant: local(grant.approvals[-1].time) if grant.approvals else None,
+        "sent": lambda grant: local(grant.sent_time) if grant.state == State.SENT.value else None,
+        "possibly_sent": lambda grant: grant.possibly_sent,
+        "rule": lambda grant: grant.rule,
+        "reason": lambda grant: grant.reason,
+        "purged": lambda grant: grant.purged,
+        "message_id": lambda grant: grant.message_id,
+        "fingerprint": lambda grant: grant.fingerprint,
+    }
+    yield columns
+    for grant in grants:
+        yield [cell(grant.message) for cell in columns.values()]
+
+
+def print_eml(grant: Grant) -> None:
+    from sendlatch.adapter.sent_copy import doubt_about, sent_copy
+
+    copy = sent_copy(grant.message)
+    if doubt := doubt_about(grant.message):
+        typer.echo(doubt, err=True)
+    # An attached email is not encoded, so it could drive a terminal.
+    sys.stdout.buffer.write(visible(copy.decode(errors="replace")).encode() if sys.stdout.isatty() else copy)
 
 
 def print_rule() -> None:

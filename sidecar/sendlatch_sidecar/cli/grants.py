@@ -10,6 +10,7 @@ from sendlatch import Grant, State, from_eml
 from sendlatch._message import times
 from sendlatch.errors import Invalid, Stale
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
+from sendlatch_sidecar.cli.history import AsCsv, Since, Until, one_format, say_csv
 from sendlatch_sidecar.cli.ids import whole_id
 from sendlatch_sidecar.cli.options import AsJson, GrantId, TenantName, connect, say, say_json
 
@@ -79,12 +80,21 @@ def list_(
     actor: Actor = "",
     tenant: TenantName = "",
     search: Annotated[str, typer.Option(help="Words in the subject, bodies, addresses, filenames or ids.")] = "",
-    limit: Annotated[int, typer.Option(min=0, help="At most this many; 0 for all.")] = 100,
+    since: Since = "",
+    until: Until = "",
+    approved_by: Annotated[str, typer.Option(metavar="NAME", help="Only those that this reviewer approved.")] = "",
+    limit: Annotated[
+        int | None, typer.Option(min=0, help="At most this many; 0 for all. Default: 100, or all with --csv.")
+    ] = None,
     as_json: AsJson = False,
+    as_csv: AsCsv = False,
 ) -> None:
-    """List grants, newest first."""
+    """List grants, newest first. With dates, those that were requested, approved or sent between them."""
+    from sendlatch._wire import periods
     from sendlatch_sidecar.cli import display
 
+    one_format(json=as_json, csv=as_csv)
+    period, limit = periods.period(since, until), (0 if as_csv else 100) if limit is None else limit
     with connect() as client:
         grants = client.list(
             states=state or (),
@@ -92,29 +102,40 @@ def list_(
             actor=actor,
             tenant=tenant,
             search=search,
+            since=since,
+            until=until,
+            approved_by=approved_by,
             limit=limit + 1 if limit else None,
         )
     shown = grants[: limit or None]
     if as_json:
         say_json([display.as_json(grant) for grant in shown])
+    elif as_csv:
+        say_csv(display.as_table(shown))
     else:
+        if period:
+            typer.echo(f"Requested, approved or sent {periods.period_in_words(period)}:", err=True)
         for grant in shown:
             display.print_row(grant)
-    if len(grants) > len(shown) or not (grants or as_json):
+    if len(grants) > len(shown) or not (grants or as_json or as_csv):
         typer.echo("There are more. Narrow the list, or give --limit 0." if grants else "No grants.", err=True)
 
 
 def show(
     grant_id: GrantId,
     source: Annotated[bool, typer.Option("--source", help="Show the HTML's source.")] = False,
+    eml: Annotated[bool, typer.Option("--eml", help="Print the email as it was sent, with a Bcc header.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show a grant and everything that its email will send."""
     from sendlatch_sidecar.cli import background, display
 
+    one_format(json=as_json, eml=eml)
     with connect() as client:
-        grant = client.get(whole_id(client, grant_id))
-        say_json(display.as_json(grant)) if as_json else background.print_in_full(client, grant, source)
+        grant = client.get(whole_id(client, grant_id), context=not eml)
+        if eml:
+            return display.print_eml(grant)
+        return say_json(display.as_json(grant)) if as_json else background.print_in_full(client, grant, source)
 
 
 def approve(

@@ -40,9 +40,9 @@ GrantId = Annotated[str, typer.Argument(metavar="GRANT", help="The grant's id, o
 TenantName = Annotated[str, typer.Option("--tenant", help="Only this tenant.")]
 
 
-def connect() -> Client:
+def connect(target: str | None = None) -> Client:
     """Someone at a terminal should hear soon that the sidecar is not there."""
-    return Client(timeout=2)
+    return Client(target, timeout=2)
 
 
 def load_config(path: Path, **flags: str | None) -> "Config":

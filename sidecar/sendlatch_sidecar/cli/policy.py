@@ -18,7 +18,7 @@ PolicyFile = Annotated[Path | None, typer.Option("--policy", help="Default: the 
 MaybeConfig = Annotated[Path | None, config_option("Gives the tenants' domains.")]
 
 
-def _load(policy: Path | None, config: Path | None) -> tuple["Policy", "Config"]:
+def load_policy(policy: Path | None, config: Path | None) -> tuple["Policy", "Config"]:
     from sendlatch_sidecar.config.schema import Config
     from sendlatch_sidecar.policy import Policy
 
@@ -37,7 +37,7 @@ def check(
     """Type-check every rule."""
     from sendlatch_sidecar.identity.double_votes import refuse_double_votes
 
-    rules, loaded = _load(file or policy, config)
+    rules, loaded = load_policy(file or policy, config)
     refuse_double_votes(loaded.principals, loaded.sso, rules)
     if as_json:
         return say_json({"policy": rules.digest, "rules": [rule.model_dump() for rule in rules.rules]})
@@ -56,7 +56,7 @@ def test(
     """Run cases against the policy. Exits 1 if one fails."""
     from sendlatch_sidecar.policy.cases import run
 
-    results = list(run(cases, *_load(policy, config)))
+    results = list(run(cases, *load_policy(policy, config)))
     failed = sum(bool(fault) for _, fault in results)
     if as_json:
         say_json([{"name": name, "passed": not fault, "fault": fault or ""} for name, fault in results])
@@ -81,7 +81,7 @@ def explain(
     """Show what each rule makes of an email, by default as if nothing had been sent before."""
     from sendlatch_sidecar.policy.cases import counts_for, effect, first_flags
 
-    rules, loaded = _load(policy, config)
+    rules, loaded = load_policy(policy, config)
     action = from_eml(file.read_bytes(), tenant=tenant, actor=actor, task=task)
     flags = first_flags(action, loaded)
     findings = rules.findings(action, flags, counts_for(action, sent_day, sent_week))

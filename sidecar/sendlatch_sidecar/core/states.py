@@ -29,6 +29,16 @@ def possibly_sent(record: Record) -> bool:
     )
 
 
+def sent_at(record: Record) -> int:
+    """When it was last handed over in an attempt that sent it, or may have. Zero if it never was."""
+    return max((attempt.at for attempt in record.attempts if attempt.outcome not in CERTAINLY_UNSENT), default=0)
+
+
+def date(record: Record) -> int:
+    """The email's Date, which every attempt repeats. Zero before the first."""
+    return record.date or (record.attempts[0].at if record.attempts else 0)
+
+
 def may_arrive(record: Record) -> bool:
     """Whether its email has gone out, may have, or still may."""
     return record.state in LIVE or record.state == SENT or possibly_sent(record)

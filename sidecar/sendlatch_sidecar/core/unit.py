@@ -4,10 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from sendlatch_sidecar.core import allowance
 from sendlatch_sidecar.core.commands import Command, Draft
 from sendlatch_sidecar.core.masking import lasting, without_addresses
 from sendlatch_sidecar.core.record_pb2 import Counter, Record
-from sendlatch_sidecar.core.spans import MINUTE, SECOND
+from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.core.states import NAMES, PENDING, State
 from sendlatch_sidecar.core.tally import Tally
 from sendlatch_sidecar.core.terms import Limits, Times
@@ -164,21 +165,12 @@ class Unit:
     def spend(self, name: str, amount: int, hourly: int) -> bool:
         """Counts `amount` against an allowance that holds for every stretch of an hour, if it fits."""
         counter = self.last_hour(name)
-        if counter.total + amount > hourly:
-            return False
-        counter.total += amount
-        counter.minutes[self.now // MINUTE] += amount
-        self.save_counter(name, counter)
-        return True
+        if fits := allowance.spend(counter, amount, hourly, self.now):
+            self.save_counter(name, counter)
+        return fits
 
     def last_hour(self, name: str) -> Counter:
-        counter, minute = self.counter(name), self.now // MINUTE
-        minutes = list(counter.minutes)
-        for old in (old for old in minutes if old < minute - 60):
-            counter.total -= counter.minutes.pop(old)
-        # What was spent while the clock was ahead counts from now, and so for one more hour and no longer.
-        if ahead := [later for later in minutes if later > minute + 1]:
-            counter.minutes[minute] += sum([counter.minutes.pop(later) for later in ahead])
+        if allowance.keep_last_hour(counter := self.counter(name), self.now):
             self.save_counter(name, counter)
             self.updated_counters.append(name)
         return counter

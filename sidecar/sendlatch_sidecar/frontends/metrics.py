@@ -1,5 +1,6 @@
 """Prometheus metrics. Labels hold tenants and reasons, and nothing from an email."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
@@ -8,12 +9,16 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from sendlatch.errors import NotConfigured, Unavailable
+from sendlatch_sidecar.core.ids import time_of
+from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.gate import Events, Monitor
+from sendlatch_sidecar.review import outcomes
 from sendlatch_sidecar.review.faults import Fault
 
 #: Gives a yes or no for some tenants.
 Condition = Callable[[], Mapping[str, bool]]
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+_REVIEW_BUCKETS = (10, 30, 60, 300, 600, 1800, 3600, 4 * 3600, 8 * 3600, 86_400, 3 * 86_400)
 
 
 class Metrics(Collector):
@@ -38,7 +43,15 @@ class Metrics(Collector):
             ["tenant", "kind", "reason"],
             registry=registry,
         )
+        self._review_time = Histogram(
+            "sendlatch_review_seconds",
+            "Time from a request to a person's decision.",
+            ["tenant", "decision"],
+            buckets=_REVIEW_BUCKETS,
+            registry=registry,
+        )
         monitor.on_events(self._count)
+        monitor.on_events(self._time_reviews)
         monitor.on_call(self._observe)
         host, _, port = address.rpartition(":")
         try:
@@ -59,6 +72,14 @@ class Metrics(Collector):
         for event in events:
             reason = event["reason"] if event["kind"] == "denied" else event.get("state", "")
             self._decisions.labels(event["tenant"], event["kind"], reason).inc(1 + event.get("coalesced", 0))
+
+    def _time_reviews(self, events: Events) -> None:
+        # An edit, a whole approval and a retry are approved as they are made, and have waited for nobody.
+        made = {event["grant"] for event in events if event["kind"] in ("requested", "resolved")}
+        for event in events:
+            if (decision := outcomes.decision_in(event)) in outcomes.REVIEWED and event["grant"] not in made:
+                waited = max(time.time() - time_of(event["grant"]) / SECOND, 0)
+                self._review_time.labels(event["tenant"], outcomes.NAMES[decision]).observe(waited)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("sendlatch_store_up", "1 if the store works.", self._monitor.store_works)

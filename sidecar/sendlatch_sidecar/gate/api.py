@@ -23,6 +23,7 @@ from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.gate.calls import Call, Calls, Operation, PlannedOperation, Stream
 from sendlatch_sidecar.gate.campaigns import Campaigns
 from sendlatch_sidecar.gate.deciding import Deciding
+from sendlatch_sidecar.gate.history import History
 from sendlatch_sidecar.gate.inbox import Inbox
 from sendlatch_sidecar.gate.monitor import Monitor
 from sendlatch_sidecar.gate.news import News
@@ -96,6 +97,9 @@ class Gate:
         self.add_suppressions = PlannedOperation(calls, "AddSuppressions", suppressing.add)
         self.remove_suppressions = PlannedOperation(calls, "RemoveSuppressions", suppressing.remove)
         self.list_suppressions = PlannedOperation(calls, "ListSuppressions", suppressing.page)
+        history = History(engine.store)
+        self.list_history = PlannedOperation(calls, "ListHistory", history.page)
+        self.get_emails = PlannedOperation(calls, "GetEmails", history.emails)
         self.create_login_link = Operation(calls, "CreateLoginLink", self._login_link)
         self.get_rights = Operation(calls, "GetRights", _rights)
 

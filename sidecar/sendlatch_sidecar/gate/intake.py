@@ -15,6 +15,7 @@ from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import suppression
 from sendlatch_sidecar.core.commands import Draft
 from sendlatch_sidecar.core.frequency import people_of
+from sendlatch_sidecar.core.ids import id_at
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.schedule import LIMITS
 from sendlatch_sidecar.core.spans import SECOND
@@ -140,4 +141,4 @@ def _send_at(request: RequestRequest) -> int:
 
 def new_grant_id() -> str:
     """The time, so that ids sort by age and new rows go to the end of an index, then 128 random bits."""
-    return f"g{time.time_ns() // 1000:013x}{os.urandom(16).hex()}"
+    return id_at(time.time_ns() // 1000, os.urandom(16))

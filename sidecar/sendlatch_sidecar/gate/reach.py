@@ -23,6 +23,11 @@ def is_short_id(text: str) -> bool:
     return _SHORT_ID.fullmatch(text) is not None
 
 
+def check_page_token(token: str) -> None:
+    if token and not is_grant_id(token):
+        raise Invalid("page_token: pass the next_page_token of the page before.")
+
+
 def tenant_for(who: Principal, named: str) -> str:
     tenant = named or who.only_tenant
     if not tenant:

@@ -17,7 +17,8 @@ from sendlatch_sidecar.gate import content, recipients, searching
 from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.narrowing import reviewers_lacking
-from sendlatch_sidecar.gate.reach import is_grant_id, is_short_id, matches, queries
+from sendlatch_sidecar.gate.reach import check_page_token, is_grant_id, is_short_id, matches, queries
+from sendlatch_sidecar.gate.sifting import sift
 from sendlatch_sidecar.gate.view import view
 from sendlatch_sidecar.runtime.plans import Plan, commit_each, work
 from sendlatch_sidecar.screening import validation
@@ -76,8 +77,7 @@ class Reading:
         """`except_tasks` are left out, by tenant, and so are `except_ids`."""
         size = min(message.page_size or 100, 1000)
         validation.one_line("search", message.search, 512)
-        if message.page_token and not is_grant_id(message.page_token):
-            raise Invalid("page_token: pass the next_page_token of the page before.")
+        check_page_token(message.page_token)
         if message.short_id and not is_short_id(message.short_id):
             raise Invalid(
                 f"{quoted(message.short_id)} is not a grant's id, nor its first or last 6 or more characters."
@@ -100,7 +100,11 @@ class Reading:
                 response.next_page_token = rows[size - 1].id
             return rows[:size]
 
-        records = yield from self.current(call, find)
+        if message.approved_by or message.HasField("period"):
+            rows, response.next_page_token = yield from sift(self.store, wanted, message, size)
+            records, response.narrowed = (yield from self.current(call, lambda: rows)), True
+        else:
+            records = yield from self.current(call, find)
         # A store of someone's own may not know `Query.short_id`.
         named = (one for one in records if one.id.startswith(message.short_id) or one.id.endswith(message.short_id))
         response.grants.extend(self.view(record) for record in named if matches(message.filter, record))

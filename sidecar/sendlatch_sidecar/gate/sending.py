@@ -16,7 +16,7 @@ from sendlatch_sidecar.core.circumstances import needs_verdict
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import DAY, SECOND
-from sendlatch_sidecar.core.states import marker
+from sendlatch_sidecar.core.states import date, marker
 from sendlatch_sidecar.gate import content, recipients
 from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.gate.calls import Call
@@ -174,7 +174,7 @@ def _handed_over(claimed: c.Claimed, email: bytes, token: str) -> pb.ConsumeResp
     claim.message_id, claim.idempotency_key = record.message_id, f"sendlatch-{record.id}"
     claim.marker = marker(record)
     set_time(claim.lease, claimed.lease)
-    claim.date.seconds = (record.date or record.attempts[0].at) // SECOND
+    claim.date.seconds = date(record) // SECOND
     claim.canonical = email
     return response
 
@@ -183,5 +183,5 @@ def _render(claim: pb.Claim) -> None:
     from sendlatch.adapter.mime import render  # Loads the email package.
 
     action = canonical.decode(claim.canonical, claim.fingerprint)
-    date = datetime.fromtimestamp(claim.date.seconds, UTC)
-    claim.rendered.CopyFrom(render(action, claim.message_id, date, claim.marker))
+    dated = datetime.fromtimestamp(claim.date.seconds, UTC)
+    claim.rendered.CopyFrom(render(action, claim.message_id, dated, claim.marker))

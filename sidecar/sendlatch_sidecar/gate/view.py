@@ -13,8 +13,10 @@ from sendlatch_sidecar.core.states import (
     PENDING,
     REJECTED,
     claim_number,
+    date,
     marker,
     possibly_sent,
+    sent_at,
 )
 
 
@@ -68,6 +70,9 @@ def view(record: Record, public_url: str) -> Grant:
     set_time(grant.not_before, record.not_before)
     set_time(grant.undo, record.undo)
     set_time(grant.send_at, record.send_at)
+    if record.attempts:
+        grant.date.seconds = date(record) // SECOND
+        set_time(grant.sent_time, sent_at(record))
     return grant
 
 

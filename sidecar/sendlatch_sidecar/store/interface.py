@@ -94,6 +94,8 @@ class Query:
     before: str = ""
     #: Only ids that start with this, if it starts with "g", or else end with it. A store may ignore it.
     short_id: str = ""
+    #: Only those that last changed at this time or later. A store may ignore it.
+    changed_since: int = 0
 
 
 class Transaction(Protocol):

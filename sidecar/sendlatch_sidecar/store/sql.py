@@ -181,7 +181,8 @@ class SqlStore(ABC):
 
     def find(self, query: Query, limit: int) -> list[GrantRow]:
         # A search may read the whole store, so they go one at a time and leave a connection for the rest.
-        with self.searching if query.search or query.short_id else nullcontext(), self.reading() as db:
+        long = query.search or query.short_id or query.changed_since
+        with self.searching if long else nullcontext(), self.reading() as db:
             return _find(db, query, limit)
 
     def count(self, query: Query) -> int:
@@ -403,6 +404,10 @@ def _find(db: Connection, query: Query, limit: int) -> list[GrantRow]:
     walks = [where(replace(query, states=[state])) for state in query.states or _STATES]
     if query.task or (query.actor and not query.states):
         walks = [where(query)]
+    elif query.changed_since and len(walks) > 1:
+        # A state with no match would be walked to its end for every page, so this goes by id alone.
+        conditions, values = where(query)
+        walks = [(conditions.replace("tenant = ?", "tenant || '' = ?"), values)]
     union = " UNION ALL ".join(
         f"SELECT id FROM (SELECT id FROM grants WHERE {conditions} ORDER BY id DESC LIMIT {limit:d}) AS walk"
         for conditions, _ in walks
@@ -439,6 +444,7 @@ def where(query: Query) -> tuple[str, list[Any]]:
         (f"task NOT IN ({', '.join('?' * len(query.except_tasks))})", query.except_tasks),
         (f"state IN ({', '.join('?' * len(query.states))})", query.states),
         ("id < ?", query.before and [query.before]),
+        ("changed_at >= ?", [query.changed_since] if query.changed_since else []),
         ("id LIKE ?", query.short_id and [f"{query.short_id}%" if query.short_id[0] == "g" else f"%{query.short_id}"]),
         (content.format(r" AND search LIKE ? ESCAPE '\'"), query.search and [containing(query.search)]),
         (

@@ -10,7 +10,7 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
 from sendlatch.errors import GRANT_TRAILER, REASON_TRAILER, ErrorReason, SendlatchError
-from sendlatch.v1 import audit_pb2, gate_pb2, login_pb2, suppression_pb2
+from sendlatch.v1 import audit_pb2, gate_pb2, history_pb2, login_pb2, suppression_pb2
 from sendlatch_sidecar.gate import Gate, Operation, Token
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ Context = grpc.aio.ServicerContext[bytes, bytes]
 
 SERVICES = [
     service
-    for file in (gate_pb2, audit_pb2, login_pb2, suppression_pb2)
+    for file in (gate_pb2, audit_pb2, history_pb2, login_pb2, suppression_pb2)
     for service in file.DESCRIPTOR.services_by_name.values()
 ]
 _STATUS = {

@@ -15,6 +15,7 @@ from sendlatch_sidecar.frontends.web import (
     decisions,
     editing,
     evidence,
+    find,
     grant,
     inbox,
     live,
@@ -22,6 +23,7 @@ from sendlatch_sidecar.frontends.web import (
     retrying,
     sign_on,
     signin,
+    stats,
     stopping,
 )
 from sendlatch_sidecar.frontends.web.exchange import Site
@@ -81,6 +83,9 @@ def _routes(site: Entrance) -> Starlette:
             Route("/export", site.signed_in(evidence.export)),
             Route("/outcome", site.signed_in(outcome.show)),
             Route("/outcome", site.signed_in(outcome.live_parts), methods=["POST"]),
+            Route("/find", site.signed_in(find.show)),
+            Route("/stats", site.signed_in(stats.show)),
+            Route("/stats.csv", site.signed_in(stats.download)),
             Route("/stop", site.signed_in(stopping.show)),
             Route("/stop", site.signed_in(stopping.stop), methods=["POST"]),
             Route("/retry", site.signed_in(retrying.show)),
@@ -101,6 +106,7 @@ def _routes(site: Entrance) -> Starlette:
             Route("/grants/{id}/edit", site.signed_in(editing.edit), methods=["GET", "POST"]),
             Route("/grants/{id}/edit/preview", site.signed_in(editing.preview), methods=["GET", "POST"]),
             Route("/grants/{id}/context/{position}", site.signed_in(background.download)),
+            Route("/grants/{id}/eml", site.signed_in(find.email)),
             Route("/grants/{id}/live", site.signed_in(grant.live_parts)),
             Route("/grants/{id}/confirm", site.signed_in(grant.confirm)),
             Route("/grants/{id}/preview", site.signed_in(grant.preview)),

@@ -27,6 +27,8 @@ TABLE = {
     "ListEvents": "X X OK X X X X ?",
     "GetCheckpoint": "X X OK X X X X X",
     "GetReceipt": "X X OK X X X X ?",
+    "ListHistory": "X X OK X X X X ?",
+    "GetEmails": "X X OK X X X X ?",
     "CreateLoginLink": "X X OK X X X X OK",
     "AddSuppressions": "OK X OK OK X X X X",
     "RemoveSuppressions": "X X OK X X X X X",
@@ -67,6 +69,8 @@ def prepared(gate, method):
         "List": {"filter": {"task": grant.task}},
         "Batch": {"items": [{"approve": {"shown": shown}}]},
         "GetCheckpoint": {"tenant": "default"},
+        "ListHistory": {},
+        "GetEmails": {"grant_ids": [grant.id]},
         "CreateLoginLink": {},
         "AddSuppressions": {"tenant": "default", "addresses": ["gone@example.org"]},
         "RemoveSuppressions": {"tenant": "default", "addresses": ["gone@example.org"]},
@@ -89,7 +93,7 @@ def result(gate, method, request, token):
         return {0: "OK", pb.ERROR_REASON_FORBIDDEN: "X", pb.ERROR_REASON_NOT_FOUND: "?"}[response.items[0].error.reason]
     if method == "Consume":
         return {0: "OK", pb.DENIAL_REASON_UNKNOWN: "?"}[response.denial.reason]
-    return "?" if method == "List" and not response.grants else "OK"
+    return "?" if method in ("List", "ListHistory") and not response.grants else "OK"
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -43,6 +43,8 @@ const (
 	Decision_DECISION_WAITING Decision = 7
 	// It ended while waiting for review: it expired, was revoked, or a later rule denied it.
 	Decision_DECISION_UNANSWERED Decision = 8
+	// Its record cannot be read. Only id, tenant, actor and requested_at are given.
+	Decision_DECISION_DAMAGED Decision = 9
 )
 
 // Enum value maps for Decision.
@@ -57,6 +59,7 @@ var (
 		6: "DECISION_CHANGES_REQUESTED",
 		7: "DECISION_WAITING",
 		8: "DECISION_UNANSWERED",
+		9: "DECISION_DAMAGED",
 	}
 	Decision_value = map[string]int32{
 		"DECISION_UNSPECIFIED":       0,
@@ -68,6 +71,7 @@ var (
 		"DECISION_CHANGES_REQUESTED": 6,
 		"DECISION_WAITING":           7,
 		"DECISION_UNANSWERED":        8,
+		"DECISION_DAMAGED":           9,
 	}
 )
 
@@ -253,10 +257,16 @@ type PastGrant struct {
 	Sent bool `protobuf:"varint,11,opt,name=sent,proto3" json:"sent,omitempty"`
 	// A reviewer revoked it, before or after approval.
 	Stopped bool `protobuf:"varint,12,opt,name=stopped,proto3" json:"stopped,omitempty"`
-	// It is a reviewer's edit of another grant, and no request of the agent's.
-	IsEdit bool `protobuf:"varint,13,opt,name=is_edit,json=isEdit,proto3" json:"is_edit,omitempty"`
+	// As in Grant. If it is set, this is a reviewer's edit and no request of the agent's.
+	Supersedes string `protobuf:"bytes,13,opt,name=supersedes,proto3" json:"supersedes,omitempty"`
 	// No rule could have allowed it: it is a redraft, was asked for again, or may have been sent before.
-	NeedsPerson   bool `protobuf:"varint,14,opt,name=needs_person,json=needsPerson,proto3" json:"needs_person,omitempty"`
+	NeedsPerson bool `protobuf:"varint,14,opt,name=needs_person,json=needsPerson,proto3" json:"needs_person,omitempty"`
+	// The suppression list refused it as it was requested.
+	Suppressed bool `protobuf:"varint,15,opt,name=suppressed,proto3" json:"suppressed,omitempty"`
+	// As in Grant.
+	SendAt int64 `protobuf:"varint,16,opt,name=send_at,json=sendAt,proto3" json:"send_at,omitempty"`
+	// A digest of each recipient, by which caps count it. It may be empty for an old grant.
+	People        []uint64 `protobuf:"fixed64,17,rep,packed,name=people,proto3" json:"people,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -375,11 +385,11 @@ func (x *PastGrant) GetStopped() bool {
 	return false
 }
 
-func (x *PastGrant) GetIsEdit() bool {
+func (x *PastGrant) GetSupersedes() string {
 	if x != nil {
-		return x.IsEdit
+		return x.Supersedes
 	}
-	return false
+	return ""
 }
 
 func (x *PastGrant) GetNeedsPerson() bool {
@@ -387,6 +397,27 @@ func (x *PastGrant) GetNeedsPerson() bool {
 		return x.NeedsPerson
 	}
 	return false
+}
+
+func (x *PastGrant) GetSuppressed() bool {
+	if x != nil {
+		return x.Suppressed
+	}
+	return false
+}
+
+func (x *PastGrant) GetSendAt() int64 {
+	if x != nil {
+		return x.SendAt
+	}
+	return 0
+}
+
+func (x *PastGrant) GetPeople() []uint64 {
+	if x != nil {
+		return x.People
+	}
+	return nil
 }
 
 // Names the grants to read.
@@ -494,7 +525,7 @@ const file_sendlatch_v1_history_proto_rawDesc = "" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\"n\n" +
 	"\x13ListHistoryResponse\x12/\n" +
 	"\x06grants\x18\x01 \x03(\v2\x17.sendlatch.v1.PastGrantR\x06grants\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x8b\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe3\x03\n" +
 	"\tPastGrant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x14\n" +
@@ -510,13 +541,20 @@ const file_sendlatch_v1_history_proto_rawDesc = "" +
 	"dropped_at\x18\n" +
 	" \x01(\x03R\tdroppedAt\x12\x12\n" +
 	"\x04sent\x18\v \x01(\bR\x04sent\x12\x18\n" +
-	"\astopped\x18\f \x01(\bR\astopped\x12\x17\n" +
-	"\ais_edit\x18\r \x01(\bR\x06isEdit\x12!\n" +
-	"\fneeds_person\x18\x0e \x01(\bR\vneedsPerson\"/\n" +
+	"\astopped\x18\f \x01(\bR\astopped\x12\x1e\n" +
+	"\n" +
+	"supersedes\x18\r \x01(\tR\n" +
+	"supersedes\x12!\n" +
+	"\fneeds_person\x18\x0e \x01(\bR\vneedsPerson\x12\x1e\n" +
+	"\n" +
+	"suppressed\x18\x0f \x01(\bR\n" +
+	"suppressed\x12\x17\n" +
+	"\asend_at\x18\x10 \x01(\x03R\x06sendAt\x12\x16\n" +
+	"\x06people\x18\x11 \x03(\x06R\x06people\"/\n" +
 	"\x10GetEmailsRequest\x12\x1b\n" +
 	"\tgrant_ids\x18\x01 \x03(\tR\bgrantIds\"+\n" +
 	"\x11GetEmailsResponse\x12\x16\n" +
-	"\x06emails\x18\x01 \x03(\fR\x06emails*\xe1\x01\n" +
+	"\x06emails\x18\x01 \x03(\fR\x06emails*\xf7\x01\n" +
 	"\bDecision\x12\x18\n" +
 	"\x14DECISION_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10DECISION_ALLOWED\x10\x01\x12\x13\n" +
@@ -526,7 +564,8 @@ const file_sendlatch_v1_history_proto_rawDesc = "" +
 	"\x11DECISION_REJECTED\x10\x05\x12\x1e\n" +
 	"\x1aDECISION_CHANGES_REQUESTED\x10\x06\x12\x14\n" +
 	"\x10DECISION_WAITING\x10\a\x12\x17\n" +
-	"\x13DECISION_UNANSWERED\x10\b2\xb2\x01\n" +
+	"\x13DECISION_UNANSWERED\x10\b\x12\x14\n" +
+	"\x10DECISION_DAMAGED\x10\t2\xb2\x01\n" +
 	"\x0eHistoryService\x12R\n" +
 	"\vListHistory\x12 .sendlatch.v1.ListHistoryRequest\x1a!.sendlatch.v1.ListHistoryResponse\x12L\n" +
 	"\tGetEmails\x12\x1e.sendlatch.v1.GetEmailsRequest\x1a\x1f.sendlatch.v1.GetEmailsResponseB\xa8\x01\n" +

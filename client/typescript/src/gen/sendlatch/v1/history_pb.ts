@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sendlatch/v1/history.proto.
  */
 export const file_sendlatch_v1_history: GenFile = /*@__PURE__*/
-  fileDesc("ChpzZW5kbGF0Y2gvdjEvaGlzdG9yeS5wcm90bxIMc2VuZGxhdGNoLnYxIm0KEkxpc3RIaXN0b3J5UmVxdWVzdBIOCgZ0ZW5hbnQYASABKAkSDQoFYWN0b3IYAiABKAkSJAoGcGVyaW9kGAMgASgLMhQuc2VuZGxhdGNoLnYxLlBlcmlvZBISCgpwYWdlX3Rva2VuGAQgASgJIlcKE0xpc3RIaXN0b3J5UmVzcG9uc2USJwoGZ3JhbnRzGAEgAygLMhcuc2VuZGxhdGNoLnYxLlBhc3RHcmFudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkikgIKCVBhc3RHcmFudBIKCgJpZBgBIAEoCRIOCgZ0ZW5hbnQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEcnVsZRgEIAEoCRINCgVmbGFncxgFIAMoCRIoCghkZWNpc2lvbhgGIAEoDjIWLnNlbmRsYXRjaC52MS5EZWNpc2lvbhIUCgxyZXF1ZXN0ZWRfYXQYByABKAMSEgoKZGVjaWRlZF9hdBgIIAEoAxIPCgdzZW50X2F0GAkgASgDEhIKCmRyb3BwZWRfYXQYCiABKAMSDAoEc2VudBgLIAEoCBIPCgdzdG9wcGVkGAwgASgIEg8KB2lzX2VkaXQYDSABKAgSFAoMbmVlZHNfcGVyc29uGA4gASgIIiUKEEdldEVtYWlsc1JlcXVlc3QSEQoJZ3JhbnRfaWRzGAEgAygJIiMKEUdldEVtYWlsc1Jlc3BvbnNlEg4KBmVtYWlscxgBIAMoDCrhAQoIRGVjaXNpb24SGAoUREVDSVNJT05fVU5TUEVDSUZJRUQQABIUChBERUNJU0lPTl9BTExPV0VEEAESEwoPREVDSVNJT05fREVOSUVEEAISFQoRREVDSVNJT05fQVBQUk9WRUQQAxITCg9ERUNJU0lPTl9FRElURUQQBBIVChFERUNJU0lPTl9SRUpFQ1RFRBAFEh4KGkRFQ0lTSU9OX0NIQU5HRVNfUkVRVUVTVEVEEAYSFAoQREVDSVNJT05fV0FJVElORxAHEhcKE0RFQ0lTSU9OX1VOQU5TV0VSRUQQCDKyAQoOSGlzdG9yeVNlcnZpY2USUgoLTGlzdEhpc3RvcnkSIC5zZW5kbGF0Y2gudjEuTGlzdEhpc3RvcnlSZXF1ZXN0GiEuc2VuZGxhdGNoLnYxLkxpc3RIaXN0b3J5UmVzcG9uc2USTAoJR2V0RW1haWxzEh4uc2VuZGxhdGNoLnYxLkdldEVtYWlsc1JlcXVlc3QaHy5zZW5kbGF0Y2gudjEuR2V0RW1haWxzUmVzcG9uc2VCqAEKEGNvbS5zZW5kbGF0Y2gudjFCDEhpc3RvcnlQcm90b1ABWjVzZW5kbGF0Y2guZXhhbXBsZS9jbGllbnQvZ2VuL3NlbmRsYXRjaC92MTtzZW5kbGF0Y2h2MaICA1NYWKoCDFNlbmRsYXRjaC5WMcoCDFNlbmRsYXRjaFxWMeICGFNlbmRsYXRjaFxWMVxHUEJNZXRhZGF0YeoCDVNlbmRsYXRjaDo6VjFiBnByb3RvMw", [file_sendlatch_v1_gate]);
+  fileDesc("ChpzZW5kbGF0Y2gvdjEvaGlzdG9yeS5wcm90bxIMc2VuZGxhdGNoLnYxIm0KEkxpc3RIaXN0b3J5UmVxdWVzdBIOCgZ0ZW5hbnQYASABKAkSDQoFYWN0b3IYAiABKAkSJAoGcGVyaW9kGAMgASgLMhQuc2VuZGxhdGNoLnYxLlBlcmlvZBISCgpwYWdlX3Rva2VuGAQgASgJIlcKE0xpc3RIaXN0b3J5UmVzcG9uc2USJwoGZ3JhbnRzGAEgAygLMhcuc2VuZGxhdGNoLnYxLlBhc3RHcmFudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiygIKCVBhc3RHcmFudBIKCgJpZBgBIAEoCRIOCgZ0ZW5hbnQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEcnVsZRgEIAEoCRINCgVmbGFncxgFIAMoCRIoCghkZWNpc2lvbhgGIAEoDjIWLnNlbmRsYXRjaC52MS5EZWNpc2lvbhIUCgxyZXF1ZXN0ZWRfYXQYByABKAMSEgoKZGVjaWRlZF9hdBgIIAEoAxIPCgdzZW50X2F0GAkgASgDEhIKCmRyb3BwZWRfYXQYCiABKAMSDAoEc2VudBgLIAEoCBIPCgdzdG9wcGVkGAwgASgIEhIKCnN1cGVyc2VkZXMYDSABKAkSFAoMbmVlZHNfcGVyc29uGA4gASgIEhIKCnN1cHByZXNzZWQYDyABKAgSDwoHc2VuZF9hdBgQIAEoAxIOCgZwZW9wbGUYESADKAYiJQoQR2V0RW1haWxzUmVxdWVzdBIRCglncmFudF9pZHMYASADKAkiIwoRR2V0RW1haWxzUmVzcG9uc2USDgoGZW1haWxzGAEgAygMKvcBCghEZWNpc2lvbhIYChRERUNJU0lPTl9VTlNQRUNJRklFRBAAEhQKEERFQ0lTSU9OX0FMTE9XRUQQARITCg9ERUNJU0lPTl9ERU5JRUQQAhIVChFERUNJU0lPTl9BUFBST1ZFRBADEhMKD0RFQ0lTSU9OX0VESVRFRBAEEhUKEURFQ0lTSU9OX1JFSkVDVEVEEAUSHgoaREVDSVNJT05fQ0hBTkdFU19SRVFVRVNURUQQBhIUChBERUNJU0lPTl9XQUlUSU5HEAcSFwoTREVDSVNJT05fVU5BTlNXRVJFRBAIEhQKEERFQ0lTSU9OX0RBTUFHRUQQCTKyAQoOSGlzdG9yeVNlcnZpY2USUgoLTGlzdEhpc3RvcnkSIC5zZW5kbGF0Y2gudjEuTGlzdEhpc3RvcnlSZXF1ZXN0GiEuc2VuZGxhdGNoLnYxLkxpc3RIaXN0b3J5UmVzcG9uc2USTAoJR2V0RW1haWxzEh4uc2VuZGxhdGNoLnYxLkdldEVtYWlsc1JlcXVlc3QaHy5zZW5kbGF0Y2gudjEuR2V0RW1haWxzUmVzcG9uc2VCqAEKEGNvbS5zZW5kbGF0Y2gudjFCDEhpc3RvcnlQcm90b1ABWjVzZW5kbGF0Y2guZXhhbXBsZS9jbGllbnQvZ2VuL3NlbmRsYXRjaC92MTtzZW5kbGF0Y2h2MaICA1NYWKoCDFNlbmRsYXRjaC5WMcoCDFNlbmRsYXRjaFxWMeICGFNlbmRsYXRjaFxWMVxHUEJNZXRhZGF0YeoCDVNlbmRsYXRjaDo6VjFiBnByb3RvMw", [file_sendlatch_v1_gate]);
 
 /**
  * Asks for a page of history.
@@ -175,11 +175,11 @@ export type PastGrant = Message<"sendlatch.v1.PastGrant"> & {
   stopped: boolean;
 
   /**
-   * It is a reviewer's edit of another grant, and no request of the agent's.
+   * As in Grant. If it is set, this is a reviewer's edit and no request of the agent's.
    *
-   * @generated from field: bool is_edit = 13;
+   * @generated from field: string supersedes = 13;
    */
-  isEdit: boolean;
+  supersedes: string;
 
   /**
    * No rule could have allowed it: it is a redraft, was asked for again, or may have been sent before.
@@ -187,6 +187,27 @@ export type PastGrant = Message<"sendlatch.v1.PastGrant"> & {
    * @generated from field: bool needs_person = 14;
    */
   needsPerson: boolean;
+
+  /**
+   * The suppression list refused it as it was requested.
+   *
+   * @generated from field: bool suppressed = 15;
+   */
+  suppressed: boolean;
+
+  /**
+   * As in Grant.
+   *
+   * @generated from field: int64 send_at = 16;
+   */
+  sendAt: bigint;
+
+  /**
+   * A digest of each recipient, by which caps count it. It may be empty for an old grant.
+   *
+   * @generated from field: repeated fixed64 people = 17;
+   */
+  people: bigint[];
 };
 
 /**
@@ -306,6 +327,13 @@ export enum Decision {
    * @generated from enum value: DECISION_UNANSWERED = 8;
    */
   UNANSWERED = 8,
+
+  /**
+   * Its record cannot be read. Only id, tenant, actor and requested_at are given.
+   *
+   * @generated from enum value: DECISION_DAMAGED = 9;
+   */
+  DAMAGED = 9,
 }
 
 /**
