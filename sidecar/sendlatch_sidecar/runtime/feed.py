@@ -12,11 +12,12 @@ from sendlatch_sidecar.store.interface import Store
 
 _MAX_EVENTS = 2000
 _PAUSE = 0.01
+_TURN = 0.25
 
 
 class Feed:
     def __init__(self, store: Store, supervisor: Supervisor) -> None:
-        self._store = store
+        self._store, self._supervisor = store, supervisor
         self._loop = asyncio.get_running_loop()
         # By tenant and then grant id, where "" stands for any grant.
         self._waiting: dict[str, dict[str, set[asyncio.Event]]] = {}
@@ -70,7 +71,10 @@ class Feed:
         behind = True
         while self._wanted.wait() and not self.stopped:
             try:
-                if not (behind or self._store.wait_for_commit(0.25)):
+                if self._supervisor.resting and not behind:
+                    time.sleep(_TURN)  # There is no other sidecar, and the lookout would notice a commit.
+                    continue
+                if not (behind or self._store.wait_for_commit(_TURN)):
                     continue
                 for tenant, head in self._store.heads().items():
                     if (last := seen.get(tenant)) != head.seq:
@@ -80,7 +84,7 @@ class Feed:
                 time.sleep(_PAUSE)
             except Unavailable:
                 behind = True
-                time.sleep(0.25)
+                time.sleep(_TURN)
 
     def _changed(self, tenant: str, after: int | None, until: int) -> set[str] | None:
         if len(self._waiting.get(tenant, ())) <= 1 or after is None or not 0 < until - after <= _MAX_EVENTS:
