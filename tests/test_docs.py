@@ -59,6 +59,6 @@ def test_the_command_reference_matches_help():
     def listed(*group):
         return re.findall(r"(?m)^  ([a-z-]+) ", cli(*group, "--help").partition("Commands:")[2])
 
-    groups = ("token", "mail", "policy", "audit", "store")
+    groups = ("token", "mail", "policy", "suppress", "audit", "store")
     real = {f"{name} {sub}".strip() for name in listed() for sub in (listed(name) if name in groups else [""])}
     assert set(re.findall(r"(?m)^\| `([a-z-]+(?: [a-z-]+)?)", (ROOT / "docs/commands.md").read_text())) == real

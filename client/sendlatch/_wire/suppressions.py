@@ -1,7 +1,7 @@
 """The clients' methods for the suppression list. Its messages are loaded at first use, since most agents have none."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC
+from datetime import UTC, datetime
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 #: How many entries one call may add or remove, which bounds how long it keeps the sidecar's writer.
 MAX_AT_ONCE = 1000
 _PAGE = 5000
+_SOURCES = {1: "reviewer", 2: "agent", 3: "bounce"}
 
 
 def suppress(session: Session, addresses: str | Iterable[str], note: str = "", *, tenant: str = "") -> Steps[int]:
@@ -56,12 +57,12 @@ class Pages:
     def next(self) -> Steps[Iterator[Suppression]]:
         page = yield from self._session.call(self._request, self._response)
         self._request.page_token, self.ended = page.next_page_token, not page.next_page_token
-        return map(suppression_of, page.suppressions)
+        return map(_suppression, page.suppressions)
 
 
-def suppression_of(entry: "suppression_pb2.Suppression") -> Suppression:
-    source = {1: "reviewer", 2: "agent", 3: "bounce"}.get(entry.source, "unknown")
-    added = source, entry.added_by, entry.create_time.ToDatetime(UTC)
+def _suppression(entry: "suppression_pb2.Suppression") -> Suppression:
+    when = datetime.fromtimestamp(entry.create_time.seconds, UTC)
+    added = _SOURCES.get(entry.source, "unknown"), entry.added_by, when
     return Suppression(entry.address or None, entry.digest, *added, entry.note, entry.grant_id)
 
 

@@ -26,6 +26,7 @@ def run(arguments: Sequence[str]) -> None:
         setup,
         stats,
         store,
+        suppress,
     )
 
     def group(about: str) -> typer.Typer:
@@ -69,6 +70,10 @@ def run(arguments: Sequence[str]) -> None:
         "policy": (
             "Check, test, explain and replay a policy.",
             (policy.check, policy.test, policy.explain, replay.replay),
+        ),
+        "suppress": (
+            "Keep the list of those who get no email.",
+            (suppress.add, suppress.remove, suppress.list_, suppress.import_),
         ),
         "audit": (
             "Read and verify the audit trail.",

@@ -29,6 +29,11 @@ def entry_of(typed: str) -> str:
     return entries[0]
 
 
+def as_typed(entry: str) -> str:
+    """Text that is read back as this entry. Without its @, a domain with an unknown ending would be refused."""
+    return entry if "@" in entry else f"@{entry}"
+
+
 def entries_in(typed: str) -> list[str]:
     """As `entry_of`, for text that may name several people, as a To line does."""
     if _PLAIN.fullmatch(typed):
@@ -44,6 +49,8 @@ def entries_in(typed: str) -> list[str]:
         return [_domain(domain[1].rstrip("."), typed)]
     if "@" not in text:
         raise Invalid(f"{quoted(typed)} is neither an address nor a domain. {_FORMS}")
+    if text.count("@") == 1 and text.endswith(">"):
+        text = text[max(text.rfind("<"), 0) :]  # The name is not kept, so it need not be quoted as mail would have it.
     try:
         found = [box.address for box in addresses.parse(text, "address")]
     except Invalid as error:

@@ -25,6 +25,7 @@ from sendlatch_sidecar.frontends.web import (
     signin,
     stats,
     stopping,
+    suppressions,
 )
 from sendlatch_sidecar.frontends.web.exchange import Site
 from sendlatch_sidecar.frontends.web.guard import Guard
@@ -90,6 +91,8 @@ def _routes(site: Entrance) -> Starlette:
             Route("/stop", site.signed_in(stopping.stop), methods=["POST"]),
             Route("/retry", site.signed_in(retrying.show)),
             Route("/retry", site.signed_in(retrying.retry), methods=["POST"]),
+            Route("/suppressions", site.signed_in(suppressions.show)),
+            Route("/suppressions", site.signed_in(suppressions.change), methods=["POST"]),
             Route("/login", site.public(signin.login), methods=["GET", "POST"]),
             Route("/login/sso", site.public(sign_on.begin)),
             Route(CALLBACK, site.public(sign_on.come_back), methods=["GET", "POST"]),
