@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from sendlatch import EmailAction, State, compose
-from sendlatch.errors import Conflict
+from sendlatch.errors import Conflict, Stale
 from sendlatch.v1.audit_pb2 import GetCheckpointRequest
 from sendlatch.v1.gate_pb2 import ConsumeRequest, GetRequest, ReportRequest
 from tests.release.deployment import FIXTURES, TENANTS, Deployment, as_json, released_part
@@ -117,6 +117,14 @@ def test_keys_still_name_their_grants(upgraded):
 
 def test_a_live_email_requested_again_without_a_key_finds_its_grant(upgraded):
     assert upgraded.agent.request(upgraded.email("announced")).id == upgraded.ids["announced"]
+
+
+def test_the_suppression_list_holds_for_a_stored_grant(upgraded):
+    grant = upgraded.grant("pending")
+    upgraded.reviewer.suppress(hidden := grant.action.bcc[-1].address, tenant=grant.tenant)
+    with pytest.raises(Stale, match="suppression list"):
+        upgraded.reviewer.approve(grant.id, grant.fingerprint)
+    upgraded.reviewer.unsuppress(hidden, tenant=grant.tenant)
 
 
 def test_a_pending_grant_can_be_approved_and_sent(upgraded):

@@ -124,7 +124,7 @@ class _DenialReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._E
     DENIAL_REASON_TOO_EARLY: _DenialReason.ValueType  # 12
     """Before its `send_at`, or within an undo window or a retry's backoff."""
     DENIAL_REASON_SUPPRESSED: _DenialReason.ValueType  # 150
-    """A recipient is on the suppression list. It is given in place of REJECTED where that was the cause."""
+    """A recipient is on the suppression list. It comes after CLOCK, whatever its number."""
 
 class DenialReason(_DenialReason, metaclass=_DenialReasonEnumTypeWrapper):
     """Why Consume gave nothing. Where several hold, the lowest number is given."""
@@ -156,7 +156,7 @@ DENIAL_REASON_POLICY: DenialReason.ValueType  # 11
 DENIAL_REASON_TOO_EARLY: DenialReason.ValueType  # 12
 """Before its `send_at`, or within an undo window or a retry's backoff."""
 DENIAL_REASON_SUPPRESSED: DenialReason.ValueType  # 150
-"""A recipient is on the suppression list. It is given in place of REJECTED where that was the cause."""
+"""A recipient is on the suppression list. It comes after CLOCK, whatever its number."""
 global___DenialReason = DenialReason
 
 class _Resolution:

@@ -107,7 +107,8 @@ def recover(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json
         return say_json({"recovered": count})
     return say(
         f"{count} live grants are marked as possibly sent, and need a reviewer. So will new requests, "
-        "for times.after_restore or until you run `sendlatch store end-recovery`."
+        "for times.after_restore or until you run `sendlatch store end-recovery`. "
+        "Whoever joined the suppression list after the snapshot is no longer on it: import them again."
     )
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from sendlatch._message import bounces
-from sendlatch.errors import DenialReason, Denied, Invalid, SendlatchError, Stale, quoted
+from sendlatch.errors import DenialReason, Denied, Forbidden, Invalid, SendlatchError, Stale, quoted
 from sendlatch.v1 import suppression_pb2 as pb
 from sendlatch.v1.suppression_pb2 import Suppression
 from sendlatch_sidecar.core import commands as c
@@ -197,8 +197,8 @@ def add(unit: Unit, command: c.Suppress) -> int:
     by, tenant, listed = unit.by, command.tenant, command.listed
     trusted = by.sees_all(tenant, Role.REVIEWER)
     if not trusted:
-        if not all("@" in one for one in listed.values()):
-            by.require_all(tenant, "Suppressing a whole domain", Role.REVIEWER)
+        if domain := next((one for one in listed.values() if "@" not in one), None):
+            raise Forbidden(f"{domain} is a whole domain, which only a reviewer of every actor may suppress.")
         # Those that are there already count too, or the quota would tell which they are.
         hourly = unit.facts.limits.suppressions_per_hour
         if not unit.spend(f"suppressions:{by.name}", len(listed), hourly):

@@ -25,7 +25,9 @@ from sendlatch_sidecar.store.interface import (
     Writes,
     contents,
     drop_some_blobs,
+    entries_between,
     max_saved_blob_bytes,
+    records_and_entries,
     word_index,
 )
 
@@ -252,6 +254,19 @@ class StoreConformance:
             _save(store, purged=[purged])
             store.drop_blobs(store.now() + 1)
             assert (store.content(purged), store.blob("t", "shared"), store.blob("t", "orphan")) == (None, left, None)
+
+    def test_entries_are_listed_by_name_within_bounds_if_the_store_lists_them(self, store: Store) -> None:
+        names = ["a", "b:", "b:1", "b:1+2", "b:10", "b:2", "b:~", "c"]
+        _save(store, entries={("t", name): b"1" for name in names} | {("t", "b:0"): b"", ("u", "b:0"): b"1"})
+        if (found := entries_between(store, "t", "b:", "b:~", 9)) is None:
+            pytest.skip("this store does not list its entries")
+        assert found == [(name, b"1") for name in names[2:6]]
+        assert entries_between(store, "t", "b:1", "b:~", 2) == found[1:3]
+
+    def test_records_and_entries_are_read_together_as_each_is(self, store: Store) -> None:
+        _save(store, _grant("a"), _grant("b", tenant="u"), entries={("t", "a"): b"1", ("u", "b"): b"2"})
+        with store.transaction({"t"}) as txn:
+            assert records_and_entries(txn, "t", ["a", "b"], ["a", "b"]) == ({"a": _ROW.record}, {"a": b"1"})
 
     def test_several_contents_are_read_as_each_is(self, store: Store) -> None:
         _save(store, contents=[ContentRow("a", b"\0one", ""), ContentRow("b", b"", ""), ContentRow("c", b"x", "")])

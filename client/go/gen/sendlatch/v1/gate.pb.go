@@ -150,7 +150,7 @@ const (
 	DenialReason_DENIAL_REASON_POLICY DenialReason = 11
 	// Before its `send_at`, or within an undo window or a retry's backoff.
 	DenialReason_DENIAL_REASON_TOO_EARLY DenialReason = 12
-	// A recipient is on the suppression list. It is given in place of REJECTED where that was the cause.
+	// A recipient is on the suppression list. It comes after CLOCK, whatever its number.
 	DenialReason_DENIAL_REASON_SUPPRESSED DenialReason = 150
 )
 

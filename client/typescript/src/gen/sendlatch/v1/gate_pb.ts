@@ -1723,7 +1723,7 @@ export enum DenialReason {
   TOO_EARLY = 12,
 
   /**
-   * A recipient is on the suppression list. It is given in place of REJECTED where that was the cause.
+   * A recipient is on the suppression list. It comes after CLOCK, whatever its number.
    *
    * @generated from enum value: DENIAL_REASON_SUPPRESSED = 150;
    */
