@@ -52,6 +52,7 @@ class Expected:
     claimed_at: list = field(default_factory=list)
     lease_end: int = 0
     revoked: bool = False
+    suppressed: bool = False
     successor: "Expected | None" = None
     claims: list = field(default_factory=list)
     outcomes: list = field(default_factory=list)
@@ -59,10 +60,6 @@ class Expected:
     @property
     def last(self):
         return self.successor.last if self.successor else self
-
-    @property
-    def freed(self):
-        return self.last.state == "EXPIRED" and set(self.last.outcomes) <= {"not_sent"}
 
     @property
     def may_have_gone(self):
@@ -99,6 +96,12 @@ class RulesAlone(Rules):
 
     def approve_edit(self, grant, text):
         return super().approve_edit(grant, text, **self.terms(text) | {"send_at": grant.send_at})
+
+    def list_ann(self, listed):
+        (self.suppress if listed else self.unsuppress)("ann@client.example")
+
+    def bounce_ann(self, claim):
+        self.report(claim, "refused", "ann@client.example: 550 5.1.1 No such user")
 
 
 class ThroughGate:
@@ -138,6 +141,12 @@ class ThroughGate:
     def resolve(self, grant, finding, claim):
         return self.reviewer.resolve(grant.id, finding, claim)
 
+    def list_ann(self, listed):
+        (self.agent.suppress if listed else self.reviewer.unsuppress)(f"ann@{self.task}.example")
+
+    def bounce_ann(self, claim):
+        self.adapter.report(claim, "refused", f"ann@{self.task}.example: 550 5.1.1 No such user")
+
     def states(self):
         return {grant.id: (grant.state.name, grant.claim) for grant in self.reviewer.list(task=self.task)}
 
@@ -146,7 +155,7 @@ class Life(RuleBasedStateMachine):
     def __init__(self, start, reached):
         super().__init__()
         self.start, self.reached = start, reached
-        self.now, self.grants, self.keys = 0, [], {}
+        self.now, self.grants, self.keys, self.ann_is_listed = 0, [], {}, False
 
     def pick(self, index, *preferred):
         """Mostly a grant that the step can change, and now and then any."""
@@ -188,6 +197,13 @@ class Life(RuleBasedStateMachine):
             self.reached.add("capped" if send_at is None else "capped for later")
         return capped
 
+    def is_freed(self, grant):
+        last = grant.last
+        if last.suppressed and not self.ann_is_listed and not last.may_have_gone:
+            self.reached.add("lifted")
+            return True
+        return last.state == "EXPIRED" and set(last.outcomes) <= {"not_sent"}
+
     def is_recent(self, grant, send_at):
         """Whether a request for its email meets it: as a duplicate, or with another time as a conflict."""
         last = grant.last
@@ -208,9 +224,9 @@ class Life(RuleBasedStateMachine):
 
     @rule(text=st.sampled_from("ab"), key=st.sampled_from(["", "j", "k"]), merge=st.booleans(), send_at=TIMES)
     def request(self, text, key, merge, send_at):
-        known = [self.keys[key]] if key in self.keys and not self.keys[key].freed else []
+        known = [self.keys[key]] if key in self.keys and not self.is_freed(self.keys[key]) else []
         if not known and (merge or not key):
-            known = [g for g in self.grants if g.text == text and not g.freed and self.is_recent(g, send_at)]
+            known = [g for g in self.grants if g.text == text and not self.is_freed(g) and self.is_recent(g, send_at)]
         same = [grant for grant in known if (grant.text, grant.send_at) == (text, send_at)]
         too_late = not known and send_at is not None and send_at <= self.now - HOUR
         try:
@@ -223,8 +239,10 @@ class Life(RuleBasedStateMachine):
             return
         assert real.duplicate == bool(known) and not too_late
         if not known:
-            state = "REJECTED" if self.is_capped(send_at) else "PENDING"
+            capped = self.is_capped(send_at)
+            state = "REJECTED" if capped or self.ann_is_listed else "PENDING"
             self.grants += (same := [Expected(real, text, self.from_then(send_at) + REQUEST, state, self.now, send_at)])
+            same[0].suppressed = self.ann_is_listed and not capped
         (grant,) = [grant for grant in same if grant.real.id == real.id]
         if key:
             self.keys[key] = grant
@@ -235,8 +253,9 @@ class Life(RuleBasedStateMachine):
         if grant.state == "PENDING" and self.is_capped(grant.send_at):
             self.become(grant, "REJECTED")
         repeat = grant.state in ("APPROVED", "CONSUMED", "SENT", "UNCERTAIN")
-        self.expect(grant.state == "PENDING" or repeat, lambda: self.system.approve(grant.real))
-        if grant.state == "PENDING":
+        approvable = grant.state == "PENDING" and not self.ann_is_listed
+        self.expect(approvable or repeat, lambda: self.system.approve(grant.real))
+        if approvable:
             self.start_approval(grant)
 
     @rule(index=st.integers(0, 9))
@@ -244,7 +263,9 @@ class Life(RuleBasedStateMachine):
         grant, text, made = self.pick(index, "PENDING"), uuid.uuid4().hex, []
         if self.expect(grant.state == "PENDING", lambda: made.append(self.system.approve_edit(grant.real, text))):
             edit = Expected(made[0], text, 0, "REJECTED", self.now, grant.send_at)
-            if not self.is_capped(grant.send_at):
+            capped = self.is_capped(grant.send_at)
+            edit.suppressed = self.ann_is_listed and not capped
+            if not (capped or edit.suppressed):
                 grant.successor = edit
                 self.start_approval(edit)
                 self.become(grant, "SUPERSEDED")
@@ -267,11 +288,22 @@ class Life(RuleBasedStateMachine):
     def consume(self, index, twist):
         self.try_to_send(self.pick(index, "APPROVED"), twist)
 
+    @rule()
+    def list_ann_or_take_her_off(self):
+        self.ann_is_listed = not self.ann_is_listed
+        self.system.list_ann(self.ann_is_listed)
+
     def try_to_send(self, grant, twist):
+        if self.ann_is_listed and grant.state == "APPROVED" and self.now >= grant.not_before and not twist:
+            self.become(grant, "REJECTED")
+            grant.suppressed = True
+            self.reached.add("stopped by the list")
         if grant.state in ("CONSUMED", "SENT", "FAILED", "UNCERTAIN"):
             expected = "USED"
         elif grant.state == "EXPIRED":
             expected = "EXPIRED"
+        elif grant.suppressed:
+            expected = twist or "SUPPRESSED"
         else:
             expected = twist or (
                 grant.state if grant.state != "APPROVED" else "TOO_EARLY" if self.now < grant.not_before else None
@@ -297,13 +329,17 @@ class Life(RuleBasedStateMachine):
     @rule(
         index=st.integers(0, 9),
         old=st.booleans(),
-        outcome=st.sampled_from(["not_sent", "uncertain", "accepted", "refused"]),
+        outcome=st.sampled_from(["not_sent", "uncertain", "accepted", "refused", "bounced"]),
     )
     def report(self, index, old, outcome):
         claimed = [grant for grant in self.grants if grant.claims]
         grant = claimed[index % len(claimed)]
         number = 0 if old else len(grant.claims) - 1
-        self.system.report(grant.claims[number], outcome)
+        if bounced := outcome == "bounced":
+            outcome = "refused"
+            self.system.bounce_ann(grant.claims[number])
+        else:
+            self.system.report(grant.claims[number], outcome)
         if outcome == "accepted":
             if grant.outcomes[number] != outcome:
                 self.become(grant, "SENT")
@@ -311,6 +347,9 @@ class Life(RuleBasedStateMachine):
             retry = "REVOKED" if grant.revoked else "APPROVED"
             self.become(grant, {"refused": "FAILED", "uncertain": "UNCERTAIN", "not_sent": retry}[outcome])
             grant.not_before = self.now + 5 * 2 ** grant.outcomes.count("not_sent")
+            if bounced:
+                grant.suppressed = self.ann_is_listed = True
+                self.reached.add("bounced")
         else:
             return
         grant.outcomes[number] = outcome
@@ -319,7 +358,8 @@ class Life(RuleBasedStateMachine):
     @rule(finding=st.sampled_from(["send_again", "arrived", "give_up"]))
     def resolve(self, finding):
         grant = self.pick(0, "UNCERTAIN")
-        allowed = not (finding == "send_again" and (grant.revoked or self.is_capped(grant.send_at, grant)))
+        barred = grant.revoked or self.ann_is_listed or self.is_capped(grant.send_at, grant)
+        allowed = not (finding == "send_again" and barred)
         if self.expect(allowed, lambda: self.system.resolve(grant.real, finding, len(grant.claims))):
             self.become(grant, "SENT" if finding == "arrived" else "FAILED")
             if finding == "send_again":
@@ -353,7 +393,8 @@ def reaches_everything(start):
     """`start` gives a system and its clock. With fewer examples, whether the rarest state is reached is luck."""
     reached = set()
     run_state_machine_as_test(lambda: Life(start, reached), settings=settings(max_examples=200, stateful_step_count=40))
-    assert reached == {state.name for state in State} | {"capped", "capped for later", "claimed at its time"}
+    rules = {"capped", "capped for later", "claimed at its time", "stopped by the list", "bounced", "lifted"}
+    assert reached == {state.name for state in State} | rules
 
 
 def test_the_rules_do_what_the_model_does():
