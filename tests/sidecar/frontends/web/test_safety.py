@@ -6,6 +6,7 @@ import pytest
 
 from sendlatch import Attachment
 from sendlatch.testing import LocalGate
+from tests.bench.probes import signed_in
 from tests.support import batch, cli, email, events, eventually, state
 from tests.support.policy import rule
 from tests.support.smtp import ScriptedSmtp
@@ -138,3 +139,11 @@ def test_no_email_is_claimed_after_a_stop_and_every_one_that_went_is_called_too_
         assert "consumed" not in kinds[kinds.index("revoked") :]
         assert set(told["ids"].split()) == {grant.id for grant in gate.reviewer.list(states=["sent"])}
         assert int(told["stopped"]) == 60 - len(smtp.received) > 0
+
+
+def test_an_address_without_a_page_gets_the_products_own(gate):
+    with signed_in(gate) as http:
+        for path, status in (("/nowhere", 404), ("/static/none.css", 404), ("/logout", 405)):
+            answer = http.get(path)
+            assert (answer.status_code, "no page at this address" in answer.text) == (status, True)
+            assert "Sign out" in answer.text and "content-security-policy" in answer.headers
