@@ -36,6 +36,7 @@ def replay(
     from rich.progress import track
 
     from sendlatch._wire import periods
+    from sendlatch_sidecar.cli.rights import tell_limits
     from sendlatch_sidecar.policy.replay import Replay
 
     period = periods.period(since, until) or Period()
@@ -46,6 +47,7 @@ def replay(
         period.since.FromMicroseconds(period.since.ToMicroseconds() - run.lead_in)
     target = os.environ.get("SENDLATCH_TARGET") or (loaded.listen if config or DEFAULT_CONFIG.exists() else None)
     with connect(target) as client:
+        tell_limits(client)
         grants = [past for page in history(client, tenant, period) for past in page][::-1]
         grants.sort(key=lambda past: past.requested_at)
         console = Console(stderr=True)

@@ -23,11 +23,13 @@ def stats(
 ) -> None:
     """Show volume, time to review, and approval, edit and rejection rates, by agent and by rule."""
     from sendlatch._wire import periods
+    from sendlatch_sidecar.cli.rights import tell_limits
     from sendlatch_sidecar.review.stats import Tally
 
     one_format(json=as_json, csv=as_csv)
     period, tally = periods.period(since, until), Tally(periods.day_of)
     with connect() as client:
+        tell_limits(client)
         for page in history(client, tenant, period, actor):
             tally.add(page)
     report = tally.report()

@@ -1,13 +1,12 @@
 """Finds a set-up in which one person could meet a quorum alone: once by a token or Slack, and once by sign-on."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product, starmap
 from typing import Any, NamedTuple
 
 from sendlatch.errors import Forbidden, Invalid
 from sendlatch_sidecar.config.schema import PrincipalConfig
 from sendlatch_sidecar.config.sso import Access, Sso
-from sendlatch_sidecar.core.principal import EVERY_ACTOR, Role
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, Role, overlap
 from sendlatch_sidecar.identity.rights import Holders, references
 from sendlatch_sidecar.policy import Policy
 
@@ -84,22 +83,5 @@ def _overlaps(entries: Sequence[PrincipalConfig], access: Sequence[Access]) -> I
             continue
         for given in access:
             reviews_there = given.role == "reviewer" and not set(entry.tenants).isdisjoint(given.tenants)
-            if reviews_there and any(starmap(overlap, product(entry.actors or EVERY_ACTOR, given.actors))):
+            if reviews_there and overlap(entry.actors or EVERY_ACTOR, given.actors):
                 yield Clash(entry, given)
-
-
-def overlap(one: str, other: str) -> bool:
-    """Whether some name matches both patterns. It follows every pair of places that reading a name can reach."""
-    reached, to_follow = {(0, 0)}, [(0, 0)]
-    while to_follow:
-        here, there = to_follow.pop()
-        ours, theirs = one[here : here + 1], other[there : there + 1]
-        if "*" in (ours, theirs):
-            steps = {(min(here + 1, len(one)), there), (here, min(there + 1, len(other)))}
-        elif ours and theirs and (ours == theirs or "?" in (ours, theirs)):
-            steps = {(here + 1, there + 1)}
-        else:
-            continue
-        to_follow += steps - reached
-        reached |= steps
-    return (len(one), len(other)) in reached

@@ -1,8 +1,6 @@
 """What [sso] may hold, and which set-ups would let one person approve twice."""
 
 import tomllib
-from fnmatch import fnmatchcase
-from itertools import product
 from pathlib import Path
 
 import pytest
@@ -13,7 +11,7 @@ from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
 from sendlatch_sidecar.config import tomlfile
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.spans import HOUR
-from sendlatch_sidecar.identity.double_votes import clashes, overlap
+from sendlatch_sidecar.identity.double_votes import clashes
 from sendlatch_sidecar.identity.people import People
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.policy.rules import Rule
@@ -115,13 +113,3 @@ def test_an_untied_reviewer_clashes_only_with_sign_on_to_the_same_emails_under_a
     config = loaded(LEADS.replace(" }", ', actors = ["support-*"] }'), viewers, entries=[entry])
     assert bool(clashes(config.principals, config.sso, asking_for(2))) == clash
     assert not clashes(config.principals, config.sso, asking_for(1))
-
-
-def test_patterns_overlap_just_when_some_name_matches_both():
-    def strings(letters, longest):
-        return ["".join(one) for length in range(1, longest + 1) for one in product(letters, repeat=length)]
-
-    names = strings("ab", 5)
-    matched = {pattern: {name for name in names if fnmatchcase(name, pattern)} for pattern in strings("ab*?", 3)}
-    for one, other in product(matched, repeat=2):
-        assert overlap(one, other) == bool(matched[one] & matched[other]), (one, other)

@@ -14,7 +14,7 @@ from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import presentation, schedule
 from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.delivery import certainly_failed, held_back, in_undo_window
-from sendlatch_sidecar.review.rights import reach_in_words
+from sendlatch_sidecar.review.rights import limits_in_words, reach_in_words
 from sendlatch_sidecar.review.sections import sections
 from sendlatch_sidecar.screening.characters import visible
 
@@ -99,6 +99,7 @@ _environment.globals |= {
     "words": presentation,
     "dangers": dangers,
     "now": _now,
+    "limits_in_words": limits_in_words,
     "reach_in_words": reach_in_words,
     "sections": sections,
     "MAX_SHOWN": MAX_SHOWN,

@@ -42,6 +42,8 @@ TABLE = {
     "List by actor":              "OK OK OK | ?  ?  | ?  ?  ?  | OK ?  | OK OK ?  ? ",
     "List by search":             "OK OK OK | ?  ?  | ?  ?  ?  | OK ?  | OK OK ?  ? ",
     "List by short id":           "OK OK OK | ?  ?  | ?  ?  ?  | OK ?  | OK OK ?  ? ",
+    "List by period":             "OK OK OK | ?  ?  | ?  ?  ?  | OK ?  | OK OK ?  ? ",
+    "List by approver":           "OK OK OK | ?  ?  | ?  ?  ?  | OK ?  | OK OK ?  ? ",
     "Watch":                      "OK OK OK | ?  ?  | ?  ?  ?  | OK ?  | OK OK ?  ? ",
     "Watch a task":               "OK OK OK | ?  ?  | ?  ?  ?  | OK ?  | OK OK ?  ? ",
     "Batch":                      "X  X  OK | X  X  | X  X  ?  | OK ?  | X  X  X  X ",
@@ -49,6 +51,8 @@ TABLE = {
     "ListEvents of the tenant":   "X  X  OK | X  X  | X  X  X  | OK ?  | OK OK ?  X ",
     "GetCheckpoint":              "X  X  OK | X  X  | X  X  X  | X  X  | OK X  X  X ",
     "GetReceipt":                 "X  X  OK | X  X  | X  X  ?  | OK ?  | OK OK ?  ? ",
+    "ListHistory":                "X  X  OK | X  X  | X  X  ?  | OK ?  | OK OK ?  ? ",
+    "GetEmails":                  "X  X  OK | X  X  | X  X  ?  | OK ?  | OK OK ?  ? ",
     "CreateLoginLink":            "X  X  OK | X  X  | X  X  OK | OK OK | OK OK OK OK",
     "GetRights":                  "OK OK OK | OK OK | OK OK OK | OK OK | OK OK OK OK",
     "AddSuppressions":            "OK X  OK | OK X  | X  X  X  | OK OK | X  X  X  X ",
@@ -81,7 +85,7 @@ def channel(gate):
 def prepared(gate, row):
     """A grant in the state that the call needs, and a request that would succeed."""
     method, action = row.split()[0], email(tenant="default", actor="agent", subject=uuid.uuid4().hex)
-    is_approved = method in ("Consume", "Report", "Resolve")
+    is_approved = method in ("Consume", "Report", "Resolve") or "approver" in row
     grant = approved(gate, action) if is_approved else gate.agent.request(action, context="They asked for it.")
     about, shown = {"grant_id": grant.id}, {"grant_id": grant.id, "fingerprint": grant.fingerprint}
     report = about | {"outcome": "OUTCOME_REFUSED" if "retry" in row else "OUTCOME_UNCERTAIN"}
@@ -108,6 +112,8 @@ def prepared(gate, row):
         "List by actor": {"filter": task | {"actor": "agent"}},
         "List by search": {"search": action.subject},
         "List by short id": {"short_id": grant.id[-8:]},
+        "List by period": {"period": {"since": {"seconds": 1}}},
+        "List by approver": {"approved_by": "reviewer"},
         "Watch a task": {"filter": task},
         "Batch": {"items": [{"approve": {"shown": shown}}]},
         "ListEvents of the tenant": {"tenant": "default", "page_size": 5000},
@@ -141,7 +147,7 @@ def result(channel, row, grant, request, token):
         return "OK" if response.count else "?"
     if row == "Get the context":
         return "OK" if response.grant.context_items else "?"
-    return "?" if method in ("List", "Watch", "ListEvents") and grant.id.encode() not in data else "OK"
+    return "?" if method in ("List", "Watch", "ListEvents", "ListHistory") and grant.id.encode() not in data else "OK"
 
 
 def test_the_table_has_every_rpc():

@@ -6,10 +6,10 @@ import pytest
 
 from sendlatch import Attachment
 from sendlatch.testing import LocalGate
-from tests.bench.probes import signed_in
 from tests.support import batch, cli, email, events, eventually, state
 from tests.support.policy import rule
 from tests.support.smtp import ScriptedSmtp
+from tests.support.sso import Visitor
 
 
 def signed_in(gate, token):
@@ -142,7 +142,8 @@ def test_no_email_is_claimed_after_a_stop_and_every_one_that_went_is_called_too_
 
 
 def test_an_address_without_a_page_gets_the_products_own(gate):
-    with signed_in(gate) as http:
+    with Visitor(gate.url) as http:
+        http.post("/login", data={"token": gate.tokens["reviewer"]})
         for path, status in (("/nowhere", 404), ("/static/none.css", 404), ("/logout", 405)):
             answer = http.get(path)
             assert (answer.status_code, "no page at this address" in answer.text) == (status, True)

@@ -34,6 +34,9 @@ TABLE = {
     "GET /revision":                        "- - - | - - - - | -",
     "GET /me":                              "- - - | - - - - | -",
     "GET /export":                          "R X X | R X X X | R",
+    "GET /find":                            "R R - | R R - - | R",
+    "GET /stats":                           "R R - | R R - - | R",
+    "GET /stats.csv":                       "R R - | R R - - | R",
     "GET /outcome":                         "- - - | - - - - | -",
     "POST /outcome":                        "C C - | R R - - | R",
     "GET /stop":                            "R R - | R R - - | R",
@@ -62,6 +65,7 @@ TABLE = {
     "GET /grants/{id}/edit/preview":        "R R ? | X X ? ? | X",
     "POST /grants/{id}/edit/preview":       "R R ? | X X ? ? | X",
     "GET /grants/{id}/context/{position}":  "R R ? | R R ? ? | R",
+    "GET /grants/{id}/eml":                 "R R ? | R R ? ? | R",
     "GET /grants/{id}/live":                "C C ? | R R ? ? | R",
     "GET /grants/{id}/confirm":             "C C ? | X X ? ? | X",
     "GET /grants/{id}/preview":             "R R ? | R R ? ? | R",
@@ -159,6 +163,7 @@ def prepared(gate, row):
     # What only these emails could have put in an answer. A search's own words come back with any.
     signs = [f"{secret}0", task] if form == "searching" else [secret, one.fingerprint, "1 email not", "2 emails not"]
     signs += {"/": [task], "/grants/{id}/receipt": ["eyJ"], "/grants/{id}/live": ["requested it"]}.get(path, [])
+    signs += {"/stats": ["By agent"], "/stats.csv": [",agent,"]}.get(path, [])
     return SimpleNamespace(grants=grants, method=method, url=url, query=query, data=data, signs=signs)
 
 
