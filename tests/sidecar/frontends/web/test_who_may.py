@@ -23,7 +23,7 @@ CALLERS = [
 ]
 # The emails are of `agent` in `default`; tests/support/people.py has the callers. "mixed" signs on as a viewer of that
 # tenant, a reviewer of its other actors, and a reviewer of all of another tenant.
-# D: it changes an email. C: it shows one, with a control that would. R: it shows one. -: it answers, and tells nothing
+# D: it changes an email, or the suppression list. C: it shows one, with a control that would. R: it shows one. -: it answers, and tells nothing
 # of them. X: forbidden. ?: as if they did not exist. After a route comes the form of its request, where it has several.
 TABLE = {
     "GET /":                                "C C - | R R - - | R",
@@ -37,6 +37,10 @@ TABLE = {
     "GET /find":                            "R R - | R R - - | R",
     "GET /stats":                           "R R - | R R - - | R",
     "GET /stats.csv":                       "R R - | R R - - | R",
+    "GET /suppressions":                    "C C C | R - - X | C",
+    "GET /suppressions of one":             "C C C | R R R X | C",
+    "POST /suppressions":                   "D D D | X X X X | D",
+    "POST /suppressions removing":          "D X X | X X X X | X",
     "GET /outcome":                         "- - - | - - - - | -",
     "POST /outcome":                        "C C - | R R - - | R",
     "GET /stop":                            "R R - | R R - - | R",
@@ -82,7 +86,9 @@ ACCESS = (
     '{ claim = "groups", value = "leads", role = "reviewer", actors = ["sec*"] }',
     '{ claim = "groups", value = "leads", role = "reviewer", tenants = ["far"] }',
 )
-_CONTROL = re.compile(r'<(?:button|input)[^>]*\sname="(?:decision|shown|scope|grant|failed|draft)"|href="[^"]*/edit\b')
+_CONTROL = re.compile(
+    r'<(?:button|input)[^>]*\sname="(?:decision|shown|scope|grant|failed|draft|remove|note)"|href="[^"]*/edit\b'
+)
 
 
 def test_the_table_has_every_route():
@@ -134,7 +140,14 @@ def prepared(gate, row):
     if ending:
         gate.adapter.report(gate.adapter.consume(one.id, one.fingerprint), ending)
     shown, campaign = {"shown": f"{one.id}:{one.fingerprint}:0:"}, {"tenant": "default", "task": task}
+    listed, tenant = f"gone{secret}@example.org", {"tenant": "default"}
+    if path == "/suppressions":
+        gate.reviewer.suppress(listed)
     query, data = {
+        "GET /suppressions": (tenant, {}),
+        "GET /suppressions of one": (tenant | {"address": listed}, {}),
+        "POST /suppressions": ({}, tenant | {"address": f"new{listed}"}),
+        "POST /suppressions removing": ({}, tenant | {"remove": listed}),
         "GET / searching": ({"q": secret}, {}),
         "GET / by short id": ({"q": one.id[-8:]}, {}),
         "GET / approved": ({"view": "approved"}, {}),
@@ -164,16 +177,18 @@ def prepared(gate, row):
     signs = [f"{secret}0", task] if form == "searching" else [secret, one.fingerprint, "1 email not", "2 emails not"]
     signs += {"/": [task], "/grants/{id}/receipt": ["eyJ"], "/grants/{id}/live": ["requested it"]}.get(path, [])
     signs += {"/stats": ["By agent"], "/stats.csv": [",agent,"]}.get(path, [])
+    if path == "/suppressions" and method == "POST":
+        signs = []  # A refusal comes with the page, as far as that person may have it.
     return SimpleNamespace(grants=grants, method=method, url=url, query=query, data=data, signs=signs)
 
 
 def result(gate, visitor, asked):
     def stored():
-        return [gate.reviewer.get(grant.id).message for grant in asked.grants]
+        return [gate.reviewer.get(grant.id).message for grant in asked.grants], [*gate.reviewer.suppressions()]
 
     before, data = stored(), asked.data | {"csrf": visitor.csrf} if asked.method == "POST" else None
     answer = visitor.request(asked.method, asked.url, params=asked.query, data=data, follow_redirects=False)
-    tells, offers = any(sign in answer.text for sign in asked.signs), _CONTROL.search(answer.text)
+    tells, offers = any(sign in answer.text for sign in asked.signs), asked.signs and _CONTROL.search(answer.text)
     if stored() != before:
         return "D"
     if answer.status_code == 401 or answer.headers.get("location", "").startswith("/login"):
