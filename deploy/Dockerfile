@@ -2,7 +2,7 @@
 FROM python:3.12-slim AS build
 COPY . /src
 RUN python -m venv /opt/sendlatch \
- && /opt/sendlatch/bin/pip install --no-cache-dir --constraint /src/requirements.lock '/src[postgres]' \
+ && /opt/sendlatch/bin/pip install --no-cache-dir --constraint /src/requirements.lock '/src[postgres,slack]' \
  && /opt/sendlatch/bin/pip uninstall --yes pip
 
 FROM python:3.12-slim

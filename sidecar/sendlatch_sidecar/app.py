@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sendlatch.errors import missing_extra
 from sendlatch_sidecar.audit.signer import Signer
 from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
@@ -31,6 +32,7 @@ from sendlatch_sidecar.workers.recovery import Recovery
 from sendlatch_sidecar.workers.roster import Roster
 
 if TYPE_CHECKING:
+    from sendlatch_sidecar.frontends.slack.serving import Slack
     from sendlatch_sidecar.frontends.smtp.server import SmtpServer
     from sendlatch_sidecar.frontends.web.server import WebServer
     from sendlatch_sidecar.workers.mailer import TenantMailers
@@ -78,6 +80,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         maintenance = Maintenance(config, engine, shared, signer)
         mailers = await _mailers(config, gate, directory, engine, shared)
         notifiers = await _notifiers(config, gate, engine, shared)
+        slack = await _slack(config, gate)
         _metrics(config, gate, mailers, maintenance, stack)
 
         stack.push_async_callback(_parting, engine, roster.leave)
@@ -108,6 +111,8 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         maintenance.start()
         for notifier in notifiers:
             notifier.start()
+        if slack:
+            slack.start()
         for mailer in mailers:
             mailer.start()
 
@@ -233,3 +238,14 @@ async def _notifiers(config: Config, gate: Gate, engine: Engine, shared: SharedS
     for notifier in notifiers:
         await notifier.begin()
     return notifiers
+
+
+async def _slack(config: Config, gate: Gate) -> "Slack | None":
+    if all(endpoint.format != "slack-app" for tenant in config.tenants.values() for endpoint in tenant.notify):
+        return None
+    try:
+        from sendlatch_sidecar.frontends.slack.serving import Slack
+    except ImportError as error:
+        raise missing_extra("slack", error) from None
+    await (slack := Slack(config, gate)).begin()
+    return slack

@@ -129,6 +129,7 @@ def list_(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
         return say_json(principals)
     for one in principals:
         ids = " ".join(token.removeprefix("sha256:")[:_SHOWN_DIGITS] for token in one["tokens"])
+        ids += f" slack:{one['slack']}" if one["slack"] else ""
         roles = "+".join(one["roles"])
         if one["actors"] and roles in ("reviewer", "viewer"):
             roles += f"({','.join(one['actors'])})"
@@ -145,18 +146,24 @@ def remove(
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
-    """Remove a principal's tokens. Its sign-ins end with them."""
+    """Remove a principal's tokens. Its sign-ins end with them. Without an ID, its Slack user goes too."""
     from sendlatch_sidecar.config.entries import editing
 
     with editing(config) as entries:
         existing = _named(entries, name, tenant or [])
         before = existing.was.tokens if existing else []
         kept = [token for token in before if not token.startswith(f"sha256:{token_id}")]
-        if not existing or kept == before:
+        slack = existing.was.slack if existing and not token_id else None
+        if not existing or (kept == before and not slack):
             raise Invalid(f"{name} has no such token. See `sendlatch token list`.")
         existing.set("tokens", kept)
+        if slack:
+            existing.clear("slack")
     removed = len(before) - len(kept)
-    say_json({"name": name, "removed": removed}) if as_json else say(f"Removed {removed} of {name}'s tokens.")
+    if as_json:
+        say_json({"name": name, "removed": removed} | ({"slack": slack} if slack else {}))
+    else:
+        say(f"Removed {removed} of {name}'s tokens{f', and their Slack user {slack}' if slack else ''}.")
 
 
 def _principal(

@@ -1,14 +1,20 @@
 """Where a tenant's notifications go, and which ones."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore
+from sendlatch._wire.connection import is_loopback
+from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore, matching
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, joined
 from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.core.terms import Section, Span
 
+SLACK_API = "https://slack.com/api/"
+_FOR_APPS = {"channel", "bot_token_file", "app_token_file", "api_url"}
+_FOR_HOOKS = {"url", "url_file", "secret_file"}
 OUTCOMES = ("approved", "rejected", "changes_requested", "edited", "sent", "failed", "uncertain", "revoked", "expired")
 FOR_REVIEWERS = ("attention", "quorum", "mailbox")
 
@@ -23,6 +29,10 @@ class Endpoint(Section):
     remind: Annotated[Span | None, BeforeValidator(lambda span: None if span == "off" else span)] = None
     actors: Annotated[list[ActorPattern], OneOrMore, Field(min_length=1)] = Field(default=list(EVERY_ACTOR))
     events: Annotated[list[str], OneOrMore] = Field(default=sorted(FOR_REVIEWERS))
+    channel: Annotated[str, matching("[CG][A-Z0-9]+", 'its ID, such as "C024BE91L", which ends its link')] = ""
+    bot_token_file: File = Field(default=Path("slack-bot.token"), validate_default=True)
+    app_token_file: File = Field(default=Path("slack-app.token"), validate_default=True)
+    api_url: Annotated[str, matching(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", "a URL with no query")] = SLACK_API
 
     @model_validator(mode="before")
     @classmethod
@@ -47,8 +57,18 @@ class Endpoint(Section):
                 raise ValueError(f"{name!r} is not one of {', '.join(known)}")
         return sorted({one for name in names for one in (OUTCOMES if name == "outcomes" else [name])})
 
+    @field_validator("api_url")
+    @classmethod
+    def _is_safe_for_tokens(cls, url: str) -> str:
+        if url.startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
+            raise ValueError("must be https://, except on loopback")
+        return url
+
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
+        if misplaced := self.model_fields_set & (_FOR_HOOKS if self.format == "slack-app" else _FOR_APPS):
+            fits = "not for" if self.format == "slack-app" else "only for"
+            raise ValueError(f'{min(misplaced)} is {fits} format = "slack-app"')
         if self.format != "slack-app" and bool(self.url) == bool(self.url_file):
             raise ValueError("needs one of url and url_file")
         if self.format == "webhook" and not self.secret_file:

@@ -3,9 +3,14 @@
 from sendlatch_sidecar.gate.api import Gate
 from sendlatch_sidecar.gate.calls import UNREAD_BYTES, Operation, Stream
 from sendlatch_sidecar.gate.campaigns import WantedCampaign
+from sendlatch_sidecar.gate.deciding import MAX_REASON_CHARACTERS
+from sendlatch_sidecar.gate.jobs import Job, Work
+from sendlatch_sidecar.gate.mirror import Changes, Mirror, Shown, Waiting
 from sendlatch_sidecar.gate.monitor import Events, Monitor
 from sendlatch_sidecar.gate.news import MAX_FOCUSED_ACTORS, Item, Notice, Outcome, Subscription, Topic
+from sendlatch_sidecar.gate.news.pauses import PAUSED, PauseNotice
 from sendlatch_sidecar.gate.pauses import Pause
+from sendlatch_sidecar.gate.pressing import Press
 from sendlatch_sidecar.gate.submitting import Accepted, Submission
 from sendlatch_sidecar.identity.challenge import challenge_of, error_code
 from sendlatch_sidecar.identity.credentials import (
@@ -24,21 +29,29 @@ __all__ = [
     "ATTEMPT_LIFETIME",
     "CALLBACK",
     "MAX_FOCUSED_ACTORS",
+    "MAX_REASON_CHARACTERS",
+    "PAUSED",
     "SESSION_LIFETIME",
     "UNREAD_BYTES",
     "Accepted",
+    "Changes",
     "Credential",
     "Events",
     "Focused",
     "Gate",
     "Identity",
     "Item",
+    "Job",
     "LoginLink",
+    "Mirror",
     "Monitor",
     "Notice",
     "Operation",
     "Outcome",
     "Pause",
+    "PauseNotice",
+    "Press",
+    "Shown",
     "SignOnCode",
     "SlackUser",
     "Stream",
@@ -46,7 +59,9 @@ __all__ = [
     "Subscription",
     "Token",
     "Topic",
+    "Waiting",
     "WantedCampaign",
+    "Work",
     "challenge_of",
     "error_code",
     "fits",

@@ -25,9 +25,12 @@ from sendlatch_sidecar.gate.campaigns import Campaigns
 from sendlatch_sidecar.gate.deciding import Deciding
 from sendlatch_sidecar.gate.history import History
 from sendlatch_sidecar.gate.inbox import Inbox
+from sendlatch_sidecar.gate.jobs import Job
+from sendlatch_sidecar.gate.mirror import Mirror
 from sendlatch_sidecar.gate.monitor import Monitor
 from sendlatch_sidecar.gate.news import News
 from sendlatch_sidecar.gate.pauses import Pauses
+from sendlatch_sidecar.gate.pressing import Pressing
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.sending import Sending
 from sendlatch_sidecar.gate.submitting import Submitting
@@ -113,6 +116,11 @@ class Gate:
         self.drafts = PlannedOperation(calls, "Drafts", campaigns.drafts)
         self.revision = PlannedOperation(calls, "Revision", inbox.revision)
         self.pauses = Operation(calls, "Pauses", partial(Pauses(shared).visible, config))
+
+        # For a front end that keeps messages about grants, such as Slack's.
+        self.press = PlannedOperation(calls, "Press", Pressing(reading, deciding).press)
+        self.job = partial(Job, engine=engine, shared=shared)
+        self.mirror = partial(Mirror, directory=directory, calls=calls, reading=reading, campaigns=campaigns)
 
     async def watch(self, credential: Credential, stream: Stream, trace: str) -> None:
         """Reads a WatchRequest and writes responses, until it raises or is cancelled."""

@@ -114,6 +114,14 @@ class Campaigns:
         look = await self._look(call, records, wanted.like)
         return await self._engine.run(call.ticket, work(self._found, look, records, wanted.like))
 
+    async def members(self, call: Call, task: Filter) -> list[list[str]]:
+        """The pending drafts of each of a task's campaigns. One may be down to a single draft."""
+        found = queries(call.principal, task)
+        records = await self._engine.run(call.ticket, self._reading.current(call, lambda: self._rows(found)))
+        while (look := await self._look(call, records)).unfinished:
+            pass
+        return [[record.id for record in drafts] for _, drafts in look.campaigns]
+
     def _found(self, look: _Look, records: list[Record], like: str) -> Found:
         """It takes a moment for each draft, of which there may be thousands."""
         several = [one for one in look.campaigns if len(one[1]) > 1]

@@ -56,6 +56,8 @@ class Directory:
         if isinstance(credential, Focused):
             principal, proof = self.identify(credential.credential)
             return Identity(credential.narrow(principal), proof)
+        if isinstance(credential, SlackUser):
+            self._config.refresh()  # Presses are rare, so each can afford a look at the file.
         if isinstance(credential, Proof | SlackUser):
             reference = credential.reference
         elif credential.secret:

@@ -2,24 +2,29 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Coroutine, Iterable, Sequence
-from contextlib import suppress
-from typing import Any
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from urllib.parse import urlencode
+
+import orjson
 
 from sendlatch_sidecar.config.notify import FOR_REVIEWERS, OUTCOMES, Endpoint
 from sendlatch_sidecar.core.principal import EVERY_ACTOR
 from sendlatch_sidecar.core.spans import FOREVER, SECOND
 from sendlatch_sidecar.core.terms import Times
 from sendlatch_sidecar.gate.authority import Authority
+from sendlatch_sidecar.gate.jobs import Job
 from sendlatch_sidecar.gate.news.audience import Audience
 from sendlatch_sidecar.gate.news.following import Cursor, Deliver, Digests, Follower, Outcomes, Reader
 from sendlatch_sidecar.gate.news.notices import Item, Notice, Topic
+from sendlatch_sidecar.gate.news.pauses import PauseNotice, next_notice
 from sendlatch_sidecar.gate.news.reminding import Reminding
+from sendlatch_sidecar.gate.pauses import Pauses
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
 
-_LOCK_SECONDS = 12
+# A pause is no audit event, so nothing wakes those who wait for one.
+_PAUSE_POLL_SECONDS = 4
 _VIEWS = {"UNCERTAIN": "uncertain", "FAILED": "failed", "EXPIRED": "expired"}
 MAX_FOCUSED_ACTORS = 50
 # Four such links fit in one block of Slack's.
@@ -35,10 +40,10 @@ class News:
         #: The names of the subscriptions to each destination.
         self.names: dict[str, list[str]] = {}
 
-    def subscribe(self, tenant: str, endpoint: Endpoint, identity: str) -> "Subscription":
+    def subscribe(self, tenant: str, endpoint: Endpoint, identity: str, job: Job | None = None) -> "Subscription":
         """`identity` names the destination, as its URL does. It may be a secret, and is neither stored nor logged.
 
-        Make all of a destination's subscriptions before you begin any.
+        Make all of a destination's subscriptions before you begin any. Without a `job`, it has a lock of its own.
         """
         destination = _name(tenant, identity)
         names = self.names.setdefault(destination, [])
@@ -47,18 +52,18 @@ class News:
         while name in names:
             name = _name(name, "again")
         names.append(name)
-        return Subscription(self, tenant, endpoint, name, destination)
+        return Subscription(self, tenant, endpoint, name, destination, job or Job(name, self.engine, self.shared))
 
 
 class Subscription:
-    def __init__(self, news: News, tenant: str, endpoint: Endpoint, name: str, destination: str) -> None:
-        self.tenant, self.name = tenant, name
+    def __init__(self, news: News, tenant: str, endpoint: Endpoint, name: str, destination: str, job: Job) -> None:
+        self.tenant, self.name, self.job = tenant, name, job
         #: Those that its configuration asks for.
         self.topics = [topic for topic in (Topic.ATTENTION, Topic.QUORUM) if topic in endpoint.events]
         self.topics += [Topic.REMINDER] if endpoint.remind else []
         self.topics += [Topic.OUTCOMES] if endpoint.outcomes else []
         self._news, self._endpoint, self._destination, self._shared = news, endpoint, destination, news.shared
-        self._audience = Audience(tenant, endpoint.actor_patterns, news.engine, news.authority)
+        self.audience = Audience(tenant, endpoint.actor_patterns, news.engine, news.authority)
 
     async def begin(self, topics: Iterable[Topic] = ()) -> None:
         """Call it before serving, with any topics that you follow besides those that are configured.
@@ -75,53 +80,45 @@ class Subscription:
         if listed != names and self.name == names[-1]:
             await self._shared.put(listing, " ".join(names), FOREVER)
 
-    async def while_held(self, *jobs: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Runs the jobs if this sidecar gets the lock, until one of them ends or the lock is lost."""
-        if not await self.hold():
-            return
-        tasks = [asyncio.create_task(job()) for job in jobs]
-        try:
-            while True:
-                ended, _ = await asyncio.wait(tasks, timeout=_LOCK_SECONDS / 3, return_when=asyncio.FIRST_COMPLETED)
-                if ended or not await self.hold():
-                    break
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-        for task in ended:
-            with suppress(_LockLost):
-                task.result()
-
-    async def hold(self) -> bool:
-        """Takes or renews the lock."""
-        return await self._shared.lock(self.name, _LOCK_SECONDS * SECOND)
-
     async def tell(self, topic: Topic, deliver: Deliver, idle: Callable[[], None] = lambda: None) -> None:
-        """Delivers each notice of one topic at least once, until it is cancelled. Run it inside `while_held`.
+        """Delivers each notice of one topic at least once, until it is cancelled. Run it inside `job.while_held`.
 
         `idle` is called when nothing is owed, which may be because a notice that failed is no longer true.
         """
 
         async def deliver_if_held(notice: Notice) -> bool:
-            if not await self.hold():
-                raise _LockLost
+            await self.job.confirm()
             return await deliver(notice)
 
         note, endpoint = _note(self.name, topic), self._endpoint
         if topic is Topic.REMINDER:
             assert endpoint.remind
-            reminding = Reminding(note, endpoint.remind, self._news.times.request, self._audience, self._shared)
+            reminding = Reminding(note, endpoint.remind, self._news.times.request, self.audience, self._shared)
             await reminding.run(deliver_if_held, idle)
         else:
-            await Follower(topic, note, self._reader(topic), self._audience, self._shared).run(deliver_if_held, idle)
+            await Follower(topic, note, self._reader(topic), self.audience, self._shared).run(deliver_if_held, idle)
+
+    async def tell_of_pauses(self, deliver: Callable[[PauseNotice], Awaitable[bool]], idle: Callable[[], None]) -> None:
+        """As `tell`, of mailboxes that have paused or gone on."""
+        name = f"{self.name}:paused"
+        told = orjson.loads(await self._shared.get(name) or "{}")
+        while True:
+            pauses = await Pauses(self._shared).of(self.tenant)
+            if not (notice := next_notice(self.tenant, pauses, told, time.time() - self._endpoint.gather / SECOND)):
+                idle()
+                await asyncio.sleep(_PAUSE_POLL_SECONDS)
+                continue
+            await self.job.confirm()
+            if await deliver(notice):
+                told = notice.told
+                await self._shared.put(name, orjson.dumps(told).decode(), FOREVER)
 
     def link(self, state: str, items: Sequence[Item]) -> str:
         """To the list that has those of the items that are in this state. Empty if there is no page."""
         query = [("view", _VIEWS[state])] if state in _VIEWS else []
         if len(self._news.authority.directory.tenants()) > 1:
             query.append(("tenant", self.tenant))
-        if self._audience.actors != EVERY_ACTOR:
+        if self.audience.actors != EVERY_ACTOR:
             actors = [("actor", actor) for actor in sorted({item.actor for item in items if item.state == state})]
             if len(actors) <= MAX_FOCUSED_ACTORS and len(urlencode(actors)) <= _MAX_QUERY_CHARACTERS:
                 query += actors
@@ -130,8 +127,8 @@ class Subscription:
 
     def _reader(self, topic: Topic) -> Reader:
         if topic is Topic.OUTCOMES:
-            return Outcomes(self._audience, self._endpoint.outcomes or OUTCOMES)
-        return Digests(topic, self._audience, self._endpoint.gather)
+            return Outcomes(self.audience, self._endpoint.outcomes or OUTCOMES)
+        return Digests(topic, self.audience, self._endpoint.gather)
 
     async def _start_of(self, topic: Topic, former: Sequence[str]) -> str:
         left = [stored for name in former if (stored := await self._shared.get(_note(name, topic)))]
@@ -139,11 +136,7 @@ class Subscription:
             return min(left, default="0 0 0")
         if left:
             return str(min(map(Cursor.parse, left), key=lambda cursor: cursor.seq)._replace(sending=0))
-        return str(await self._audience.head())
-
-
-class _LockLost(Exception):
-    """Another sidecar has taken over, so what this one remembers of its cursors is out of date."""
+        return str(await self.audience.head())
 
 
 def _name(*parts: str) -> str:

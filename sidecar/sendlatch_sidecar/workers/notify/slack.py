@@ -3,8 +3,8 @@
 from typing import Any
 
 from sendlatch_sidecar.gate import Topic
+from sendlatch_sidecar.gate.news.pauses import PAUSED, RESUMED
 from sendlatch_sidecar.screening.characters import visible_line
-from sendlatch_sidecar.workers.notify.pauses import PAUSED, RESUMED
 from sendlatch_sidecar.workers.notify.payloads import TYPES
 
 _WORDS = {

@@ -8,11 +8,11 @@ from sendlatch import Outcome
 from sendlatch.adapter import Result
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.gate import Pause
+from sendlatch_sidecar.gate.news.pauses import next_notice
 from sendlatch_sidecar.workers.mailer.backlog import MAX_BYTES_IN_HAND, Backlog
 from sendlatch_sidecar.workers.mailer.blame import MAX_EXCUSES, Blame, Fault
 from sendlatch_sidecar.workers.mailer.pace import Rate, Width
 from sendlatch_sidecar.workers.mailer.pause import Cause, Paused, loggable
-from sendlatch_sidecar.workers.notify.pauses import next_notice
 
 EMAIL, SUSPECTED, ACCOUNT = Fault
 NUMBERS = count()

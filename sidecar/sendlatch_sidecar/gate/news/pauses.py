@@ -10,7 +10,7 @@ from sendlatch_sidecar.gate.pauses import Pause
 PAUSED, RESUMED = "mailbox.paused", "mailbox.resumed"
 
 
-class Notice(NamedTuple):
+class PauseNotice(NamedTuple):
     kind: str
     data: dict[str, Any]
     #: The same for a repeat.
@@ -19,18 +19,20 @@ class Notice(NamedTuple):
     told: dict[str, float]
 
 
-def next_notice(tenant: str, pauses: Mapping[str, Pause], told: Mapping[str, float], before: float) -> Notice | None:
+def next_notice(
+    tenant: str, pauses: Mapping[str, Pause], told: Mapping[str, float], before: float
+) -> PauseNotice | None:
     """Only a pause that began `before` is news, so that a moment's trouble wakes nobody."""
     for mailbox, since in told.items():
         if mailbox not in pauses:
             rest = {other: began for other, began in told.items() if other != mailbox}
-            return Notice(RESUMED, {"tenant": tenant, "mailbox": mailbox}, _key(RESUMED, mailbox, since), rest)
+            return PauseNotice(RESUMED, {"tenant": tenant, "mailbox": mailbox}, _key(RESUMED, mailbox, since), rest)
     for mailbox, pause in pauses.items():
         if mailbox not in told and pause.since <= before:
             # A notice names no recipient, and a mail server's reply may.
             cause = " ".join("[address]" if re.search(r".@.", word) else word for word in pause.cause.split())
             data = {"tenant": tenant, "mailbox": mailbox, "cause": cause, "advice": pause.advice}
-            return Notice(PAUSED, data, _key(PAUSED, mailbox, pause.since), {**told, mailbox: pause.since})
+            return PauseNotice(PAUSED, data, _key(PAUSED, mailbox, pause.since), {**told, mailbox: pause.since})
     return None
 
 

@@ -1,0 +1,70 @@
+"""One Slack channel of one tenant, and how to post in it once although an answer may be lost."""
+
+import asyncio
+import time
+from typing import Any
+
+from sendlatch_sidecar.config.notify import Endpoint
+from sendlatch_sidecar.core.spans import SECOND
+from sendlatch_sidecar.frontends.slack import blocks
+from sendlatch_sidecar.frontends.slack.api import Api, Failure
+from sendlatch_sidecar.frontends.slack.backoff import Backoff
+from sendlatch_sidecar.frontends.slack.ledger import digest
+from sendlatch_sidecar.gate import Mirror, Subscription
+from sendlatch_sidecar.logs import log
+
+# For a post that Slack was still working on when its connection ended.
+_SETTLE_SECONDS = 2
+# Between this machine's clock and Slack's.
+_CLOCK_SLACK_SECONDS = 600
+
+
+class Channel:
+    def __init__(
+        self, endpoint: Endpoint, api: Api, subscription: Subscription, mirror: Mirror, public_url: str
+    ) -> None:
+        self.id, self.events = endpoint.channel, endpoint.events
+        #: How long a draft waits for others of its campaign.
+        self.gather_seconds = endpoint.gather / SECOND
+        self.api, self.subscription, self.job, self.mirror = api, subscription, subscription.job, mirror
+        self.public_url = public_url
+
+    def backoff(self, activity: str) -> Backoff:
+        return Backoff(self.job, activity, tenant=self.subscription.tenant, channel=self.id)
+
+    async def turn(self, method: str, backoff: Backoff) -> None:
+        """Wait for this before you read what to say, so that it is still true when it is said."""
+        await asyncio.sleep(max(backoff.until, self.api.ready_at(method, self.id)) - time.monotonic())
+
+    async def post(self, key: str, message: blocks.Json, **options: Any) -> str:
+        """The store must know by now that this is being tried. After a failure that is in doubt, use `find`."""
+        await self.job.confirm()
+        return await self.api.post(self.id, **blocks.marked(message, self._mark(key)), **options)
+
+    async def find(self, key: str, tried_at: float) -> str | None:
+        """The `ts` of a post that may have been made. If Slack will not say, a second copy is better than none."""
+        await asyncio.sleep(_SETTLE_SECONDS)
+        try:
+            return await self.api.find(self.id, self._mark(key), tried_at - _CLOCK_SLACK_SECONDS)
+        except Failure as failure:
+            if failure.code != "missing_scope":
+                raise
+            log.warning("slack may show a message twice", channel=self.id, problem=str(failure))
+            return None
+
+    async def check(self) -> None:
+        """Shows a wrong token, channel or scope at the start, and not only when the first email waits."""
+        backoff = self.backoff("check")
+        while True:
+            await self.turn("conversations.history", backoff)
+            try:
+                await self.api.find(self.id, "", time.time())
+            except Failure as failure:
+                if failure.lasting:
+                    backoff.failed(failure)
+                    continue
+            backoff.worked()
+            await asyncio.Event().wait()
+
+    def _mark(self, key: str) -> str:
+        return f"sendlatch-{digest([self.job.name, key])}"

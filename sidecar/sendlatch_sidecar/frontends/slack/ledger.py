@@ -1,0 +1,107 @@
+"""The messages that a channel has, as the store remembers them. It holds ids and digests, and no word of an email."""
+
+import hashlib
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+import orjson
+
+from sendlatch_sidecar.gate import Job, Waiting
+
+#: Beyond this many, the oldest message whose email has ended loses its text and is forgotten.
+MAX_POSTS = 5000
+# A change rewrites one part.
+_PARTS = 64
+
+#: Whether any of a message's emails is pending, or else can still go.
+Stage = Literal["waiting", "going", "ended"]
+
+
+@dataclass
+class Post:
+    """One message. This is a stored format: add fields at the end, with defaults."""
+
+    #: Its grant, or the first that it was for.
+    lead: str
+    actor: str
+    kind: Literal["email", "campaign", "burst"]
+    #: The place in the audit chain when it was posted.
+    seq: int
+    #: A digest of the task, and the ids that a campaign or burst spans.
+    task: str = ""
+    first: str = ""
+    last: str = ""
+    #: Slack's name for it. Empty while it is not known whether it was posted.
+    ts: str = ""
+    #: When posting it began, in seconds since the epoch.
+    tried_at: float = 0
+    #: A digest of what it says, and the version of its lead that this was made from.
+    says: str = ""
+    version: str = ""
+    stage: Stage = "waiting"
+    #: The last edit of its grant.
+    edit: str = ""
+
+    def spans(self, grant_id: str) -> bool:
+        return self.first <= grant_id <= self.last
+
+    def is_for(self, draft: Waiting) -> bool:
+        return self.kind == "burst" or self.task == digest(draft.task)
+
+
+class Ledger:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        #: By lead.
+        self.posts: dict[str, Post] = {}
+        self._parts: defaultdict[str, dict[str, Post]] = defaultdict(dict)
+        self._several: defaultdict[str, dict[str, Post]] = defaultdict(dict)
+
+    async def load(self) -> None:
+        for stored in await self._job.recall([f"posts:{number}" for number in range(_PARTS)]):
+            for fields in orjson.loads(stored or "[]"):
+                self.add(Post(*fields[: len(Post.__dataclass_fields__)]))
+
+    def several(self, actor: str) -> list[Post]:
+        """The actor's campaigns and bursts."""
+        return [*self._several.get(actor, {}).values()]
+
+    def covering(self, draft: Waiting) -> Post | None:
+        spanning = (post for post in self.several(draft.actor) if post.spans(draft.id) and post.is_for(draft))
+        return self.posts.get(draft.id) or next(spanning, None)
+
+    def surplus(self) -> Post | None:
+        if len(self.posts) <= MAX_POSTS:
+            return None
+        return min((post for post in self.posts.values() if post.stage == "ended"), key=lambda p: p.lead, default=None)
+
+    def add(self, post: Post) -> None:
+        self.posts[post.lead] = self._parts[_part(post)][post.lead] = post
+        if post.kind != "email":
+            self._several[post.actor][post.lead] = post
+
+    async def save(self, post: Post) -> None:
+        await self._write(_part(post))
+
+    async def save_all(self) -> None:
+        for part in list(self._parts):
+            await self._write(part)
+
+    async def forget(self, post: Post) -> None:
+        del self.posts[post.lead], self._parts[_part(post)][post.lead]
+        self._several[post.actor].pop(post.lead, None)
+        await self.save(post)
+
+    async def _write(self, part: str) -> None:
+        fields = [[*vars(post).values()] for post in self._parts[part].values()]
+        await self._job.remember(part, orjson.dumps(fields).decode())
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(orjson.dumps(value)).hexdigest()[:16]
+
+
+def _part(post: Post) -> str:
+    return f"posts:{zlib.crc32(post.lead.encode()) % _PARTS}"

@@ -1,0 +1,99 @@
+"""Tells a channel what a rewritten message would not bring to anyone's eyes: reminders, failures, a missing vote.
+
+A notice holds no word of any email, so it never has to be rewritten.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from sendlatch_sidecar.frontends.slack import blocks
+from sendlatch_sidecar.frontends.slack.api import Failure
+from sendlatch_sidecar.frontends.slack.channel import Channel
+from sendlatch_sidecar.frontends.slack.ledger import Ledger, Post
+from sendlatch_sidecar.gate import PAUSED, Item, Notice, PauseNotice, Topic, Waiting, Work
+
+_MAILBOX = "mailbox"
+_WORDS = {
+    Topic.ATTENTION: {"PENDING": "back for review", "UNCERTAIN": "uncertain", "FAILED": "failed", "EXPIRED": "expired"},
+    Topic.QUORUM: {"PENDING": "waiting for one more approval"},
+    Topic.REMINDER: {"PENDING": "still waiting for review", "UNCERTAIN": "still uncertain"},
+}
+
+
+class Notices:
+    def __init__(self, channel: Channel, ledger: Ledger) -> None:
+        self._channel, self._ledger = channel, ledger
+        self._backoffs = {topic: channel.backoff(topic) for topic in (*channel.subscription.topics, _MAILBOX)}
+
+    def works(self) -> Iterator[Work]:
+        subscription = self._channel.subscription
+        for topic in subscription.topics:
+            yield partial(subscription.tell, topic, self._deliver, self._backoffs[topic].worked)
+        if _MAILBOX in self._channel.events:
+            yield partial(subscription.tell_of_pauses, self._deliver_pause, self._backoffs[_MAILBOX].worked)
+
+    async def _deliver(self, notice: Notice) -> bool:
+        items = await self._untold(notice.items) if notice.topic is Topic.ATTENTION else notice.items
+        if not items:
+            return True
+        # Under its message if it has one, and in the channel too, since few people follow a thread.
+        threads = {post.ts if (post := self._post_of(item)) else "" for item in items}
+        place = {"thread_ts": ts, "reply_broadcast": True} if len(threads) == 1 and (ts := threads.pop()) else {}
+        return await self._send(notice.topic, notice.key, self._message(notice.topic, items), place)
+
+    async def _deliver_pause(self, notice: PauseNotice) -> bool:
+        words = "A mailbox has paused." if notice.kind == PAUSED else "A mailbox is no longer paused."
+        details = [notice.data[name] for name in ("mailbox", "cause", "advice") if name in notice.data]
+        message = blocks.notice(words, {"Open the review page": self._channel.public_url}, "See the log.", details)
+        return await self._send(_MAILBOX, notice.key, message, {})
+
+    async def _untold(self, items: Sequence[Item]) -> Sequence[Item]:
+        """A draft's own message is the news that it is pending, unless that message is from an earlier time."""
+        posts = {item.id: post for item in items if item.state == "PENDING" and (post := self._post_of(item))}
+        back = {grant for grant, seq in (await self._channel.mirror.returns(posts)).items() if seq > posts[grant].seq}
+        return [item for item in items if item.state != "PENDING" or item.id in back]
+
+    async def _send(self, topic: str, key: str, message: blocks.Json, place: dict[str, Any]) -> bool:
+        backoff = self._backoffs[topic]
+        try:
+            await self._post_once(f"notice:{topic}", key, message, place)
+        except Failure as failure:
+            backoff.failed(failure)
+            await self._channel.turn("chat.postMessage", backoff)
+            return False
+        backoff.worked()
+        return True
+
+    async def _post_once(self, note: str, key: str, message: blocks.Json, place: dict[str, Any]) -> None:
+        channel = self._channel
+        (tried,) = await channel.job.recall([note])
+        tried_key, _, tried_at = (tried or "").partition(" ")
+        if tried_key == key and await channel.find(key, float(tried_at)):
+            return
+        await channel.job.remember(note, f"{key} {time.time()}")
+        try:
+            await channel.post(key, message, **place)
+        except Failure as failure:
+            if not failure.in_doubt:
+                await channel.job.remember(note, "")
+            raise
+
+    def _message(self, topic: Topic, items: Sequence[Item]) -> blocks.Json:
+        counts, channel = Counter(item.state for item in items), self._channel
+        words = _WORDS[topic]
+        said = ", ".join(
+            f"{count:,} email{'' if count == 1 else 's'} {words[state]}" for state, count in counts.items()
+        )
+        if expiring := sum(item.expiring for item in items):
+            said += f". {expiring:,} about to expire"
+        if len(items) == 1:
+            link = channel.public_url and f"{channel.public_url}/grants/{items[0].id}"
+            return blocks.notice(f"{said}.", {"Open it": link}, f"Grant {items[0].id}")
+        links = {f"See the {state.lower()} ones": channel.subscription.link(state, items) for state in counts}
+        return blocks.notice(f"{said}.", links, "See `sendlatch list`.")
+
+    def _post_of(self, item: Item) -> Post | None:
+        return self._ledger.covering(Waiting(item.id, item.actor, item.task))

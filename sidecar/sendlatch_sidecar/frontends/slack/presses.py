@@ -1,0 +1,96 @@
+"""Turns a press or a filled form into a gate call by the Slack user who made it, and tells them if it did not count."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from sendlatch.errors import NotFound, SendlatchError, Unauthenticated
+from sendlatch_sidecar.frontends.slack import blocks
+from sendlatch_sidecar.frontends.slack.api import Api, Failure
+from sendlatch_sidecar.frontends.slack.connection import Acknowledge
+from sendlatch_sidecar.gate import Gate, Press, SlackUser
+from sendlatch_sidecar.logs import Throttle
+
+# Slack waits three seconds for an envelope's answer, and as long for a form to be opened. This leaves time for those.
+_GATE_SECONDS = 1.5
+_MAX_WHISPER_WAIT = 10
+_MAX_ERROR_CHARACTERS = 150
+
+
+class Presses:
+    def __init__(self, gate: Gate, bots: Mapping[str, Api]) -> None:
+        """`bots` are by channel."""
+        self._gate, self._bots, self._throttle = gate, bots, Throttle()
+
+    async def handle(self, payload: dict[str, Any], acknowledge: Acknowledge) -> None:
+        if payload.get("type") == "view_submission" and payload["view"].get("callback_id") == blocks.REQUEST_CHANGES:
+            await self._feedback(payload, acknowledge)
+            return
+        await acknowledge(None)
+        for action in payload["actions"] if payload.get("type") == "block_actions" else ():
+            channel, quoted = payload["container"]["channel_id"], action.get("value", "")
+            if action["action_id"] == blocks.REQUEST_CHANGES:
+                await self._ask_for_feedback(payload, channel, quoted)
+            elif action["action_id"] in (blocks.APPROVE, blocks.REJECT):
+                await self._tell(payload, channel, await self._refusal(payload, _press(action["action_id"], quoted)))
+
+    async def _ask_for_feedback(self, payload: dict[str, Any], channel: str, quoted: str) -> None:
+        """If the store is slow the form opens anyway, since sending it is checked too."""
+        refusal = None
+        with suppress(TimeoutError):
+            refusal = await asyncio.wait_for(self._refusal(payload, _press("check", quoted)), _GATE_SECONDS)
+        if not refusal:
+            try:
+                await self._bot(channel).open_view(payload["trigger_id"], blocks.feedback_form(f"{channel} {quoted}"))
+            except Failure as failure:
+                self._throttle.warn("slack form not opened", problem=str(failure))
+                refusal = "Slack did not open the form. Press again."
+        await self._tell(payload, channel, refusal)
+
+    async def _feedback(self, payload: dict[str, Any], acknowledge: Acknowledge) -> None:
+        """A refusal that comes in time goes in the form, where what was typed is not lost."""
+        channel, _, quoted = payload["view"]["private_metadata"].partition(" ")
+        typed = payload["view"]["state"]["values"][blocks.FEEDBACK][blocks.FEEDBACK]["value"] or ""
+        press = _press(blocks.REQUEST_CHANGES, quoted)._replace(feedback=typed.strip())
+        deciding = asyncio.create_task(self._refusal(payload, press))
+        await asyncio.wait([deciding], timeout=_GATE_SECONDS)
+        if deciding.done() and (refusal := deciding.result()):
+            await acknowledge(
+                {"response_action": "errors", "errors": {blocks.FEEDBACK: refusal[:_MAX_ERROR_CHARACTERS]}}
+            )
+        else:
+            await acknowledge(None)
+            await self._tell(payload, channel, await deciding)
+
+    async def _refusal(self, payload: dict[str, Any], press: Press) -> str | None:
+        # The user's own team, which in a shared channel need not be the app's.
+        user = SlackUser(f"{payload['user'].get('team_id', '')}/{payload['user']['id']}")
+        try:
+            await self._gate.press(user, press)
+        except Unauthenticated as error:
+            return f"You are not a reviewer here. {error}"
+        except NotFound:
+            return "This email is not among those that you review, or is no longer known."
+        except SendlatchError as error:
+            return str(error)
+        return None
+
+    async def _tell(self, payload: dict[str, Any], channel: str, refusal: str | None) -> None:
+        bot = self._bot(channel)
+        # Someone who presses without end must not build up a queue.
+        if refusal and bot.ready_at("chat.postEphemeral") - time.monotonic() < _MAX_WHISPER_WAIT:
+            try:
+                await bot.whisper(channel, payload["user"]["id"], **blocks.answer(refusal))
+            except Failure as failure:
+                self._throttle.warn("slack refusal not told", problem=str(failure))
+
+    def _bot(self, channel: str) -> Api:
+        """The message may be another sidecar's, in a channel that this one does not have."""
+        return self._bots.get(channel) or next(iter(self._bots.values()))
+
+
+def _press(decision: Any, quoted: str) -> Press:
+    grant_id, fingerprint, digest, *_ = [*quoted.split(), "", "", ""]
+    return Press(decision, grant_id, fingerprint, digest)

@@ -1,0 +1,109 @@
+"""Rewrites messages whose grants have changed, wherever they were decided."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from sendlatch_sidecar.frontends.slack import blocks
+from sendlatch_sidecar.frontends.slack.api import Failure
+from sendlatch_sidecar.frontends.slack.channel import Channel
+from sendlatch_sidecar.frontends.slack.ledger import Ledger, Post, digest
+from sendlatch_sidecar.frontends.slack.writing import UNFIT, version_of, write
+from sendlatch_sidecar.gate import Changes
+from sendlatch_sidecar.logs import log
+
+_DELETED = "message_not_found"
+_FROZEN = ("cant_update_message", "edit_window_closed")
+# Counting a large campaign again and again may take this share of the time.
+_MAX_COUNTING_SHARE = 0.05
+
+
+class Updating:
+    def __init__(self, channel: Channel, ledger: Ledger) -> None:
+        self._channel, self._ledger = channel, ledger
+        # When to rewrite each message that may be out of date, by lead.
+        self._due: dict[str, float] = {}
+        self._more = asyncio.Event()
+        self._counting_pause = channel.gather_seconds
+
+    async def hear(self, changes: Changes) -> None:
+        posts = self._ledger.posts
+        if changes.is_fresh_start:
+            leads = await self._channel.mirror.grants([*posts])
+            for post in posts.values():
+                if post.stage != "ended" or post.lead not in leads or version_of(leads[post.lead]) != post.version:
+                    self.review(post)
+        several = {actor: self._ledger.several(actor) for actor in set(changes.touched.values())}
+        for post in posts.values():
+            if post.edit in changes.touched:
+                self.review(post)
+        for grant_id, actor in changes.touched.items():
+            for post in [posts[grant_id]] if grant_id in posts else several[actor]:
+                if post.lead == grant_id or post.spans(grant_id):
+                    self.review(post)
+
+    def review(self, post: Post) -> None:
+        self._due.setdefault(post.lead, time.monotonic() + (0 if post.kind == "email" else self._counting_pause))
+        self._more.set()
+
+    def wake(self) -> None:
+        self._more.set()
+
+    async def run(self) -> None:
+        backoff = self._channel.backoff("updates")
+        while True:
+            await self._channel.turn("chat.update", backoff)
+            self._more.clear()
+            posts = self._ledger.posts
+            self._due = {lead: at for lead, at in self._due.items() if lead in posts}
+            lead = min((lead for lead in self._due if posts[lead].ts), key=self._due.__getitem__, default=None)
+            wait = self._due[lead] - time.monotonic() if lead else None
+            is_due = wait is not None and wait <= 0
+            if not (post := posts[lead] if lead and is_due else self._ledger.surplus()):
+                backoff.worked()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._more.wait(), wait)
+                continue
+            self._due.pop(post.lead, None)
+            try:
+                await self._rewrite(post, to_forget=not is_due)
+                backoff.worked()
+            except Failure as failure:
+                backoff.failed(failure)
+                self._due[post.lead] = time.monotonic()  # Behind the others, in case the fault is its own.
+
+    async def _rewrite(self, post: Post, to_forget: bool) -> None:
+        began = time.monotonic()
+        written = await write(post, self._channel, self._ledger)
+        if post.kind != "email":
+            self._counting_pause = max(self._channel.gather_seconds, (time.monotonic() - began) / _MAX_COUNTING_SHARE)
+        to_forget &= written.stage == "ended"
+        message, before = written.bare if to_forget else written.message, replace(post)
+        if written.edit != post.edit:  # Until now, a change to the edit has gone unheard.
+            post.edit = written.edit
+            self.review(post)
+        if digest(message) != post.says:
+            # Slack may take an update and lose its answer. What the message says is unknown until one is confirmed.
+            post.says = ""
+            try:
+                await self._update(post, message)
+            except Failure as failure:
+                if failure.code not in UNFIT:
+                    raise
+                await self._update(post, written.bare)
+        post.says, post.version, post.stage = digest(message), written.version, written.stage
+        if (to_forget or written.is_final) and post.lead not in self._due:
+            await self._ledger.forget(post)
+        elif post != before:
+            await self._ledger.save(post)
+
+    async def _update(self, post: Post, message: blocks.Json) -> None:
+        try:
+            await self._channel.api.update(self._channel.id, post.ts, **message)
+        except Failure as failure:
+            if failure.code in _FROZEN:
+                problem = f"Slack answered {failure.code}. Delete the message by hand if its text must go."
+                log.error("slack message not updated", channel=self._channel.id, grant=post.lead, problem=problem)
+            elif failure.code != _DELETED:
+                raise

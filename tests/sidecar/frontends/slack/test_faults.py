@@ -1,0 +1,248 @@
+"""No email is posted twice or left out, whatever fails. Most run the sidecar here, to shorten its waits."""
+
+import asyncio
+import json
+import signal
+import threading
+from contextlib import closing, contextmanager
+from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from sendlatch import Client
+from sendlatch.testing import LocalGate
+from sendlatch_sidecar import app
+from sendlatch_sidecar.cli.setup import initialise
+from sendlatch_sidecar.config import loading
+from sendlatch_sidecar.frontends.slack import api, backoff, channel, ledger
+from sendlatch_sidecar.policy import Policy
+from sendlatch_sidecar.store import open_store
+from tests.support import approved, batch, cli, email, eventually
+from tests.support.campaigns import campaign
+from tests.support.slack import APP_TOKEN, BOT_TOKEN, Slack, person
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def slack():
+    with Slack() as running:
+        yield running
+
+
+@pytest.fixture
+def serving(slack, tmp_path, monkeypatch):
+    """Each use is a run of a sidecar on the same store."""
+    monkeypatch.setattr(api, "_LIMITS", dict.fromkeys(api._LIMITS, (0.01, 1)))
+    monkeypatch.setattr(backoff, "_MAX_PAUSE", 0.05)
+    monkeypatch.setattr(channel, "_SETTLE_SECONDS", 0.05)
+    made = initialise(tmp_path)
+    path = Path(made["config"])
+    first = path.read_text()
+
+    async def serve(ready, stop):
+        followed = loading.follow(path)
+        with closing(open_store(followed.current.store)) as store:
+            async with app.running(followed, Policy.follow(followed.current.policy), store):
+                ready.set()
+                await asyncio.to_thread(stop.wait)
+
+    @contextmanager
+    def run(top="", **keys):
+        path.write_text(f"{top}\n{first}\n{person('ana')}{slack.config(tmp_path, **keys)}")
+        ready, stop = threading.Event(), threading.Event()
+        (thread := threading.Thread(target=asyncio.run, args=[serve(ready, stop)])).start()
+        clients = {role: Client(made["target"], token) for role, token in made["tokens"].items()}
+        try:
+            assert ready.wait(30)
+            yield SimpleNamespace(**clients)
+        finally:
+            for client in clients.values():
+                client.close()
+            stop.set()
+            thread.join()
+
+    return run
+
+
+def settled(gate, slack):
+    """Posts go in order, so once this one is there, any that was owed is too."""
+    slack.message(gate.agent.request(email()).id)
+
+
+@pytest.mark.parametrize("fault", ["lost", 500, "internal_error", "not_in_channel"])
+def test_a_post_or_an_update_that_fails_is_made_once(serving, slack, fault):
+    with serving() as gate:
+        for method in ("chat.postMessage", "chat.update", "conversations.history"):
+            slack.faults[method].extend([fault, fault])
+        grant = gate.agent.request(email())
+        settled(gate, slack)
+        message = slack.message(grant.id)
+        gate.reviewer.reject(grant.id)
+        slack.updated(message, "Rejected")
+
+
+def test_a_post_whose_answer_was_lost_is_found_after_a_restart_among_many_and_brought_up_to_date(serving, slack):
+    with serving() as gate:
+        eventually(lambda: slack.times_of("conversations.history"))
+        slack.faults["chat.postMessage"].append("lost")
+        slack.faults["conversations.history"].extend([500] * 10_000)
+        grant = gate.agent.request(email())
+        message = slack.message(grant.id)
+        gate.reviewer.reject(grant.id)
+    for _ in range(20):
+        slack._chat_postMessage(channel=message["channel"], blocks=[message["blocks"][0] | {"block_id": "other"}])
+    slack.faults.clear()
+    with serving() as gate:
+        slack.updated(message, "Rejected")
+    assert len(slack.times_of("chat.postMessage")) == 1
+
+
+def test_a_reminder_whose_answer_was_lost_is_not_repeated_and_an_expiry_is_shown(serving, slack, monkeypatch):
+    monkeypatch.setenv("SENDLATCH_TIMES__REQUEST", "3s")
+    with serving() as gate:
+        message = slack.message(gate.agent.request(email()).id)
+        slack.faults["chat.postMessage"].append("lost")
+        assert not slack.updated(message, "Expired").buttons
+        eventually(lambda: slack.having("1 email expired"))
+    (reminder,) = slack.having("1 email still waiting for review. 1 about to expire")
+    assert reminder["thread_ts"] == message["ts"]
+
+
+def test_after_an_outage_all_that_still_waits_is_posted_and_presses_work(serving, slack):
+    with serving() as gate:
+        early = gate.agent.request(email())
+        message = slack.message(early.id)
+        eventually(lambda: slack.sockets)
+        slack.stop()
+        gate.reviewer.reject(early.id)
+        decided, waiting = approved(gate), gate.agent.request(email())
+        slack.start()
+        slack.updated(message, "Rejected")
+        slack.press(slack.message(waiting.id), "Approve", "UANA")
+        slack.updated(slack.message(waiting.id), "Approved by ana")
+        assert not slack.having(decided.id)
+
+
+def test_a_new_socket_is_open_before_the_one_that_slack_will_end_is_closed(serving, slack):
+    with serving() as gate:
+        message = slack.message(gate.agent.request(email()).id)
+        (old,) = eventually(lambda: slack.sockets)
+        slack.warn_of_disconnect()
+        eventually(lambda: len(slack.sockets) == 2)
+        slack.press(message, "Approve", "UANA")
+        slack.updated(message, "Approved by ana")
+        eventually(lambda: old not in slack.sockets)
+        assert len(slack.sockets) == 1
+
+
+def test_an_email_that_slack_will_not_take_is_posted_without_its_text_and_cannot_be_approved(serving, slack):
+    with serving() as gate:
+        slack.faults["chat.postMessage"].append("msg_blocks_too_long")
+        message = slack.message(gate.agent.request(email()).id)
+        assert "All green" not in message.words and [*message.buttons] == ["Request changes", "Reject"]
+
+
+def test_a_message_that_someone_deleted_holds_up_no_other(serving, slack):
+    with serving() as gate:
+        gone, kept = (gate.agent.request(email()) for _ in range(2))
+        del slack.messages[slack.message(gone.id)["ts"]]
+        message = slack.message(kept.id)
+        gate.reviewer.reject(gone.id)
+        gate.reviewer.reject(kept.id)
+        slack.updated(message, "Rejected")
+        settled(gate, slack)
+        assert not slack.having(gone.id) and len(slack.times_of("chat.update")) == 2
+
+
+def test_purged_text_leaves_slack_even_if_the_purge_came_while_slack_was_not_served(serving, slack):
+    with serving() as gate:
+        grant, drafts = gate.agent.request(email(subject="Merger", text="Merger", task="Merger")), campaign(gate, 3)
+        message, together = slack.message(grant.id), slack.message("Spring sale")
+        for one in (grant, *drafts):
+            gate.reviewer.reject(one.id, "No Merger.")
+        slack.updated(message, "No Merger.")
+        slack.updated(together, "3 rejected")
+    slack.refusal = "service_unavailable"
+    with serving('retention = "1s"') as gate:
+        eventually(lambda: all(gate.reviewer.get(one.id).purged for one in (grant, *drafts)))
+    slack.refusal = None
+    with serving():
+        assert "reviewer rejected it" in slack.updated(message, "Its content has been removed.").words
+        eventually(lambda: not slack.having("Spring sale"))
+    assert not slack.having("Merger") and not slack.having("team@acme") and not slack.having(drafts[0].task)
+
+
+def test_only_so_many_messages_are_remembered_and_one_that_is_forgotten_keeps_no_text(
+    serving, slack, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(ledger, "MAX_POSTS", 2)
+    with serving() as gate:
+        grants = [gate.agent.request(email(text=f"Secret {number}")) for number in range(4)]
+        messages = [slack.message(grant.id) for grant in grants]
+        for grant in grants[1:]:
+            gate.reviewer.reject(grant.id)
+        slack.updated(messages[3], "Rejected")
+        eventually(lambda: len(slack.having("Secret")) == 2)
+        assert slack.having("Secret 0")
+        with closing(open_store(f"sqlite:{tmp_path}/sendlatch.db")) as store:
+            notes = [f"slack:default:C0REVIEW:posts:{part}" for part in range(64)]
+            eventually(lambda: sum(len(json.loads(store.note(name) or "[]")) for name in notes) == 2)
+
+
+def test_a_flood_is_a_message_for_its_campaign_and_one_for_the_rest_also_after_a_restart(serving, slack):
+    slack.refusal = "not_in_channel"
+    with serving() as gate:
+        batch(gate.agent, "request", [{"action": email()} for _ in range(150)])
+        campaign(gate, 300)
+    slack.refusal = None
+    for _ in range(2):
+        with serving() as gate:
+            slack.message("a burst")
+            settled(gate, slack)
+    assert "300 waiting" in slack.message("a campaign of 300").words and "150 waiting" in slack.message("a burst").words
+    assert len(slack.messages) == 4
+
+
+def test_a_channel_that_no_longer_covers_an_agent_stops_showing_its_email(serving, slack):
+    with serving() as gate:
+        message = slack.message(gate.agent.request(email()).id)
+    with serving(actors=["sales-*"]):
+        assert not slack.updated(message, "no longer known here").buttons and not slack.having("All green")
+
+
+def test_one_sidecar_of_a_fleet_has_the_socket_and_another_carries_on_from_it(slack, store_url, tmp_path):
+    settings = {"store": store_url, "config": person("ana") + slack.config(tmp_path)}
+    with LocalGate(**settings) as first:
+        eventually(lambda: slack.sockets and slack.times_of("conversations.history"))
+        with LocalGate(**settings) as second:
+            slack.faults["chat.postMessage"].append(429)
+            grants = [one.agent.request(email()) for one in (first, second)]
+            messages = [slack.message(grant.id) for grant in grants]
+            refused, *made = slack.times_of("chat.postMessage")
+            assert made[0] - refused >= 2 and all(later - at > 0.5 for at, later in pairwise(made))
+            assert len(slack.times_of("apps.connections.open")) == 1
+            first.stop(signal.SIGTERM)
+            eventually(lambda: len(slack.times_of("apps.connections.open")) == 2)
+            second.reviewer.reject(grants[0].id)
+            slack.press(messages[1], "Approve", "UANA")
+            slack.updated(messages[0], "Rejected")
+            slack.updated(messages[1], "Approved by ana")
+            settled(second, slack)
+    assert len(slack.messages) == 3
+
+
+def test_a_revoked_token_shows_in_health_with_advice_and_a_new_one_needs_no_restart(slack, tmp_path):
+    slack.bot_token = "xoxb-2-newsecret"
+    with LocalGate(config=slack.config(tmp_path), env={"SENDLATCH_LOG_LEVEL": "debug"}) as gate:
+        eventually(lambda: f"invalid_auth. Put a working token in {tmp_path}/bot" in gate.log)
+        assert "keeps failing" in cli("health", gate=gate, status=1)
+        (tmp_path / "bot").write_text(slack.bot_token)
+        slack.message(gate.agent.request(email()).id)
+        eventually(lambda: "slack works again" in gate.log)
+        cli("health", gate=gate)
+        assert not [
+            secret for secret in (BOT_TOKEN, APP_TOKEN, slack.bot_token, "/link/", "All green") if secret in gate.log
+        ]
