@@ -31,11 +31,14 @@ def without_addresses(text: str, keep: str = "") -> str:
     return _WORD.sub(masked, text) if _AT.search(text) else text
 
 
-def lasting(text: str, record: Record | None) -> str:
+def without_email(text: str, subject: str, keep: str = "") -> str:
     """Without addresses, nor the subject, which servers quote when they refuse an email."""
+    text = without_addresses(text, keep)
+    return text.replace(without_addresses(subject), "[subject]") if len(subject) >= _MIN_QUOTED_SUBJECT else text
+
+
+def lasting(text: str, record: Record | None) -> str:
+    """The sidecar's own id for the email stays. One that a program chose could be an address."""
     if record is None:
         return without_addresses(text)
-    text = without_addresses(text, keep=marker(record).strip("<>"))  # An id that a program chose could be an address.
-    if len(record.summary.subject) >= _MIN_QUOTED_SUBJECT:
-        return text.replace(without_addresses(record.summary.subject), "[subject]")
-    return text
+    return without_email(text, record.summary.subject, keep=marker(record).strip("<>"))

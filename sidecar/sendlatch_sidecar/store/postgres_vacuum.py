@@ -10,8 +10,8 @@ from sendlatch_sidecar.store.sql import Connection
 
 # Those whose rows can hold a person. The planner keeps samples of them in pg_statistic.
 _TABLES = ("grants", "contents", "searches", "words", "indexed_terms", "blobs", "entries", "notes")
-# Rewriting this much takes about a second.
-_MAX_REWRITTEN_BYTES = 64 * 2**20
+# Sidecars wait while a table is rewritten, and give up after 8 seconds.
+_MAX_REWRITTEN_BYTES = 16 * 2**20
 _TRIES, _PAUSE = 100, 0.03
 # The rows that any of these could still see are copied into the new files.
 _OLDER_READERS = """

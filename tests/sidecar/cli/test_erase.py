@@ -1,10 +1,12 @@
 """`erase`, mostly beside a sidecar that is serving."""
 
+import asyncio
 import json
 import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import httpx
@@ -18,10 +20,12 @@ from sendlatch.v1.gate_pb2 import GetRequest
 from sendlatch_sidecar.cli.erase import erase as erase_here
 from sendlatch_sidecar.runtime.committer import Committer
 from sendlatch_sidecar.store import open_store
+from sendlatch_sidecar.store.interface import Store
 from sendlatch_sidecar.store.terms import Terms
 from sendlatch_sidecar.workers.erasure import eraser
 from tests.release.deployment import FIXTURES
 from tests.support import approved, cli, denial, email, events, eventually, state
+from tests.support.clock import Wrapped
 
 pytestmark = pytest.mark.slow
 ZEBRA = "zebra@x.example"
@@ -204,6 +208,38 @@ def test_a_reader_that_keeps_the_text_in_the_files_is_an_error(gate, monkeypatch
         reader.execute("SELECT count(*) FROM grants").fetchall()
         with pytest.raises(SendlatchError, match="still in the store's files"):
             erase_here("emu@x.example", yes=True, config=gate.config)
+
+
+def test_an_email_that_the_mailer_has_in_hand_is_not_tried_again_and_its_reply_is_kept_nowhere(smtp, monkeypatch):
+    arrived, answer = threading.Event(), threading.Event()
+
+    async def refuse_the_account(*_):
+        arrived.set()
+        await asyncio.to_thread(answer.wait, 60)
+        return f"421 4.7.0 Too many messages, try later: <{ZEBRA}> Zebra subject"
+
+    monkeypatch.setattr(smtp, "handle_DATA", refuse_the_account)
+    with LocalGate(mail=smtp.url, config='[times]\nretry = "100ms"') as gate:
+        grant = approved(gate, theirs(), send=True)
+        assert arrived.wait(60)
+        assert outcome(gate, "--yes")["may_arrive"] == [grant.id]
+        answer.set()
+        eventually(lambda: state(gate, grant) == "REVOKED")
+        files = f"sqlite:{gate.folder}/sendlatch.db"
+        eventually(lambda: b"too many messages" in stored(files))  # The pause.
+        assert b"zebra" not in stored(files) and gate.reviewer.get(grant.id).claim == 1
+
+
+def test_a_store_of_someones_own_is_erased_through_the_released_interface(gate, monkeypatch, capsys):
+    class Released(Wrapped):
+        def __getattr__(self, name):
+            return getattr(self.store, name) if hasattr(Store, name) else object.__getattribute__(self, name)
+
+    grant = approved(gate, email(to="koala@x.example", attachments=file("koala")), key="koala")
+    monkeypatch.setattr("sendlatch_sidecar.cli.erase.existing", lambda config: Released(open_store(config.store)))
+    erase_here("koala@x.example", yes=True, config=gate.config)
+    assert "which this store cannot list" in capsys.readouterr().out
+    assert (gate.reviewer.get(grant.id).purged, gate.agent.request(grant.action, "koala").id) == (True, grant.id)
 
 
 def test_tables_that_an_open_transaction_keeps_from_being_rewritten_are_named(postgres, monkeypatch):

@@ -1,10 +1,10 @@
 """The notices that an endpoint is owed about mailboxes that have paused or gone on."""
 
 import hashlib
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from sendlatch_sidecar.core.masking import without_addresses
 from sendlatch_sidecar.gate.pauses import Pause
 
 PAUSED, RESUMED = "mailbox.paused", "mailbox.resumed"
@@ -30,7 +30,7 @@ def next_notice(
     for mailbox, pause in pauses.items():
         if mailbox not in told and pause.since <= before:
             # A notice names no recipient, and a mail server's reply may.
-            cause = " ".join("[address]" if re.search(r".@.", word) else word for word in pause.cause.split())
+            cause = without_addresses(pause.cause)
             data = {"tenant": tenant, "mailbox": mailbox, "cause": cause, "advice": pause.advice}
             return PauseNotice(PAUSED, data, _key(PAUSED, mailbox, pause.since), {**told, mailbox: pause.since})
     return None

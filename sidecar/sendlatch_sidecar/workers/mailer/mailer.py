@@ -15,6 +15,7 @@ from sendlatch.errors import DenialReason, Denied, MailUnavailable, SendlatchErr
 from sendlatch.grant import Outcome
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.config.mail import Mail
+from sendlatch_sidecar.core.masking import without_email
 from sendlatch_sidecar.core.states import APPROVED, CONSUMED, UNCERTAIN
 from sendlatch_sidecar.gate.pauses import Pause
 from sendlatch_sidecar.logs import failure_of, frames_of, log
@@ -279,7 +280,7 @@ class Mailer:
         self._wait_as_asked(grant, min(result.retry_after, MAX_RETRY_AFTER), now)
         if result.outcome is Outcome.PAUSED and crowded and not self._paused and result.retry_after <= _MAX_QUIET:
             return self._narrow(len(self._pool.those(Use.SENDING)), result.detail)
-        paused = self._rest(_cause_of(result.outcome, connection), result.detail)
+        paused = self._rest(_cause_of(result.outcome, connection), without_email(result.detail, grant.summary.subject))
         paused.tried(grant)
         held, self._held = self._held, []
         for witness in held:
