@@ -72,7 +72,7 @@ def erase(
         _say_outcome(outcome, yes, tenants)
         _say_what_remains(outcome, loaded.store.partition(":")[0])
         if not yes:
-            say("\nNothing was changed. Add --yes to erase. That cannot be undone.")
+            say("\nNothing was erased. Add --yes to do it. That cannot be undone.")
     if yes and outcome.damaged:
         raise SendlatchError(f"{_counted(outcome.damaged, 'damaged grant')} with this address could not be erased.")
 

@@ -14,8 +14,6 @@ from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import ENDED
 from sendlatch_sidecar.core.unit import Unit
 
-#: The entry that changes with each erasure, for whatever a sidecar remembers of emails.
-LAST_ERASED = "last-erased"
 REVOKED_BECAUSE = "A person in it is being erased."
 
 
@@ -40,7 +38,6 @@ def erase(unit: Unit, record: Record, command: c.Erase) -> c.Settled:
     record.erased, record.held = True, ""
     if (task := without_addresses(record.task)) != record.task:
         record.task, unit.changes.renamed = task, record.id
-    unit.changes.entries[LAST_ERASED] = record.id.encode()
     unit.save(record, "erased", **command.digests)
     return c.Settled(record)
 

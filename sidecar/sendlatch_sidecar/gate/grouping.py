@@ -12,7 +12,6 @@ from google.protobuf.message import DecodeError
 
 from sendlatch.errors import SendlatchError, Unavailable
 from sendlatch.v1.action_pb2 import EmailAction
-from sendlatch_sidecar.core.erasure import LAST_ERASED
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.gate.calls import Call
@@ -42,15 +41,12 @@ class Groupings:
         #: The least recently used first.
         self._remembered: OrderedDict[Task, Grouping] = OrderedDict()
         self._size = 0
-        self._last_erased: dict[str, dict[str, bytes]] = {}
         # Reviewers wait here, where they hold no worker thread.
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def sort(self, call: Call, tasks: dict[Task, list[Record]]) -> list[Sorted]:
         """The records of a task are all its pending drafts."""
         found, seconds, forgot = [], MAX_SECONDS, False
-        for tenant in {task.tenant for task in tasks}:
-            await self._forget_if_erased(tenant)
         for task, records in tasks.items():
             async with self._turns[task.tenant]:
                 # Taken out meanwhile, so that work which fails or is abandoned leaves nothing half done.
@@ -66,15 +62,6 @@ class Groupings:
                 forgot |= oldest in tasks
         # What was forgotten would be compared again at each look, which would then never finish.
         return [one._replace(unfinished=False) for one in found] if forgot else found
-
-    async def _forget_if_erased(self, tenant: str) -> None:
-        """A template keeps the words of drafts that have left it."""
-        last = await self._engine.work(self._engine.store.entries, tenant, [LAST_ERASED])
-        if self._last_erased.get(tenant, {}) != last:
-            async with self._turns[tenant]:
-                for task in [task for task in self._remembered if task.tenant == tenant]:
-                    self._take(task)
-                self._last_erased[tenant] = last
 
     def _take(self, task: Task) -> Grouping:
         grouping = self._remembered.pop(task, None) or Grouping()

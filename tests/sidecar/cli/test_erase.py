@@ -216,7 +216,7 @@ def test_an_email_that_the_mailer_has_in_hand_is_not_tried_again_and_its_reply_i
     async def refuse_the_account(*_):
         arrived.set()
         await asyncio.to_thread(answer.wait, 60)
-        return f"421 4.7.0 Too many messages, try later: <{ZEBRA}> Zebra subject"
+        return f"550 5.4.5 Too many messages: <{ZEBRA}> Zebra subject"
 
     monkeypatch.setattr(smtp, "handle_DATA", refuse_the_account)
     with LocalGate(mail=smtp.url, config='[times]\nretry = "100ms"') as gate:
