@@ -19,6 +19,8 @@ _TAG = r"(?:(?:\+|%2b)[\w.+=-]{0,64}+)?"
 _AT = r'"?(?:@|\uff20|%40|&#0*64;|&#x0*40;|&commat;| ?[\[(]at[\])] ?)'
 # Not those of scripts without spaces, where an address stands right against the words around it.
 _LETTER = "[0-9a-z\u00c0-\u052f]"
+# More than a local part with its tag, and than what shows where a domain ends.
+_BYTES_BEFORE, _BYTES_AFTER = 512, 16
 
 
 class Part(Enum):
@@ -39,11 +41,12 @@ class Person:
         """Its domain is in lowercase A-labels."""
         self.address = _lower(address)
         local, _, domain = self.address.rpartition("@")
-        self._domains = {domain}
+        forms = {domain}
         with suppress(UnicodeError):
-            self._domains.add(idna.decode(domain) if "xn--" in domain else domain)
+            forms.add(idna.decode(domain))
+        self._domain_in_bytes = re.compile(b"|".join(b"".join(map(_spellings, form)) for form in forms))
         tag = _TAG if mailbox_of(self.address) == self.address else ""
-        domains = "|".join(map(re.escape, self._domains))
+        domains = "|".join(map(re.escape, forms))
         spelt = re.escape(local).replace(r"\+", r"(?:\+|%2b)")
         self._pattern = re.compile(rf"{spelt}{tag}{_AT}(?:{domains})(?!(?:\.|-{{0,3}}){_LETTER})")
         letter = _LETTER if local.isascii() else r"[^\W_]"
@@ -55,22 +58,22 @@ class Person:
 
     def may_be_in(self, data: bytes) -> bool:
         """A quick look, which is false only if the bytes do not spell the domain."""
-        if len(self._domains) == 1:
-            return next(iter(self._domains)).encode() in data.lower()
-        text = _lower(data.decode(errors="replace"))
-        return any(domain in text for domain in self._domains)
+        return self._domain_in_bytes.search(data.lower()) is not None
 
     def is_in(self, texts: Iterable[str | bytes], loosely: bool = False) -> bool:
         """Loosely, zoe@ is also in `welcome-zoe@`, which could be someone else's address."""
-        for one in texts:
-            if isinstance(one, bytes) and not self.may_be_in(one):
-                continue
-            text = _lower(one if isinstance(one, str) else one.decode(errors="replace"))
+        pieces = (piece for one in texts for piece in ([one] if isinstance(one, str) else self._around_domain(one)))
+        for text in map(_lower, pieces):
             for found in self._pattern.finditer(text):
                 before = text[max(found.start() - 4, 0) : found.start()]
                 if not (self._runs_on.search(before) or (self._is_joined.search(before) and not loosely)):
                     return True
         return False
+
+    def _around_domain(self, data: bytes) -> Iterator[str]:
+        """Normalising all of a binary file would take a hundred times as long."""
+        for found in self._domain_in_bytes.finditer(data.lower()):
+            yield data[max(found.start() - _BYTES_BEFORE, 0) : found.end() + _BYTES_AFTER].decode(errors="replace")
 
     def part_in(self, action: EmailAction, context: Sequence[Context]) -> Part | None:
         if any(self.has(box.address) for box in (*action.to, *action.cc, *action.shown_to, *action.shown_cc)):
@@ -89,6 +92,13 @@ class Person:
         if self.is_in(field.value for part in attached for field in part.fields):
             return Part.PARTY
         return Part.MENTIONED if self.is_in(_values(action)) or self.is_in(_read(attached)) else None
+
+
+def _spellings(character: str) -> bytes:
+    """A pattern for it in UTF-8 whose ASCII is in lower case."""
+    cases = (character, character.upper())
+    forms = {normalised(form, one).encode().lower() for form in ("NFC", "NFD") for one in cases}
+    return b"(?:%s)" % b"|".join(map(re.escape, sorted(forms))) if len(forms) > 1 else re.escape(forms.pop())
 
 
 def _lower(text: str) -> str:

@@ -1,3 +1,5 @@
+import random
+import time
 from base64 import b64encode
 
 import pytest
@@ -44,6 +46,12 @@ def test_an_international_address_is_found_in_either_form():
     for text in ("ZOË@BÜCHER.example", "zoe\u0308@bu\u0308cher.example", "zoë@XN--bcher-kva.example"):
         assert person.is_in([text.encode()])
     assert not person.is_in(["zoe@bücher.example zoë@bucher.example"])
+
+
+@pytest.mark.slow
+def test_a_large_binary_file_is_searched_quickly():
+    data, began = random.Random(0).randbytes(20 * 2**20) + " ZOË@BÜCHER.example ".encode(), time.process_time()
+    assert Person("zoë@xn--bcher-kva.example").is_in([data]) and time.process_time() - began < 2
 
 
 def test_an_address_with_a_tag_stands_only_for_itself():
