@@ -252,7 +252,7 @@ def test_a_pause_is_news_once_it_has_lasted_and_names_no_recipient():
     pauses = {"sales": Pause("default", "sales", "550 <ann@x.example>: Denied", "Look.", since=10)}
     assert next_notice("default", pauses, {}, before=9) is None
     notice = next_notice("default", pauses, {}, before=10)
-    assert notice.data["cause"] == "550 [address] Denied"
+    assert notice.data["cause"] == "550 <[address]>: Denied"
     assert next_notice("default", pauses, notice.told, before=11) is None
     assert next_notice("default", {}, notice.told, before=11).kind == "mailbox.resumed"
 
