@@ -41,6 +41,6 @@ def need_room(unit: Unit, record: Record) -> None:
 
 
 def forget_people(unit: Unit, record: Record) -> None:
-    """When content is removed. Their digests outlast the email only if it still counts, for a cap that may yet be added."""
+    """Their digests outlast a removed email only if it still counts, for a cap that may yet be added."""
     if record.changed_at <= unit.now - WEEK:
         del record.people[:]
