@@ -8,8 +8,7 @@ import pytest
 
 from sendlatch.errors import SendlatchError, Unavailable
 from sendlatch.testing import LocalGate
-from tests.bench.delivery import released_source
-from tests.bench.servers import Missing
+from tests.bench.servers import Missing, released_source
 from tests.support import approved, cli, email, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.unforked]
