@@ -9,13 +9,14 @@ from typing import NamedTuple
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.store.interface import Head
 
+CAP = 2
 MOVES = {
-    None: {"PENDING"},
-    "PENDING": {"APPROVED", "SUPERSEDED", "REVOKED", "EXPIRED"},
+    None: {"PENDING", "REJECTED"},
+    "PENDING": {"APPROVED", "SUPERSEDED", "REVOKED", "EXPIRED", "REJECTED"},
     "APPROVED": {"CONSUMED", "REVOKED", "EXPIRED", "SENT"},
     "CONSUMED": {"APPROVED", "UNCERTAIN", "SENT", "FAILED", "REVOKED"},
     "UNCERTAIN": {"APPROVED", "SENT", "FAILED", "REVOKED"},
-    **{state: {"SENT"} for state in ("FAILED", "REVOKED", "EXPIRED")},
+    **{state: {"SENT"} for state in ("FAILED", "REVOKED", "EXPIRED", "REJECTED")},
     **{state: set() for state in ("SENT", "SUPERSEDED")},
 }
 
@@ -44,9 +45,15 @@ class Failover(NamedTuple):
     kept: int
 
 
+def capped_person(task):
+    """A third of the numbered tasks go to people whom policy allows CAP emails, ten tasks to each."""
+    return f"p{int(task) // 30}@capped.example" if task.isdigit() and int(task) % 3 == 0 else None
+
+
 def faults(calls, lines, states, lifetime, failovers=()):
     """Yields each broken promise. `states` is every grant's at the end, and `lifetime` an approval's."""
     yield from _as_recovered([json.loads(line) for line in lines], failovers)
+    yield from _as_capped(map(json.loads, lines))
     calls = [
         replace(call, result="unknown") if any(f.start < call.end and call.start < f.end for f in failovers) else call
         for call in calls
@@ -90,6 +97,20 @@ def _as_recovered(events, failovers):
         yield "grant recovered twice"
 
 
+def _as_capped(events):
+    people, claimed = {}, defaultdict(set)
+    for event in events:
+        if event["kind"] == "requested":
+            people[event["grant"]] = capped_person(event["task"])
+        if person := people.get(grant := event.get("grant")):
+            claimed[person].discard(grant)
+            if event["state"] in ("CONSUMED", "UNCERTAIN", "SENT"):
+                claimed[person].add(grant)
+            elif event["kind"] in ("approved", "resolved") and event["state"] == "APPROVED":
+                if len(claimed[person]) >= CAP:
+                    yield f"approval past the cap: {grant}"
+
+
 def _as_callers_saw_it(calls, events):
     done = [call for call in calls if call.result == "ok"]
     claims = sorted((call for call in done if call.kind == "consume"), key=lambda call: call.end)
@@ -116,6 +137,7 @@ def _as_callers_saw_it(calls, events):
 
 def _as_audited(events, final, lifetime):
     state, deadline, revoked = None, 0, False
+    send_at = datetime.fromisoformat(events[0]["send_at"]).timestamp() if events and "send_at" in events[0] else 0
     for event in events:
         time, kind = datetime.fromisoformat(event["time"]).timestamp(), event["kind"]
         if kind == "recovered":
@@ -124,7 +146,9 @@ def _as_audited(events, final, lifetime):
         elif event["state"] not in MOVES[state] and not (event["state"] == state and kind in ("revoked", "reported")):
             yield f"illegal move from {state} to {event['state']}"
         if kind in ("approved", "resolved"):
-            deadline = time + lifetime
+            deadline = max(time, send_at) + lifetime
+        if kind == "consumed" and time < send_at:
+            yield "claim before its time"
         if kind == "consumed" and time >= deadline:
             yield "claim past the deadline"
         if kind == "consumed" and revoked:

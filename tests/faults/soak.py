@@ -11,6 +11,7 @@ import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime, timedelta
 
 import grpc
 
@@ -19,11 +20,13 @@ from sendlatch._wire import steps
 from sendlatch.errors import Busy, Unavailable
 from sendlatch.testing import LocalGate
 from sendlatch.v1.audit_pb2 import ListEventsRequest
-from tests.faults.history import Call, Failover, faults
+from tests.faults.history import CAP, Call, Failover, capped_person, faults
 from tests.support import email, eventually
+from tests.support.policy import rule
 from tests.support.postgres import Cluster
 
-LIFETIME = 0.1
+LIFETIME, LATER = 0.1, timedelta(seconds=0.1)
+POLICY = rule("cap", f'recipients.exists(r, r.domain == "capped.example" && r.sent_day >= {CAP})', "deny")
 TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nretry = "1ms"\nafter_restore = "1s"\n'
 _HEAD = "SELECT max(seq) FROM heads"
 WEIGHTS = {"request": 18, "approve": 20, "edit": 3, "consume": 30, "report": 18, "resolve": 7, "revoke": 4}
@@ -43,6 +46,7 @@ class Callers:
         self._clients = [[impatient(gate.client(gate.tokens[role], timeout=0)) for role in roles] for gate in gates]
         # Few, so that callers collide.
         self._grants, self._claims, self._uncertain = deque(maxlen=8), deque(maxlen=6), deque(maxlen=4)
+        self._times = {}
         self.answered = 0
 
     @property
@@ -74,7 +78,7 @@ class Callers:
         pool = list({"report": self._claims, "resolve": self._uncertain}.get(kind, self._grants))
         if kind == "request" or not pool:
             key = str(len(self.history) // 10 + dice.randrange(2))
-            return Call("request", "", key), lambda: agent.request(email(task=key), key)
+            return Call("request", "", key), lambda: self._request(agent, key)
         one = dice.choice(pool)
         if kind == "report":
             (outcome,) = dice.choices(["accepted", "not_sent", "uncertain", "refused"], [3, 5, 4, 1])
@@ -90,6 +94,11 @@ class Callers:
             "consume": lambda: adapter.consume(one.id, one.fingerprint),
             "revoke": lambda: agent.revoke(one.id),
         }[kind]
+
+    def _request(self, agent, key):
+        later = self._times.setdefault(key, datetime.now(UTC) + LATER) if int(key) % 4 == 0 else None
+        person = capped_person(key)
+        return agent.request(email(task=key, **{"to": person} if person else {}), key, send_at=later)
 
     def _learn(self, call, answer):
         if call.kind == "consume":
@@ -146,7 +155,8 @@ def break_things(gates, url, cluster, dice, stop, failovers):
 def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True):
     """Returns the broken promises, and counts of what was done."""
     with ExitStack() as stack, ThreadPoolExecutor(13) as pool:
-        gates = [LocalGate(store=url, config=TIMES, env={"SENDLATCH_LOG_LEVEL": "warning"}) for _ in range(3)]
+        quiet = {"SENDLATCH_LOG_LEVEL": "warning"}
+        gates = [LocalGate(store=url, policy=POLICY, config=TIMES, env=quiet) for _ in range(3)]
         for gate in gates:
             gate.command = command
             stack.enter_context(gate)

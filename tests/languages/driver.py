@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from datetime import datetime
 
 from google.protobuf.json_format import MessageToDict
 
@@ -23,6 +24,8 @@ class Driver:
         return {"action": MessageToDict(compose(**email))}
 
     def request(self, email, options, context):
+        if "sendAt" in options:
+            options["send_at"] = datetime.fromisoformat(options.pop("sendAt"))
         grant = self.client.request(compose(**email), **options, context=context)
         return _reply(grant) | {"duplicate": grant.duplicate}
 

@@ -6,6 +6,7 @@ import signal as signals
 import subprocess
 import tomllib
 import uuid
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
@@ -87,6 +88,8 @@ class Scene:
     def request(self, email=(), context=(), **options):
         if "key" in options:
             options["key"] += self.task
+        if "sendAt" in options:
+            options["sendAt"] = (date.today() + timedelta(days=options["sendAt"])).isoformat() + "T09:00:00+01:00"
         if "revises" in options:
             options["revises"] = self.latest["id"]
         email = EMAIL | {"task": self.task} | dict(email)

@@ -17,7 +17,8 @@ async function run(line: string): Promise<object> {
   if (command.do === "compose") return { action: toJson(EmailActionSchema, compose(command.email)) };
   if (!client) throw new Error("Connect first.");
   if (command.do === "wait") return { grant: toJson(GrantSchema, await client.wait(command.grant, { timeoutMs })) };
-  const grant = await client.request(compose(command.email), { ...command.options, context: command.context });
+  const sendAt = command.options.sendAt && new Date(command.options.sendAt);
+  const grant = await client.request(compose(command.email), { ...command.options, context: command.context, sendAt });
   return { grant: toJson(GrantSchema, grant), duplicate: grant.duplicate };
 }
 

@@ -21,7 +21,7 @@ def is_large(grant: Grant) -> bool:
 
 
 class Backlog:
-    """Times are seconds since the epoch."""
+    """Times are seconds since the epoch, by the store's clock."""
 
     def __init__(self) -> None:
         self._later: dict[str, tuple[Grant, int]] = {}

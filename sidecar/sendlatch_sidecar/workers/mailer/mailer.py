@@ -32,7 +32,7 @@ from sendlatch_sidecar.workers.mailer.pool import LINGER_SECONDS, Pool
 
 _RETRY_AFTER = {DenialReason.TOO_EARLY: 0.5, DenialReason.CLOCK: 10.0, DenialReason.POLICY: 30.0}
 _RETRY_AFTER_ERROR = 10.0
-# The gate's wait is by its own clock, which may be put right meanwhile.
+# The gate may be waiting out a jump of its clock, which can be put right sooner.
 _MAX_TOO_EARLY = 300.0
 # A suspected refusal waits this long for another email to come, and at most this long for one to tell.
 _MIN_HOLD, _MAX_HOLD = 2.0, 15.0
@@ -60,9 +60,16 @@ def _cause_of(outcome: Outcome, connection: Connection) -> Cause:
 
 class Mailer:
     def __init__(
-        self, tenant: str, mail: Mail, access: Access, health: Health, on_pause: Callable[["Mailer"], None]
+        self,
+        tenant: str,
+        mail: Mail,
+        access: Access,
+        health: Health,
+        on_pause: Callable[["Mailer"], None],
+        now: Callable[[], float],
     ) -> None:
-        """`on_pause` is called when `pause` has changed."""
+        """`on_pause` is called when `pause` has changed. `now` is in seconds, by the store's clock."""
+        self._now = now
         self.tenant, self.mail, self.name = tenant, mail, f"mailer {tenant} {mail.label}"
         self._access, self._health, self._on_pause = access, health, on_pause
         self._log = log.bind(tenant=tenant, mailbox=mail.label)
@@ -99,7 +106,7 @@ class Mailer:
         elif grant.state == APPROVED:
             self._backlog.put(grant, grant.not_before.ToMicroseconds() / 1e6)
         elif grant.state == UNCERTAIN and not grant.revoked and self._pool.all[0].transport.idempotency:
-            self._backlog.put(grant, time.time() + replay_delay(self._replays[grant.id]))
+            self._backlog.put(grant, self._now() + replay_delay(self._replays[grant.id]))
         else:
             self._backlog.drop(grant.id)
             if grant.state != CONSUMED:
@@ -122,7 +129,7 @@ class Mailer:
 
     def dispatch(self) -> None:
         now = time.monotonic()
-        self._backlog.advance(time.time())
+        self._backlog.advance(self._now())
         if self._held:
             self._release_held(now)
         if not self._finishing and now >= self._quiet_until:
@@ -135,8 +142,8 @@ class Mailer:
             return
         if self._held or self._paused or self._backlog.any_due:
             self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
-        elif (due := self._backlog.next_due) and due - time.time() < 2:  # For one further off, it is called in time.
-            self._timer = asyncio.get_running_loop().call_later(min(due - time.time(), _TICK), self._tick)
+        elif (due := self._backlog.next_due) and due - self._now() < 2:  # For one further off, it is called in time.
+            self._timer = asyncio.get_running_loop().call_later(min(due - self._now(), _TICK), self._tick)
 
     def _tick(self) -> None:
         self._timer = None
@@ -241,7 +248,7 @@ class Mailer:
         if news := self._taken.pop(grant.id):
             self.track(news)
         elif retry_in is not None:
-            self._backlog.put(grant, time.time() + retry_in)
+            self._backlog.put(grant, self._now() + retry_in)
         return None
 
     async def _claim_and_send(self, connection: Connection, grant: Grant, idempotency: Idempotency | None) -> _Try:
@@ -341,7 +348,7 @@ class Mailer:
         if not self.mail.acts_as_each_sender:
             self._quiet_until = max(self._quiet_until, now + seconds)
         elif seconds:
-            self._backlog.hold_sender(grant, time.time(), seconds)
+            self._backlog.hold_sender(grant, self._now(), seconds)
 
     def _narrow(self, working: int, refusal: str) -> None:
         """One of several connections was turned away, which need only mean that they are too many."""

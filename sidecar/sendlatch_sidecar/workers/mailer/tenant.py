@@ -32,7 +32,7 @@ class TenantMailers:
         self.name, self._mailboxes, self._engine, self._pauses = name, tenant.mailboxes, engine, pauses
         self._access = Access(name, gate, directory, times.lease / SECOND)
         self._mailers = {
-            mail.label: Mailer(name, mail, self._access, engine.health, self._on_pause)
+            mail.label: Mailer(name, mail, self._access, engine.health, self._on_pause, self._now)
             for mail in tenant.mail
             if mail.url
         }
@@ -43,6 +43,9 @@ class TenantMailers:
     @property
     def paused(self) -> bool:
         return any(mailer.pause for mailer in self._mailers.values())
+
+    def _now(self) -> float:
+        return self._engine.committer.clock.estimate() / SECOND
 
     def start(self) -> None:
         supervisor = self._engine.supervisor
