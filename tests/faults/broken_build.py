@@ -4,12 +4,14 @@ import inspect
 import sys
 
 from sendlatch_sidecar import __main__
-from sendlatch_sidecar.core import circumstances, rules
+from sendlatch_sidecar.core import caps, circumstances, rules
 
 FAULTS = {
     "second claim": (rules, "unit.move(record, CONSUMED,", "unit.move(record, APPROVED,"),
     "claim after revoke": (rules, "record.revoked = True", "pass"),
     "claim past the deadline": (circumstances, "unit.now < due:", "unit.now < due + 2_000_000:"),
+    "claim before its time": (rules, "schedule.need_due(unit, record)", "pass"),
+    "approval past the cap": (caps, "if not counts:", "if True:"),
     "acknowledged change lost": (
         rules,
         "return unit.changes, answer",

@@ -104,11 +104,11 @@ def _as_capped(events):
             people[event["grant"]] = capped_person(event["task"])
         if person := people.get(grant := event.get("grant")):
             claimed[person].discard(grant)
+            approval = event["kind"] in ("approved", "resolved") and event["state"] == "APPROVED"
             if event["state"] in ("CONSUMED", "UNCERTAIN", "SENT"):
                 claimed[person].add(grant)
-            elif event["kind"] in ("approved", "resolved") and event["state"] == "APPROVED":
-                if len(claimed[person]) >= CAP:
-                    yield f"approval past the cap: {grant}"
+            elif approval and len(claimed[person]) >= CAP:
+                yield f"approval past the cap: {grant}"
 
 
 def _as_callers_saw_it(calls, events):

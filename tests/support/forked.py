@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from functools import cache
 from importlib.util import find_spec
 from multiprocessing import forkserver
@@ -89,6 +90,7 @@ def _main(arguments, streams, env, cwd):
     sys.stdin = os.fdopen(0, closefd=False)
     os.environ.clear()
     os.environ.update(env)
+    time.tzset()
     os.chdir(cwd)
     sys.argv = ["sendlatch", *arguments]
 

@@ -179,7 +179,7 @@ def test_check_test_and_explain(gate, tmp_path):
     (tmp_path / "init.toml").write_text(examples)
     assert "Rules: 4" in cli("policy", "check", tmp_path / "init.toml")
     policy, cases = ("--policy", EXAMPLES / "policy.toml"), EXAMPLES / "policy-cases.toml"
-    assert "3 of 3 cases pass" in cli("policy", "test", cases, *policy)
+    assert "4 of 4 cases pass" in cli("policy", "test", cases, *policy)
     assert "FAIL a status note goes by itself: expected allow" in cli(
         "policy", "test", cases, "--config", gate.config, status=1
     )
