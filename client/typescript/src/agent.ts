@@ -19,7 +19,10 @@ const MAX_WAIT_FOR_SEND_AT_MS = 60_000;
 
 /** The fields of RequestRequest, in gate.proto. With `send`, the sidecar's mailer sends the email on approval. */
 export interface RequestOptions
-  extends Omit<MessageInitShape<typeof RequestRequestSchema>, "action" | "context" | "sendAt" | "$typeName" | "$unknown"> {
+  extends Omit<
+    MessageInitShape<typeof RequestRequestSchema>,
+    "action" | "context" | "sendAt" | "$typeName" | "$unknown"
+  > {
   /** For the reviewer to read, and never sent: a string is text, and bytes are an email. */
   context?: string | Uint8Array | (string | Uint8Array)[];
   /** It goes no sooner than this. */

@@ -70,7 +70,12 @@ const absolute = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "
 /** @type {Intl.DateTimeFormatOptions} */
 const DAY_AND_TIME = { weekday: "short", day: "numeric", month: "short", year: "numeric", timeZoneName: "short" };
 const toMinute = new Intl.DateTimeFormat([], { ...DAY_AND_TIME, hour: "numeric", minute: "2-digit" });
-const toSecond = new Intl.DateTimeFormat([], { ...DAY_AND_TIME, hour: "numeric", minute: "2-digit", second: "2-digit" });
+const toSecond = new Intl.DateTimeFormat([], {
+  ...DAY_AND_TIME,
+  hour: "numeric",
+  minute: "2-digit",
+  second: "2-digit",
+});
 
 /** @param {Date} time */
 const exactly = (time) => `${(time.getSeconds() ? toSecond : toMinute).format(time)} (your time)`;
