@@ -1,11 +1,13 @@
 """The tenant and actors that a list's address limits it to, as a notification's link does."""
 
+import re
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from sendlatch.errors import Forbidden, Invalid, quoted
 from sendlatch_sidecar.frontends.web.exchange import Exchange
 from sendlatch_sidecar.gate import MAX_FOCUSED_ACTORS, Credential, Focused
+from sendlatch_sidecar.screening.validation import NAME
 
 
 class Focus(NamedTuple):
@@ -27,6 +29,9 @@ def focus_of(exchange: Exchange) -> tuple[Focus, Credential]:
         return focus, exchange.credential
     if len(focus.actors) > MAX_FOCUSED_ACTORS:
         raise Invalid(f"A list may be limited to {MAX_FOCUSED_ACTORS} actors at most.")
+    for actor in focus.actors:
+        if not re.fullmatch(NAME, actor):
+            raise Invalid(f"{quoted(actor)} is not an actor's name. Give each in full, without wildcards.")
     focused = Focused(exchange.credential, *focus)
     if not focused.narrow(who).tenants:
         parts = [f"actor {quoted(actor)}" for actor in focus.actors[:1]]

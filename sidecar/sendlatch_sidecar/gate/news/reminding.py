@@ -16,6 +16,8 @@ from sendlatch_sidecar.runtime.shared import SharedState
 # Timers know nothing of a jump of the store's clock, so this often it is looked at, from memory.
 _GLANCE_SECONDS = 4
 _SETTLE_SECONDS = 1
+# Of all that waits, in the time from one reminder to the next.
+_MAX_SURVEYS = 50
 
 
 class Reminding:
@@ -48,14 +50,18 @@ class Reminding:
             await self._save(schedule)
         else:
             idle()
-            # Only what changes meanwhile is read, until something may be due.
-            while (left := (due - self._engine.committer.clock.estimate()) / SECOND) > 0 and self._upsets() == upsets:
+            # Or each grant that is decided just before it is due would cost a survey of all the rest.
+            earliest = now + min(self._every, self._lifetime) // _MAX_SURVEYS
+            while self._upsets() == upsets and (left := self._seconds_until(max(due, earliest))) > 0:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), None if due == FOREVER else min(left, _GLANCE_SECONDS))
                     await asyncio.sleep(min(left, self._every / SECOND / 8, _SETTLE_SECONDS))
                     changed.clear()
                     seq, sooner = await self._first_due_after(seq, schedule)
                     due = min(due, sooner)
+
+    def _seconds_until(self, time: int) -> float:
+        return (time - self._engine.committer.clock.estimate()) / SECOND
 
     def _upsets(self) -> object:
         """It changes when the clock jumps or the store is restored, after which all must be read again."""
@@ -74,6 +80,7 @@ class Reminding:
         return due, sorted(items, key=lambda item: (not item.expiring, item.expires_at, item.id))
 
     async def _first_due_after(self, seq: int, schedule: Schedule) -> tuple[int, int]:
+        """Reads only what has changed. Gives where the chain now ends, and when the first of those grants is due."""
         due, is_full = FOREVER, True
         while is_full:
             heard, seq, is_full = await self._audience.events(seq)

@@ -1,7 +1,9 @@
 """Single sign-on through an independent provider: who gets in, with what, and for how long."""
 
 import asyncio
+import html
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -154,6 +156,13 @@ def test_an_answer_works_once_and_only_in_the_browser_that_asked(gate, ana):
         assert ana.is_in
         copy.post(back.url.path, data=hidden(back))
         assert not copy.is_in
+
+
+def test_a_notifications_link_is_still_followed_after_signing_on(gate, ana):
+    link = "/?view=uncertain&tenant=default&actor=support-a&actor=support%2Bb"
+    back = ana.get(html.unescape(re.search(r'href="([^"]*/login/sso[^"]*)"', ana.get(link).text)[1]))
+    page = ana.post(back.url.path, data=hidden(back))
+    assert page.url == gate.url + link and "support+b" in page.text
 
 
 def test_each_tab_returns_to_its_own_page_and_never_to_another_site(gate, ana):

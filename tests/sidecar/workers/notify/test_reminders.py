@@ -1,14 +1,20 @@
 """Reminders, and the notice of a quorum that needs one more."""
 
+import asyncio
 import json
 import signal
+from functools import partial
 from itertools import pairwise
 
 import pytest
 
 from sendlatch.testing import LocalGate
+from sendlatch.v1.gate_pb2 import RequestRequest
+from sendlatch_sidecar.config.notify import Endpoint
+from sendlatch_sidecar.gate import Topic
 from tests.support import approved, batch, email, eventually, state
-from tests.support.clock import ClockedGate
+from tests.support.clock import ClockedGate, Wrapped
+from tests.support.inprocess import asynchronous, bare_gate
 from tests.support.webhooks import Receiver, free_the_locks
 
 pytestmark = pytest.mark.slow
@@ -118,6 +124,38 @@ def test_a_failing_endpoint_a_crash_and_a_hand_over_lose_and_double_no_reminder(
             reminder(hook, 4)
     made = sorted({int(headers["webhook-id"].rpartition("_")[2]) for headers, _ in hook.taken})
     assert all(later - earlier >= 1e6 for earlier, later in pairwise(made))
+
+
+@asynchronous
+async def test_following_the_news_reads_nothing_while_idle_and_only_what_changes_otherwise(tmp_path):
+    calls, told = [], asyncio.Queue()
+
+    class Counting(Wrapped):
+        def __getattr__(self, name):
+            calls.append(name)
+            return getattr(self.store, name)
+
+    async def deliver(notice):
+        told.put_nowait(notice)
+        return True
+
+    async with bare_gate(tmp_path, Counting) as bare:
+        keys = {"url": "x", "secret_file": "x", "gather": "1ms", "remind": "4h", "events": "attention,quorum,outcomes"}
+        news, idle = bare.gate.news.subscribe("default", Endpoint(**keys), "x"), asyncio.Queue()
+        await news.begin()
+        jobs = [partial(news.tell, topic, deliver, partial(idle.put_nowait, topic)) for topic in news.topics]
+        following = asyncio.create_task(news.job.while_held(*jobs))
+        assert {await idle.get() for _ in Topic} == set(Topic)
+        await asyncio.sleep(1.5)  # The feed begins by waking everyone.
+        calls.clear()
+        await asyncio.sleep(1)
+        assert not {"events", "find", "grants", "note", "put_note"}.intersection(calls)
+        await bare.gate.request(bare.agent, RequestRequest(action=email()))
+        assert (await told.get()).topic is Topic.ATTENTION
+        await asyncio.sleep(1.5)
+        assert "events" in calls and "find" not in calls
+        following.cancel()
+        await asyncio.wait([following])
 
 
 def test_a_quorum_that_needs_one_more_is_told_once_with_who_has_approved(hook, tmp_path):

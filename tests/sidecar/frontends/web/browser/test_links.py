@@ -76,8 +76,8 @@ def test_each_link_opens_the_list_of_its_state_tenant_and_actors(browser, told):
 
         follow(page, digest["url"], gate.tokens["sales"])
         expect(page.get_by_text("which sam cannot see")).to_be_visible()
-        for query in ("actor=*", "actor=%00", "tenant=other"):
-            assert page.goto(f"{gate.url}/?{query}").status == 403
+        for query, status in (("actor=*", 400), ("actor=%00", 400), ("tenant=other", 403)):
+            assert page.goto(f"{gate.url}/?{query}").status == status
         page.goto(f"{gate.url}/?actor=sales&actor=support-a")
         expect_rows(page, "PENDING of sales")
         page.goto("about:blank")
