@@ -58,7 +58,7 @@ class Gate:
         #: Where reviewers reach the page. Empty if that is not known.
         self.public_url = public_url
         self.monitor = Monitor(engine)
-        self.news = News(config.times, authority, engine, shared, public_url)
+        self.news = News(config, authority, engine, shared, public_url)
         directory = authority.directory
         self.names_of = directory.names_of
         self.sign_on = SignOn(directory, shared, public_url)

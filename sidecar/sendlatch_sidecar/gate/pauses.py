@@ -8,7 +8,7 @@ import orjson
 
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.masking import without_addresses
-from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, overlap
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Actors, overlap
 from sendlatch_sidecar.core.spans import HOUR, SECOND
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.runtime.shared import SharedState
@@ -41,18 +41,20 @@ class Pauses:
         self._shared = shared
 
     async def visible(self, config: Config, call: Call, _: None) -> list[Pause]:
-        """Someone who is limited to some actors learns of the mailboxes that those may use, and not of the cause."""
         who = call.principal
         who.require(*READERS)
-        found = []
-        for pause in [pause for tenant in who.tenants for pause in (await self.of(tenant)).values()]:
-            users = {mail.label: mail.actors for mail in config.tenant(pause.tenant).mail}
-            if who.sees_all(pause.tenant):
-                found.append(pause)
-            # A mailbox that only another sidecar has may be anyone's.
-            elif overlap(who.actors_in(pause.tenant), users.get(pause.mailbox, EVERY_ACTOR)):
-                found.append(pause._replace(cause=_WITHHELD))
-        return found
+        found = [await self.known_to(who.actors_in(tenant, *READERS), tenant, config) for tenant in who.tenants]
+        return [pause for some in found for pause in some.values()]
+
+    async def known_to(self, actors: Actors, tenant: str, config: Config) -> dict[str, Pause]:
+        """Whoever is limited to some actors learns of the mailboxes that those may use, and not of the cause."""
+        pauses = await self.of(tenant)
+        if actors == EVERY_ACTOR:
+            return pauses
+        users = {mail.label: mail.actors for mail in config.tenant(tenant).mail}
+        # A mailbox that only another sidecar has may be anyone's.
+        theirs = (label for label in pauses if overlap(actors, users.get(label, EVERY_ACTOR)))
+        return {label: pauses[label]._replace(cause=_WITHHELD) for label in theirs}
 
     async def of(self, tenant: str) -> dict[str, Pause]:
         """By mailbox."""

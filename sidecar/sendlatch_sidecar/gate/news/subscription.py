@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 import orjson
 
 from sendlatch_sidecar.config.notify import FOR_REVIEWERS, OUTCOMES, Endpoint
+from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.principal import EVERY_ACTOR
 from sendlatch_sidecar.core.spans import FOREVER, SECOND
-from sendlatch_sidecar.core.terms import Times
 from sendlatch_sidecar.gate.authority import Authority
 from sendlatch_sidecar.gate.jobs import Job
 from sendlatch_sidecar.gate.news.audience import Audience
@@ -33,9 +33,9 @@ _MAX_QUERY_CHARACTERS = 400
 
 class News:
     def __init__(
-        self, times: Times, authority: Authority, engine: Engine, shared: SharedState, public_url: str
+        self, config: Config, authority: Authority, engine: Engine, shared: SharedState, public_url: str
     ) -> None:
-        self.times, self.authority, self.engine, self.shared = times, authority, engine, shared
+        self.config, self.authority, self.engine, self.shared = config, authority, engine, shared
         self.public_url = public_url
         #: The names of the subscriptions to each destination.
         self.names: dict[str, list[str]] = {}
@@ -93,7 +93,7 @@ class Subscription:
         note, endpoint = _note(self.name, topic), self._endpoint
         if topic is Topic.REMINDER:
             assert endpoint.remind
-            reminding = Reminding(note, endpoint.remind, self._news.times.request, self.audience, self._shared)
+            reminding = Reminding(note, endpoint.remind, self._news.config.times.request, self.audience, self._shared)
             await reminding.run(deliver_if_held, idle)
         else:
             await Follower(topic, note, self._reader(topic), self.audience, self._shared).run(deliver_if_held, idle)
@@ -103,7 +103,7 @@ class Subscription:
         name = f"{self.name}:paused"
         told = orjson.loads(await self._shared.get(name) or "{}")
         while True:
-            pauses = await Pauses(self._shared).of(self.tenant)
+            pauses = await Pauses(self._shared).known_to(self.audience.actors, self.tenant, self._news.config)
             if not (notice := next_notice(self.tenant, pauses, told, time.time() - self._endpoint.gather / SECOND)):
                 idle()
                 await asyncio.sleep(_PAUSE_POLL_SECONDS)
