@@ -43,8 +43,7 @@ def replay(
     when = periods.period_in_words(period)
     rules, loaded = load_policy(file or policy, config)
     run = Replay(rules, period.since.ToMicroseconds())
-    if since:
-        period.since.FromMicroseconds(period.since.ToMicroseconds() - run.lead_in)
+    period.since.FromMicroseconds(run.starts)
     target = os.environ.get("SENDLATCH_TARGET") or (loaded.listen if config or DEFAULT_CONFIG.exists() else None)
     with connect(target) as client:
         tell_limits(client)

@@ -1,14 +1,21 @@
 """What a policy would have made of past requests, had it been in force all along."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
+from sendlatch._message.addresses import recipients
 from sendlatch.v1 import history_pb2 as pb
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.core import allowance, record_pb2
+from sendlatch_sidecar.core.frequency import Counts, people_of
 from sendlatch_sidecar.core.spans import HOUR, MINUTE
+from sendlatch_sidecar.policy.past_mailings import PastMailings
 from sendlatch_sidecar.policy.rules import Policy
 from sendlatch_sidecar.review.outcomes import objection
+
+Effect = Literal["allow", "review", "deny"]
 
 _BY_THE_GATE = (pb.DECISION_ALLOWED, pb.DECISION_DENIED)
 
@@ -38,28 +45,39 @@ class Replay:
         self._policy, self._since = policy, since
         self.result = Result(rules={rule.name: 0 for rule in policy.rules})
         self._budgets: defaultdict[tuple[str, str], record_pb2.Counter] = defaultdict(record_pb2.Counter)
+        self._mailings = PastMailings()
+        # A person has edited these, but would not have seen them.
+        self._never_edited: set[str] = set()
 
     @property
-    def lead_in(self) -> int:
-        """How long a request bears on later ones."""
-        return HOUR + MINUTE
+    def starts(self) -> int:
+        """The time of the first request that can bear on the result. An email may be booked long ahead."""
+        return 0 if self._policy.reads_counts else max(self._since - HOUR - MINUTE, 0)
 
     def add(self, past: pb.PastGrant, action: EmailAction | None) -> None:
         """Give grants oldest first, each with its email unless that is gone."""
         result = self.result if past.requested_at >= self._since else Result()
+        people: Sequence[int] = ()
+        if self._policy.reads_counts:
+            people = past.people[:] or (people_of(recipients(action)) if action else ())
+        effect: Effect = "review"
         if past.supersedes:
-            return
-        if action is None:
+            effect = "deny" if past.supersedes in self._never_edited else "review"
+        elif action is None:
             result.unjudged += 1
             if objection(past):
                 result.unjudged_objections.append(past.id)
         elif past.suppressed:
             result.deny += 1
         else:
-            self._judge(past, action, result)
+            effect = self._judge(past, action, self._mailings.counts(past, people), result)
+        if effect != "review" and past.decision == pb.DECISION_EDITED:
+            self._never_edited.add(past.id)
+        if people and effect != "deny":
+            self._mailings.add(past, people, allowed=effect == "allow")
 
-    def _judge(self, past: pb.PastGrant, action: EmailAction, result: Result) -> None:
-        findings = self._policy.findings(action, past.flags)
+    def _judge(self, past: pb.PastGrant, action: EmailAction, counts: dict[int, Counts], result: Result) -> Effect:
+        findings = self._policy.findings(action, past.flags, counts)
         verdict = self._policy.verdict_on(findings)
         for finding in findings:
             if finding.erred:
@@ -73,17 +91,19 @@ class Replay:
             result.deny += 1
             if past.decision == pb.DECISION_APPROVED and not past.stopped:
                 result.wrongly_denied.append(past.id)
-        elif allowed_by:
+            return "deny"
+        if allowed_by:
             result.allow += 1
             result.reviews_spared += past.decision not in _BY_THE_GATE
             if objection(past):
                 result.wrongly_allowed.append(past.id)
-        else:
-            result.review += 1
-            result.reviews_added += past.decision in _BY_THE_GATE
-            result.over_budget += bool(willing)
-            if willing and objection(past):
-                result.held_only_by_budget.append(past.id)
+            return "allow"
+        result.review += 1
+        result.reviews_added += past.decision in _BY_THE_GATE
+        result.over_budget += bool(willing)
+        if willing and objection(past):
+            result.held_only_by_budget.append(past.id)
+        return "review"
 
     def _spend(self, past: pb.PastGrant, rule: str, budget: int) -> bool:
         allowance.keep_last_hour(counter := self._budgets[past.tenant, rule], past.requested_at)

@@ -1,6 +1,8 @@
 """Lists by date and approver, and what became of each grant."""
 
 import json
+import random
+from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -16,7 +18,7 @@ from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE
 from sendlatch_sidecar.gate import sifting
 from sendlatch_sidecar.review import outcomes
 from sendlatch_sidecar.store.interface import GrantRow, Writes
-from tests.support import approved, email
+from tests.support import approved, cli, email
 from tests.support.clock import ClockedGate, Wrapped
 from tests.support.inprocess import asynchronous, bare_gate
 from tests.support.policy import rule
@@ -184,3 +186,26 @@ def test_history_and_emails_keep_to_reach_and_to_a_size(gate):
             viewer.call(GetEmailsRequest(grant_ids=[unknown]))
     with pytest.raises(LimitExceeded):
         viewer.call(GetEmailsRequest(grant_ids=ids * 300))
+
+
+def test_replaying_the_policy_in_force_gives_the_answers_that_it_gave():
+    rules = (
+        rule("weekly", "recipients.exists(r, r.sent_week >= 5)", "deny")
+        + rule("daily", "recipients.exists(r, r.sent_day >= 2)", "review")
+        + rule("known", '!("new_recipient" in flags) && !words.contains("price")', "allow", budget=1)
+    )
+    chance, live = random.Random(0), Counter()
+    with ClockedGate(policy=rules, extra=TIMES) as gate:
+        for _ in range(120):
+            gate.clock.advance(chance.choice([1, 600, 4000, 60_000]))
+            now = datetime.fromtimestamp(gate.clock.now() / 1e6, UTC)
+            draft = email(to=f"p{chance.randrange(6)}@client.example", text=chance.choice(["Hello", "Hi", "Price"]))
+            grant = gate.agent.request(draft, send_at=chance.choice([None, None, None, now + timedelta(2)]))
+            live[{"APPROVED": "allow", "PENDING": "review", "REJECTED": "deny"}[grant.state.name]] += 1
+            if grant.state.name == "PENDING" and chance.random() < 0.7:
+                grant = gate.reviewer.approve(grant.id, grant.fingerprint)
+            if grant.state.name == "APPROVED" and not grant.send_at:
+                send(gate, grant, chance.choice(["accepted", "accepted", "uncertain", "refused"]))
+        result = json.loads(cli("policy", "replay", "--config", gate.config, "--json", gate=gate))
+    assert {effect: result[effect] for effect in live} == live and min(live.values()) >= 10
+    assert result["reviews_spared"] == result["reviews_added"] == 0 < result["over_budget"]

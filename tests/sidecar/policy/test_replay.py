@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sendlatch.v1.history_pb2 import PastGrant
+from sendlatch_sidecar.core.frequency import people_of
 from sendlatch_sidecar.core.spans import DAY, MINUTE
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.policy.replay import Replay
@@ -51,3 +52,33 @@ def test_the_stored_flags_decide_and_what_is_gone_is_counted_apart():
 def test_a_rule_that_errs_allows_nothing_and_is_named():
     result = replayed(rule("broken", "attachments[0].size > 0", "allow"), past("a", "ALLOWED"))
     assert (result.review, result.reviews_added, result.errors) == (1, 1, {"broken": 1})
+
+
+CAP = rule("cap", "recipients.exists(r, r.sent_day >= 1)", "deny")
+
+
+def test_a_cap_counts_what_had_gone_or_been_approved_by_then_and_nothing_that_it_denies():
+    def at(minute):
+        return START + minute * MINUTE
+
+    grants = [
+        past("revoked later", decided_at=at(2), dropped_at=at(4)),
+        past("before that approval", "REJECTED", 1),
+        past("while it stood", minute=3, sent_at=at(3)),
+        past("after it fell", minute=5, sent_at=at(6)),
+        past("another tenant's", minute=7, tenant="u"),
+        past("same day", minute=1445, sent_at=at(1445)),
+        past("for tomorrow", minute=1445, send_at=at(3000)),
+    ]
+    assert replayed(CAP, *grants).wrongly_denied == ["while it stood", "same day"]
+
+
+def test_a_cap_counts_what_the_candidate_allows_and_edits_and_purged_emails_that_went():
+    waiting = [past(name, "WAITING") for name in "abc"]
+    assert (replayed(CAP, *waiting).deny, replayed(CAP + rule("all", "true", "allow"), *waiting).deny) == (0, 2)
+    edited = [past("draft", "EDITED"), past("edit", supersedes="draft", sent_at=START), past("next", minute=1)]
+    assert replayed(CAP, *edited).wrongly_denied == ["next"]
+    twice = rule("cap", "recipients.exists(r, r.sent_day >= 2)", "deny") + rule("all", "true", "allow")
+    assert replayed(twice, *edited).deny == 0
+    purged = past("purged", sent_at=START, people=people_of(["team@acme.example"]))
+    assert replayed(CAP, purged, past("next", minute=1), gone=["purged"]).wrongly_denied == ["next"]
