@@ -6,14 +6,18 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import httpx
 import pytest
 
 from sendlatch import EmailAction, State, compose
+from sendlatch.adapter.sent_copy import sent_copy
 from sendlatch.errors import Conflict, Stale
 from sendlatch.v1.audit_pb2 import GetCheckpointRequest
 from sendlatch.v1.gate_pb2 import ConsumeRequest, GetRequest, ReportRequest
+from sendlatch.v1.history_pb2 import ListHistoryRequest
+from sendlatch_sidecar.review.outcomes import NAMES
 from tests.release.deployment import FIXTURES, TENANTS, Deployment, as_json, released_part
 from tests.support import cli, denial, eventually
 
@@ -103,6 +107,23 @@ def test_each_grant_and_its_email_read_as_the_release_read_them(upgraded):
 @pytest.mark.parametrize("part", ["lists", "chains"])
 def test_each_tenant_has_the_same_grants_and_events_in_the_same_order(upgraded, part):
     assert upgraded.at_opening[part] == upgraded.manifest["store"][part]
+
+
+@pytest.mark.slow
+def test_an_auditor_gets_answers_about_what_the_release_did(upgraded, tmp_path):
+    sent, reviewer = upgraded.grant("sent"), upgraded.reviewer
+    day = sent.create_time.astimezone().date()
+    assert sent.id in [grant.id for grant in reviewer.list(since=day, until=day, approved_by="reviewer")]
+    assert not reviewer.list(until=day - timedelta(1))
+    (saved := tmp_path / "sent.eml").write_bytes(sent_copy(sent.message))
+    cli("audit", "receipt", sent.id, "-o", tmp_path / "receipt", gate=upgraded)
+    cli("audit", "verify", tmp_path / "receipt", "--key", upgraded.folder / "signing.pub", "--action", saved)
+
+    history = {past.id: past for past in reviewer.call(ListHistoryRequest()).grants}
+    expected = {name: name for name in ("allowed", "denied", "rejected")} | {"superseded": "edited"}
+    expected |= dict.fromkeys(["purged", "sent", "revoked", "expired", "resolved"], "approved")
+    assert {name: NAMES[history[upgraded.ids[name]].decision] for name in expected} == expected
+    assert not history[upgraded.ids["revoked"]].stopped  # Its agent withdrew it.
 
 
 def test_keys_still_name_their_grants(upgraded):
