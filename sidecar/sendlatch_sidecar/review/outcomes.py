@@ -29,9 +29,10 @@ def from_record(record: Record) -> Answer | None:
     """None if the record has lost, or never had, what would tell."""
     state, votes, created = record.state, record.votes, record.created_at
     stopped = record.revoked_by_reviewer
-    if record.recovered or record.denied_later or record.suppressed_by or (record.revoked and not stopped):
-        return None
-    if any(attempt.resolution for attempt in record.attempts):
+    overtaken = record.recovered or record.denied_later or record.suppressed_by
+    # An erasure revokes as a reviewer does, and 0.1.0 did not note who had.
+    revoker_unknown = record.revoked and (record.erased or not stopped)
+    if overtaken or revoker_unknown or any(attempt.resolution for attempt in record.attempts):
         return None
     if len(votes) >= record.quorum:
         unsure = not votes or state == states.PENDING or (record.rule and votes[-1].at == created)

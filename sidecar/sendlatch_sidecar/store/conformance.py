@@ -177,6 +177,8 @@ class StoreConformance:
             assert store.count(query) == len(ids)
             assert getattr(store.oldest(query), "id", "") == ids[-1:]
         assert [row.id for row in store.find(Query("t"), 2)] == ["c", "b"]
+        for row in store.find(Query("t"), 9):
+            assert row in store.find(Query("t", changed_since=row.changed_at), 9)
         assert store.tasks(Query("t"), 9) == [("x", 2, "b")]
 
     def test_every_phrase_must_start_at_a_word_whether_indexed_yet_or_not(self, store: Store) -> None:

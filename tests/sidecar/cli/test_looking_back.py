@@ -173,3 +173,12 @@ def test_a_purged_email_still_counts_is_said_to_be_unjudged_and_has_no_eml(tmp_p
         result = json.loads(cli("policy", "replay", candidate, "--json", gate=gate))
         assert (result["allow"], result["unjudged"], result["unjudged_objections"]) == (0, 1, [grant.id])
         assert "has been removed, so it has no .eml" in cli("show", grant.id, "--eml", gate=gate, status=1)
+
+
+def test_neither_an_erasure_nor_the_suppression_list_counts_as_a_persons_no(gate):
+    agent = gate.client(gate.add_token("careful", "agent"))
+    agent.request(email(to="gone@client.example"))
+    cli("erase", "gone@client.example", "--yes", "--config", gate.config)
+    agent.request(email(to="gone@client.example"))
+    total = json.loads(cli("stats", "--json", "--actor", "careful", gate=gate))["total"]
+    assert [total[name] for name in ("requested", "unanswered", "denied", "reviewed", "stopped")] == [2, 1, 1, 0, 0]
