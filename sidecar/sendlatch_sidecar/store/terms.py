@@ -20,6 +20,11 @@ _LENGTHS_WITH_DIGITS = frozenset({*range(1, 13), 16, _MAX_START})
 _DIGEST_CHARACTERS = 7
 
 
+def _actor_term(pattern: str) -> str:
+    start, *wildcards = re.split("[*?]", pattern)
+    return f"actors {start[:_MAX_START]}" if wildcards else f"actor {pattern}"
+
+
 class Terms:
     """Remembers the words that it has seen, so it is kept only for one search or one lot of grants."""
 
@@ -37,8 +42,7 @@ class Terms:
         fields = {"tenant": query.tenant, "actor": query.actor, "task": query.task}
         needed = [self._digests([f"{name} {value}"]) for name, value in fields.items() if value]
         if query.actors:
-            starts = {re.split("[*?]", pattern)[0][:_MAX_START] for pattern in query.actors}
-            needed.append(self._digests(f"actors {start}" for start in starts))
+            needed.append(self._digests(set(map(_actor_term, query.actors))))
         for phrase in phrases:
             for before, word in list(pairwise(phrase.split())) or [("", phrase)]:
                 needed.append(self._starts(word, before)[-1:])
