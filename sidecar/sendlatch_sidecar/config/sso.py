@@ -1,5 +1,6 @@
 """The [sso] table: an OpenID Connect provider, and what its claims give access to."""
 
+import json
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -25,9 +26,15 @@ _DISCOVERY = "/.well-known/openid-configuration"
 _SHARED_ENTRA_ISSUERS = {"common", "organizations", "consumers"}
 
 
+def _one_value(value: object) -> object:
+    if isinstance(value, list):
+        raise ValueError("must be one value. Write an entry for each")
+    return json.dumps(value) if isinstance(value, int) else value
+
+
 class Access(Section):
     claim: Text
-    value: Text
+    value: Annotated[Text, BeforeValidator(_one_value)]
     role: Literal["reviewer", "viewer"]
     tenants: Annotated[list[Name], OneOrMore, Field(min_length=1)] = Field(default=["default"])
     actors: Annotated[list[ActorPattern], OneOrMore, Field(min_length=1)] = Field(default=[*EVERY_ACTOR])
@@ -36,8 +43,14 @@ class Access(Section):
     def _proves_something(self) -> Self:
         if self.claim in _NOT_PROOF:
             raise ValueError(f"{self.claim} can change hands, so it gives no access. Use groups, roles, email or sub")
+        if self.claim == "email_verified":
+            raise ValueError(
+                "email_verified would let in anyone with an account. An entry for email requires it anyway"
+            )
         if self.claim in ("email", "hd") and ("*" in self.value or self.value.startswith("@")):
             raise ValueError("value is matched whole, with no wildcard. For a domain use a group, or Google's claim hd")
+        if self.value.endswith("*"):
+            raise ValueError("value is matched whole, with no wildcard. Write an entry for each value")
         return self
 
     def right(self) -> Right:
@@ -81,6 +94,11 @@ class Sso(Section):
 
     def with_only(self, access: Iterable[Access]) -> Self:
         return self.model_copy(update={"access": list(access)})
+
+    @property
+    def claims(self) -> list[str]:
+        """Those that can give access."""
+        return sorted({entry.claim for entry in self.access})
 
     @property
     def discovery_url(self) -> str:

@@ -11,7 +11,7 @@ from sendlatch_sidecar.identity.rights import Holders, references
 from sendlatch_sidecar.policy import Policy
 
 _MAX_NAMED = 10
-_TAKEN_FOR_SUBJECTS = ("name", "preferred_username", "upn", "oid", "email")
+_TAKEN_FOR_SUBJECTS = ("sub", "name", "preferred_username", "upn", "oid", "email")
 
 
 class Clash(NamedTuple):
@@ -48,8 +48,9 @@ def refuse_wrong_subject(claims: Mapping[str, Any], names_by_subject: Mapping[st
     own = {str(claims[claim]).lower(): claim for claim in _TAKEN_FOR_SUBJECTS if claim in claims}
     for subject, name in names_by_subject.items():
         if claim := own.get(subject.lower()):
+            given = "your subject in another case" if claim == "sub" else f"your {claim} as its subject"
             raise Forbidden(
-                f"The entry for {name} in [[principals]] gives your {claim} as its subject, so you could approve "
+                f"The entry for {name} in [[principals]] gives {given}, so you could approve "
                 f"twice. Ask whoever runs sendlatch to correct it. Your subject is: {claims['sub']}"
             )
 

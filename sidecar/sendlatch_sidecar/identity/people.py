@@ -4,8 +4,7 @@ import hashlib
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
@@ -14,11 +13,11 @@ from sendlatch_sidecar.config.sso import SUBJECT, Access, Sso
 from sendlatch_sidecar.core.principal import Person, Principal, Right
 from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.core.votes import sign_on_alias
+from sendlatch_sidecar.identity.claims import Claims, described, display_name, missing, values
 from sendlatch_sidecar.identity.credentials import Proof
-from sendlatch_sidecar.screening.characters import visible_line
+from sendlatch_sidecar.logs import log
 
 _PROOF = "sign-on:"
-_MAX_NAME = 80
 
 
 class _SignOn(NamedTuple):
@@ -56,20 +55,23 @@ class People:
         name = f"sso:{_digest(self.sso.issuer, subject)}"
         return name, sign_on_alias(name, self._registration)
 
-    def access_in(self, claims: Mapping[str, Any]) -> list[str]:
-        wanted = {entry.claim for entry in self.sso.access}
-        held = {self._access_name(claim, value) for claim in wanted for value in _values(claims, claim)}
+    def access_in(self, claims: Claims) -> list[str]:
+        held = {self._access_name(claim, value) for claim in self.sso.claims for value in values(claims, claim)}
         return sorted(held & self.groups.keys())
 
-    def admit(self, claims: Mapping[str, Any]) -> Proof:
-        """For the claims that the provider has just vouched for."""
+    def admit(self, claims: Claims, complete: bool = True) -> Proof:
+        """For the claims that the provider has just vouched for, which may not be all that it has."""
         subject = claims.get("sub")
         if not isinstance(subject, str) or not re.fullmatch(SUBJECT, subject):
             raise Unauthenticated("The sign-on provider's answer was refused: it does not say who you are (sub).")
-        sign_on = _SignOn(subject, _display_name(claims), self.access_in(claims), time.time())
+        sign_on = _SignOn(subject, display_name(claims), self.access_in(claims), time.time())
         if not sign_on.access:
+            log.warning("sign-on refused", by=self.names(subject)[0], missing=missing(claims, self.sso.claims))
+            why = list(described(claims, self.sso.claims)) or ["[sso] has no entry in access."]
+            if not complete:
+                why.append("The provider's userinfo endpoint failed, so trying again may help.")
             raise Forbidden(
-                f"You signed in as {sign_on.display_name}, who has no access here. {self._why_not(claims)} "
+                f"You signed in as {sign_on.display_name}, who has no access here. {' '.join(why)} "
                 f"Ask whoever runs sendlatch. Your subject is: {subject}"
             )
         return Proof(_PROOF + orjson.dumps(tuple(sign_on)).decode())
@@ -89,42 +91,6 @@ class People:
         # Only ASCII is folded, since the Kelvin sign would fold to someone else's k.
         folded = value.lower() if claim in ("email", "hd") and value.isascii() else value
         return f"access:{_digest(self._registration, claim, folded, digits=32)}"
-
-    def _why_not(self, claims: Mapping[str, Any]) -> str:
-        wanted = {entry.claim for entry in self.sso.access}
-        if "groups" in wanted and _has_too_many_groups(claims):
-            return (
-                "You are in too many groups for the provider to list them (a group overage), so yours are not known. "
-                "Access can be given by an app role instead, or the provider can list only this application's groups."
-            )
-        if "email" in wanted and "email" in claims and not _is_verified(claims):
-            return "The provider has not verified your email address, so that does not count."
-        if missing := sorted(wanted - claims.keys()):
-            return f"The provider sent no claim named {' or '.join(missing)}."
-        return "None of your claims is in [sso] access."
-
-
-def _has_too_many_groups(claims: Mapping[str, Any]) -> bool:
-    elsewhere = claims.get("_claim_names")
-    return "groups" not in claims and ("hasgroups" in claims or (isinstance(elsewhere, dict) and "groups" in elsewhere))
-
-
-def _values(claims: Mapping[str, Any], claim: str) -> Iterator[str]:
-    value = claims.get(claim)
-    if claim != "email" or _is_verified(claims):
-        yield from (one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str))
-
-
-def _is_verified(claims: Mapping[str, Any]) -> bool:
-    verified = claims.get("email_verified")
-    return verified is True or verified == "true"  # Cognito sends text.
-
-
-def _display_name(claims: Mapping[str, Any]) -> str:
-    given = (claims.get(claim) for claim in ("name", "preferred_username", "email", "sub"))
-    name = " ".join(next(one for one in given if isinstance(one, str) and one.strip()).split())
-    shown = visible_line(name[: _MAX_NAME + 1].encode(errors="replace").decode())
-    return shown if len(shown) <= _MAX_NAME else shown[: _MAX_NAME - 1] + "…"
 
 
 def _digest(*parts: str, digits: int = 12) -> str:

@@ -21,6 +21,7 @@ from sendlatch._wire.connection import is_loopback
 from sendlatch.errors import SendlatchError, Unauthenticated, Unavailable, quoted
 from sendlatch_sidecar.config.sso import Sso
 from sendlatch_sidecar.identity.challenge import Challenge, error_code
+from sendlatch_sidecar.identity.claims import Claims, missing
 from sendlatch_sidecar.logs import log
 
 TIMEOUT_SECONDS = 10
@@ -30,36 +31,37 @@ _CLIENT_ERRORS = ("invalid_client", "unauthorized_client")
 _GOOGLE = "https://accounts.google.com"
 
 
-async def address(sso: Sso, secret: str, redirect_uri: str, challenge: Challenge) -> str:
-    """Where the browser goes to sign in."""
+async def address(sso: Sso, secret: str, redirect_uri: str, challenge: Challenge, ask_who: bool = False) -> str:
+    """Where the browser goes to sign in. Unless `ask_who`, a provider signs in whoever it last knew there."""
     async with _talking_to(sso, secret) as provider:
-        scope = " ".join(_scopes(sso, provider.server_metadata))
-        return str((await provider.create_authorization_url(redirect_uri, scope=scope, **challenge._asdict()))["url"])
+        asked = {"scope": " ".join(_scopes(sso, provider.server_metadata)), **challenge._asdict()}
+        if ask_who:  # Google documents no "login", and many others refuse "select_account".
+            asked["prompt"] = "select_account" if sso.issuer == _GOOGLE else "login"
+        return str((await provider.create_authorization_url(redirect_uri, **asked))["url"])
 
 
-async def claims(sso: Sso, secret: str, redirect_uri: str, challenge: Challenge, code: str) -> dict[str, Any]:
-    """Exchanges the code that the browser came back with."""
+async def claims(sso: Sso, secret: str, redirect_uri: str, challenge: Challenge, code: str) -> tuple[Claims, bool]:
+    """Exchanges the code that the browser came back with. Also says whether the claims are complete."""
     async with _talking_to(sso, secret) as provider:
         token = await provider.fetch_access_token(redirect_uri, code=code, code_verifier=challenge.code_verifier)
         issuers = [provider.server_metadata["issuer"], *(["accounts.google.com"] if sso.issuer == _GOOGLE else [])]
         checked = await provider.parse_id_token(token, challenge.nonce, {"iss": {"essential": True, "values": issuers}})
         if checked is None:
             raise Unauthenticated("The sign-on provider's answer was refused: it has no ID token.")
-        found = dict(checked)
-        wanted = {"name", *(entry.claim for entry in sso.access)}
-        if wanted <= found.keys() or "userinfo_endpoint" not in provider.server_metadata:
-            return found
-        return await _with_userinfo(provider, token | {"userinfo": checked}, found)
-
-
-async def _with_userinfo(provider: Any, token: Mapping[str, Any], found: dict[str, Any]) -> dict[str, Any]:
-    """Some providers put little in the ID token. Going without the rest can only give less."""
+    found = dict(checked)
+    if not missing(found, ["name", *sso.claims]) or "userinfo_endpoint" not in provider.server_metadata:
+        return found, True
+    # Some providers put little in the ID token. Going without the rest can only give less.
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS / 2):
-            more = dict(await provider.userinfo(token=token))
+            more = dict(await provider.userinfo(token=token | {"userinfo": checked}))
     except Exception as error:
         log.warning("userinfo not read", problem=type(error).__name__)
-        return found
+        return found, False
+    return _merged(found, more), True
+
+
+def _merged(found: dict[str, Any], more: dict[str, Any]) -> Claims:
     # That an address is verified says nothing of another.
     if "email" in found and more.get("email") != found["email"]:
         more.pop("email_verified", None)
@@ -110,10 +112,13 @@ async def _talking_to(sso: Sso, secret: str) -> AsyncIterator[Any]:
         raise Unavailable(f"The sign-on provider at {host} gave an answer that makes no sense ({kind}).") from None
 
 
-def _checked(sso: Sso, metadata: dict[str, Any]) -> dict[str, Any]:
+def _checked(sso: Sso, document: dict[str, Any]) -> dict[str, Any]:
+    metadata = {name: value for name, value in document.items() if value is not None}
     if (issuer := metadata["issuer"]).rstrip("/") != sso.issuer:
         raise Unavailable(f"The sign-on provider calls itself {quoted(issuer)}, but [sso] issuer is {sso.issuer}.")
     for name in (*_ENDPOINTS, *metadata.keys() & {"userinfo_endpoint"}):
+        if name not in metadata:
+            raise Unavailable(f"The sign-on provider names no {name} at {sso.discovery_url}.")
         url = urlsplit(metadata[name])
         local = url.scheme == "http" and sso.issuer.startswith("http:") and is_loopback(url.hostname or "")
         if url.scheme != "https" and not local:
@@ -125,7 +130,7 @@ def _scopes(sso: Sso, metadata: Mapping[str, Any]) -> list[str]:
     if sso.scopes is not None:
         return list(dict.fromkeys(["openid", *sso.scopes]))
     # Google and Entra refuse a scope that they do not know.
-    groups = "groups" in metadata.get("scopes_supported", ()) and any(one.claim == "groups" for one in sso.access)
+    groups = "groups" in metadata.get("scopes_supported", ()) and "groups" in sso.claims
     return ["openid", "email", "profile", *(["groups"] if groups else [])]
 
 

@@ -14,7 +14,7 @@ from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.identity.double_votes import refuse_wrong_subject
 from sendlatch_sidecar.identity.people import People
 from sendlatch_sidecar.identity.tokens import new_token
-from sendlatch_sidecar.logs import Throttle
+from sendlatch_sidecar.logs import Throttle, log
 from sendlatch_sidecar.runtime.shared import SharedState
 
 CALLBACK = "/login/sso/callback"
@@ -38,12 +38,12 @@ class SignOn:
     def offered(self) -> bool:
         return self._directory.people is not None
 
-    async def begin(self, attempt: str) -> str:
+    async def begin(self, attempt: str, ask_who: bool) -> str:
         """Gives the address at the provider."""
         async with self._turn() as sso:
             from sendlatch_sidecar.identity import provider
 
-            return await provider.address(sso, client_secret(sso), self._redirect_uri, challenge_of(attempt))
+            return await provider.address(sso, client_secret(sso), self._redirect_uri, challenge_of(attempt), ask_who)
 
     async def finish(self, answer: SignOnCode) -> tuple[Proof, int]:
         """Gives the proof, and how long it lasts."""
@@ -51,15 +51,17 @@ class SignOn:
             from sendlatch_sidecar.identity import provider
 
             challenge = challenge_of(answer.attempt)
-            claims = await provider.claims(sso, client_secret(sso), self._redirect_uri, challenge, answer.code)
+            secret = client_secret(sso)
+            claims, complete = await provider.claims(sso, secret, self._redirect_uri, challenge, answer.code)
         people = self._people()
         if (people.sso.issuer, people.sso.client_id) != (sso.issuer, sso.client_id):
             raise Unauthenticated("The sign-on provider was changed meanwhile. Try again.")
-        proof = people.admit(claims)
+        proof = people.admit(claims, complete)
         refuse_wrong_subject(claims, self._directory.subjects())
         # A provider should take a code only once, but a second session must not depend on that.
         if not await self._shared.reserve(f"sign-on:{challenge.state}", new_token(), ATTEMPT_LIFETIME):
             raise Unauthenticated("This sign-in has been used already. Try again.")
+        log.info("signed on", by=people.names(claims["sub"])[0])
         return proof, people.sso.session
 
     def _people(self) -> People:

@@ -11,7 +11,7 @@ from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
 from sendlatch_sidecar.config import tomlfile
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.spans import HOUR
-from sendlatch_sidecar.identity.double_votes import clashes
+from sendlatch_sidecar.identity.double_votes import clashes, refuse_wrong_subject
 from sendlatch_sidecar.identity.people import People
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.policy.rules import Rule
@@ -73,6 +73,9 @@ def test_a_wrong_setting_is_refused_with_its_cause(options, said):
         (LEADS.replace("reviewer", "agent"), "'reviewer' or 'viewer'"),
         (LEADS.replace("groups", "preferred_username"), "can change hands"),
         (LEADS.replace("groups", "email").replace("leads", "*@acme.example"), "no wildcard"),
+        (LEADS.replace("leads", "support-*"), "no wildcard"),
+        (LEADS.replace("groups", "email_verified").replace('"leads"', "true"), "anyone with an account"),
+        (LEADS.replace('"leads"', '["leads", "staff"]'), "an entry for each"),
         (LEADS.replace('"leads"', '""'), "value: must be"),
         (LEADS.replace(" }", ", actors = [] }"), "actors"),
     ],
@@ -86,6 +89,60 @@ def test_an_address_is_matched_without_case_only_in_ascii():
     people = People(loaded('{ claim = "email", value = "kim@acme.example", role = "viewer" }').sso)
     found = [people.access_in({"email": f"{k}im@acme.example", "email_verified": True}) for k in "kK\u212a"]
     assert list(map(bool, found)) == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("claim", "value", "claims", "matches"),
+    [
+        ("realm_access.roles", '"lead"', {"realm_access": {"roles": ["lead"]}}, True),
+        ("resource_access.mail.acme.roles", '"lead"', {"resource_access": {"mail.acme": {"roles": "lead"}}}, True),
+        ("https://acme.example/roles", '"lead"', {"https://acme.example/roles": ["lead"]}, True),
+        ("realm_access.roles", '"lead"', {"realm_access": "lead", "roles": ["lead"]}, False),
+        ("realm_access", '"roles"', {"realm_access": {"roles": ["lead"]}}, False),
+        ("team", "42", {"team": [7, 42]}, True),
+        ("team", '"42"', {"team": 42}, True),
+        ("is_lead", "true", {"is_lead": True}, True),
+        ("is_lead", "true", {"is_lead": False}, False),
+        ("is_lead", "true", {"is_lead": 1}, False),
+        ("team", '"null"', {"team": None}, False),
+    ],
+    ids=str,
+)
+def test_a_claim_may_be_nested_or_a_number_or_a_boolean(claim, value, claims, matches):
+    people = People(loaded(f'{{ claim = "{claim}", value = {value}, role = "viewer" }}').sso)
+    assert bool(people.access_in(claims)) == matches
+
+
+@pytest.mark.parametrize(
+    ("groups", "said"),
+    [
+        (["/leads", "Leads"], "Your groups: '/leads', 'Leads'."),
+        ([f"g{number}" for number in range(1000)], "'g9' and 990 more."),
+        ([{"name": "leads"}], "groups is not text"),
+        ([], "Your groups: none."),
+    ],
+    ids=["spelt otherwise", "many", "objects", "empty"],
+)
+def test_someone_without_access_is_shown_what_the_provider_said_of_them(groups, said):
+    with pytest.raises(Forbidden) as refused:
+        People(loaded(LEADS, LEADS.replace("groups", "roles")).sso).admit({"sub": "a", "groups": groups})
+    assert said in str(refused.value) and "no claim named roles" in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("علی\u200cرضا", "علی\u200cرضا"), ("\u200b\u3164", "ana"), ("An\u200ba\u202e", "An[U+200B]a[U+202E]")],
+    ids=["Persian", "blank", "deceptive"],
+)
+def test_a_name_keeps_its_spelling_and_hides_nothing(name, shown):
+    people = People(loaded().sso)
+    proof = people.admit({"sub": "a", "groups": "leads", "name": name, "preferred_username": "ana"})
+    assert people.principal(proof).person.display_name == shown
+
+
+def test_a_subject_typed_in_another_case_does_not_make_two_people_of_one():
+    with pytest.raises(Forbidden, match="could approve twice"):
+        refuse_wrong_subject({"sub": "9f1c-ab"}, {"9F1C-AB": "ana"})
 
 
 def test_a_person_is_their_issuer_and_subject():

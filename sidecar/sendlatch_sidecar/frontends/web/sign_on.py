@@ -25,7 +25,7 @@ async def begin(exchange: Exchange) -> Response:
     site, attempt = exchange.site, secrets.token_urlsafe()
     wanted = signin.page_at(exchange, exchange.query("next"))
     try:
-        address = await exchange.gate.sign_on.begin(attempt)
+        address = await exchange.gate.sign_on.begin(attempt, signin.has_left(exchange))
     except SendlatchError as problem:
         return await signin.ask(exchange, wanted, problem)
     response = RedirectResponse(address, 303)
@@ -50,7 +50,7 @@ async def come_back(exchange: Exchange) -> Response:
     attempt, _, address = exchange.request.cookies.get(_cookie(exchange, state), "").partition(".")
     if not attempt or challenge_of(attempt).state != state:
         problem = Unauthenticated("This sign-in was not started in this browser, or is no longer open. Try again.")
-        return await signin.ask(exchange, None, problem)
+        return await signin.offer(exchange, None, problem)
     wanted = signin.page_at(exchange, unquote(address))
     try:
         if given("error") or not re.fullmatch(r"[ -~]+", code):
@@ -60,9 +60,9 @@ async def come_back(exchange: Exchange) -> Response:
         session = await exchange.gate.sign_in(SignOnCode(code, attempt), exchange.field("key"))
         response = await signin.enter(exchange, session, wanted)
     except SendlatchError as problem:
-        if isinstance(problem, Forbidden) and exchange.session:  # It may be from before they lost their access.
-            await exchange.gate.sign_out(exchange.session)
         response = await signin.ask(exchange, wanted, problem)
+        if isinstance(problem, Forbidden):  # Their session may be from before they lost their access.
+            await signin.leave(exchange, response)
     response.delete_cookie(_cookie(exchange, state), secure=exchange.site.secure, httponly=True)
     return response
 

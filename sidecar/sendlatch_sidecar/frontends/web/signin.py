@@ -25,6 +25,7 @@ from sendlatch_sidecar.logs import failure_of
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _WANTED_SECONDS = 30 * 60
+_LEFT_SECONDS = 90 * 24 * 3600
 _SECRET_FIELDS = {"csrf", "key"}
 # They are given back to their form too, but mean nothing to a reader.
 _UNTYPED_FIELDS = {
@@ -82,7 +83,7 @@ async def login(exchange: Exchange) -> Response:
     if code and not wanted:
         wanted = page_at(exchange, exchange.request.cookies.get(_wanted_cookie(site), ""))
     if not exchange.posted:
-        return await ask(exchange, wanted, by_link=bool(code))
+        return await (ask(exchange, wanted, by_link=True) if code else offer(exchange, wanted))
     await exchange.read_form()
     token, kept = exchange.field("token").strip(), exchange.field("kept")
     try:
@@ -103,20 +104,32 @@ async def enter(exchange: Exchange, session: str, wanted: str | None, kept: str 
     # A script would have taken what was kept, to put it back in its form.
     response = await _show_kept(exchange, wanted, kept) if kept else redirect(wanted or "/")
     response.set_cookie(site.cookie, session, SESSION_LIFETIME // SECOND, secure=site.secure, httponly=True)
-    if _wanted_cookie(site) in exchange.request.cookies:
-        response.delete_cookie(_wanted_cookie(site), secure=site.secure, httponly=True)
+    for name in exchange.request.cookies.keys() & {_wanted_cookie(site), _left_cookie(site)}:
+        response.delete_cookie(name, secure=site.secure, httponly=True)
     return response
+
+
+async def leave(exchange: Exchange, response: Response) -> None:
+    """Ends the session. The provider's own goes on, and would sign the next person in as this one."""
+    site = exchange.site
+    if exchange.session:
+        await exchange.gate.sign_out(exchange.session)
+    response.delete_cookie(site.cookie, secure=site.secure, httponly=True)
+    if exchange.gate.sign_on.offered:
+        response.set_cookie(_left_cookie(site), "1", _LEFT_SECONDS, secure=site.secure, httponly=True)
+
+
+def has_left(exchange: Exchange) -> bool:
+    """Whether the last person in this browser signed out or was refused."""
+    return _left_cookie(exchange.site) in exchange.request.cookies
 
 
 async def logout(exchange: Exchange) -> Response:
     """It needs no key, so that a browser that has lost its own can still end the session."""
     await exchange.read_form()
-    if exchange.session:
-        if not _is_this_sessions(exchange):
-            raise Forbidden("This form is from an earlier sign-in, so you are still signed in. Open the page again.")
-        await exchange.gate.sign_out(exchange.session)
-    response = redirect("/login")
-    response.delete_cookie(exchange.site.cookie, secure=exchange.site.secure, httponly=True)
+    if exchange.session and not _is_this_sessions(exchange):
+        raise Forbidden("This form is from an earlier sign-in, so you are still signed in. Open the page again.")
+    await leave(exchange, response := redirect("/login"))
     return response
 
 
@@ -133,6 +146,13 @@ async def _keep_form(exchange: Exchange) -> Response:
         problem = Forbidden("This form is from an earlier sign-in, so nothing was done.")
         return await _show_kept(exchange, wanted, kept, problem)
     return await ask(exchange, wanted, Unauthenticated("Your sign-in has ended, so nothing was done."), kept)
+
+
+async def offer(exchange: Exchange, wanted: str | None, problem: SendlatchError | None = None) -> Response:
+    """The sign-in page for a browser that may be signed in already, as after Back."""
+    with suppress(SendlatchError):
+        exchange.identity = await exchange.gate.signed_in(exchange.session)
+    return await ask(exchange, wanted, problem)
 
 
 async def ask(
@@ -164,6 +184,10 @@ def _typed(kept: str) -> list[tuple[str, str]]:
 
 def _wanted_cookie(site: Site) -> str:
     return f"{site.cookie}-wanted"
+
+
+def _left_cookie(site: Site) -> str:
+    return f"{site.cookie}-left"
 
 
 def page_at(exchange: Exchange, address: str) -> str | None:

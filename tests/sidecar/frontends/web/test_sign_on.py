@@ -28,6 +28,7 @@ ACCESS = (
     '{ claim = "email", value = "Bo@acme.example", role = "reviewer" }',
     '{ claim = "hd", value = "acme.example", role = "viewer" }',
     '{ claim = "roles", value = "Sales", role = "reviewer", tenants = ["sales"], actors = ["seller-*"] }',
+    '{ claim = "realm_access.roles", value = "audit", role = "viewer" }',
 )
 
 
@@ -89,7 +90,7 @@ def test_the_provider_is_asked_with_pkce_a_state_and_a_nonce(gate, ana):
             {"groups": [], "email": "bo@acme.example", "userinfo": {"email": "a@b.example", "email_verified": True}},
             "not verified",
         ),
-        ({"groups": None, "userinfo": {"sub": "someone-else", "groups": ["leads"]}}, "no claim named"),
+        ({"groups": None, "userinfo": {"sub": "someone-else", "groups": ["leads"]}}, "userinfo endpoint failed"),
         ({"groups": None, "_claim_names": {"groups": "src1"}}, "too many groups"),
         ({"answer": {"access_token": "x", "token_type": "Bearer"}}, "no ID token"),
         ({"answer": {"error": "invalid_client", "error_description": "a-client-secret"}, "status": 401}, "client_id"),
@@ -114,6 +115,7 @@ def test_a_wrong_answer_gets_nothing_and_a_page_that_says_why(module_gate, provi
         ({"groups": None, "userinfo": {"groups": ["leads"]}}, "Reviewer of every agent in default"),
         ({"groups": None, "email": "bo@ACME.example", "email_verified": True}, "Reviewer of every agent in default"),
         ({"groups": None, "hd": "acme.example"}, "Viewer of every agent in default"),
+        ({"groups": None, "userinfo": {"realm_access": {"roles": ["audit"]}}}, "Viewer of every agent in default"),
         ({"groups": None, "_claim_names": {"groups": "src1"}, "roles": ["Sales"]}, "Reviewer of seller-* in sales"),
     ],
     ids=str,
@@ -131,6 +133,38 @@ def test_signing_on_without_the_group_ends_the_session_that_had_it(provider, ana
     assert ana.sign_on().status_code == 401 and ana.is_in
     provider.will(groups=["staff"])
     assert ana.sign_on().status_code == 403 and not ana.is_in
+
+
+@pytest.mark.parametrize("groups", [["leads"], ["staff"]], ids=["signed out", "refused"])
+def test_the_provider_is_made_to_ask_who_is_there_after_a_sign_out_or_a_refusal(provider, ana, groups):
+    def prompt():
+        return httpx.URL(ana.get("/login/sso", follow_redirects=False).headers["location"]).params.get("prompt")
+
+    assert prompt() is None
+    provider.will(groups=groups)
+    if ana.sign_on().is_success:
+        ana.sign_out()
+    assert [prompt(), prompt()] == ["login", "login"]
+    provider.will()
+    assert ana.sign_on().is_success and prompt() is None
+
+
+def test_the_way_back_to_the_sign_in_page_says_who_is_signed_in(ana):
+    assert "You are signed in" not in words(ana.get("/login"))
+    back = ana.leave()
+    ana.post(back.url.path, data=hidden(back))
+    for again in (ana.get("/login"), ana.get(back.url)):
+        assert "You are signed in as Ana Ruiz" in words(again)
+
+
+def test_the_log_says_who_signed_on_and_why_someone_was_refused(gate, provider, ana):
+    since = len(gate.log)
+    ana.sign_on()
+    provider.will(groups=None, email="ana@acme.example", email_verified=True)
+    ana.sign_on()
+    lines = {line["event"]: line for line in map(json.loads, gate.log[since:].splitlines())}
+    assert lines["signed on"]["by"] == lines["sign-on refused"]["by"] and "ana@" not in gate.log
+    assert "groups" in lines["sign-on refused"]["missing"]
 
 
 def test_entries_combine_without_lending_each_other_anything(gate, provider, ana):
@@ -288,7 +322,8 @@ def document(issuer, **changes):
         (lambda _: (500, b""), "answered 500 for /.well-known/openid-configuration"),
         (lambda _: (200, b"<html>Welcome"), "makes no sense"),
         (lambda _: (200, []), "makes no sense"),
-        (lambda issuer: (200, {"issuer": issuer}), "makes no sense"),
+        (lambda issuer: (200, {"issuer": issuer}), "names no authorization_endpoint"),
+        (lambda issuer: (200, document(issuer, token_endpoint=None)), "names no token_endpoint"),
         (lambda _: (200, b" " * 2**21), "answer of over"),
         (lambda issuer: (200, document(issuer) | {"issuer": "http://localhost:1"}), "calls itself"),
         (lambda issuer: (200, document(issuer, authorization_endpoint="javascript:1")), "is not https://"),
@@ -310,6 +345,12 @@ def test_the_groups_scope_is_asked_for_where_it_is_offered_unless_scopes_are_set
         eventually(lambda: scope() == "openid email profile groups")
         edit(gate, "[sso]\n", '[sso]\nscopes = ["profile", "teams"]\n')
         eventually(lambda: scope() == "openid profile teams")
+
+
+def test_a_null_in_the_providers_document_is_as_if_left_out(gate, provider, ana):
+    with answering(lambda issuer: (200, document(issuer, scopes_supported=None, userinfo_endpoint=None))) as issuer:
+        edit(gate, provider.issuer, issuer)
+        eventually(lambda: ana.get("/login/sso", follow_redirects=False).headers.get("location", "").startswith(issuer))
 
 
 def test_a_provider_that_is_down_stops_neither_the_start_nor_tokens(provider):
