@@ -51,6 +51,9 @@ _ADVICE = {
 class Failure(Exception):
     """A call that did not work. Its text is safe to log."""
 
+    #: Slack refused it for a reason that is not known here, which need not hold for another message.
+    may_be_the_message = False
+
     def __init__(self, method: str, code: str, advice: str = "", *, in_doubt: bool = False) -> None:
         super().__init__(f"{method}: {code}. {advice or 'It is tried again. Check that Slack can be reached.'}")
         self.code, self.in_doubt = code, in_doubt
@@ -159,7 +162,9 @@ class Api:
             self._barred_until[key] = time.monotonic() + min(int(asked) if asked.isdecimal() else 30, _MAX_RETRY_AFTER)
             return Failure(key[0], "ratelimited")
         advice = _ADVICE.get(code, "").format(file=self._file)
-        return Failure(key[0], code, advice, in_doubt=code in _IN_DOUBT or code != said)
+        failure = Failure(key[0], code, advice, in_doubt=code in _IN_DOUBT or code != said)
+        failure.may_be_the_message = not (failure.lasting or failure.in_doubt)
+        return failure
 
 
 def _limited_by(method: str, channel: str) -> tuple[str, str]:

@@ -86,7 +86,7 @@ def unknown() -> Json:
 
 
 def answer(words: str) -> Json:
-    return _message("Your press did not count", [_line(_text(words))])
+    return _message("About the button that you pressed", [_line(_text(words))])
 
 
 def marked(message: Json, mark: str) -> Json:

@@ -2,7 +2,9 @@
 
 import hashlib
 import zlib
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -44,12 +46,6 @@ class Post:
     #: The last edit of its grant.
     edit: str = ""
 
-    def spans(self, grant_id: str) -> bool:
-        return self.first <= grant_id <= self.last
-
-    def is_for(self, draft: Waiting) -> bool:
-        return self.kind == "burst" or self.task == digest(draft.task)
-
 
 class Ledger:
     def __init__(self, job: Job) -> None:
@@ -68,9 +64,22 @@ class Ledger:
         """The actor's campaigns and bursts."""
         return [*self._several.get(actor, {}).values()]
 
-    def covering(self, draft: Waiting) -> Post | None:
-        spanning = (post for post in self.several(draft.actor) if post.spans(draft.id) and post.is_for(draft))
-        return self.posts.get(draft.id) or next(spanning, None)
+    def spanning(self, actors: Mapping[str, str]) -> Iterator[tuple[Post, list[str]]]:
+        """The campaigns and bursts that span any of these grants, each with those. `actors` is by grant id."""
+        by_actor = defaultdict(list)
+        for grant_id in sorted(actors):
+            by_actor[actors[grant_id]].append(grant_id)
+        for actor, ids in by_actor.items():
+            for post in self.several(actor):
+                if spanned := ids[bisect_left(ids, post.first) : bisect_right(ids, post.last)]:
+                    yield post, spanned
+
+    def covering(self, drafts: Iterable[Waiting]) -> dict[str, Post]:
+        """By id, the message of each that has one."""
+        by_id, found = {draft.id: draft for draft in drafts}, dict[str, Post]()
+        for post, ids in self.spanning({draft.id: draft.actor for draft in by_id.values()}):
+            found |= {one: post for one in ids if post.kind == "burst" or post.task == digest(by_id[one].task)}
+        return found | {one: self.posts[one] for one in by_id if one in self.posts}
 
     def surplus(self) -> Post | None:
         if len(self.posts) <= MAX_POSTS:

@@ -5,7 +5,7 @@ A notice holds no word of any email, so it never has to be rewritten.
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -40,7 +40,8 @@ class Notices:
         if not items:
             return True
         # Under its message if it has one, and in the channel too, since few people follow a thread.
-        threads = {post.ts if (post := self._post_of(item)) else "" for item in items}
+        posts = self._posts_of(items)
+        threads = {posts[item.id].ts if item.id in posts else "" for item in items}
         place = {"thread_ts": ts, "reply_broadcast": True} if len(threads) == 1 and (ts := threads.pop()) else {}
         return await self._send(notice.topic, notice.key, self._message(notice.topic, items), place)
 
@@ -52,7 +53,7 @@ class Notices:
 
     async def _untold(self, items: Sequence[Item]) -> Sequence[Item]:
         """A draft's own message is the news that it is pending, unless that message is from an earlier time."""
-        posts = {item.id: post for item in items if item.state == "PENDING" and (post := self._post_of(item))}
+        posts = self._posts_of(item for item in items if item.state == "PENDING")
         back = {grant for grant, seq in (await self._channel.mirror.returns(posts)).items() if seq > posts[grant].seq}
         return [item for item in items if item.state != "PENDING" or item.id in back]
 
@@ -95,5 +96,5 @@ class Notices:
         links = {f"See the {state.lower()} ones": channel.subscription.link(state, items) for state in counts}
         return blocks.notice(f"{said}.", links, "See `sendlatch list`.")
 
-    def _post_of(self, item: Item) -> Post | None:
-        return self._ledger.covering(Waiting(item.id, item.actor, item.task))
+    def _posts_of(self, items: Iterable[Item]) -> dict[str, Post]:
+        return self._ledger.covering(Waiting(item.id, item.actor, item.task) for item in items)

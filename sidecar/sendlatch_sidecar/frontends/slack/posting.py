@@ -32,8 +32,9 @@ class Posting:
         for grant_id in (self._owed if changes.is_fresh_start else changes.touched).keys() - pending:
             self._settle(grant_id)
         due = time.monotonic() + self._channel.gather_seconds
+        covering = self._ledger.covering(changes.waiting)
         for draft in changes.waiting:
-            if (post := self._ledger.covering(draft)) and post.ts:
+            if (post := covering.get(draft.id)) and post.ts:
                 self._updating.review(post)
             else:  # A post that is in doubt may turn out not to have been made.
                 self._owed.setdefault(draft.id, (draft, due))
@@ -141,18 +142,19 @@ class Posting:
         except Failure as failure:
             if not failure.in_doubt:
                 await self._ledger.forget(post)
+            if failure.may_be_the_message and post.lead in self._owed:
+                self._owed[post.lead] = self._owed.pop(post.lead)  # Behind the others.
             raise
         await self._posted(post, ts)
         return True
 
     async def _posted(self, post: Post, ts: str) -> None:
         post.ts = ts
-        for draft, _ in list(self._owed.values()):
-            is_spanned = draft.actor == post.actor and post.spans(draft.id) and post.is_for(draft)
-            if draft.id == post.lead or (is_spanned and (post.kind == "burst" or draft.id not in self._alone)):
-                self._settle(draft.id)
-        for other in self._ledger.several(post.actor):
-            if other is not post and other.spans(post.lead):  # It has counted this draft as its own.
+        for grant_id, its in self._ledger.covering(draft for draft, _ in self._owed.values()).items():
+            if its is post and not (post.kind == "campaign" and grant_id in self._alone):
+                self._settle(grant_id)
+        for other, _ in self._ledger.spanning({post.lead: post.actor}):
+            if other is not post:  # It has counted this draft as its own.
                 self._updating.review(other)
         self._updating.wake()
         await self._ledger.save(post)

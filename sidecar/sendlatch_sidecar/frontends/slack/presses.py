@@ -80,11 +80,14 @@ class Presses:
     async def _tell(self, payload: dict[str, Any], channel: str, refusal: str | None) -> None:
         bot = self._bot(channel)
         # Someone who presses without end must not build up a queue.
-        if refusal and bot.ready_at("chat.postEphemeral") - time.monotonic() < _MAX_WHISPER_WAIT:
+        give_up = time.monotonic() + _MAX_WHISPER_WAIT
+        while refusal and max(bot.ready_at("chat.postEphemeral"), time.monotonic()) < give_up:
             try:
-                await bot.whisper(channel, payload["user"]["id"], **blocks.answer(refusal))
+                return await bot.whisper(channel, payload["user"]["id"], **blocks.answer(refusal))
             except Failure as failure:
-                self._throttle.warn("slack refusal not told", problem=str(failure))
+                if failure.code != "ratelimited":
+                    return self._throttle.warn("slack refusal not told", problem=str(failure))
+        return None
 
     def _bot(self, channel: str) -> Api:
         """The message may be another sidecar's, in a channel that this one does not have."""

@@ -34,14 +34,11 @@ class Updating:
             for post in posts.values():
                 if post.stage != "ended" or post.lead not in leads or version_of(leads[post.lead]) != post.version:
                     self.review(post)
-        several = {actor: self._ledger.several(actor) for actor in set(changes.touched.values())}
         for post in posts.values():
-            if post.edit in changes.touched:
+            if post.lead in changes.touched or post.edit in changes.touched:
                 self.review(post)
-        for grant_id, actor in changes.touched.items():
-            for post in [posts[grant_id]] if grant_id in posts else several[actor]:
-                if post.lead == grant_id or post.spans(grant_id):
-                    self.review(post)
+        for post, _ in self._ledger.spanning(changes.touched):
+            self.review(post)
 
     def review(self, post: Post) -> None:
         self._due.setdefault(post.lead, time.monotonic() + (0 if post.kind == "email" else self._counting_pause))

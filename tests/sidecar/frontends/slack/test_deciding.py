@@ -130,6 +130,13 @@ def test_trouble_after_approval_is_told_under_the_message_and_a_retry_is_not_a_s
     assert slack.message(grant.id)["ts"] == message["ts"]
 
 
+def test_erasing_a_person_takes_their_email_out_of_slack(gate, slack):
+    grant, message = posted(gate, slack, to="zoe@x.example", text="Hello, Zoe.", task="ask zoe@x.example")
+    cli("erase", "zoe@x.example", "--config", gate.config, "--yes")
+    assert not slack.updated(message, "Its content has been removed.").buttons
+    assert not slack.having("zoe@") and not slack.having("Zoe") and state(gate, grant) == "REVOKED"
+
+
 def test_tenants_of_one_app_share_a_socket_and_a_channel_is_shown_only_its_actors(gate, slack):
     hidden, shown = (
         gate.client(gate.add_token(name, "agent", tenants=["other"])).request(email()) for name in ("hr", "sales-1")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import sqlite3
 import threading
 from contextlib import closing, contextmanager
 from itertools import pairwise
@@ -12,16 +13,17 @@ from types import SimpleNamespace
 import pytest
 
 from sendlatch import Client
-from sendlatch.testing import LocalGate
+from sendlatch.testing import LocalGate, free_port
 from sendlatch_sidecar import app
 from sendlatch_sidecar.cli.setup import initialise
 from sendlatch_sidecar.config import loading
 from sendlatch_sidecar.frontends.slack import api, backoff, channel, ledger
+from sendlatch_sidecar.gate.news import subscription
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.store import open_store
 from tests.support import approved, batch, cli, email, eventually
 from tests.support.campaigns import campaign
-from tests.support.slack import APP_TOKEN, BOT_TOKEN, Slack, person
+from tests.support.slack import APP_TOKEN, BOT_TOKEN, Refused, Slack, person
 
 pytestmark = pytest.mark.slow
 
@@ -50,8 +52,8 @@ def serving(slack, tmp_path, monkeypatch):
                 await asyncio.to_thread(stop.wait)
 
     @contextmanager
-    def run(top="", **keys):
-        path.write_text(f"{top}\n{first}\n{person('ana')}{slack.config(tmp_path, **keys)}")
+    def run(top="", more="", **keys):
+        path.write_text(f"{top}\n{first}\n{person('ana')}{slack.config(tmp_path, **keys)}{more}")
         ready, stop = threading.Event(), threading.Event()
         (thread := threading.Thread(target=asyncio.run, args=[serve(ready, stop)])).start()
         clients = {role: Client(made["target"], token) for role, token in made["tokens"].items()}
@@ -143,6 +145,45 @@ def test_an_email_that_slack_will_not_take_is_posted_without_its_text_and_cannot
         slack.faults["chat.postMessage"].append("msg_blocks_too_long")
         message = slack.message(gate.agent.request(email()).id)
         assert "All green" not in message.words and [*message.buttons] == ["Request changes", "Reject"]
+
+
+def test_an_email_that_slack_keeps_refusing_holds_up_no_other(serving, slack, monkeypatch):
+    def post(**message):
+        if "Poison" in str(message):
+            raise Refused("something_new")
+        return Slack._chat_postMessage(slack, **message)
+
+    monkeypatch.setattr(slack, "_chat_postMessage", post)
+    with serving() as gate:
+        poison = gate.agent.request(email(text="Poison"))
+        settled(gate, slack)
+        monkeypatch.delattr(slack, "_chat_postMessage")
+        slack.message(poison.id)
+
+
+def test_a_paused_mailbox_is_told_of(serving, slack, monkeypatch):
+    monkeypatch.setattr(subscription, "_PAUSE_POLL_SECONDS", 0.05)
+    with serving(more=f'[tenants.default.mail]\nurl = "smtp://127.0.0.1:{free_port()}"\nsenders = ["*"]') as gate:
+        approved(gate, send=True)
+        assert "127.0.0.1" in slack.message("A mailbox has paused").words
+
+
+def test_after_a_restore_a_lost_email_is_withdrawn_and_one_that_may_have_gone_loses_approve(serving, slack, tmp_path):
+    with (
+        serving() as gate,
+        closing(sqlite3.connect(tmp_path / "sendlatch.db", timeout=30)) as store,
+        closing(sqlite3.connect(tmp_path / "copy.db")) as copy,
+    ):
+        kept = gate.agent.request(email())
+        store.backup(copy)
+        lost = gate.agent.request(email(text="Lost"))
+        messages = [slack.message(grant.id) for grant in (kept, lost)]
+        copy.backup(store)
+        assert "Approve" not in slack.updated(messages[0], "may have been sent already").buttons
+        assert "may have been sent" in slack.refused(messages[0], "Approve", "UANA")
+        assert "Lost" not in slack.updated(messages[1], "no longer known here").words
+        settled(gate, slack)
+        assert slack.message(kept.id)["ts"] == messages[0]["ts"]
 
 
 def test_a_message_that_someone_deleted_holds_up_no_other(serving, slack):
