@@ -161,6 +161,17 @@ def test_an_email_that_slack_keeps_refusing_holds_up_no_other(serving, slack, mo
         slack.message(poison.id)
 
 
+def test_a_form_is_answered_in_time_while_the_store_is_slow_and_its_feedback_is_kept(serving, slack, tmp_path):
+    with serving() as gate, closing(sqlite3.connect(tmp_path / "sendlatch.db", timeout=30)) as store:
+        message = slack.message(gate.agent.request(email()).id)
+        slack.press(message, "Request changes", "UANA")
+        (form,) = eventually(lambda: slack.views)
+        store.execute("BEGIN IMMEDIATE")
+        assert slack.submit(form, "Shorter.", "UANA") is None
+        store.rollback()
+        slack.updated(message, "ana asked for changes: Shorter.")
+
+
 def test_a_paused_mailbox_is_told_of(serving, slack, monkeypatch):
     monkeypatch.setattr(subscription, "_PAUSE_POLL_SECONDS", 0.05)
     with serving(more=f'[tenants.default.mail]\nurl = "smtp://127.0.0.1:{free_port()}"\nsenders = ["*"]') as gate:
