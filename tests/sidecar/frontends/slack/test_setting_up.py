@@ -33,6 +33,7 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, problem):
         loading.load(tmp_path / "c.toml")
 
 
+@pytest.mark.slow
 @asynchronous
 async def test_a_sidecar_that_could_not_serve_slack_says_why_before_it_starts(tmp_path, monkeypatch):
     async def refusal(text, bot=BOT_TOKEN):
