@@ -25,6 +25,8 @@ from sendlatch_sidecar.core.unit import Unit
 
 #: Starts the name of every entry of the list. The value is a serialized Suppression, or empty once it is removed.
 PREFIX = "suppressed:"
+#: Sorts after every one of those names.
+END = f"{PREFIX}~"
 #: Stands where a grant or an event names the rule that rejected an email.
 RULE = "sendlatch:suppression"
 #: Of a domain on the list. It bounds how many entries one recipient makes the writer read.
@@ -90,7 +92,7 @@ def in_summary(record: Record) -> Sequence[str] | None:
 
 
 def covered_among(recipients: c.Recipients, found: Mapping[str, bytes]) -> Covered:
-    if not any(found.values()):
+    if not found:
         return {}
     first = {address: next(filter(found.get, names), None) for address, names in recipients.items()}
     return {address: name for address, name in first.items() if name}

@@ -14,6 +14,7 @@ from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.grouping import Groupings
 from sendlatch_sidecar.gate.reach import is_grant_id, queries
 from sendlatch_sidecar.gate.reading import Reading
+from sendlatch_sidecar.gate.recipients import warn_if_suppressed
 from sendlatch_sidecar.review.campaigns import Campaign, Task
 from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.runtime.engine import Engine
@@ -130,9 +131,11 @@ class Campaigns:
         others = [records for one, records in several if one is not campaign]
         grouped = {record.id for some in (drafts, *others) for record in some}
         alone = [record for record in records if record.state == states.PENDING and record.id not in grouped]
+        shown = {record.id: self._reading.view(record) for record in drafts}
+        warn_if_suppressed(self._store, shown.values())
         return Found(
             campaign if drafts else None,
-            {record.id: self._reading.view(record) for record in drafts},
+            shown,
             self._headings(others)[:_MAX_NAMED],
             [self._reading.view(record) for record in alone[:_MAX_NAMED]],
             len(alone),

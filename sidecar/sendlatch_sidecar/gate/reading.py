@@ -58,7 +58,7 @@ class Reading:
         else:
             email = content.load(self.store, record, call.ticket)
         grant.action.ParseFromString(email)
-        recipients.warn_if_suppressed(self.store, grant)
+        recipients.warn_if_suppressed(self.store, [grant])
 
     def show(self, call: Call, grant_id: str) -> Plan[Grant]:
         """A grant with its email, which is re-encoded so that a person cannot be shown only a part of it."""

@@ -1,5 +1,6 @@
 """Tells the rules, and warns reviewers, of those whom a stored email goes to. A record names only the first few."""
 
+from collections.abc import Collection
 from typing import TypeVar
 
 from sendlatch._message import addresses
@@ -10,8 +11,9 @@ from sendlatch_sidecar.core.commands import Command, Recipients
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import APPROVED, PENDING
 from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.review.danger import SUPPRESSED
 from sendlatch_sidecar.runtime.plans import Plan, commit, work
-from sendlatch_sidecar.store.interface import Store
+from sendlatch_sidecar.store.interface import Store, entries_between
 
 T = TypeVar("T")
 
@@ -46,12 +48,20 @@ def commit_with_recipients(store: Store, command: Command[T]) -> Plan[T]:
     return (yield from commit(command))
 
 
-def warn_if_suppressed(store: Store, grant: Grant) -> None:
-    """Blocks to flag a waiting grant, which has its email, if a recipient has joined the list since its request."""
-    if grant.state not in (PENDING, APPROVED):
+def warn_if_suppressed(store: Store, grants: Collection[Grant]) -> None:
+    """Blocks to flag those of one tenant's waiting grants of which a recipient has joined the list since the request.
+
+    For a grant without its email, only the recipients in its summary are known.
+    """
+    if not (waiting := [grant for grant in grants if grant.state in (PENDING, APPROVED)]):
         return
-    recipients = suppression.names_for(addresses.recipients(grant.action))
-    if covered := suppression.covered_among(recipients, store.entries(grant.tenant, suppression.all_names(recipients))):
-        fate = "It cannot be approved as it is." if grant.state == PENDING else "While that holds, it will not be sent."
-        detail = f"{suppression.in_words(covered)} {fate}"
-        grant.flags.insert(0, Flag(kind="suppressed", level=LEVEL_DANGER, detail=detail))
+    tenant = waiting[0].tenant
+    if len(waiting) > 1 and entries_between(store, tenant, suppression.PREFIX, suppression.END, 1) == []:
+        return
+    each = [suppression.names_for(addresses.recipients(one.action) or one.summary.recipients) for one in waiting]
+    found = store.entries(tenant, {name for recipients in each for name in suppression.all_names(recipients)})
+    for grant, recipients in zip(waiting, each, strict=True) if found else ():
+        if covered := suppression.covered_among(recipients, found):
+            fate = "It cannot be approved as it is." if grant.state == PENDING else "While that holds, it will not go."
+            detail = f"{suppression.in_words(covered)} {fate}"
+            grant.flags.insert(0, Flag(kind=SUPPRESSED, level=LEVEL_DANGER, detail=detail))

@@ -57,7 +57,7 @@ class Suppressing:
         return [_entry(name, found[name]) for name in names if found.get(name)]
 
     def _page(self, tenant: str, after: str, size: int) -> pb.ListSuppressionsResponse:
-        rows = entries_between(self._store, tenant, PREFIX + after, f"{PREFIX}~", size + 1)
+        rows = entries_between(self._store, tenant, PREFIX + after, suppression.END, size + 1)
         if rows is None:
             raise NotConfigured(
                 "This store cannot list its entries, so ask about one address at a time. "

@@ -2,6 +2,9 @@
 
 from sendlatch.v1.grant_pb2 import LEVEL_DANGER, Grant
 
+#: The one flag that no second step gets past.
+SUPPRESSED = "suppressed"
+
 
 def dangers(grant: Grant) -> list[str]:
     """What the second step must put before the reviewer. A draft with none needs no second step."""

@@ -334,7 +334,17 @@ class Life(RuleBasedStateMachine):
     def report(self, index, old, outcome):
         claimed = [grant for grant in self.grants if grant.claims]
         grant = claimed[index % len(claimed)]
-        number = 0 if old else len(grant.claims) - 1
+        self.report_on(grant, 0 if old else len(grant.claims) - 1, outcome)
+
+    @precondition(lambda self: any(grant.state == "APPROVED" for grant in self.grants))
+    @rule(outcome=st.sampled_from(["bounced", "uncertain", "accepted"]))
+    def send_and_report(self, outcome):
+        self.try_to_send(grant := self.pick(0, "APPROVED"), None)
+        self.states_agree()
+        if grant.state == "CONSUMED":
+            self.report_on(grant, len(grant.claims) - 1, outcome)
+
+    def report_on(self, grant, number, outcome):
         if bounced := outcome == "bounced":
             outcome = "refused"
             self.system.bounce_ann(grant.claims[number])

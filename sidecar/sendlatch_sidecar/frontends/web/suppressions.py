@@ -12,11 +12,7 @@ from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.screening.listing import as_typed, entry_of
 
 _PAGE = 50
-_SOURCES = {
-    pb.SUPPRESSION_SOURCE_REVIEWER: "Added",
-    pb.SUPPRESSION_SOURCE_AGENT: "Added by an agent",
-    pb.SUPPRESSION_SOURCE_BOUNCE: "No such user",
-}
+_SOURCES = {"AGENT": pb.SUPPRESSION_SOURCE_AGENT, "BOUNCE": pb.SUPPRESSION_SOURCE_BOUNCE}
 
 
 async def show(exchange: Exchange, problem: SendlatchError | None = None) -> Response:
@@ -38,7 +34,7 @@ async def show(exchange: Exchange, problem: SendlatchError | None = None) -> Res
         "address": address,
         "listing": listing,
     }
-    values |= {"did": exchange.query("did"), "form": exchange.form, "sources": _SOURCES, "paged": bool(page)}
+    values |= {"did": exchange.query("did"), "form": exchange.form, "paged": bool(page), **_SOURCES}
     # An erased entry can be taken off by whoever has typed its address.
     named = (address, mailbox_of(address)) if "@" in address else ()
     values["erased"] = {entry_name(one).removeprefix(PREFIX): one for one in named}

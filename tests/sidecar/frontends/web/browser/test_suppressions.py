@@ -16,7 +16,7 @@ def look_up(page, address):
 
 def test_a_reviewer_adds_an_address_sees_what_it_stops_and_takes_it_off(gate, phone):
     grant = gate.agent.request(email(to="jane@example.com"))
-    phone.get_by_role("link", name="Suppression list").click()
+    phone.get_by_role("link", name="Suppressions").click()
     phone.get_by_label("Note").fill("<b>Asked</b>")
     phone.get_by_label("to add").fill("jane@@example.com")
     press(phone, "Add")
@@ -45,3 +45,15 @@ def test_an_erased_entry_is_removed_by_its_address_and_a_wider_one_is_pointed_ou
     press(phone, "Remove zoe@example.org")
     expect(phone.get_by_role("status")).to_contain_text("still gets no email")
     assert [entry.address for entry in gate.reviewer.suppressions("zoe@example.org")] == ["example.org"]
+
+
+def test_a_campaign_shows_who_has_unsubscribed_and_leaves_them_unticked(gate, phone):
+    for name in ("ann", "bo", "cy", "di"):
+        gate.agent.request(
+            email(task="offer", to=f"{name}@example.net", text=f"Hello {name},\n\nOur offer ends in May.")
+        )
+    gate.agent.suppress("bo@example.net")
+    phone.goto("/task?tenant=default&task=offer")
+    expect(phone.get_by_text("bo@example.net is on the suppression list").first).to_be_visible()
+    phone.get_by_text("Tick all").first.click()
+    expect(phone.get_by_role("button", name="Approve 3")).to_be_visible()
