@@ -64,6 +64,7 @@ def _domain_names(domain: str) -> tuple[str, ...]:
     return tuple(entry_name(".".join(labels[first:])) for first in range(len(labels) - 1))
 
 
+@lru_cache(4096)  # A Request, its Approve and its Consume often follow closely.
 def names_covering(listed: str) -> tuple[str, ...]:
     """Of every entry that would cover this address or domain, the narrowest first."""
     _, at, domain = listed.rpartition("@")

@@ -30,10 +30,11 @@ def of_stored(store: Store, record: Record, email: bytes = b"") -> Recipients:
 
 def of_candidate(action: EmailAction) -> Recipients | None:
     """The rules use these only if it is the approved email. Nothing has validated it, so it gets little work."""
-    if len(action.to) + len(action.cc) + len(action.bcc) > _MAX_UNCHECKED:
+    first = action.to[:_MAX_UNCHECKED] + action.cc[:_MAX_UNCHECKED] + action.bcc[:_MAX_UNCHECKED]
+    if len(first) >= _MAX_UNCHECKED:
         return None
-    named = addresses.recipients(action)
-    return suppression.names_for(named) if max(map(len, named), default=0) <= _MAX_ADDRESS else None
+    named = [box.address for box in first]
+    return suppression.names_for(named) if named and max(map(len, named)) <= _MAX_ADDRESS else None
 
 
 def commit_with_recipients(store: Store, command: Command[T]) -> Plan[T]:

@@ -269,6 +269,7 @@ class StoreConformance:
         _save(store, _grant("a"), _grant("b", tenant="u"), entries={("t", "a"): b"1", ("u", "b"): b"2"})
         with store.transaction({"t"}) as txn:
             assert records_and_entries(txn, "t", ["a", "b"], ["a", "b"]) == ({"a": _ROW.record}, {"a": b"1"})
+            assert records_and_entries(txn, "t", ["b"], "abcdefghijklmnop") == ({}, {"a": b"1"})
 
     def test_several_contents_are_read_as_each_is(self, store: Store) -> None:
         _save(store, contents=[ContentRow("a", b"\0one", ""), ContentRow("b", b"", ""), ContentRow("c", b"x", "")])

@@ -54,6 +54,7 @@ _GRANT_COLUMNS = ["duplicate_until" if name == "replays_until" else name for nam
 _GRANT = ", ".join(_GRANT_COLUMNS)
 _GRANT_CHANGES = ", ".join(f"{name} = excluded.{name}" for name in _GRANT_COLUMNS[5:])
 _STATES = range(1, 11)
+_FEW = 8
 _READERS = 2
 _WAIT = 10.0
 _LEASE_SLACK = 5_000_000
@@ -324,12 +325,17 @@ class SqlTransaction:
     def records_and_entries(
         self, tenant: str, ids: Collection[str], names: Collection[str]
     ) -> tuple[dict[str, bytes], dict[str, bytes]]:
-        (of_ids, id_values), (of_names, name_values) = self.db.any_of("id", ids), self.db.any_of("name", names)
+        of_ids, id_values = self.db.any_of("id", ids)
+        if len(names) <= _FEW:  # Every Consume comes here, and a list as one parameter costs more than the lookups.
+            of_names, name_values = f"name IN ({','.join('?' * len(names))})", [*names]
+        else:
+            of_names, *name_values = self.db.any_of("name", names)
         # The concatenation keeps the planner on the primary key.
         records = f"SELECT 0, id, record FROM grants WHERE {of_ids} AND tenant || '' = ?"
         entries = f"SELECT 1, name, value FROM entries WHERE tenant = ? AND {of_names}"
         found: tuple[dict[str, bytes], dict[str, bytes]] = {}, {}
-        for kind, key, value in self.db.run(f"{records} UNION ALL {entries}", (id_values, tenant, tenant, name_values)):
+        both = self.db.run(f"{records} UNION ALL {entries}", (id_values, tenant, tenant, *name_values))
+        for kind, key, value in both:
             found[kind][key] = value
         return found
 

@@ -282,6 +282,15 @@ def test_a_reviewer_cannot_retry_a_failure_whose_recipient_has_been_submitted_ag
         gate.reviewer.resolve(failed.id, "retry", failed.claim)
 
 
+def test_a_message_to_someone_suppressed_is_refused_with_why_until_they_are_taken_off(gate):
+    data, envelope = message(), ["a@acme.example", "left@acme.example"]
+    gate.agent.suppress("left@acme.example")
+    code, text = gate.submit(data, envelope)
+    assert code == 550 and "left@acme.example is on the suppression list" in text
+    gate.reviewer.unsuppress("left@acme.example")
+    assert gate.agent.get(grant_id(gate.submit(data, envelope))).state.name == "PENDING"
+
+
 def test_a_refusal_for_one_recipient_does_not_lose_the_others(gate):
     data = message()
     assert gate.submit(data, ["a@acme.example", "a@rival.example"])[0] == 550
