@@ -71,7 +71,6 @@ from sendlatch_sidecar.core.states import (
     SUPERSEDED,
     UNCERTAIN,
     claim_number,
-    duplicate_until,
     may_arrive,
     possibly_sent,
 )
@@ -150,7 +149,7 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
     keyed = unit.entry(key) or unit.entry(erased_entry(key)) if key else None
     damaged |= keyed is not None and is_damaged(unit, keyed.decode())
     record = find(unit, keyed.decode()) if keyed and not damaged else None
-    if record and not _stands(unit, last_edit(unit, record)):
+    if record and not suppression.found_until(unit, last_edit(unit, record)):
         record = None
     if record and record.fingerprint != new.fingerprint:
         raise Conflict(f"The key {quoted(draft.key)} was used for another email, grant {record.id}.", record.id)
@@ -166,7 +165,7 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
             if key and _passes_over(draft, last):
                 overruling |= last.revoked_by_reviewer
                 continue
-            if unit.now < _stands(unit, last) and _joins(draft, replacing, same, last):
+            if unit.now < suppression.found_until(unit, last) and _joins(draft, replacing, same, last):
                 if same.send_at == new.send_at:
                     record = same
                     break
@@ -187,11 +186,6 @@ def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bo
             unit.changes.entries[merged_entry(key)] = record.id.encode()
         unit.changes.entries[key] = record.id.encode()
     return Settled(record, duplicate)
-
-
-def _stands(unit: Unit, last: Record) -> int:
-    """Until when a repeat finds it. Zero frees its key too: it expired, or its suppression is lifted, unsent."""
-    return 0 if suppression.is_lifted(unit, last) else duplicate_until(last)
 
 
 def _joins(draft: Draft, replacing: Record | None, same: Record, last: Record) -> bool:
@@ -326,7 +320,7 @@ def _submit(unit: Unit, draft: Draft) -> Settled:
         left_out = [address for address in covered if is_left_out(unit, draft.deliveries[address])]
         return Settled(next(iter(covered.values())), duplicate=True, covered=covered, left_out=left_out)
     # A refusal holds for the same envelope only, since one recipient may have been the cause.
-    if (earlier := carriers.get(draft.envelope)) and _stands(unit, earlier):
+    if (earlier := carriers.get(draft.envelope)) and suppression.found_until(unit, earlier):
         return Settled(earlier, duplicate=True)
     opened = _open(unit, draft, damaged=bool(damaged))
     unit.changes.entries.update(dict.fromkeys([draft.envelope, *draft.deliveries.values()], opened.record.id.encode()))

@@ -19,7 +19,15 @@ from sendlatch_sidecar.core import masking
 from sendlatch_sidecar.core.addressing import mailbox_of
 from sendlatch_sidecar.core.principal import SYSTEM, Role
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.states import APPROVED, CONSUMED, FAILED, REJECTED, UNCERTAIN, possibly_sent
+from sendlatch_sidecar.core.states import (
+    APPROVED,
+    CONSUMED,
+    FAILED,
+    REJECTED,
+    UNCERTAIN,
+    duplicate_until,
+    possibly_sent,
+)
 from sendlatch_sidecar.core.terms import OverQuota
 from sendlatch_sidecar.core.unit import Unit
 
@@ -132,12 +140,13 @@ def overrule(unit: Unit, record: Record, verdict: c.Verdict) -> c.Verdict:
     return verdict._replace(denied_by=RULE, allowed_by=(), reason=in_words(covered))
 
 
-def is_lifted(unit: Unit, record: Record) -> bool:
-    """Whether it ended unsent over an entry that has been removed since, so that a repeat is a new request."""
-    if not record.suppressed_by or record.state not in (REJECTED, FAILED) or possibly_sent(record):
-        return False
-    found = unit.facts.entries_among(record.suppressed_by)
-    return not all(map(found.get, record.suppressed_by))
+def found_until(unit: Unit, record: Record) -> int:
+    """As `duplicate_until`, but zero, which frees its key too, if it ended unsent over an entry that is now gone."""
+    if record.suppressed_by and record.state in (REJECTED, FAILED) and not possibly_sent(record):
+        found = unit.facts.entries_among(record.suppressed_by)
+        if not all(map(found.get, record.suppressed_by)):
+            return 0
+    return duplicate_until(record)
 
 
 def need_none(unit: Unit, record: Record, wanted: str) -> None:
