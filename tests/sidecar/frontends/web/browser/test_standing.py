@@ -84,15 +84,15 @@ def test_ticks_stay_with_their_emails_as_the_list_changes(gate, phone):
 
 
 def test_a_failure_corrects_the_banner_is_counted_and_can_be_sent_again(gate, phone, smtp):
-    smtp.replies["gone@x.example"] = ["550 5.1.1 No such user"]
+    smtp.replies["full@x.example"] = ["552 5.2.2 Mailbox full"]
     unknown = approved(gate)
     gate.adapter.report(gate.adapter.consume(unknown.id, unknown.action), "uncertain")
     gate.reviewer.resolve(unknown.id, "give-up", 1)
     gate.agent.request(email())
-    grant = gate.agent.request(email(to="gone@x.example"), send=True)
+    grant = gate.agent.request(email(to="full@x.example"), send=True)
     phone.goto(grant.review_url)
     press(phone, "Approve and send")
-    expect(phone.get_by_role("status")).to_contain_text(re.compile("Not delivered.*No such user"))
+    expect(phone.get_by_role("status")).to_contain_text(re.compile("Not delivered.*Mailbox full"))
     phone.goto("/")
     expect(phone.get_by_text("1 email failed")).to_be_visible()
     phone.get_by_role("link", name="Failed 2").tap()
