@@ -29,7 +29,8 @@ def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
     same_review = (found.reviewed_by, found.quorum) == (verdict.reviewed_by, verdict.quorum) and not verdict.allowed_by
     if found.allowed_by or same_review:
         return found
-    return found._replace(reason=f"{told} Policy leaves that to review: once approved, it goes all the same.")
+    yours = "Policy leaves that to review: once approved, it goes all the same, unless a rule denies it by then."
+    return found._replace(reason=f"{told} {yours}")
 
 
 def need_room(unit: Unit, record: Record) -> None:

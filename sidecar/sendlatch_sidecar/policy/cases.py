@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from sendlatch import compose, from_eml
 from sendlatch._message.addresses import recipients, tidy
@@ -20,7 +20,15 @@ from sendlatch_sidecar.core.terms import Section
 from sendlatch_sidecar.policy.rules import Policy
 from sendlatch_sidecar.screening.screen import screen
 
-Count = Annotated[int, Field(strict=True, ge=0, le=10**9)]
+
+def _counts(given: object) -> object:
+    numbers = given.values() if isinstance(given, dict) else [given]
+    if not all(type(one) is int and 0 <= one <= 10**9 for one in numbers):
+        raise ValueError('give a whole number, or one for each address, as in { "zoe@example.com" = 3 }')
+    return given
+
+
+GivenCounts = Annotated[int | dict[str, int], BeforeValidator(_counts)]
 
 
 class Case(Section):
@@ -34,8 +42,8 @@ class Case(Section):
     #: Replaces the flags that would be worked out.
     flags: list[str] | None = None
     #: For every recipient, or by address.
-    sent_day: Count | dict[str, Count] = 0
-    sent_week: Count | dict[str, Count] = 0
+    sent_day: GivenCounts = 0
+    sent_week: GivenCounts = 0
 
 
 class _File(Section):
