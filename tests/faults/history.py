@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.store.interface import Head
 
-CAP = 2
+CAP = 1
 MOVES = {
     None: {"PENDING", "REJECTED"},
     "PENDING": {"APPROVED", "SUPERSEDED", "REVOKED", "EXPIRED", "REJECTED"},
@@ -46,8 +46,8 @@ class Failover(NamedTuple):
 
 
 def capped_person(task):
-    """A third of the numbered tasks go to people whom policy allows CAP emails, ten tasks to each."""
-    return f"p{int(task) // 30}@capped.example" if task.isdigit() and int(task) % 3 == 0 else None
+    """A seventh of the numbered tasks go to people whom policy allows CAP emails, twenty tasks to each."""
+    return f"p{int(task) // 140}@capped.example" if task.isdigit() and int(task) % 7 == 0 else None
 
 
 def faults(calls, lines, states, lifetime, failovers=()):

@@ -25,7 +25,9 @@ from tests.support import email, eventually
 from tests.support.policy import rule
 from tests.support.postgres import Cluster
 
-LIFETIME, LATER = 0.1, timedelta(seconds=0.1)
+LIFETIME = 0.1
+# By a key's remainder. The short wait ends while callers still try the grant, and the long one after.
+LATER = {0: timedelta(seconds=0.1), 6: timedelta(seconds=2)}
 POLICY = rule("cap", f'recipients.exists(r, r.domain == "capped.example" && r.sent_day >= {CAP})', "deny")
 TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nretry = "1ms"\nafter_restore = "1s"\n'
 _HEAD = "SELECT max(seq) FROM heads"
@@ -96,7 +98,8 @@ class Callers:
         }[kind]
 
     def _request(self, agent, key):
-        later = self._times.setdefault(key, datetime.now(UTC) + LATER) if int(key) % 4 == 0 else None
+        wait = LATER.get(int(key) % 12)
+        later = wait and self._times.setdefault(key, datetime.now(UTC) + wait)
         person = capped_person(key)
         return agent.request(email(task=key, **{"to": person} if person else {}), key, send_at=later)
 
