@@ -23,8 +23,9 @@ CALLERS = [
 ]
 # The emails are of `agent` in `default`; tests/support/people.py has the callers. "mixed" signs on as a viewer of that
 # tenant, a reviewer of its other actors, and a reviewer of all of another tenant.
-# D: it changes an email, or the suppression list. C: it shows one, with a control that would. R: it shows one. -: it answers, and tells nothing
-# of them. X: forbidden. ?: as if they did not exist. After a route comes the form of its request, where it has several.
+# D: it changes an email, or the suppression list. C: it shows one, with a control that would. R: it shows one. -: it
+# answers, and tells nothing of them. X: forbidden. ?: as if they did not exist. After a route comes the form of its
+# request, where it has several.
 TABLE = {
     "GET /":                                "C C - | R R - - | R",
     "GET / searching":                      "C C - | R R - - | R",
