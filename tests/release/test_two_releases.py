@@ -60,3 +60,14 @@ def test_the_releases_store_is_moved_only_when_stopped_and_the_release_then_says
         cli("store", "copy", url, "--config", old.config)
         with pytest.raises(SendlatchError, match=f"has moved to {url}"):
             old.start()
+
+
+def test_asking_what_erase_would_do_leaves_the_store_to_the_release(release, store_url):
+    with LocalGate(store=store_url, env=release) as old:
+        grant = approved(old, email(to="zoe@x.example"))
+        ask = ("erase", "zoe@x.example", "--config", old.config, "--store", store_url)
+        assert grant.id in cli(*ask) and "older release" in cli(*ask, "--yes", status=1)
+        old.stop()
+        assert "also upgrades the store" in cli(*ask)
+        old.start()
+        assert old.reviewer.get(grant.id).state.name == "APPROVED"

@@ -41,17 +41,18 @@ def erase(
     import asyncio
 
     from sendlatch_sidecar.app import operating, tenants_of
-    from sendlatch_sidecar.screening.listing import entry_of
     from sendlatch_sidecar.screening.people import Part, Person
+    from sendlatch_sidecar.store import schema_at
+    from sendlatch_sidecar.store.sql import Schema
     from sendlatch_sidecar.workers.erasure import Eraser, plan
 
-    if "@" not in (listed := entry_of(address)):
-        raise Invalid(f"{quoted(address)} is not one person's address. Write name@example.com.")
-    person, loaded = Person(listed), load_config(config, store=store)
+    person, loaded = Person(_one_address(address)), load_config(config, store=store)
+    if (schema := schema_at(loaded.store)) is Schema.MISSING:
+        raise Invalid("No sidecar has used that store, so it has nothing to erase. Is it the one that you serve?")
     parts = {Part.PARTY: True, Part.VERSION: True, Part.SENDER: sent, Part.MENTIONED: mentions}
     wanted = {part for part, is_wanted in parts.items() if is_wanted}
 
-    with closing(existing(loaded)) as opened, progress() as show:
+    with closing(existing(loaded, upgrade=yes)) as opened, progress() as show:
         known = sorted({*tenants_of(loaded), *opened.heads()})
         if tenant and tenant not in known:
             raise Invalid(f"There is no tenant {quoted(tenant)}. There are: {', '.join(known)}.")
@@ -73,8 +74,19 @@ def erase(
         _say_what_remains(outcome, loaded.store.partition(":")[0])
         if not yes:
             say("\nNothing was erased. Add --yes to do it. That cannot be undone.")
+            if schema in (Schema.OLDER, Schema.OLDER_AND_SERVED):
+                say("It also upgrades the store, which the older release that made it can then no longer serve.")
     if yes and outcome.damaged:
         raise SendlatchError(f"{_counted(outcome.damaged, 'damaged grant')} with this address could not be erased.")
+
+
+def _one_address(typed: str) -> str:
+    from sendlatch_sidecar.screening.listing import entry_of
+
+    # Asked first, since the list's own refusals suggest a domain.
+    if "@" not in typed or "@" not in (listed := entry_of(typed)):
+        raise Invalid(f"{quoted(typed)} is not one person's address. Write name@example.com.")
+    return listed
 
 
 def _counted(items: Collection[str] | int, noun: str) -> str:
@@ -124,6 +136,7 @@ def _say_what_remains(outcome: "Outcome", scheme: str) -> None:
         say(f"- The free space of tables that were too large or busy to rewrite. In a quiet moment, run: {command}")
     if scheme in POSTGRES_SCHEMES:
         say("- PostgreSQL's write-ahead log until it is recycled, with its archives, and its planner's statistics.")
+        say("- The SQLite file that `store copy` left, if the store was moved here.")
     elif scheme != "sqlite":
         say("- This store's own files, and its copy of each task's name.")
     if outcome.entries_kept:

@@ -36,13 +36,14 @@ def _file_of(config: "Config") -> Path | None:
     return path
 
 
-def existing(config: "Config") -> "Store":
-    from sendlatch_sidecar.store import is_served_by_older_release, open_store
+def existing(config: "Config", upgrade: bool = True) -> "Store":
+    from sendlatch_sidecar.store import open_store, schema_at
+    from sendlatch_sidecar.store.sql import Schema
 
     _file_of(config)
-    if is_served_by_older_release(config.store):
+    if upgrade and schema_at(config.store) is Schema.OLDER_AND_SERVED:
         raise Invalid("An older release is serving this store, and this command would stop it. Upgrade it first.")
-    return open_store(config.store, **config.postgres.model_dump())
+    return open_store(config.store, upgrade, **config.postgres.model_dump())
 
 
 def backup(

@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sendlatch.errors import Invalid, missing_extra
 from sendlatch_sidecar.store.interface import Store
+
+if TYPE_CHECKING:
+    from sendlatch_sidecar.store.sql import Schema
 
 POSTGRES_SCHEMES = ("postgresql", "postgres")
 
@@ -18,21 +22,21 @@ def needing_postgres() -> Iterator[None]:
         raise missing_extra("postgres", error) from None
 
 
-def is_served_by_older_release(url: str) -> bool:
-    """Opening it would then migrate it, which stops those sidecars."""
+def schema_at(url: str) -> "Schema | None":
+    """It changes nothing. None for a store of someone's own, or one that cannot be opened."""
     scheme, _, rest = url.partition(":")
     if scheme == "sqlite":
         from sendlatch_sidecar.store import sqlite
 
-        return sqlite.is_served_by_older_release(Path(rest))
+        return sqlite.schema_at(Path(rest))
     if scheme in POSTGRES_SCHEMES:
         with needing_postgres():
             from sendlatch_sidecar.store import postgres
-        return postgres.is_served_by_older_release(url)
-    return False
+        return postgres.schema_at(url)
+    return None
 
 
-def open_store(url: str, **postgres: bool) -> Store:
+def open_store(url: str, upgrade: bool = True, **postgres: bool) -> Store:
     """Opens a store by URL, creating or migrating its schema. The keywords are the configuration's `postgres` table.
 
     Other schemes come from the entry point group `sendlatch.stores`, whose functions take the URL.
@@ -41,11 +45,11 @@ def open_store(url: str, **postgres: bool) -> Store:
     if scheme == "sqlite":
         from sendlatch_sidecar.store.sqlite import SqliteStore
 
-        return SqliteStore(Path(rest))
+        return SqliteStore(Path(rest), upgrade)
     if scheme in POSTGRES_SCHEMES:
         with needing_postgres():
             from sendlatch_sidecar.store.postgres import PostgresStore
-        return PostgresStore(url, **postgres)
+        return PostgresStore(url, upgrade=upgrade, **postgres)
 
     from importlib.metadata import entry_points
 

@@ -103,7 +103,9 @@ def _naming_faults(path: Path, place: str) -> Iterator[None]:
     except (sqlite3.Error, psycopg.Error) as error:
         # The later lines may quote a row.
         where, cause = path if isinstance(error, sqlite3.Error) else place, str(error).partition("\n")[0]
-        raise Unavailable(f"Cannot use {where}: {cause.rstrip('.')}. Nothing is lost; run the command again.") from None
+        raise Unavailable(
+            f"Cannot use {where}: {cause.rstrip('.')}. Nothing is lost. Put that right, and run this again."
+        ) from None
 
 
 @contextmanager

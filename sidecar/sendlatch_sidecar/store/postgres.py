@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from sendlatch.errors import Invalid, NotConfigured
 from sendlatch_sidecar.store.postgres_vacuum import vacuum
-from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Connection, SqlStore
+from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Connection, Schema, SqlStore
 from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordIndex
 
 _DEFAULTS = {
@@ -45,6 +45,7 @@ _IDENTITY = {
     "database": "(SELECT oid FROM pg_database WHERE datname = current_database())",
     "table": "'heads'::regclass::oid",
 }
+_ESCAPES = "In a password, write @ as %40, / as %2F and % as %25."
 _CHANNEL = "sendlatch"
 _SCHEMA_LOCK = int.from_bytes(b"sendlat")
 _ARRAYS: dict[type, str] = {bytes: "bytea[]", str: "text[]"}
@@ -131,16 +132,17 @@ class PostgresConnection:
 def options_of(url: str) -> dict[str, Any]:
     try:
         return _DEFAULTS | conninfo_to_dict(url)
-    except psycopg.Error:
-        # The library's message would repeat the URL, password and all.
-        raise Invalid("store: that is not a valid PostgreSQL URL.") from None
+    except psycopg.Error as error:
+        # The library's message goes on to quote the URL, password and all.
+        cause = str(error).partition('"')[0].strip(": \n")
+        raise Invalid(f"store: that is not a valid PostgreSQL URL ({cause}). {_ESCAPES}") from None
 
 
 def without_secrets(url: str) -> tuple[str, bool]:
     """The URL as it may be shown or kept, and whether anything was left out."""
     given = dict(options_of(url).items() - _DEFAULTS.items())
     if re.match(r"[^/]*//[^?]*[@/][^?]*@", url):  # A part of the password would be taken for the host or the database.
-        raise Invalid("store: that is not a valid PostgreSQL URL. In a password, write @ as %40 and / as %2F.")
+        raise Invalid(f"store: that is not a valid PostgreSQL URL. {_ESCAPES}")
     rest = {name: str(value) for name, value in sorted(given.items()) if not re.search("password|secret|scram", name)}
     had_secrets = len(rest) < len(given)
     user, database = quote(rest.pop("user", ""), safe=""), quote(rest.pop("dbname", ""), safe="")
@@ -174,12 +176,11 @@ def refuse_unless_durable(db: Connection, durable_without_fsync: bool) -> None:
         )
 
 
-def is_served_by_older_release(url: str) -> bool:
+def schema_at(url: str) -> Schema | None:
     others = "datname = current_database() AND application_name = 'sendlatch' AND pid != pg_backend_pid()"
     with suppress(psycopg.Error), closing(PostgresConnection(options_of(url))) as db:  # Opening the store says why.
-        is_older = 0 < (_version(db) or 0) < len(MIGRATIONS)
-        return is_older and bool(db.run(f"SELECT 1 FROM pg_stat_activity WHERE {others}"))
-    return False
+        return Schema.of(_version(db) or 0, lambda: bool(db.run(f"SELECT 1 FROM pg_stat_activity WHERE {others}")))
+    return None
 
 
 def _can_read(db: Connection, part: str) -> bool:
@@ -224,7 +225,10 @@ class PostgresStore(SqlStore):
     own_migrations: ClassVar[Mapping[int, Sequence[str]]] = {2: _WORD_INDEX}
     types: ClassVar[Mapping[str, str]] = {"name": 'TEXT COLLATE "C" NOT NULL', "bytes": "BYTEA NOT NULL", "narrow": ""}
 
-    def __init__(self, url: str, synchronous_replication: bool = False, durable_without_fsync: bool = False) -> None:
+    def __init__(
+        self, url: str, synchronous_replication: bool = False, durable_without_fsync: bool = False, upgrade: bool = True
+    ) -> None:
+        """Without `upgrade`, an older store stays as it is, and can only be surveyed."""
         super().__init__()
         self._parts: list[str] = []
         self._server: Mapping[str, str] = {}
@@ -240,15 +244,21 @@ class PostgresStore(SqlStore):
                     "A store is being moved into this database. If `sendlatch store copy URL` has stopped, "
                     "run it again, with --store sqlite:PATH if the configuration no longer names the old store."
                 )
-            if 0 < version < len(MIGRATIONS):
-                # Running sidecars lock this first. Any other order could deadlock with them.
-                db.run("LOCK TABLE heads IN EXCLUSIVE MODE")
-            self.migrate(db, version)
-            db.run("UPDATE sendlatch_schema SET version = ? WHERE version < ?", (len(MIGRATIONS),) * 2)
+            if upgrade:
+                self._upgrade(db, version)
+            else:
+                self.stay_at(version)
             db.run("COMMIT")
             wanted = [part for part in _IDENTITY if not (synchronous_replication and part == "timeline")]
             self._parts = [part for part in wanted if _can_read(db, part)]
         super().close()  # That connection was made before the parts were known.
+
+    def _upgrade(self, db: Connection, version: int) -> None:
+        if 0 < version < len(MIGRATIONS):
+            # Running sidecars lock this first. Any other order could deadlock with them.
+            db.run("LOCK TABLE heads IN EXCLUSIVE MODE")
+        self.migrate(db, version)
+        db.run("UPDATE sendlatch_schema SET version = ? WHERE version < ?", (len(MIGRATIONS),) * 2)
 
     @property
     def word_index(self) -> PostgresWordIndex:

@@ -3,9 +3,10 @@
 import queue
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from sendlatch.errors import NotConfigured, Unavailable
@@ -50,6 +51,7 @@ MIGRATIONS = [
 #: Added to the version of a store that has moved, or is still being moved in, so that every release refuses it.
 MOVING = 1_000_000
 
+_RENAMED_IN = 3
 _GRANT_COLUMNS = ["duplicate_until" if name == "replays_until" else name for name in GrantRow._fields]
 _GRANT = ", ".join(_GRANT_COLUMNS)
 _GRANT_CHANGES = ", ".join(f"{name} = excluded.{name}" for name in _GRANT_COLUMNS[5:])
@@ -62,6 +64,23 @@ MAX_SAVED_BLOB_BYTES = 256 * 1024
 _FIRST_HOLD = ("", "", "")
 _HOLDS_READ_AT_ONCE = 1000
 _HOLDS_ENDED_AT_ONCE = 16
+
+
+class Schema(Enum):
+    """What a command would find, and so what opening the store would do to it."""
+
+    MISSING = auto()
+    OLDER = auto()
+    OLDER_AND_SERVED = auto()
+    NOT_OLDER = auto()
+
+    @classmethod
+    def of(cls, version: int, is_in_use: Callable[[], bool]) -> "Schema":
+        if version >= len(MIGRATIONS):
+            return cls.NOT_OLDER
+        if not version:
+            return cls.MISSING
+        return cls.OLDER_AND_SERVED if is_in_use() else cls.OLDER
 
 
 class Connection(Protocol):
@@ -94,6 +113,7 @@ class SqlStore(ABC):
     types: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self) -> None:
+        self._grant = _GRANT
         self._writer: Pool = queue.SimpleQueue()
         self._readers: Pool = queue.LifoQueue()  # So that a second connection is made only if needed.
         self.searching = threading.Lock()
@@ -160,6 +180,12 @@ class SqlStore(ABC):
             for statement in filter(None, [*migration.split(";"), *cls.own_migrations.get(reached, ())]):
                 db.run(statement.format(**{**cls.types, **types}))
 
+    def stay_at(self, version: int) -> None:
+        """In place of `migrate`, for a store that will only be read."""
+        refuse_newer(version)
+        if version < _RENAMED_IN:
+            self._grant = ", ".join(GrantRow._fields)
+
     def now(self) -> int:
         with self.reading() as db:
             return db.now()
@@ -170,7 +196,7 @@ class SqlStore(ABC):
 
     def grants(self, ids: Collection[str]) -> list[GrantRow]:
         with self.reading() as db:
-            return _grants(db, ids)
+            return _grants(db, ids, self._grant)
 
     def entries(self, tenant: str, names: Collection[str]) -> dict[str, bytes]:
         with self.reading() as db:
@@ -184,7 +210,7 @@ class SqlStore(ABC):
         # A search may read the whole store, so they go one at a time and leave a connection for the rest.
         long = query.search or query.short_id or query.changed_since
         with self.searching if long else nullcontext(), self.reading() as db:
-            return _find(db, query, limit)
+            return _find(db, query, limit, self._grant)
 
     def count(self, query: Query) -> int:
         conditions, values = where(query)
@@ -405,7 +431,7 @@ def refuse_newer(version: int) -> None:
         )
 
 
-def _find(db: Connection, query: Query, limit: int) -> list[GrantRow]:
+def _find(db: Connection, query: Query, limit: int, columns: str = _GRANT) -> list[GrantRow]:
     # One ordered walk of the index for each state, merged, so the cost follows the page and not the store.
     walks = [where(replace(query, states=[state])) for state in query.states or _STATES]
     if query.task or (query.actor and not query.states):
@@ -418,13 +444,13 @@ def _find(db: Connection, query: Query, limit: int) -> list[GrantRow]:
         f"SELECT id FROM (SELECT id FROM grants WHERE {conditions} ORDER BY id DESC LIMIT {limit:d}) AS walk"
         for conditions, _ in walks
     )
-    sql = f"SELECT {_GRANT} FROM grants WHERE id IN ({union} ORDER BY id DESC LIMIT {limit:d}) ORDER BY id DESC"
+    sql = f"SELECT {columns} FROM grants WHERE id IN ({union} ORDER BY id DESC LIMIT {limit:d}) ORDER BY id DESC"
     return list(map(GrantRow._make, db.run(sql, [value for _, values in walks for value in values])))
 
 
-def _grants(db: Connection, ids: Collection[str]) -> list[GrantRow]:
+def _grants(db: Connection, ids: Collection[str], columns: str = _GRANT) -> list[GrantRow]:
     among, values = db.any_of("id", ids)
-    return list(map(GrantRow._make, db.run(f"SELECT {_GRANT} FROM grants WHERE {among}", (values,))))
+    return list(map(GrantRow._make, db.run(f"SELECT {columns} FROM grants WHERE {among}", (values,))))
 
 
 def _entries(db: Connection, tenant: str, names: Collection[str]) -> dict[str, bytes]:

@@ -18,7 +18,15 @@ import orjson
 
 from sendlatch.errors import Invalid, NotConfigured
 from sendlatch_sidecar.store.interface import RESTORED
-from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Connection, SqlStore, refuse_newer
+from sendlatch_sidecar.store.sql import (
+    MAX_SAVED_BLOB_BYTES,
+    MIGRATIONS,
+    MOVING,
+    Connection,
+    Schema,
+    SqlStore,
+    refuse_newer,
+)
 from sendlatch_sidecar.store.sqlite_gaps import zero_gaps
 from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordIndex
 
@@ -161,10 +169,10 @@ def migrate(db: SqliteConnection, version: int) -> None:
     db.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
-def is_served_by_older_release(path: Path) -> bool:
+def schema_at(path: Path) -> Schema | None:
     with suppress(sqlite3.Error), closing(SqliteConnection(path.absolute())) as db:  # Opening the store says why.
-        return 0 < version_of(db, path) < len(MIGRATIONS) and not db.lock_others_out()
-    return False
+        return Schema.of(version_of(db, path), is_in_use=lambda: not db.lock_others_out())
+    return None
 
 
 def retire(db: SqliteConnection, place: str) -> None:
@@ -205,7 +213,7 @@ class SqliteStore(SqlStore):
     types: ClassVar[Mapping[str, str]] = {"name": "TEXT NOT NULL", "bytes": "BLOB NOT NULL", "narrow": "WITHOUT ROWID"}
 
     def __init__(self, path: Path, upgrade: bool = True) -> None:
-        """Without `upgrade`, an older store stays as it is, and can only be backed up."""
+        """Without `upgrade`, an older store stays as it is, and can only be backed up and surveyed."""
         super().__init__()
         self._upgrade = upgrade
         _refuse_unfit_library()
@@ -301,7 +309,9 @@ class SqliteStore(SqlStore):
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
                     raise
                 time.sleep(0.05)
-        if version < len(MIGRATIONS) and self._upgrade:
+        if not self._upgrade:
+            self.stay_at(version)
+        elif version < len(MIGRATIONS):
             db.begin()
             migrate(db, version_of(db, self.path))
             db.run("COMMIT")

@@ -21,19 +21,16 @@ class HeadsFile:
     `append` and `shorten` are for the writer's thread.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, store: Path) -> None:
+        """Its name is one that a pattern for the store's own files does not copy or remove."""
+        self._store, self._path = store, store.with_name(f".{store.name}.heads")
         self._descriptor: int | None = None
         self._size = self._shortened_size = 0
 
     @classmethod
     def beside(cls, store_url: str) -> Self | None:
-        """Under a name that a pattern for the store's own files does not copy or remove."""
         scheme, _, rest = store_url.partition(":")
-        if scheme != "sqlite":
-            return None
-        store = Path(rest).resolve()
-        return cls(store.with_name(f".{store.name}.heads"))
+        return cls(Path(rest).resolve()) if scheme == "sqlite" else None
 
     def exists(self) -> bool:
         return os.path.lexists(self._path)
@@ -49,13 +46,23 @@ class HeadsFile:
         with suppress(OSError):
             while True:
                 if self._descriptor is None:
-                    self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+                    self._descriptor = self._open()
                 os.write(self._descriptor, lines)
                 status = os.fstat(self._descriptor)
                 if status.st_nlink:
                     self._size = status.st_size
                     return
                 self.close()  # The file has been shortened or removed.
+
+    def _open(self) -> int:
+        try:
+            descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600)
+        except FileExistsError:
+            return os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        with suppress(OSError):  # Or a command run with sudo would leave a file that the sidecar cannot use.
+            store = self._store.stat()
+            os.fchown(descriptor, store.st_uid, store.st_gid)
+        return descriptor
 
     def sync(self) -> None:
         with suppress(OSError), self._path.open("rb") as file:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -24,7 +25,7 @@ from sendlatch_sidecar.store.interface import Store
 from sendlatch_sidecar.store.terms import Terms
 from sendlatch_sidecar.workers.erasure import eraser
 from tests.release.deployment import FIXTURES
-from tests.support import approved, cli, denial, email, events, eventually, state
+from tests.support import approved, cli, denial, email, events, eventually, need, state
 from tests.support.clock import Wrapped
 
 pytestmark = pytest.mark.slow
@@ -236,7 +237,9 @@ def test_a_store_of_someones_own_is_erased_through_the_released_interface(gate, 
             return getattr(self.store, name) if hasattr(Store, name) else object.__getattribute__(self, name)
 
     grant = approved(gate, email(to="koala@x.example", attachments=file("koala")), key="koala")
-    monkeypatch.setattr("sendlatch_sidecar.cli.erase.existing", lambda config: Released(open_store(config.store)))
+    monkeypatch.setattr(
+        "sendlatch_sidecar.cli.erase.existing", lambda config, upgrade: Released(open_store(config.store))
+    )
     erase_here("koala@x.example", yes=True, config=gate.config)
     assert "which this store cannot list" in capsys.readouterr().out
     assert (gate.reviewer.get(grant.id).purged, gate.agent.request(grant.action, "koala").id) == (True, grant.id)
@@ -262,6 +265,25 @@ def test_the_releases_store_is_erased_with_no_sidecar_and_a_damaged_grant_is_rep
     gate.__exit__()
 
 
-@pytest.mark.parametrize("given", ["x.example", "@acme.com", "*@x.example", "a@x.example, b@x.example", ""])
+@pytest.mark.parametrize("given", ["x.example", "zoe", "@acme.com", "*@x.example", "a@x.example, b@x.example", ""])
 def test_only_one_persons_address_is_taken(gate, given):
-    assert "error:" in erase(gate, given, "--yes", status=1)
+    assert "domain" not in erase(gate, given, "--yes", status=1)
+
+
+def test_a_database_that_holds_no_store_is_refused_and_left_empty(gate, postgres):
+    url = postgres.new_database()
+    assert "No sidecar has used" in cli("erase", ZEBRA, "--yes", "--config", gate.config, "--store", url, status=1)
+    assert not postgres.sql("SELECT 1 FROM pg_tables WHERE schemaname = 'public'", url)
+
+
+def test_a_task_that_is_named_after_a_longer_address_is_no_mention(gate):
+    gate.agent.request(email(to="mary.lynx@x.example", task="welcome-Mary.lynx@x.example"))
+    theirs = gate.agent.request(email(task="welcome-lynx@x.example"))
+    assert outcome(gate, "--mentions", address="lynx@x.example")["erased"] == [theirs.id]
+
+
+def test_run_as_root_it_leaves_no_file_that_the_stores_owner_cannot_use(gate, tmp_path):
+    need(os.geteuid() == 0, "root, to give a file away")
+    os.chown(shutil.copy(FIXTURES / "sqlite/store.db", tmp_path), 4321, 4321)
+    erase_here(ZEBRA, yes=True, config=gate.config, store=f"sqlite:{tmp_path}/store.db")
+    assert {path.name: path.stat().st_uid for path in tmp_path.iterdir()} == {"store.db": 4321, ".store.db.heads": 4321}

@@ -207,5 +207,11 @@ def test_no_secret_is_in_the_url_that_is_shown_and_kept(url, shown):
 
 @pytest.mark.parametrize("password", ["sec@ret", "sec/ret", "12/ret", "sec%zzret"])
 def test_a_password_that_is_not_escaped_is_refused_without_being_repeated(password):
-    with pytest.raises(SendlatchError, match=r"^store: that is not a valid PostgreSQL URL"):
+    with pytest.raises(SendlatchError, match=r"^store: that is not a valid PostgreSQL URL.*In a password") as refusal:
         without_secrets(f"postgresql://a:{password}@db/mail")
+    assert "ret" not in str(refusal.value)
+
+
+def test_a_misspelt_parameter_is_given_as_the_cause():
+    with pytest.raises(SendlatchError, match="query parameter"):
+        without_secrets("postgresql://db/mail?sslmod=require")

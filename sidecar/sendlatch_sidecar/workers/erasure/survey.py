@@ -112,7 +112,10 @@ class Survey:
 
     def _is_in_record(self, record: Record) -> bool:
         said = [record.note, record.reason, record.provider_id, record.message_id]
-        return self._person.is_in(said, loosely=record.purged) or self._person.is_in([record.task], loosely=True)
+        task = record.task.lower()
+        for recipient in record.summary.recipients:  # Loosely, zoe@ is also in mary.zoe@.
+            task = task.replace(recipient.lower(), " ")
+        return self._person.is_in(said, loosely=record.purged) or self._person.is_in([task], loosely=True)
 
     def _part_in(self, record: Record, stored: bytes) -> Part | None:
         try:
