@@ -37,6 +37,10 @@ def test_a_day_is_taken_whole_in_the_readers_zone():
         "2026-12": ("2026-12-01", "2027-01-01"),
         "Dec 2026": ("2026-12-01", "2027-01-01"),
         "last month": ("2026-12-01", "2027-01-01"),
+        "December": ("2026-12-01", "2027-01-01"),
+        "jan": ("2027-01-01", "2027-02-01"),
+        "2026": ("2026-01-01", "2027-01-01"),
+        "last year": ("2026-01-01", "2027-01-01"),
         "last week": ("2026-12-28", "2027-01-04"),
     }
     assert {text: read(text) for text in expected} == expected
@@ -58,6 +62,7 @@ def test_a_time_is_one_moment():
             "2040 min",
         ),
         *("2027-01-05 08:30 -05:00", "5 Jan 2:30pm", "last tuesday at 14:30", "5 Jan 2027, 13:30 UTC", "34 hours ago"),
+        *("2027-01-05 14.30", "2027-01-05 8:30-05", "5 Jan 19:00 GMT+5:30", "Tue, 05 Jan 2027 08:30:00 -0500 (EST)"),
         datetime(2027, 1, 5, 13, 30, tzinfo=UTC),
     ]
     assert {text: read(text) for text in moments} == dict.fromkeys(moments, ("2027-01-05 14:30",) * 2)
@@ -74,7 +79,9 @@ def test_a_time_is_one_moment():
         ("Mon 5 Jan 2027", "is a Tuesday"),
         ("2027-02-30", "not a date"),
         ("5 Jan 13pm", "not a date"),
-        ("2026", "not a date"),
+        ("6M", "minutes or months"),
+        ("5 Jan 14:30 IST", "Write its offset"),
+        ("5 Jan 14:30 +25:00", "not a date"),
         ("0001-01-01", "not a date|too far"),
         (datetime(2027, 1, 5), "no time zone"),
         (17, "not a date"),

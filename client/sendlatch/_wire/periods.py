@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import NamedTuple
 
 from sendlatch.errors import Invalid, quoted
@@ -15,7 +15,11 @@ _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _UNITS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 _UNITS |= {"d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
-_CLOCK = re.compile(r"(?:^|,? (?:at )?)(\d{1,2})(?=:| ?[ap]m)(?::(\d\d)(?::(\d\d))?)? ?([ap]m)?( utc)?$")
+_CLOCK = re.compile(
+    r"(?:^|,? (?:at )?)(\d{1,2})(?=:| ?[ap]m)(?::(\d\d)(?::(\d\d))?)? ?([ap]m)?(?P<zone> ?[+-]\d.*| [a-z].*)?$"
+)
+# As in a Date header, a name in brackets only repeats the offset.
+_OFFSET = re.compile(r"(?:utc|gmt|z)? ?(?:([+-])(\d\d?)(?::?([0-5]\d))?)?(?: \([a-z ]+\))?")
 _FORMS = 'Write it as 2027-01-05, "5 Jan 2027", "2027-01-05 14:30", yesterday, "last Tuesday" or 7d.'
 _MAX_CHARACTERS = 64
 _DAY = timedelta(days=1)
@@ -93,7 +97,10 @@ class _Reader:
             return self._days(when, when + _DAY)
         if not isinstance(when, str) or len(when) > _MAX_CHARACTERS:
             raise ValueError(when)
-        text = " ".join(when.lower().split())
+        if re.fullmatch(r"\d+ ?M", when.strip()):
+            raise _Unclear("is ambiguous: it could be minutes or months. Write min, or the date.")
+        # In ISO 8601, 14.30 has a fraction of an hour, which Python reads as one of a second.
+        text = re.sub(r"(?<=[ t])(\d\d?)[.,](\d\d)\b(?![./])", r"\1:\2", " ".join(when.lower().split()))
         if moment := self._moment(text):
             return _Span(moment, moment)
         return self._days(*self._dates(text))
@@ -126,7 +133,7 @@ class _Reader:
         if after - day != _DAY:
             raise ValueError(text)
         local = datetime.combine(day, time(hour, minute, second))
-        return local.replace(tzinfo=UTC) if clock[5] else self._only(local)
+        return local.replace(tzinfo=_offset(clock["zone"])) if clock["zone"] else self._only(local)
 
     def _only(self, local: datetime) -> datetime:
         first, second = (self._placed(local.replace(fold=fold)) for fold in (0, 1))
@@ -137,8 +144,13 @@ class _Reader:
     def _dates(self, text: str) -> tuple[date, date]:
         """The first day that is meant, and the day after the last."""
         today, words = self._today, re.sub(r"(?<=\d)(st|nd|rd|th)\b|,|(?<=[a-z])\.| of\b", "", text)
-        if words in ("this week", "last week", "this month", "last month"):
-            return self._stretch(*words.split())
+        if stretch := re.fullmatch("(this|last) (week|month|year)", words):
+            return self._stretch(*stretch.groups())
+        if re.fullmatch(r"\d{4}", words):
+            return _year(int(words))
+        if len(words) >= 3 and any(name.startswith(words) for name in _MONTHS):
+            number = _place(words, _MONTHS) + 1
+            return _month(today.year - (number > today.month), number)
         if (month := re.fullmatch(r"(\d{4})[-/](\d\d?)", words)) is not None:
             return _month(int(month[1]), int(month[2]))
         if (month := re.fullmatch(r"([a-z]+) (\d{4})", words)) is not None:
@@ -158,6 +170,8 @@ class _Reader:
         if unit == "week":
             monday = self._today - (self._today.weekday() + (7 if which == "last" else 0)) * _DAY
             return monday, monday + 7 * _DAY
+        if unit == "year":
+            return _year(self._today.year - (which == "last"))
         within = self._today.replace(day=1) - _DAY if which == "last" else self._today
         return _month(within.year, within.month)
 
@@ -182,6 +196,13 @@ def _zone_sign(found: re.Match[str]) -> str:
     return "z" if found[1] else ""
 
 
+def _offset(zone: str) -> timezone:
+    if not (found := _OFFSET.fullmatch(zone.strip())):
+        raise _Unclear("ends in a time zone that is not read. Write its offset, such as +01:00, or UTC.")
+    offset = timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0))
+    return timezone(-offset if found[1] == "-" else offset)
+
+
 def _in_figures(words: str) -> date | None:
     if iso := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", words) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", words):
         return date(*map(int, iso.groups()))
@@ -195,6 +216,10 @@ def _in_figures(words: str) -> date | None:
         other = day.replace(month=day.day, day=day.month)
         raise _Unclear(f"is ambiguous: it could be {day:%d %B} or {other:%d %B}. Write {day} or {other}.")
     return day
+
+
+def _year(year: int) -> tuple[date, date]:
+    return date(year, 1, 1), date(year + 1, 1, 1)
 
 
 def _month(year: int, month: int) -> tuple[date, date]:
