@@ -78,6 +78,11 @@ def configure(level: str) -> None:
     )
 
 
+def keep_off_standard_output() -> None:
+    """For a command that does not `configure`, and whose output a program may read."""
+    structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
+
+
 def log_events(events: list[dict[str, Any]]) -> None:
     """As `log.info` for each, with one system call for all."""
     if events and _sink.takes_info:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sendlatch.errors import Invalid, SendlatchError, quoted
+from sendlatch.errors import Invalid, SendlatchError, Unavailable, quoted
 from sendlatch_sidecar.cli.options import (
     DEFAULT_CONFIG,
     AsJson,
@@ -65,7 +65,10 @@ def erase(
                 await recovery.stop()
                 return outcome
 
-        outcome = asyncio.run(for_good()) if yes else plan(opened, tenants, person, wanted, show)
+        try:
+            outcome = asyncio.run(for_good()) if yes else plan(opened, tenants, person, wanted, show)
+        except Unavailable as fault:
+            raise Unavailable(f"The erasure is not complete. {fault}") from None
     if as_json:
         found = {name: sorted(value) if isinstance(value, set) else value for name, value in asdict(outcome).items()}
         say_json({"done": yes, "tenants": tenants, **found})
@@ -132,8 +135,8 @@ def _say_what_remains(outcome: "Outcome", scheme: str) -> None:
         say(f"- {_counted(outcome.events, 'older audit event')} with the address. The signed chain cannot be changed.")
     say("- Other words about them in events: a task's name, a reviewer's reason, a mail server's reply.")
     if outcome.unrewritten:
-        command = f"VACUUM FULL {', '.join(outcome.unrewritten)}"
-        say(f"- The free space of tables that were too large or busy to rewrite. In a quiet moment, run: {command}")
+        say("- The free space of tables that were too large, too busy or not this role's to rewrite.")
+        say(f"  In a quiet moment, run as the database's owner: VACUUM FULL ANALYZE {', '.join(outcome.unrewritten)}")
     if scheme in POSTGRES_SCHEMES:
         say("- PostgreSQL's write-ahead log until it is recycled, with its archives, and its planner's statistics.")
         say("- The SQLite file that `store copy` left, if the store was moved here.")

@@ -37,9 +37,11 @@ def _file_of(config: "Config") -> Path | None:
 
 
 def existing(config: "Config", upgrade: bool = True) -> "Store":
+    from sendlatch_sidecar import logs
     from sendlatch_sidecar.store import open_store, schema_at
     from sendlatch_sidecar.store.sql import Schema
 
+    logs.keep_off_standard_output()
     _file_of(config)
     if upgrade and schema_at(config.store) is Schema.OLDER_AND_SERVED:
         raise Invalid("An older release is serving this store, and this command would stop it. Upgrade it first.")

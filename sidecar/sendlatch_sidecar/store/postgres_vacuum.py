@@ -19,6 +19,11 @@ _OLDER_READERS = """
         AND greatest(age(backend_xmin), age(backend_xid)) >= age(?::text::xid)
     UNION ALL SELECT 1 FROM pg_replication_slots WHERE age(xmin) >= age(?::text::xid)
 """
+# VACUUM skips any other table without an error, as it does one that is locked.
+_OWNED = """
+    SELECT 1 FROM pg_class, pg_database WHERE pg_class.oid = to_regclass(?) AND datname = current_database()
+        AND (pg_has_role(relowner, 'USAGE') OR pg_has_role(datdba, 'USAGE'))
+"""
 
 
 def vacuum(db: Connection) -> list[str]:
@@ -35,13 +40,14 @@ def vacuum(db: Connection) -> list[str]:
 def _rewrite(db: Connection, table: str) -> bool:
     about = f"SELECT pg_relation_filenode('{table}'), pg_total_relation_size('{table}')"
     ((file, size),) = db.run(about)
+    may_rewrite = db.run(_OWNED, (table,))
 
     def is_rewritten() -> bool:
-        # A lock that it waited for would hold up every sidecar. It also skips a table that is not this role's.
+        # A lock that it waited for would hold up every sidecar.
         db.run(f"VACUUM (FULL, SKIP_LOCKED) {table}")
         return bool(db.run(about)[0][0] != file)
 
-    return size <= _MAX_REWRITTEN_BYTES and _soon(is_rewritten)
+    return bool(may_rewrite) and size <= _MAX_REWRITTEN_BYTES and _soon(is_rewritten)
 
 
 def _soon(condition: Callable[[], bool]) -> bool:

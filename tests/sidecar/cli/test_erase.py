@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from unittest.mock import Mock
 
 import httpx
 import psycopg
@@ -207,7 +208,7 @@ def test_a_reader_that_keeps_the_text_in_the_files_is_an_error(gate, monkeypatch
     with closing(sqlite3.connect(gate.folder / "sendlatch.db", isolation_level=None)) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM grants").fetchall()
-        with pytest.raises(SendlatchError, match="still in the store's files"):
+        with pytest.raises(SendlatchError, match=r"not complete.*still in the store's files"):
             erase_here("emu@x.example", yes=True, config=gate.config)
 
 
@@ -250,6 +251,24 @@ def test_tables_that_an_open_transaction_keeps_from_being_rewritten_are_named(po
     with closing(open_store(url := postgres.new_database())) as store, psycopg.connect(url) as reader:
         reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         assert "contents" in store.compact()
+
+
+def test_a_role_that_may_not_rewrite_the_tables_does_not_wait_for_them(postgres, monkeypatch):
+    role = (url := postgres.new_database()).rpartition("/")[2]
+    open_store(url).close()
+    postgres.sql(f"CREATE ROLE {role} LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}", url)
+    monkeypatch.setattr("sendlatch_sidecar.store.postgres_vacuum._soon", soon := Mock(return_value=True))
+    with closing(open_store(url.replace("postgres@", f"{role}@"))) as store:
+        assert "contents" in store.compact() and soon.call_count == 1
+
+
+def test_erasing_from_a_backup_prints_only_json_although_it_is_recovered_first(gate, tmp_path):
+    grant = gate.agent.request(email(to="dodo@x.example"))
+    cli("store", "backup", backup := tmp_path / "backup.db", "--config", gate.config)
+    store = ("--json", "--config", gate.config, "--store", f"sqlite:{backup}")
+    assert json.loads(cli("erase", "dodo@x.example", "--yes", *store))["erased"] == [grant.id]
+    assert json.loads(cli("store", "recover", *store)).keys() == {"recovered"}
+    assert b"dodo" not in stored(f"sqlite:{backup}") and state(gate, grant) == "PENDING"
 
 
 def test_the_releases_store_is_erased_with_no_sidecar_and_a_damaged_grant_is_reported():
