@@ -50,10 +50,10 @@ def capped_person(task):
     return f"p{int(task) // 140}@capped.example" if task.isdigit() and int(task) % 7 == 0 else None
 
 
-def faults(calls, lines, states, lifetime, failovers=()):
+def faults(calls, lines, states, lifetime, failovers=(), capped=False):
     """Yields each broken promise. `states` is every grant's at the end, and `lifetime` an approval's."""
     yield from _as_recovered([json.loads(line) for line in lines], failovers)
-    yield from _as_capped(map(json.loads, lines))
+    yield from _as_capped(map(json.loads, lines)) if capped else ()
     calls = [
         replace(call, result="unknown") if any(f.start < call.end and call.start < f.end for f in failovers) else call
         for call in calls

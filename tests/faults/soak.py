@@ -42,8 +42,8 @@ def impatient(client):
 
 
 class Callers:
-    def __init__(self, gates, operations):
-        self.history, self._operations = [], operations
+    def __init__(self, gates, operations, limited):
+        self.history, self._operations, self._limited = [], operations, limited
         roles = ("agent", "reviewer", "adapter")
         self._clients = [[impatient(gate.client(gate.tokens[role], timeout=0)) for role in roles] for gate in gates]
         # Few, so that callers collide.
@@ -98,6 +98,8 @@ class Callers:
         }[kind]
 
     def _request(self, agent, key):
+        if not self._limited:
+            return agent.request(email(task=key), key)
         wait = LATER.get(int(key) % 12)
         later = wait and self._times.setdefault(key, datetime.now(UTC) + wait)
         person = capped_person(key)
@@ -155,15 +157,18 @@ def break_things(gates, url, cluster, dice, stop, failovers):
     return done
 
 
-def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True):
-    """Returns the broken promises, and counts of what was done."""
+def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True, limited=False):
+    """Returns the broken promises, and counts of what was done.
+
+    If `limited`, some emails are scheduled and some capped. That leaves far fewer claims to race, so it is a run apart.
+    """
     with ExitStack() as stack, ThreadPoolExecutor(13) as pool:
-        quiet = {"SENDLATCH_LOG_LEVEL": "warning"}
-        gates = [LocalGate(store=url, policy=POLICY, config=TIMES, env=quiet) for _ in range(3)]
+        quiet, policy = {"SENDLATCH_LOG_LEVEL": "warning"}, POLICY if limited else None
+        gates = [LocalGate(store=url, policy=policy, config=TIMES, env=quiet) for _ in range(3)]
         for gate in gates:
             gate.command = command
             stack.enter_context(gate)
-        callers, stop, failovers = Callers(gates, operations), threading.Event(), []
+        callers, stop, failovers = Callers(gates, operations, limited), threading.Event(), []
         if not chaos:
             stop.set()
         breaking = pool.submit(break_things, gates, url, cluster, random.Random(seed), stop, failovers)
@@ -184,7 +189,7 @@ def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True):
     counts = Counter(call.result for call in callers.history) + Counter(
         c.kind for c in callers.history if c.result == "ok"
     )
-    return list(faults(callers.history, lines, states, LIFETIME, failovers)), dict(
+    return list(faults(callers.history, lines, states, LIFETIME, failovers, limited)), dict(
         counts + done, grants=len(states), events=len(lines)
     )
 
@@ -194,11 +199,12 @@ def main():
     parser.add_argument("--operations", type=int, default=100_000, help="answered calls on each store")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--store", choices=["sqlite", "postgres"], action="append")
+    parser.add_argument("--limited", action="store_true", help="with send_at and a cap")
     options, failed = parser.parse_args(), False
     for store in options.store or ["sqlite", "postgres"]:
         with Cluster() if store == "postgres" else tempfile.TemporaryDirectory() as place:
             url, cluster = (place.new_database(), place) if store == "postgres" else (f"sqlite:{place}/soak.db", None)
-            broken, counts = soak(url, cluster, options.operations, options.seed)
+            broken, counts = soak(url, cluster, options.operations, options.seed, limited=options.limited)
         print(
             f"{store}, seed {options.seed}: {len(broken)} broken promises", counts, *broken[:20], sep="\n  ", flush=True
         )
