@@ -90,6 +90,8 @@ class Notices:
         )
         if expiring := sum(item.expiring for item in items):
             said += f". {expiring:,} about to expire"
+        if due := sum(item.due for item in items):
+            said += f". {due:,} due to be sent"
         if len(items) == 1:
             link = channel.public_url and f"{channel.public_url}/grants/{items[0].id}"
             return blocks.notice(f"{said}.", {"Open it": link}, f"Grant {items[0].id}")

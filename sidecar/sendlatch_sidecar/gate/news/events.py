@@ -71,7 +71,7 @@ def item_of(row: GrantRow, record: Record, in_force: InForce) -> Item:
         return item
     voters = tuple(voter(vote) for vote in record.votes if in_force.counts(vote, row.actor))
     needs = max(record.quorum - counted_votes(record, in_force), 1)
-    return item._replace(approved_by=voters, needs=needs, expires_at=row.due_at or 0)
+    return item._replace(approved_by=voters, needs=needs, expires_at=row.due_at or 0, send_at=record.send_at)
 
 
 def outcome_in(line: bytes, event: Event, record: Record) -> Outcome | None:

@@ -25,13 +25,16 @@ class Item(NamedTuple):
     actor: str
     task: str
     subject: str
-    #: Only while it is pending, as are the next two. A sign-on's name is its provider's word, so escape it.
+    #: Only while it is pending, as are the next three. A sign-on's name is its provider's word, so escape it.
     approved_by: tuple[str, ...] = ()
     #: How many more must approve.
     needs: int = 0
     expires_at: int = 0
+    send_at: int = 0
     #: Only in a reminder: it is about to expire.
     expiring: bool = False
+    #: Only in a reminder: its `send_at` is near, or has passed.
+    due: bool = False
 
 
 class Outcome(NamedTuple):

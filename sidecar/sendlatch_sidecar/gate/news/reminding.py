@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from sendlatch_sidecar.core.spans import FOREVER, SECOND
+from sendlatch_sidecar.core.spans import FOREVER, HOUR, SECOND
 from sendlatch_sidecar.core.states import PENDING, UNCERTAIN
 from sendlatch_sidecar.core.unit import plausible
 from sendlatch_sidecar.gate.news.audience import Audience
@@ -16,7 +16,7 @@ from sendlatch_sidecar.runtime.shared import SharedState
 # Timers know nothing of a jump of the store's clock, so this often it is looked at, from memory.
 _GLANCE_SECONDS = 4
 _SETTLE_SECONDS = 1
-# Of all that waits, in the time from one reminder to the next.
+# Of all that waits, in the time from one reminder to the next, or in an hour.
 _MAX_SURVEYS = 50
 
 
@@ -51,7 +51,7 @@ class Reminding:
         else:
             idle()
             # Or each grant that is decided just before it is due would cost a survey of all the rest.
-            earliest = now + min(self._every, self._lifetime) // _MAX_SURVEYS
+            earliest = now + min(self._every, self._lifetime, HOUR) // _MAX_SURVEYS
             while self._upsets() == upsets and (left := self._seconds_until(max(due, earliest))) > 0:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), None if due == FOREVER else min(left, _GLANCE_SECONDS))
@@ -76,8 +76,9 @@ class Reminding:
                 continue
             due = min(due, schedule.due(wait, now))
             if schedule.covers(wait, made_at, now):
-                items.append(self._audience.item(row, record)._replace(expiring=schedule.is_expiring(wait, made_at)))
-        return due, sorted(items, key=lambda item: (not item.expiring, item.expires_at, item.id))
+                expiring, due_to_go = schedule.is_expiring(wait, made_at), schedule.is_due_to_go(wait, made_at)
+                items.append(self._audience.item(row, record)._replace(expiring=expiring, due=due_to_go))
+        return due, sorted(items, key=lambda item: (not item.expiring, not item.due, item.expires_at, item.id))
 
     async def _first_due_after(self, seq: int, schedule: Schedule) -> tuple[int, int]:
         """Reads only what has changed. Gives where the chain now ends, and when the first of those grants is due."""

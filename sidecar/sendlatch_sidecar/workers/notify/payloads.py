@@ -25,6 +25,7 @@ def data_of(notice: Notice, subscription: Subscription, public_url: str) -> dict
     }
     if notice.topic is Topic.REMINDER:
         data["expiring"] = sum(item.expiring for item in notice.items)
+        data["due"] = sum(item.due for item in notice.items)
     return data
 
 
@@ -33,8 +34,10 @@ def _grant(item: Item, topic: Topic, public_url: str) -> dict[str, Any]:
     about |= {"subject": item.subject, "url": review_url(public_url, item.id)}
     if item.expires_at and topic is not Topic.ATTENTION:
         about |= {"approved_by": item.approved_by, "needs": item.needs, "expire_time": timestamp(item.expires_at)}
+    if item.send_at:
+        about["send_at"] = timestamp(item.send_at)
     if topic is Topic.REMINDER:
-        about["expiring"] = item.expiring
+        about |= {"expiring": item.expiring, "due": item.due}
     return about
 
 

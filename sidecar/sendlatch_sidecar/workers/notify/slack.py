@@ -13,6 +13,7 @@ _WORDS = {
     "FAILED": "failed",
     "EXPIRED": "expired",
 }
+_PRESSING = {"expiring": "about to expire", "due": "due to be sent"}
 _LISTS = {"PENDING": "Review", "UNCERTAIN": "Uncertain", "FAILED": "Failed", "EXPIRED": "Expired"}
 
 
@@ -33,7 +34,7 @@ def _digest(kind: str, digest: dict[str, Any]) -> dict[str, Any]:
     if kind == TYPES[Topic.QUORUM]:
         said = f"{counts['PENDING']} waiting for one more approval"
     elif kind == TYPES[Topic.REMINDER]:
-        said = f"still {said}" + (f". {digest['expiring']} about to expire" if digest["expiring"] else "")
+        said = ". ".join([f"still {said}", *(f"{digest[key]} {words}" for key, words in _PRESSING.items() if digest[key])])
     links = {_LISTS[state]: url for state, url in digest["urls"].items()}
     if len(links) == 1:
         links = {"Review": grants[0]["url"] if len(grants) == 1 else digest["url"]}
@@ -44,7 +45,8 @@ def _digest(kind: str, digest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _line(grant: dict[str, Any]) -> str:
-    about = [grant["actor"], "about to expire" if grant.get("expiring") else _WORDS[grant["state"]]]
+    pressing = (words for key, words in _PRESSING.items() if grant.get(key))
+    about = [grant["actor"], next(pressing, _WORDS[grant["state"]])]
     if grant.get("approved_by"):
         about.append(f"approved by {' and '.join(grant['approved_by'])}")
     return f"{', '.join(about)}: {grant['subject'] or '(no subject)'}"

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import pairwise
 
@@ -71,6 +72,22 @@ def test_what_waits_is_one_digest_and_what_was_decided_is_in_none(hook, store_ur
         pass_hours(gate, 4)
         assert named(reminder(hook, 3)) == {last.id: False}
     assert len(hook.posts) == 3
+
+
+def test_a_draft_that_is_unapproved_as_its_time_nears_is_named_before_any_routine_reminder(hook, tmp_path):
+    with Receiver(tmp_path / "secret") as slack:
+        config = hook.config(remind="4h", events=[]) + slack.config("slack", events=[])
+        with ClockedGate(extra=config) as gate:
+            send_at = datetime.fromtimestamp(gate.clock.time // 10**6, UTC) + timedelta(hours=2)
+            grant, _ = gate.agent.request(email(subject="Launch"), send_at=send_at), gate.agent.request(email())
+            pass_hours(gate, 1.6)
+            (told,) = reminder(hook, 1)["grants"]
+            eventually(lambda: slack.posts)
+    assert (told["id"], told["due"], datetime.fromisoformat(told["send_at"])) == (grant.id, True, send_at)
+    assert [block["text"]["text"] for block in json.loads(slack.posts[0][1])["blocks"]] == [
+        "Email in default: still 1 waiting for review. 1 due to be sent.",
+        "agent, due to be sent: Launch",
+    ]
 
 
 def test_a_grant_that_returns_to_review_is_warned_of_afresh(hook):

@@ -55,6 +55,18 @@ def test_a_steady_stream_makes_few_reminders_and_none_expires_unwarned(every, li
         assert all(later[0] - earlier[0] <= every for earlier, later in pairwise(named))
 
 
+@pytest.mark.parametrize(("lead", "minutes"), [(2 * HOUR, [90, 330]), (9 * HOUR, [240, 420]), (9 * MINUTE, [240])])
+def test_a_scheduled_draft_is_warned_of_before_its_time_unless_it_has_just_been_announced(lead, minutes):
+    wait = Wait(START, START + lead + 3 * DAY, START + lead)
+    assert [(at - START) / MINUTE for at, _ in reminders(4 * HOUR, [wait], START + 7 * HOUR)] == minutes
+
+
+def test_a_vote_does_not_restart_the_wait_of_a_scheduled_draft():
+    row = GrantRow("g", "t", "a", "", "", PENDING, START + 2 * DAY, 0, START + HOUR, b"")
+    assert wait_of(row, Record(created_at=START, send_at=START + DAY), DAY).since == START
+    assert wait_of(row, Record(created_at=START, send_at=START + DAY, approved_at=START), DAY).since == START + HOUR
+
+
 def test_times_from_a_clock_that_was_ahead_silence_nothing():
     ahead = START + 400 * DAY
     schedule = Schedule(HOUR, ahead, ahead).corrected(START)
