@@ -21,7 +21,8 @@ async function update() {
   const typed = bodies();
   if (typed === previewed) return;
   const body = new URLSearchParams(/** @type {string[][]} */ ([...new FormData(form)]));
-  const answer = await fetch(`${form.action}/preview`, { method: "POST", body, redirect: "error" });
+  body.delete("shown"); // Nobody has pressed anything, so this must not hold what an approval takes.
+  const answer = await fetch(`${location.pathname}/preview`, { method: "POST", body, redirect: "error" });
   if (!answer.ok) throw new Error(answer.statusText);
   // Written into the frame's own document, where its sandbox holds. Loading a new one would add a step to Back.
   mail.documentElement.innerHTML = await answer.text();

@@ -65,6 +65,22 @@ def test_ticks_stay_with_their_drafts_through_opening_one_back_and_reload(gate, 
     assert numbers_in(gate, drafts, "approved") == [0, 2, 5, 7]
 
 
+def test_editing_a_draft_of_a_campaign_previews_the_typing_and_approves_nothing_before_the_press(gate, page):
+    drafts = campaign(gate, 3, rich=True)
+    open_campaign(page, drafts)
+    page.get_by_role("row", name="p1@x.example").get_by_role("link", name="Open").click()
+    with page.expect_request(lambda request: request.method == "POST") as first:
+        press(page, "Edit", "link")
+    first.value.response()
+    assert numbers_in(gate, drafts, "pending") == [0, 1, 2]
+    for body in ("#text", "#html"):
+        page.locator(body).fill("Half a thought")
+    expect(page.frame_locator("iframe").get_by_text("Half a thought")).to_be_visible()
+    assert numbers_in(gate, drafts, "pending") == [0, 1, 2]
+    press(page, "Approve my version")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("2 drafts")
+
+
 def test_ticks_stay_with_their_drafts_in_firefox(gate, tmp_path):
     """Firefox restores a form's fields on Reload too."""
     drafts = campaign(gate, 8, {6: DANGER})
