@@ -62,11 +62,16 @@ class Threads:
     def run(self, function: Callable[[*Arguments], T], *args: *Arguments) -> "asyncio.Future[T]":
         """For the sidecar's own work, which counts against nobody."""
         call, answer = partial(function, *args), self._loop.create_future()
-        if not self._free and len(self._lanes) < _MAX_THREADS:
-            self._lanes.append(lane := Lane("work", self._on_free))
-            self._free.append(lane)
         if self._free:
             return self._free.pop().call(call, answer)
+        if len(self._lanes) < _MAX_THREADS:
+            try:
+                (lane := Lane("work", self._on_free)).call(call, answer)
+                self._lanes.append(lane)
+                return answer
+            except RuntimeError:  # The system allows no more threads, so the call waits for one that there is.
+                if not self._lanes:
+                    raise
         self._waiting.append((call, answer))
         return answer
 

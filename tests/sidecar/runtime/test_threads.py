@@ -40,3 +40,20 @@ def test_calls_beyond_the_threads_wait_their_turn_and_one_given_up_is_never_made
         return made, type(failing.exception()), last.done()
 
     assert asyncio.run(scenario()) == ([3], ValueError, True)
+
+
+def test_a_call_waits_for_a_busy_thread_when_the_system_allows_no_other(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    async def scenario():
+        threads, release = Threads(False), threading.Event()
+        threads.run(release.wait, 30)
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", refuse)
+            second = threads.run(int, "2")
+        release.set()
+        async with asyncio.timeout(10):
+            return await second, await threads.stop()
+
+    assert asyncio.run(scenario()) == (2, None)
