@@ -198,5 +198,7 @@ def _named(entries: "Entries", name: str, tenants: list[str]) -> "Entry | None":
         one for one in entries.all if one.was.name == name and (not tenants or set(tenants) & set(one.was.tenants))
     ]
     if len(found) > 1:
-        raise Invalid(f"{name} is in several tenants. Say which with --tenant.")
+        # In full, since `token add` would take away a tenant that was left out.
+        options = (" ".join(f"--tenant {tenant}" for tenant in one.was.tenants) for one in found)
+        raise Invalid(f"{name} is in several tenants. Say which, with `{'` or `'.join(options)}`.")
     return found[0] if found else None

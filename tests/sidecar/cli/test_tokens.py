@@ -128,3 +128,11 @@ def test_principals_may_be_absent_or_written_inline(path, add, text):
     add("bo", role=["agent"])
     assert entry(path, "ann")["actors"] == ["a", "b"] and new in entry(path, "ann")["tokens"]
     assert entry(path, "bo") and tomllib.loads(path.read_text())["times"] == {"approval": "5m"}
+
+
+def test_the_advice_for_a_name_with_two_entries_takes_no_tenant_away(path, add):
+    add("bo", role=["reviewer"], tenant=["eu", "uk"])
+    add("bo", role=["reviewer"], tenant=["us"])
+    with pytest.raises(Invalid, match="`--tenant eu --tenant uk` or `--tenant us`"):
+        add("bo")
+    assert add("bo", tenant=["eu", "uk"])[1] == ""
