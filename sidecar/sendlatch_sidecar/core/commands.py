@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 from sendlatch.v1.gate_pb2 import Resolution
 from sendlatch.v1.grant_pb2 import Flag, Outcome
 from sendlatch_sidecar.core.frequency import Counts
-from sendlatch_sidecar.core.principal import Principal
+from sendlatch_sidecar.core.principal import Principal, is_access
 from sendlatch_sidecar.core.record_pb2 import Record, Vote
 from sendlatch_sidecar.core.scopes import Scopes
 from sendlatch_sidecar.core.spans import SECOND
@@ -96,6 +96,8 @@ class InForce(NamedTuple):
     has_caps: bool = False
     #: For each name that a configuration ties to others, all the names of that person.
     ties: Mapping[str, frozenset[str]] = MappingProxyType({})
+    #: This sidecar has [sso]. Access that nobody lists is then gone, even if `reviewers` is None.
+    has_sign_on: bool = False
 
     def counts(self, vote: Vote, actor: str) -> bool:
         """Whether the vote, on a grant of this actor, may be relied on now.
@@ -116,7 +118,8 @@ class InForce(NamedTuple):
         if self._was_taken_away(reviewer, at, actor) or reviewer in self.in_doubt:
             return False
         just_added = 0 <= at - self.complete_at <= 5 * SECOND
-        reviews = self.reviewers is None or reviewer in self.reviewers
+        unsaid = self.reviewers is None and not (self.has_sign_on and is_access(reviewer))
+        reviews = unsaid or reviewer in (self.reviewers or ())
         return (reviews and self.scopes.has(reviewer, actor)) or just_added
 
     def _voids(self, reviewer: str, at: int, actor: str) -> bool:

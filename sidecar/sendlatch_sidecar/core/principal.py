@@ -26,6 +26,7 @@ READERS = (Role.REVIEWER, Role.VIEWER)
 #: Patterns for actors, with * and ? as wildcards.
 Actors = tuple[str, ...]
 EVERY_ACTOR: Actors = ("*",)
+ACCESS = "access:"
 
 
 @lru_cache(maxsize=4096)
@@ -60,6 +61,11 @@ def _overlap(one: str, other: str) -> bool:
         elif len(pair) == 1 or "?" in pair:
             waiting.append((at + 1, there + 1))
     return (len(one), len(other)) in reached
+
+
+def is_access(reviewer: str) -> bool:
+    """Whether this name stands for all who have some claim and value, by single sign-on."""
+    return reviewer.startswith(ACCESS)
 
 
 class Right(NamedTuple):

@@ -9,8 +9,12 @@ from sendlatch_sidecar.core.principal import Actors, matcher
 
 class Narrowing(NamedTuple):
     at: int
-    #: The actors that the reviewer was left with.
+    #: The actors that one sidecar gave the reviewer until then, and those that it left them with.
+    had: Actors
     kept: Actors
+
+    def took(self, actor: str) -> bool:
+        return bool(matcher(self.had)(actor)) and not matcher(self.kept)(actor)
 
 
 class Scopes(NamedTuple):
@@ -32,4 +36,4 @@ class Scopes(NamedTuple):
     def lost_since(self, reviewer: str, voted_at: int, actor: str) -> bool:
         if reviewer not in self.narrowings:
             return False
-        return any(voted_at <= at and not matcher(kept)(actor) for at, kept in self.narrowings[reviewer])
+        return any(voted_at <= one.at and one.took(actor) for one in self.narrowings[reviewer])

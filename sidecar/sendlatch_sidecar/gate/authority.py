@@ -8,6 +8,7 @@ from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.commands import InForce, Verdict
+from sendlatch_sidecar.core.principal import is_access
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content, narrowing
 from sendlatch_sidecar.gate.routing import Router
@@ -152,11 +153,13 @@ class Authority:
         named = [source[tenant] for source in (self.reviewers, fleet.reviewers) if tenant in source]
         removed_at = {**fleet.removed_at.get(tenant, {}), **self.removed_at.get(tenant, {})}
         reviewers = frozenset[str]().union(*named) if named else None
-        # If no running sidecar knows the tenant's reviewers, nothing speaks against those of one that has stopped.
-        absent = fleet.absent.get(tenant, set()) - reviewers if reviewers is not None else set()
+        has_sign_on, absent = self.directory.people is not None, fleet.absent.get(tenant, set()) - (reviewers or set())
+        # If no running sidecar knows the tenant's reviewers, only [sso] can speak against those of a stopped one.
+        if reviewers is None:
+            absent = {name for name in absent if has_sign_on and is_access(name)}
         in_doubt = frozenset(absent).union(fleet.missing.get(tenant, ()), self.own_missing().get(tenant, ()))
         router = Router(self._config.tenant(tenant), frozenset(fleet.mailboxes.get(tenant, ())))
         scopes = narrowing.scopes(tenant, [self._reviewed, *fleet.reviewed], fleet.reviewed_by_absent, removed_at)
         in_force = InForce(policies.name, reviewers, in_doubt, fleet.complete_at, removed_at, may_allow, router, scopes)
         ties = ties_in(tenant, [self.directory.tied, *fleet.tied])
-        return Terms(policies, in_force._replace(ties=ties, has_caps=policies.reads_counts))
+        return Terms(policies, in_force._replace(ties=ties, has_caps=policies.reads_counts, has_sign_on=has_sign_on))

@@ -6,14 +6,14 @@ A narrowing is kept among the removals, under a name of its own, so that a fleet
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sendlatch_sidecar.core.commands import InForce
-from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, joined
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, is_access, joined
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.scopes import Narrowing, Scopes
 
 #: The actors of some reviewers, by tenant and then by name.
 Reviewed = Mapping[str, Mapping[str, Sequence[str]]]
 
-_KEPT = "\tkept "
+_APART = "\t"
 
 
 def limited(reviewed: Reviewed) -> dict[str, dict[str, list[str]]]:
@@ -37,8 +37,8 @@ def narrowings(before: Reviewed, now: Reviewed) -> Iterator[tuple[str, str]]:
     """The tenant, and the name for its removals, of each reviewer who may have lost an actor."""
     for tenant, names in limited(now).items():
         for name, kept in names.items():
-            if not set(before.get(tenant, {}).get(name, ())) <= set(kept):
-                yield tenant, name + _KEPT + " ".join(kept)
+            if had := sorted(set(before.get(tenant, {}).get(name, ())) - set(kept)):
+                yield tenant, _APART.join([name, " ".join(had), " ".join(kept)])
 
 
 def scopes(
@@ -46,9 +46,9 @@ def scopes(
 ) -> Scopes:
     narrowed: dict[str, list[Narrowing]] = {}
     for removal, at in removed_at.items():
-        name, is_narrowing, kept = removal.partition(_KEPT)
-        if is_narrowing:
-            narrowed.setdefault(name, []).append(Narrowing(at, tuple(kept.split())))
+        name, *had_and_kept = removal.split(_APART)
+        if had_and_kept:
+            narrowed.setdefault(name, []).append(Narrowing(at, *(tuple(part.split()) for part in had_and_kept)))
     return Scopes(_anywhere(tenant, running), _anywhere(tenant, [*running, *absent]), narrowed)
 
 
@@ -60,8 +60,7 @@ def reviewers_lacking(record: Record, in_force: InForce) -> int:
     for name in in_force.reviewers | in_force.in_doubt:
         if in_force.scopes.may_have(name, record.actor):
             lacking -= 1
-            # No configured name has a colon. One that does stands for a group, of any size.
-            if lacking <= 0 or ":" in name:
+            if lacking <= 0 or is_access(name):
                 return 0
     return lacking
 

@@ -10,14 +10,16 @@ import orjson
 
 from sendlatch.errors import Forbidden, Unauthenticated
 from sendlatch_sidecar.config.sso import SUBJECT, Access, Sso
-from sendlatch_sidecar.core.principal import Person, Principal, Right
-from sendlatch_sidecar.core.spans import SECOND
+from sendlatch_sidecar.core.principal import ACCESS, Person, Principal, Right
+from sendlatch_sidecar.core.spans import MINUTE, SECOND
 from sendlatch_sidecar.core.votes import sign_on_alias
 from sendlatch_sidecar.identity.claims import Claims, described, display_name, missing, values
 from sendlatch_sidecar.identity.credentials import Proof
 from sendlatch_sidecar.logs import log
 
 _PROOF = "sign-on:"
+# Within a fleet. A sign-on from further ahead is of an unknown age, since a clock has been set back.
+_CLOCKS_DIFFER = 5 * MINUTE
 
 
 class _SignOn(NamedTuple):
@@ -77,11 +79,11 @@ class People:
         return Proof(_PROOF + orjson.dumps(tuple(sign_on)).decode())
 
     def principal(self, proof: Proof) -> Principal | None:
-        """None once the sign-on is too old, or nothing is left of the access that it had."""
+        """None once the sign-on may be too old, or nothing is left of the access that it had."""
         sign_on = _SignOn(*orjson.loads(proof.reference.removeprefix(_PROOF)))
         groups = (self.groups[name] for name in sign_on.access if name in self.groups)
         access = tuple((group.name, right) for group in groups for right in group.rights)
-        if not access or (time.time() - sign_on.at) * SECOND >= self.sso.session:
+        if not (access and -_CLOCKS_DIFFER < (time.time() - sign_on.at) * SECOND < self.sso.session):
             return None
         name, alias = self.names(sign_on.subject)
         person = Person(self.sso.issuer, sign_on.subject, sign_on.display_name, alias, access)
@@ -90,7 +92,7 @@ class People:
     def _access_name(self, claim: str, value: str) -> str:
         # Only ASCII is folded, since the Kelvin sign would fold to someone else's k.
         folded = value.lower() if claim in ("email", "hd") and value.isascii() else value
-        return f"access:{_digest(self._registration, claim, folded, digits=32)}"
+        return ACCESS + _digest(self._registration, claim, folded, digits=32)
 
 
 def _digest(*parts: str, digits: int = 12) -> str:

@@ -15,6 +15,7 @@ from sendlatch_sidecar.config.schema import PrincipalConfig
 from sendlatch_sidecar.config.sso import Access, Sso
 from sendlatch_sidecar.core.principal import Principal
 from sendlatch_sidecar.identity.credentials import SlackUser
+from sendlatch_sidecar.identity.people import People
 
 M = TypeVar("M", bound=BaseModel)
 #: By a token's hash, or a Slack user's reference.
@@ -69,7 +70,8 @@ def rights_despite_faults(path: Path, before: Holders) -> Rights | None:
 def sso_despite_faults(path: Path, before: Sso | None) -> tuple[Sso | None, bool]:
     """What [sso] still gives in a file that cannot be loaded, and whether the table is sound, so that all of it holds.
 
-    If it is not, an entry of `before` holds only while the file still has that same entry, for the same issuer.
+    If it is not, a claim and value of `before` holds only while the file still has all its entries, for the same issuer
+    and client. With only some of them, it would seem to have been narrowed, and lose its approvals for good.
     """
     text, parts = "", []
     with suppress(Invalid):
@@ -79,9 +81,13 @@ def sso_despite_faults(path: Path, before: Sso | None) -> tuple[Sso | None, bool
     if before is None:
         return None, True
     tables = [part["sso"] for part in parts or _sound_tables(path, text) if isinstance(part.get("sso"), dict)]
-    same_issuer = all(str(table.get("issuer", before.issuer)).rstrip("/") == before.issuer for table in tables)
-    given = [entry for table in tables for entry in _sound(Access, table, "access")] if same_issuer else []
-    return before.with_only(entry for entry in before.access if entry in given), False
+    registration = {"issuer": before.issuer, "client_id": before.client_id}
+    said = ((str(table[key]), was) for table in tables for key, was in registration.items() if key in table)
+    same = all(now.rstrip("/") == was.rstrip("/") for now, was in said)
+    given = [entry for table in tables for entry in _sound(Access, table, "access")] if same else []
+    name_of = People(before).name_of
+    lost = {name_of(entry) for entry in before.access if entry not in given}
+    return before.with_only(entry for entry in before.access if name_of(entry) not in lost), False
 
 
 def _sound_tables(path: Path, text: str) -> Iterable[dict[str, Any]]:

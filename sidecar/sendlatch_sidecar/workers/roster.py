@@ -81,14 +81,13 @@ class Roster:
         self._sidecar, self._started = _digest([socket.gethostname(), target]), ticks()
         entries = (await self._read())[0]["entries"]
         last = max((entry["until"] for entry in entries.values()), default=0)
-        for sidecar, entry in entries.items():
-            if sidecar == self._sidecar:
-                self._authority.note_removals(entry["reviewers"], settled=True)
-                self._authority.note_narrowings(_reviewed(entry))
-            elif entry["until"] > last - _RESTARTING:  # The whole fleet may be starting, or this may have been us.
-                self._authority.note_removals(entry["reviewers"], settled=False)
-                self._authority.note_narrowings(_reviewed(entry))
-                self._absent_at_start.append(entry)
+        own = entries.pop(self._sidecar, None)
+        # The whole fleet may be starting.
+        self._absent_at_start = [entry for entry in entries.values() if entry["until"] > last - _RESTARTING]
+        # Without an entry of its own, it may have been any of those under another address.
+        for entry in [own] if own else self._absent_at_start:
+            self._authority.note_removals(entry["reviewers"], settled=entry is own)
+            self._authority.note_narrowings(_reviewed(entry))
         await self._sync()
         for _ in range(_MAX_READINGS_TO_JOIN if self._differs else 0):
             await asyncio.sleep(_READ_EVERY * 1.5)

@@ -49,6 +49,13 @@ def test_a_narrowing_anywhere_ends_the_earlier_votes_that_it_takes_and_no_others
     assert not [*narrowing.narrowings(ann("billing"), ann("billing", "sales-*"))]
 
 
+def test_a_change_at_one_sidecar_ends_no_vote_for_an_actor_that_only_another_gave():
+    for now in (ann("support-*"), ann("billing")):
+        removed_at = {name: NOW - 1 for _, name in narrowing.narrowings(ann("support-1", "billing"), now)}
+        assert standing("sales-1", [now, ann("sales-*")], removed_at=removed_at) == "counts"
+    assert standing("support-1", [now, ann("*")], removed_at=removed_at) == "void"
+
+
 def limit(gate, actors):
     gate.config.write_text(
         gate.config.read_text().replace('roles = ["reviewer"]', f'roles = ["reviewer"]\nactors = ["{actors}"]')
@@ -77,3 +84,16 @@ def test_a_reviewer_narrowed_while_the_sidecar_is_down_no_longer_counts():
         limit(gate, "support-*")
         gate.start()
         assert denial(gate.adapter, grant) == "PENDING"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("there", ['roles = ["reviewer"]\nactors = ["support-*"]', 'roles = ["viewer"]'])
+def test_restarting_a_sidecar_that_always_gave_less_ends_no_approval_made_at_another(tmp_path, there):
+    store = f"sqlite:{tmp_path}/store.db"
+    lesser = LocalGate(store=store)
+    lesser.config.write_text(lesser.config.read_text().replace('roles = ["reviewer"]', there))
+    with lesser, LocalGate(store=store) as central:
+        grant = approved(central)
+        lesser.stop()
+        lesser.start()
+        assert lesser.adapter.consume(grant.id, grant.action)
