@@ -34,7 +34,8 @@ def _digest(kind: str, digest: dict[str, Any]) -> dict[str, Any]:
     if kind == TYPES[Topic.QUORUM]:
         said = f"{counts['PENDING']} waiting for one more approval"
     elif kind == TYPES[Topic.REMINDER]:
-        said = ". ".join([f"still {said}", *(f"{digest[key]} {words}" for key, words in _PRESSING.items() if digest[key])])
+        pressing = (f"{digest[key]} {words}" for key, words in _PRESSING.items() if digest[key])
+        said = ". ".join([f"still {said}", *pressing])
     links = {_LISTS[state]: url for state, url in digest["urls"].items()}
     if len(links) == 1:
         links = {"Review": grants[0]["url"] if len(grants) == 1 else digest["url"]}
