@@ -25,6 +25,7 @@ FOUND = [
     *("Zoë Müller", "zoe muller", "ZOE\u0308", "strasse", "lodz", "\uff32efund", "ПРИВЕТ", "नमस्ते", "🎉"),
     *('"Müller, Zoë" <zoe.m+tag@client.example>', "zoe.m", "@client.example", "tag@cli", "<parent@thread.example>"),
     *("Ann Lee <ann@other.example>", 'refund "Lee, Ann" <ann@other.example>', "quarterly 李 <ann@other.example>"),
+    *("jo@BÜCHER.example", "@xn--bcher-kva.example", "mailto:ann@other.example", "al@müll.example"),
     *("見積", "積もり", "書", "請求書", "ﾒｰﾙ", "견적", "ครับ", "bold", "unseen", "splitword", "dingo.example", "!?"),
     *('refund" *', "(refund)", "-refund", "refund:*", "^refund & !zoe", "'refund\\"),
 ]
@@ -47,11 +48,11 @@ def wait_until_indexed(url):
 def test_an_email_is_found_by_the_same_words_at_once_and_after_it_is_indexed(store_url):
     action = email(
         to='"Müller, Zoë" <zoe.m+tag@client.example>',
-        cc="ann@other.example",
+        cc=["ann@other.example", "jo@bücher.example"],
         subject="Quarterly 見積もりの件 🎉!?",
         text="A refund of €1,200.50. Don't go to Hohe Straße, Łódź. привет नमस्ते ご請求書をメールで 새견적서 สวัสดีครับ",
         html='<p style="font: 1em serif"><b>Bo</b>ld split\u200bword</p><p hidden>unseen</p>'
-        '<a href="https://dingo.example/x">go</a>',
+        '<a href="https://dingo.example/x">go</a> al@müll.example',
         attachments=Attachment(filename="2027_prices.xlsx", content=b"x"),
         in_reply_to="<parent@thread.example>",
         task="onboard-7",
