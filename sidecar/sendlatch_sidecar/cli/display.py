@@ -4,6 +4,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
@@ -12,8 +13,9 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from sendlatch import EmailAction, Grant, State
+from sendlatch._message.addresses import recipients
+from sendlatch.errors import NotFound
 from sendlatch.grant import Flag, Level
-from sendlatch.v1 import grant_pb2
 from sendlatch_sidecar.cli.ids import short_id
 from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.delivery import in_undo_window
@@ -65,19 +67,19 @@ def as_table(grants: Iterable[Grant]) -> Iterator[Iterable[object]]:
     def local(stamp: Timestamp) -> str | None:
         return stamp.ToDatetime(UTC).astimezone().isoformat(timespec="seconds") if stamp.seconds else None
 
-    columns: dict[str, Callable[[grant_pb2.Grant], object]] = {
+    columns: dict[str, Callable[[Grant], object]] = {
         "id": lambda grant: grant.id,
-        "state": lambda grant: State(grant.state).name,
+        "state": lambda grant: grant.state.name,
         "tenant": lambda grant: grant.tenant,
         "actor": lambda grant: grant.actor,
         "task": lambda grant: grant.task,
         "sender": lambda grant: grant.summary.sender,
-        "recipients": recipients_in_words,
+        "recipients": _every_recipient,
         "subject": lambda grant: grant.summary.subject,
-        "requested": lambda grant: local(grant.create_time),
-        "approved_by": lambda grant: ", ".join(approvers(grant)),
-        "approved": lambda grant: local(grant.approvals[-1].time) if grant.approvals else None,
-        "sent": lambda grant: local(grant.sent_time) if grant.state == State.SENT.value else None,
+        "requested": lambda grant: local(grant.message.create_time),
+        "approved_by": lambda grant: ", ".join(approvers(grant.message)),
+        "approved": lambda grant: local(grant.message.approvals[-1].time) if grant.approvals else None,
+        "sent": lambda grant: local(grant.message.sent_time) if grant.state is State.SENT else None,
         "possibly_sent": lambda grant: grant.possibly_sent,
         "rule": lambda grant: grant.rule,
         "reason": lambda grant: grant.reason,
@@ -87,7 +89,15 @@ def as_table(grants: Iterable[Grant]) -> Iterator[Iterable[object]]:
     }
     yield columns
     for grant in grants:
-        yield [cell(grant.message) for cell in columns.values()]
+        yield [cell(grant) for cell in columns.values()]
+
+
+def _every_recipient(grant: Grant) -> str:
+    """A list names only the first few, so the rest take a call."""
+    if grant.summary.recipient_count > len(grant.summary.recipients):
+        with suppress(NotFound):  # It has been purged meanwhile.
+            return ", ".join(recipients(grant.action))
+    return recipients_in_words(grant.message)
 
 
 def print_eml(grant: Grant) -> None:

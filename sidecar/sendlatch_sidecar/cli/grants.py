@@ -107,11 +107,12 @@ def list_(
             approved_by=approved_by,
             limit=limit + 1 if limit else None,
         )
-    shown = grants[: limit or None]
+        shown = grants[: limit or None]
+        table = list(display.as_table(shown)) if as_csv else []
     if as_json:
         say_json([display.as_json(grant) for grant in shown])
     elif as_csv:
-        say_csv(display.as_table(shown))
+        say_csv(table)
     else:
         if period:
             typer.echo(f"Requested, approved or sent {periods.period_in_words(period)}:", err=True)

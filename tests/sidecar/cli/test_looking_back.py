@@ -182,3 +182,11 @@ def test_neither_an_erasure_nor_the_suppression_list_counts_as_a_persons_no(gate
     agent.request(email(to="gone@client.example"))
     total = json.loads(cli("stats", "--json", "--actor", "careful", gate=gate))["total"]
     assert [total[name] for name in ("requested", "unanswered", "denied", "reviewed", "stopped")] == [2, 1, 1, 0, 0]
+
+
+def test_a_csv_names_every_recipient():
+    people = [f"p{number}@client.example" for number in range(9)]
+    with LocalGate() as gate:
+        gate.agent.request(email(to=people[:-1], bcc=people[-1]))
+        (row,) = csv.DictReader(io.StringIO(cli("list", "--csv", gate=gate)))
+    assert row["recipients"] == ", ".join(people)
