@@ -1,6 +1,8 @@
 // Tells the sidecar the browser's time zone, in which it then reads dates and counts days.
 
-const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+const named = Intl.DateTimeFormat().resolvedOptions().timeZone;
+// A browser whose system has no named zone gives nothing, an offset or Etc/Unknown. Each page says which zone it used.
+const zone = named && !/^[+-]|Unknown/.test(named) ? named : "UTC";
 
 /** @param {string} address */
 function withZone(address) {

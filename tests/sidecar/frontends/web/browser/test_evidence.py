@@ -67,3 +67,10 @@ def test_the_statistics_are_the_terminals_and_can_be_read_by_anyone(gate, far):
         == (cli("stats", "--csv", gate=gate).splitlines()[:2])
     )
     assert "is not known" in far.request.get("/stats?zone=../Mars").text()
+
+
+def test_a_browser_that_does_not_know_its_zone_gets_utc(far):
+    far.add_init_script("Intl.DateTimeFormat.prototype.resolvedOptions = () => ({timeZone: 'Etc/Unknown'})")
+    far.reload()
+    far.get_by_role("link", name="Statistics").click()
+    expect(far.get_by_text("at any time (UTC)")).to_be_visible()
