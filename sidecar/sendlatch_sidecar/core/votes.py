@@ -53,7 +53,7 @@ def add_vote(unit: Unit, record: Record, ttl: int) -> bool:
         raise Forbidden(
             f"This approval would not count. {', '.join(map(voter, record.votes))} approved by another way of signing "
             "in, and nothing shows that you are someone else. Whoever runs sendlatch can put each reviewer's sign-on "
-            "subject on their entry in [[principals]].",
+            "subject on their entry in [[principals]]. It counts once that reviewer has signed on.",
             record.id,
         )
     record.votes.append(vote)

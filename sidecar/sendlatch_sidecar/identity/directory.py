@@ -1,7 +1,7 @@
 """The principals in force. They follow the configuration file, without a restart."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 
 from sendlatch.errors import Unauthenticated
 from sendlatch_sidecar.config.reloading import Reloading
@@ -30,6 +30,7 @@ class Directory:
         self._holders, self._named, self._last_entries, _ = rights_of(config.current.principals)
         self._last_whole, self._last_sso = self._holders, config.current.sso
         self._policy, self._double_votes = Policy(), ""
+        self._confirmed: set[str] = set()
         self._follow(config.current.sso, self._last_entries)
         self._configured = _identities(self._holders)
         self._blank_since: float | None = None
@@ -114,19 +115,35 @@ class Directory:
         """All the names that this person votes under. Any thread may ask."""
         return self._ties.get(tenant, {}).get(who.name) or frozenset([who.name])
 
-    def subjects(self) -> dict[str, str]:
-        """The name of an entry for each subject that one gives."""
-        return {entry.subject: entry.name for entry in self._last_entries if entry.subject}
+    def unconfirmed(self) -> Mapping[str, str]:
+        """The names of the reviewers whose subjects are not known to have signed on, by their aliases."""
+        return self._unconfirmed
+
+    def confirm(self, aliases: set[str]) -> None:
+        """These have signed on. See known_subjects.py."""
+        self._confirmed |= aliases
+        if not aliases.isdisjoint(self._unconfirmed):
+            self._tie()
+            for listener in self.listeners:
+                listener()
 
     def _callers(self) -> list[Principal]:
         """Those who sign on are in no file, so each claim and value that gives access stands for them."""
         return [*self._holders.values(), *self._groups]
 
-    def _follow(self, sso: Sso | None, entries: Iterable[PrincipalConfig]) -> None:
+    def _follow(self, sso: Sso | None, entries: Sequence[PrincipalConfig]) -> None:
         #: None without single sign-on.
         self.people = People(sso) if sso else None
         self._groups = [*self.people.groups.values()] if self.people else []
-        self.tied = tied_by(entries, self.people)
+        self._tied_entries = entries
+        self._tie()
+
+    def _tie(self) -> None:
+        people, entries = self.people, self._tied_entries
+        given = (one for one in entries if Role.REVIEWER in one.roles)
+        named = {people.names(one.subject)[1]: one.name for one in given if people and one.subject}
+        self._unconfirmed = {alias: name for alias, name in named.items() if alias not in self._confirmed}
+        self.tied = tied_by(entries, people, self._confirmed)
         self._ties = {tenant: ties_in(tenant, [self.tied]) for tenant in self.tied}
 
     def _reloaded(self) -> None:

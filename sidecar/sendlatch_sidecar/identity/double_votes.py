@@ -1,9 +1,9 @@
 """Finds a set-up in which one person could meet a quorum alone: once by a token or Slack, and once by sign-on."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from sendlatch.errors import Forbidden, Invalid
+from sendlatch.errors import Invalid
 from sendlatch_sidecar.config.schema import PrincipalConfig
 from sendlatch_sidecar.config.sso import Access, Sso
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, Role, overlap
@@ -11,7 +11,6 @@ from sendlatch_sidecar.identity.rights import Holders, references
 from sendlatch_sidecar.policy import Policy
 
 _MAX_NAMED = 10
-_TAKEN_FOR_SUBJECTS = ("sub", "name", "preferred_username", "upn", "oid", "email")
 
 
 class Clash(NamedTuple):
@@ -39,20 +38,6 @@ def explained(found: Sequence[Clash], policy: Policy) -> str:
 def refuse_double_votes(entries: Sequence[PrincipalConfig], sso: Sso | None, policy: Policy) -> None:
     if found := clashes(entries, sso, policy):
         raise Invalid(explained(found, policy))
-
-
-def refuse_wrong_subject(claims: Mapping[str, Any], names_by_subject: Mapping[str, str]) -> None:
-    """An entry that gives someone's address or object id for their subject would make two people of them."""
-    if claims["sub"] in names_by_subject:
-        return
-    own = {str(claims[claim]).lower(): claim for claim in _TAKEN_FOR_SUBJECTS if claim in claims}
-    for subject, name in names_by_subject.items():
-        if claim := own.get(subject.lower()):
-            given = "your subject in another case" if claim == "sub" else f"your {claim} as its subject"
-            raise Forbidden(
-                f"The entry for {name} in [[principals]] gives {given}, so you could approve "
-                f"twice. Ask whoever runs sendlatch to correct it. Your subject is: {claims['sub']}"
-            )
 
 
 def without_new(

@@ -11,7 +11,7 @@ from sendlatch_sidecar.core.spans import MINUTE
 from sendlatch_sidecar.identity.challenge import challenge_of
 from sendlatch_sidecar.identity.credentials import Proof, SignOnCode
 from sendlatch_sidecar.identity.directory import Directory
-from sendlatch_sidecar.identity.double_votes import refuse_wrong_subject
+from sendlatch_sidecar.identity.known_subjects import KnownSubjects
 from sendlatch_sidecar.identity.people import People
 from sendlatch_sidecar.identity.tokens import new_token
 from sendlatch_sidecar.logs import Throttle, log
@@ -31,6 +31,7 @@ def client_secret(sso: Sso) -> str:
 class SignOn:
     def __init__(self, directory: Directory, shared: SharedState, public_url: str) -> None:
         self._directory, self._shared = directory, shared
+        self._subjects = KnownSubjects(directory, shared)
         self._redirect_uri = public_url + CALLBACK
         self._waiting, self._throttle = 0, Throttle()
 
@@ -56,12 +57,15 @@ class SignOn:
         people = self._people()
         if (people.sso.issuer, people.sso.client_id) != (sso.issuer, sso.client_id):
             raise Unauthenticated("The sign-on provider was changed meanwhile. Try again.")
+        name, alias = people.names(claims["sub"])
+        # A stranger with an account at the provider costs the store nothing.
+        if alias in self._directory.unconfirmed() or people.access_in(claims):
+            await self._subjects.add(alias)
         proof = people.admit(claims, complete)
-        refuse_wrong_subject(claims, self._directory.subjects())
         # A provider should take a code only once, but a second session must not depend on that.
         if not await self._shared.reserve(f"sign-on:{challenge.state}", new_token(), ATTEMPT_LIFETIME):
             raise Unauthenticated("This sign-in has been used already. Try again.")
-        log.info("signed on", by=people.names(claims["sub"])[0])
+        log.info("signed on", by=name)
         return proof, people.sso.session
 
     def _people(self) -> People:

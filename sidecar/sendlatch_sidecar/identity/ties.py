@@ -1,6 +1,6 @@
 """Which names are one person's, by the entries that give a subject or a Slack user. core/votes.py counts by them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from sendlatch_sidecar.config.schema import PrincipalConfig
 from sendlatch_sidecar.core.principal import Role
@@ -12,13 +12,16 @@ from sendlatch_sidecar.identity.people import People
 Tied = Mapping[str, Sequence[Sequence[str]]]
 
 
-def tied_by(entries: Iterable[PrincipalConfig], people: People | None) -> dict[str, list[list[str]]]:
+def tied_by(
+    entries: Iterable[PrincipalConfig], people: People | None, confirmed: Container[str]
+) -> dict[str, list[list[str]]]:
+    """An alias says that the provider lists the person, so an entry has it only if it is `confirmed`."""
     found: dict[str, list[list[str]]] = {}
     for entry in entries:
-        others = [
-            *(people.names(entry.subject) if people and entry.subject else ()),
-            *([SlackUser(entry.slack).reference] if entry.slack else ()),
-        ]
+        others = [SlackUser(entry.slack).reference] if entry.slack else []
+        if people and entry.subject:
+            name, alias = people.names(entry.subject)
+            others += [name, alias] if alias in confirmed else [name]
         for tenant in entry.tenants if others and Role.REVIEWER in entry.roles else ():
             found.setdefault(tenant, []).append([entry.name, *others])
     return found

@@ -19,6 +19,7 @@ from sendlatch.errors import Invalid
 from sendlatch_sidecar.core.spans import DAY, FOREVER, MINUTE, SECOND
 from sendlatch_sidecar.gate.authority import Authority, Fleet
 from sendlatch_sidecar.gate.narrowing import Reviewed, with_unlimited
+from sendlatch_sidecar.identity.known_subjects import KnownSubjects
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.review.faults import Fault
@@ -65,6 +66,7 @@ class _Roster(TypedDict):
 class Roster:
     def __init__(self, authority: Authority, engine: Engine, shared: SharedState) -> None:
         self._authority, self._engine, self._shared = authority, engine, shared
+        self._subjects = KnownSubjects(authority.directory, shared)
         self._sidecar = ""
         self._policies = {"": Policy()}
         self._running: dict[str, _Entry] = {}
@@ -122,6 +124,7 @@ class Roster:
         return orjson.loads(stored) if stored else _Roster(entries={}, removed_at={}), now
 
     async def _sync(self) -> None:
+        await self._subjects.catch_up()
         roster, now = await self._read()
         authority, policy = self._authority, self._authority.policy.current
         reviewers = {tenant: sorted(names) for tenant, names in authority.own_reviewers().items()}

@@ -94,12 +94,52 @@ def works(client):
     return True
 
 
-def test_an_address_given_as_a_subject_is_caught_when_its_owner_signs_on(provider):
+def test_a_subject_that_is_mistyped_or_from_another_application_lets_nobody_meet_a_quorum_alone(provider):
     gate = LocalGate(web=True, policy=TWO_APPROVALS, config=provider.table())
-    tie(gate, "Ana@acme.example")
-    provider.will(email="ana@acme.example")
-    with gate, Visitor(gate.url) as ana:
-        assert "gives your email as its subject" in words(ana.sign_on()) and not ana.is_in
+    tie(gate, "ana-l")
+    with gate, signed_on(gate, provider) as ana:
+        one, other = gate.agent.request(email()), gate.agent.request(email())
+        gate.reviewer.approve(one.id, one.fingerprint)
+        assert "would not count" in words(ana.approve(one))
+        ana.approve(other)
+        with pytest.raises(SendlatchError, match="would not count"):
+            gate.reviewer.approve(other.id, other.fingerprint)
+        assert '"principals":["reviewer"]' in gate.log
+
+        edit(gate, '"ana-l"', '"ana-1"')
+        edit(gate, 'client_id = "sendlatch"', 'client_id = "another"')
+        assert not ana.is_in
+        with signed_on(gate, provider, sub="ana-in-another") as ana:
+            gate.reviewer.approve((grant := gate.agent.request(email())).id, grant.fingerprint)
+            assert "would not count" in words(ana.approve(grant))
+
+
+def test_a_subject_counts_once_it_has_signed_on_at_any_sidecar_and_after_a_restart(provider, store_url):
+    options = {"web": True, "store": store_url, "policy": TWO_APPROVALS, "config": provider.table()}
+    central, edge = LocalGate(**options), LocalGate(**options)
+    cli("token", "remove", "reviewer", "--config", edge.config)
+    tie(central)
+    with central, edge, signed_on(edge, provider, sub="bo-2") as bo:
+        one, other = edge.agent.request(email()), edge.agent.request(email())
+        central.reviewer.approve(one.id, one.fingerprint)
+        assert "would not count" in words(bo.approve(one))
+        with signed_on(edge, provider):
+            eventually(lambda: bo.approve(one) and state(central, one) == "APPROVED")
+        bo.approve(other)
+        central.stop()
+        edge.stop()
+        central.start()
+        assert central.reviewer.approve(other.id, other.fingerprint).state.name == "APPROVED"
+
+
+def test_someone_with_only_a_token_confirms_their_subject_by_being_refused(provider):
+    gate = LocalGate(web=True, policy=TWO_APPROVALS, config=provider.table())
+    tie(gate)
+    with gate, signed_on(gate, provider, sub="bo-2") as bo, Visitor(gate.url) as ana:
+        provider.will(groups=[])
+        assert ana.sign_on().status_code == 403
+        bo.approve(grant := gate.agent.request(email()))
+        assert gate.reviewer.approve(grant.id, grant.fingerprint).state.name == "APPROVED"
 
 
 def test_a_vote_outlives_its_session_on_every_sidecar_and_falls_with_its_access(provider, store_url):

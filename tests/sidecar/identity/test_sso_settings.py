@@ -11,7 +11,7 @@ from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
 from sendlatch_sidecar.config import tomlfile
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.spans import HOUR
-from sendlatch_sidecar.identity.double_votes import clashes, refuse_wrong_subject
+from sendlatch_sidecar.identity.double_votes import clashes
 from sendlatch_sidecar.identity.people import People
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.policy.rules import Rule
@@ -138,11 +138,6 @@ def test_a_name_keeps_its_spelling_and_hides_nothing(name, shown):
     people = People(loaded().sso)
     proof = people.admit({"sub": "a", "groups": "leads", "name": name, "preferred_username": "ana"})
     assert people.principal(proof).person.display_name == shown
-
-
-def test_a_subject_typed_in_another_case_does_not_make_two_people_of_one():
-    with pytest.raises(Forbidden, match="could approve twice"):
-        refuse_wrong_subject({"sub": "9f1c-ab"}, {"9F1C-AB": "ana"})
 
 
 def test_a_person_is_their_issuer_and_subject():
