@@ -29,6 +29,11 @@ def test_reload_and_back_keep_the_undo_of_a_campaign(gate, page):
     assert len(gate.reviewer.list(task=drafts[0].task, states=["revoked"])) == 3
 
 
+def test_a_phone_shows_who_is_signed_in_and_leads_to_their_rights(phone):
+    phone.get_by_role("link", name="reviewer", exact=True).tap()
+    expect(phone.get_by_text("Reviewer of every agent in default")).to_be_visible()
+
+
 def test_an_open_page_follows_a_change_of_role_and_of_reach(gate, page):
     before, grant = gate.config.read_text(), gate.agent.request(email(subject="Mine for now"))
     try:
@@ -40,8 +45,10 @@ def test_an_open_page_follows_a_change_of_role_and_of_reach(gate, page):
         expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
         page.goto("/")
         expect(page.get_by_text("Mine for now")).to_be_visible()
+        expect(page.get_by_role("link", name="Export the audit trail")).to_be_visible()
         gate.add_token("reviewer", actors=["support-*"])
         expect(page.get_by_text("limited to the emails of support-*")).to_be_visible()
         expect(page.get_by_text("Mine for now")).to_have_count(0)
+        expect(page.get_by_role("link", name="Export the audit trail")).to_have_count(0)
     finally:
         gate.config.write_text(before)
