@@ -32,8 +32,7 @@ def vote_of(unit: Unit, record: Record, ttl: int = 0) -> Vote:
         vote.display_name = person.display_name
         vote.aliases.append(person.alias)
         vote.access.extend(person.access_to(record))
-    if tied := _ties(unit).get(by.name):
-        vote.aliases.extend(sorted(tied - {by.name, *vote.aliases}))
+    _keep_names(vote, _ties(unit))
     return vote
 
 
@@ -56,6 +55,8 @@ def add_vote(unit: Unit, record: Record, ttl: int) -> bool:
             "subject on their entry in [[principals]]. It counts once that reviewer has signed on.",
             record.id,
         )
+    for earlier in record.votes:  # What told them apart must outlast a file that is half saved, or a stopped sidecar.
+        _keep_names(earlier, _ties(unit))
     record.votes.append(vote)
     return True
 
@@ -96,6 +97,11 @@ def _is_another(vote: Vote, earlier: Sequence[Vote], ties: Ties) -> bool:
 def _names(vote: Vote, ties: Ties) -> set[str]:
     then = {vote.reviewer, *vote.aliases}
     return then.union(*(ties[name] for name in then if name in ties))
+
+
+def _keep_names(vote: Vote, ties: Ties) -> None:
+    if tied := ties.get(vote.reviewer):
+        vote.aliases.extend(sorted(tied - {vote.reviewer, *vote.aliases}))
 
 
 def _registers(names: Iterable[str]) -> set[str]:

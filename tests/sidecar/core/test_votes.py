@@ -152,3 +152,14 @@ def test_no_order_of_votes_and_true_ties_meets_a_quorum_with_too_few_people(step
         except Forbidden:
             continue
         assert votes <= len(voters)
+
+
+def test_a_quorum_that_a_tie_allowed_outlasts_a_moment_without_the_tie():
+    ballot = Ballot()
+    ballot.vote(by_token("ana"))
+    ballot.configure(["ana", *names("a")])
+    assert ballot.vote(signed_on("b")) == ("APPROVED", 2)
+    ballot.configure(without=["access:leads"], in_doubt=frozenset(["access:leads"]))
+    assert ballot.denial() == "TOO_EARLY"
+    ballot.configure()
+    assert ballot.consume()
