@@ -1,7 +1,6 @@
 """Drafts that share a template, reviewed together. review/variation.py says what is shown."""
 
 from collections.abc import Sequence
-from urllib.parse import urlencode
 
 import orjson
 from starlette.responses import Response
@@ -13,7 +12,7 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import live, outcome, stopping
 from sendlatch_sidecar.frontends.web.decisions import approve_or_reject, as_shown
-from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
+from sendlatch_sidecar.frontends.web.exchange import Exchange
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.gate import WantedCampaign
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS
@@ -29,20 +28,20 @@ _MAX_ROUTES = 20
 async def show(exchange: Exchange) -> Response:
     gate, credential = exchange.gate, exchange.credential
     if not exchange.query("task"):
-        return redirect("/")
+        return exchange.go_to("/")
     values = await live.values(exchange)
     found = await gate.find_campaign(credential, WantedCampaign(_task(exchange), exchange.query("like")))
     if not (found.campaign or found.campaigns or found.alone):
-        return redirect("/", done=exchange.query("done"))
+        return exchange.go_to("/", done=exchange.query("done"))
     if found.alone_count == 1 and not (found.campaign or found.campaigns or exchange.query("like")):
-        return redirect(f"/grants/{found.alone[0].id}")
+        return exchange.go_to(f"/grants/{found.alone[0].id}")
     shown = await in_thread(variation, found.campaign, found.drafts) if found.campaign else None
     named = _named(exchange) | ({"like": shown.typical.id} if shown else {})
     drafts = [*found.drafts.values()] or found.alone or [found.campaigns[0].newest]
     routed = one_of_each_route(drafts)[:_MAX_ROUTES] or drafts[:1]
     values |= {"scopes": await stopping.scopes(exchange, routed[:1]), "routed": routed}
     followed = {"drafts": " ".join(draft.id for draft in routed), "done": exchange.query("done")}
-    values["live_url"] = f"/task/live?{urlencode(followed)}"
+    values["live_url"] = exchange.focus.address("/task/live", **followed)
     return await exchange.page("task.html", None, found=found, shown=shown, named=named, **values)
 
 
@@ -61,7 +60,7 @@ async def ask_to_reject(exchange: Exchange) -> Response:
     drafts = (await exchange.gate.drafts(exchange.credential, wanted)).values()
     exchange.require_decider(*drafts)
     if not any(draft.state == states.PENDING for draft in drafts):
-        return redirect("/task", **_named(exchange), done=wanted[0])
+        return exchange.go_to("/task", **_named(exchange), done=wanted[0])
     return await exchange.page("task_reject.html", named=_named(exchange), drafts=[*drafts], back=True)
 
 
@@ -84,7 +83,7 @@ async def decide(exchange: Exchange) -> Response:
 
     failures = await approve_or_reject(exchange, [quoted[draft.id] for draft in waiting])
     if exchange.field("back") and not failures:
-        return redirect("/task", **named, done=next(iter(quoted)))
+        return exchange.go_to("/task", **named, done=next(iter(quoted)))
     after = await gate.drafts(credential, [*quoted])
     # A failure that names no grant may be any one's, so what counts is what the store now says.
     decided = [

@@ -8,7 +8,7 @@ from sendlatch.errors import Invalid, SendlatchError, Stale
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import grant as grant_page
-from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
+from sendlatch_sidecar.frontends.web.exchange import Exchange
 from sendlatch_sidecar.review.danger import dangers
 
 _FINDINGS = {
@@ -81,17 +81,17 @@ async def decide(exchange: Exchange) -> Response:
                 raise failure
             return await _next(exchange, grant_id)
     except SecondStep as step:
-        return redirect(f"/grants/{step.grant_id}/confirm", campaign=exchange.query("campaign"))
+        return exchange.go_to(f"/grants/{step.grant_id}/confirm", campaign=exchange.query("campaign"))
     except (Stale, Invalid) as error:
         return await grant_page.show(exchange, error)
-    return redirect(f"/grants/{grant_id}")
+    return exchange.go_to(f"/grants/{grant_id}")
 
 
 async def back_to_campaign(exchange: Exchange, done: str) -> Response | None:
     """A draft that was opened from a campaign leads back to it."""
     if like := exchange.query("campaign"):
         for draft in (await exchange.gate.drafts(exchange.credential, [done])).values():
-            return redirect("/task", tenant=draft.tenant, task=draft.task, like=like, done=done)
+            return exchange.go_to("/task", tenant=draft.tenant, task=draft.task, like=like, done=done)
     return None
 
 
@@ -100,7 +100,7 @@ async def _next(exchange: Exchange, done: str) -> Response:
     if back := await back_to_campaign(exchange, done):
         return back
     request = pb.ListRequest(filter=pb.Filter(states=[states.PENDING]), page_size=20, page_token=done)
-    for grant in (await exchange.gate.list(exchange.credential, request)).grants:
+    for grant in (await exchange.gate.list(exchange.focus.narrowed(exchange.credential), request)).grants:
         if exchange.may_decide(grant) and not exchange.has_approved(grant):
-            return redirect(f"/grants/{grant.id}", done=done)
-    return redirect("/", done=done)
+            return exchange.go_to(f"/grants/{grant.id}", done=done)
+    return exchange.go_to("/", done=done)

@@ -10,7 +10,7 @@ from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import background, live
 from sendlatch_sidecar.frontends.web import grant as grant_page
 from sendlatch_sidecar.frontends.web.decisions import as_shown, back_to_campaign
-from sendlatch_sidecar.frontends.web.exchange import Exchange, redirect
+from sendlatch_sidecar.frontends.web.exchange import Exchange
 from sendlatch_sidecar.frontends.web.rendering import MAX_SHOWN, shown
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.review import edits
@@ -33,7 +33,7 @@ async def edit(exchange: Exchange) -> Response:
             action = await in_thread(edits.edited, grant.action, typed, removed)
             answer = await _approve(exchange, grant, action)
             if not answer.HasField("warnings"):
-                return await back_to_campaign(exchange, answer.grant.id) or redirect(f"/grants/{answer.grant.id}")
+                return await back_to_campaign(exchange, answer.grant.id) or exchange.go_to(f"/grants/{answer.grant.id}")
             warnings, one_body = answer.warnings, await in_thread(edits.body_left_behind, grant.action, action)
         except SendlatchError as error:
             problem = error

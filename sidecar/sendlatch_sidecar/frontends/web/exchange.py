@@ -3,9 +3,10 @@
 import hmac
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import parse_qsl, quote
 
 from starlette.datastructures import ImmutableMultiDict
 from starlette.requests import Request
@@ -14,6 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from sendlatch.errors import Busy, ErrorReason, LimitExceeded, SendlatchError
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.principal import Principal, Role
+from sendlatch_sidecar.frontends.web.focus import Focus, focus_of
 from sendlatch_sidecar.frontends.web.rendering import render
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.gate import Credential, Gate, Identity
@@ -105,6 +107,17 @@ class Exchange:
         assert self.identity
         return self.identity.proof
 
+    @property
+    def focus(self) -> Focus:
+        """Only a list refuses one that cannot be used. Any other page does without, and may have a decision to tell."""
+        with suppress(SendlatchError):
+            if self.identity:
+                return focus_of(self.request.url, self.reviewer, self.credential)
+        return Focus()
+
+    def go_to(self, path: str, **query: object) -> Response:
+        return RedirectResponse(self.focus.address(path, **query), 303)
+
     def has_approved(self, grant: Grant) -> bool:
         return self.gate.has_approved(self.reviewer, grant)
 
@@ -128,6 +141,7 @@ class Exchange:
         reviewer = self.identity and self.identity.principal
         values |= {"reviewer": reviewer, "csrf": self.csrf, "problem": problem, "search": self.query("q")}
         values |= {"posted": self.posted, "has_approved": self.has_approved, "own_names": self.own_names}
+        values |= {"focus": (focus := self.focus), "url_of": focus.address}
         values["faults"] = self.gate.monitor.faults if reviewer else []
         html = await in_thread(render, template, values)
         return HTMLResponse(html, _STATUS.get(problem.reason, 400) if problem else 200)
@@ -159,5 +173,4 @@ def download_headers(name: str) -> dict[str, str]:
 
 
 def redirect(path: str, **query: object) -> Response:
-    given = urlencode({name: value for name, value in query.items() if value})
-    return RedirectResponse(f"{path}?{given}" if given else path, 303)
+    return RedirectResponse(Focus().address(path, **query), 303)

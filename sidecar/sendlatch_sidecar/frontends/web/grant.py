@@ -1,7 +1,6 @@
 """One grant: its page, its HTML in a sandbox, and its files."""
 
 from typing import Any
-from urllib.parse import urlencode
 
 import orjson
 from starlette.responses import HTMLResponse, Response
@@ -11,7 +10,7 @@ from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import background, live, stopping
-from sendlatch_sidecar.frontends.web.exchange import Exchange, attachment, redirect
+from sendlatch_sidecar.frontends.web.exchange import Exchange, attachment
 from sendlatch_sidecar.frontends.web.rendering import shown
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.review.danger import dangers
@@ -39,7 +38,7 @@ async def watching(exchange: Exchange, grant: Grant) -> dict[str, Any]:
     """With `live.values`, what a page needs to say beside its buttons that someone else has decided."""
     events = await _events(exchange, grant)
     opened = {"was": _choices(exchange, grant), "seen": len(events), "done": exchange.query("done")}
-    live_url = f"/grants/{grant.id}/live?{urlencode(opened)}"
+    live_url = exchange.focus.address(f"/grants/{grant.id}/live", **opened)
     return {"grant": grant, "events": events, "live_url": live_url, "overtaken": False, "news": None}
 
 
@@ -72,7 +71,7 @@ async def confirm(exchange: Exchange) -> Response:
     values, grant = await live.values(exchange), await live.without_email(exchange, exchange.request.path_params["id"])
     exchange.require_decider(grant)
     if grant.state != states.PENDING or not dangers(grant):
-        return redirect(f"/grants/{grant.id}")
+        return exchange.go_to(f"/grants/{grant.id}")
     values |= await watching(exchange, grant)
     return await exchange.page("confirm.html", campaign=exchange.query("campaign"), **values)
 

@@ -30,7 +30,8 @@ _MORE_ROWS = {"approved": 200, "failed": 1000}
 
 
 async def show(exchange: Exchange) -> Response:
-    gate, (focus, credential) = exchange.gate, focus_of(exchange)
+    focus = focus_of(exchange.request.url, exchange.reviewer, exchange.credential)
+    gate, credential = exchange.gate, focus.narrowed(exchange.credential)
     values = await live.values(exchange)
     search, token = exchange.query("q").strip(), exchange.query("page")
     view = "all" if search else exchange.query("view") if exchange.query("view") in VIEWS else "review"
@@ -53,7 +54,6 @@ async def show(exchange: Exchange) -> Response:
         "inbox.html",
         views=VIEWS,
         view=view,
-        focus=focus,
         counts={name: await gate.count(credential, Filter(states=VIEWS[name][1])) for name in counted},
         campaigns=campaigns,
         listing=listing,

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from sendlatch.errors import Invalid, SendlatchError
 from sendlatch.v1.gate_pb2 import RESOLUTION_RETRY, ResolveRequest
 from sendlatch_sidecar.frontends.web import outcome
-from sendlatch_sidecar.frontends.web.exchange import Exchange, number, redirect
+from sendlatch_sidecar.frontends.web.exchange import Exchange, number
 from sendlatch_sidecar.review.delivery import sort_retries
 
 
@@ -28,4 +28,4 @@ async def retry(exchange: Exchange) -> Response:
 
 async def show(exchange: Exchange) -> Response:
     """Where Reload and Back lead from the page that tells what a retry did."""
-    return redirect("/", view="failed")
+    return exchange.go_to("/", view="failed")

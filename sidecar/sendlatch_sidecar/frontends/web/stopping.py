@@ -11,7 +11,7 @@ from sendlatch.errors import Forbidden, Invalid, NotFound, SendlatchError
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
-from sendlatch_sidecar.frontends.web.exchange import Exchange, parse_form, redirect
+from sendlatch_sidecar.frontends.web.exchange import Exchange, parse_form
 from sendlatch_sidecar.frontends.web.live import without_email
 
 _STOPPABLE = (states.PENDING, states.APPROVED)
@@ -52,7 +52,7 @@ async def stop(exchange: Exchange) -> Response:
     if exchange.field("scope"):
         scope = _named(exchange.field("scope"))
         done = await exchange.gate.revoke(exchange.credential, pb.RevokeRequest(all=scope.filter(), reason=reason))
-        return _tell(done.in_time, [*done.too_late, *await _sent_meanwhile(exchange, scope)])
+        return _tell(exchange, done.in_time, [*done.too_late, *await _sent_meanwhile(exchange, scope)])
     # Oldest first, as the mailer goes.
     requests = [pb.RevokeRequest(grant_id=one, reason=reason) for one in sorted(set(exchange.form.getlist("grant")))]
     if not requests:
@@ -65,16 +65,16 @@ async def stop(exchange: Exchange) -> Response:
         if isinstance(answer, SendlatchError):
             raise answer
         if len(requests) == 1:
-            return redirect(f"/grants/{answer.grant.id}")
+            return exchange.go_to(f"/grants/{answer.grant.id}")
         stopped += answer.in_time
         late += answer.too_late
-    return _tell(stopped, late, len(answers) - len(in_reach))
+    return _tell(exchange, stopped, late, len(answers) - len(in_reach))
 
 
 async def show(exchange: Exchange) -> Response:
     """What a stop did."""
     if not exchange.query("stopped"):
-        return redirect("/", view="approved")
+        return exchange.go_to("/", view="approved")
     late = []
     for grant_id in exchange.query("ids").split()[:_MAX_LATE_LISTED]:
         with suppress(NotFound):
@@ -99,6 +99,8 @@ async def _sent_meanwhile(exchange: Exchange, scope: Scope) -> list[str]:
     return [grant.id for grant in since if exchange.may_decide(grant)]
 
 
-def _tell(stopped: int, late: list[str], refused: int = 0) -> Response:
+def _tell(exchange: Exchange, stopped: int, late: list[str], refused: int = 0) -> Response:
     ids = sorted(set(late))
-    return redirect("/stop", stopped=str(stopped), late=len(ids), refused=refused, ids=" ".join(ids[:_MAX_LATE_LISTED]))
+    return exchange.go_to(
+        "/stop", stopped=str(stopped), late=len(ids), refused=refused, ids=" ".join(ids[:_MAX_LATE_LISTED])
+    )

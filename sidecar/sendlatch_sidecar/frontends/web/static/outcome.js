@@ -8,7 +8,7 @@ if (location.pathname === "/outcome") {
   ids.value = history.state?.ids ?? "";
   if (ids.value) heading.textContent = history.state.heading;
 } else if (document.querySelector("#undo form")) {
-  history.replaceState({ ids: ids.value, heading: heading.textContent }, "", "/outcome");
+  history.replaceState({ ids: ids.value, heading: heading.textContent }, "", /** @type {HTMLFormElement} */ (ids.form).action);
 }
 
 export {};

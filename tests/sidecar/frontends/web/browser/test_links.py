@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 
 from sendlatch.testing import LocalGate
 from tests.support import email, eventually
+from tests.support.campaigns import DANGER, campaign
+from tests.support.finger import press
 from tests.support.webhooks import SECRET, Receiver
 
 STATES = ("PENDING", "UNCERTAIN", "FAILED", "EXPIRED")
@@ -81,3 +83,42 @@ def test_each_link_opens_the_list_of_its_state_tenant_and_actors(browser, told):
         page.goto(f"{gate.url}/?actor=sales&actor=support-a")
         expect_rows(page, "PENDING of sales")
         page.goto("about:blank")
+
+
+def test_a_limited_list_stays_so_through_every_kind_of_decision(gate, page):
+    sales = gate.client(gate.add_token("sales", "agent"))
+    gate.agent.request(email(subject="Another team's"))
+    for fields in ({"subject": "Edited"}, {"subject": "Risky", **DANGER}, {"subject": "Plain"}):
+        sales.request(email(**fields))
+        gate.agent.request(email(subject="Another team's"))
+    page.goto("/?actor=sales")
+
+    def is_still_limited():
+        expect(page.get_by_text("Only from sales")).to_be_visible()
+        expect(page.get_by_text("Another team's")).to_have_count(0)
+
+    press(page, "Plain", "link")
+    press(page, "Approve")
+    expect(page.get_by_text("Risky", exact=True)).to_be_visible()
+    press(page, "Approve")
+    page.get_by_role("checkbox").check()
+    press(page, "Approve")
+    press(page, "Edit", "link")
+    page.get_by_label("Subject").fill("Better")
+    press(page, "Approve my version")
+    press(page, "sendlatch", "link")
+    is_still_limited()
+
+    campaign(gate, 3, agent=sales)
+    press(page, "3 drafts", "link")
+    page.get_by_role("row", name="p0@x.example").get_by_role("button", name="Reject").click()
+    press(page, "Confirm rejection")
+    page.get_by_role("button", name="Tick all").click()
+    press(page, "Approve 2 ticked")
+    press(page, "Back to the inbox", "link")
+    is_still_limited()
+
+    press(page, "Approved", "link")
+    press(page, "of agent “sales”")
+    press(page, "Back to the inbox", "link")
+    is_still_limited()
