@@ -9,7 +9,7 @@ import pytest
 from sendlatch.errors import SendlatchError, Unavailable
 from sendlatch.testing import LocalGate
 from tests.bench.servers import Missing, released_source
-from tests.support import approved, cli, email, eventually
+from tests.support import approved, cli, email, eventually, need
 
 pytestmark = [pytest.mark.slow, pytest.mark.unforked]
 
@@ -19,7 +19,7 @@ def release(tmp_path_factory):
     try:
         return released_source(tmp_path_factory.mktemp("release"))
     except Missing as missing:
-        pytest.skip(f"needs {missing}")
+        return need(None, missing)
 
 
 def test_a_running_sidecar_of_the_release_decides_nothing_once_the_store_is_migrated(release, store_url):
