@@ -144,7 +144,7 @@ class Unit:
             event["state"] = NAMES[record.state]
             event["fingerprint"] = record.fingerprint
         for name, value in details.items():
-            if value and name in ("reason", "detail"):
+            if value and name in ("reason", "detail") and kind != "denied":  # A denial's reason is a code.
                 event[name] = lasting(value, record)
             elif value:
                 event[name] = without_addresses(value) if name == "task" else value

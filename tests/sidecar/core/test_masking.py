@@ -35,6 +35,13 @@ def test_masking_takes_linear_time(piece):
     assert time.process_time() - began < 3
 
 
+def test_a_subject_that_spells_a_denials_reason_does_not_hide_it():
+    rules, asked = Rules(), draft()
+    asked.record.summary.subject = "REJECTED"
+    rules.denial(rules.reject(rules.run(c.Request(AGENT, TENANT, "", asked))))
+    assert (rules.events[-1]["kind"], rules.events[-1]["reason"]) == ("denied", "REJECTED")
+
+
 def test_no_free_text_of_an_event_has_an_address_but_those_who_act_keep_their_names():
     rules, ana, asked = Rules(), principal("ana@acme.example", Role.REVIEWER), draft()
     asked.record.task, asked.record.summary.subject = "welcome zoe@x.example", "customer"
