@@ -71,7 +71,9 @@ def copy(
     as_json: AsJson = False,
 ) -> None:
     """Move a stopped SQLite store to PostgreSQL. The old one can then no longer be served."""
+    from sendlatch_sidecar.app import tenants_of
     from sendlatch_sidecar.store import POSTGRES_SCHEMES, needing_postgres
+    from sendlatch_sidecar.workers.heads_file import HeadsFile
 
     loaded = load_config(config, store=store)
     if not url.startswith(tuple(f"{scheme}://" for scheme in POSTGRES_SCHEMES)):
@@ -88,6 +90,8 @@ def copy(
 
     with progress() as show:
         moved = move(path, url, recover_if_restored, show, loaded.postgres.durable_without_fsync)
+    if heads := HeadsFile.beside(loaded.store):
+        heads.mark_moved(tenants_of(loaded))
     if as_json:
         return say_json({"store": moved.url, "rows": moved.rows})
     if moved.rows:

@@ -1,6 +1,7 @@
 """Keeps, beside a SQLite store, the heads that its sidecars have seen. They all append to the one file."""
 
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -63,6 +64,15 @@ class HeadsFile:
             store = self._store.stat()
             os.fchown(descriptor, store.st_uid, store.st_gid)
         return descriptor
+
+    def mark_moved(self, tenants: Iterable[str]) -> None:
+        """The chains now go on in another store. So any copy of the old one that is put here has lost commits."""
+        seen = self.read()
+        heads = dict.fromkeys(tenants, Head()) | {one.tenant: one.head for one in seen}
+        number = max([time.time_ns() // 1000, *(one.number or 0 for one in seen)])
+        self.append(Sighting(tenant, Head(head.seq + 1, "moved"), number) for tenant, head in heads.items())
+        self.sync()
+        self.close()
 
     def sync(self) -> None:
         with suppress(OSError), self._path.open("rb") as file:

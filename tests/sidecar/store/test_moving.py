@@ -96,6 +96,24 @@ def test_moving_does_not_hide_that_a_store_was_put_back_from_a_snapshot(target):
         assert denial(gate.adapter, grant) == "PENDING"
 
 
+def test_a_plain_copy_of_the_old_file_that_is_put_back_cannot_spend_a_grant_again(target):
+    with LocalGate() as gate:
+        grant = approved(gate)
+        gate.stop()
+        # The new store's sidecars write their checkpoints on other machines.
+        kept = {path: path.read_bytes() for path in (gate.folder / "sendlatch.db", gate.folder / "checkpoints.jws")}
+        cli("store", "copy", target, "--config", gate.config)
+        for path, data in kept.items():
+            path.write_bytes(data)
+        gate.start()
+        assert (denial(gate.adapter, grant), gate.reviewer.get(grant.id).possibly_sent) == ("PENDING", True)
+        cli("store", "end-recovery", "--config", gate.config)
+        ready = approved(gate)
+        gate.stop()
+        gate.start()
+        assert state(gate, ready) == "APPROVED"
+
+
 def test_every_table_is_copied_or_made_again_and_so_is_one_that_a_later_migration_adds(tmp_path, target, monkeypatch):
     monkeypatch.setattr(moving, "_BYTES_AT_ONCE", 100)
     sql.MIGRATIONS.append("CREATE TABLE later (name {name}, n BIGINT); INSERT INTO later VALUES ('x', NULL)")
