@@ -1,5 +1,6 @@
 """Finds one person in an email, by their address in any spelling, and tells what part they have in it."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -16,9 +17,12 @@ from sendlatch_sidecar.screening.characters import normalised
 from sendlatch_sidecar.screening.parts.content import Content
 
 _TAG = r"(?:(?:\+|%2b)[\w.+=-]{0,64}+)?"
-_AT = r'"?(?:@|\uff20|%40|&#0*64;|&#x0*40;|&commat;| ?[\[(]at[\])] ?)'
+_AT = r'"?(?:@|\uff20|%40|&commat;| ?[\[(]at[\])] ?)'
 # Not those of scripts without spaces, where an address stands right against the words around it.
 _LETTER = "[0-9a-z\u00c0-\u052f]"
+# Markdown's converters write an address in these, to hide it from harvesters.
+_REFERENCE = r"&#(?:[0-9]{2,7}|[xX][0-9a-fA-F]{2,6});"
+_REFERENCE_IN_TEXT, _REFERENCE_IN_BYTES = re.compile(_REFERENCE), re.compile(_REFERENCE.encode())
 # More than a local part with its tag, and than what shows where a domain ends.
 _BYTES_BEFORE, _BYTES_AFTER = 512, 16
 
@@ -57,13 +61,13 @@ class Person:
         return self.address in (address.lower(), mailbox_of(address))
 
     def may_be_in(self, data: bytes) -> bool:
-        """A quick look, which is false only if the bytes do not spell the domain."""
-        return self._domain_in_bytes.search(data.lower()) is not None
+        """A quick look, which is false only if the bytes do not spell the domain, nor hide letters as HTML can."""
+        return bool(self._domain_in_bytes.search(data.lower()) or _REFERENCE_IN_BYTES.search(data))
 
     def is_in(self, texts: Iterable[str | bytes], loosely: bool = False) -> bool:
         """Loosely, zoe@ is also in `welcome-zoe@`, which could be someone else's address."""
         pieces = (piece for one in texts for piece in ([one] if isinstance(one, str) else self._around_domain(one)))
-        for text in map(_lower, pieces):
+        for text in (_lower(_REFERENCE_IN_TEXT.sub(lambda found: html.unescape(found[0]), piece)) for piece in pieces):
             for found in self._pattern.finditer(text):
                 before = text[max(found.start() - 4, 0) : found.start()]
                 if not (self._runs_on.search(before) or (self._is_joined.search(before) and not loosely)):

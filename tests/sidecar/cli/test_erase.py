@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from base64 import b64encode
 from contextlib import closing
 from unittest.mock import Mock
 
@@ -141,6 +142,29 @@ def test_what_an_address_only_sent_or_is_mentioned_in_is_listed_and_kept_until_a
     assert {state(gate, one) for one in (sent, *mentions)} == {"PENDING"}
     assert outcome(gate, "--yes", "--sent", address="okapi@x.example")["erased"] == [sent.id]
     assert outcome(gate, "--yes", "--mentions", address="okapi@x.example")["erased"] == ids(*mentions)
+
+
+def invitation(description=""):
+    lines = ["BEGIN:VCALENDAR", "BEGIN:VEVENT", "UID:1", "DTSTART:20270105T090000Z", f"DESCRIPTION:{description}"]
+    return "\r\n".join([*lines, "ATTENDEE:mailto:lemur@zoo.exa\r\n mple", "END:VEVENT", "END:VCALENDAR", ""]).encode()
+
+
+def test_an_address_is_found_in_a_file_whose_bytes_do_not_spell_it(gate):
+    saved = b"From: a@y.example\r\nContent-Transfer-Encoding: base64\r\n\r\n" + b64encode(b"Ask lemur@zoo.example")
+    files = [
+        ("a.ics", "text/calendar", invitation()),
+        ("a", "application/octet-stream", invitation("long " * 3000)),
+        ("a.eml", "application/octet-stream", saved),
+        ("a.txt", "text/plain; charset=utf-16", "lemur@zoo.example".encode("utf-16")),
+        ("a.html", "text/html", b"lemur&#64;zoo&#46;example"),
+    ]
+    grants = [
+        gate.agent.request(email(attachments=Attachment(filename=name, content_type=kind, content=content)))
+        for name, kind, content in files
+    ]
+    grants.append(gate.agent.request(email(html="".join(f"&#{ord(one)};" for one in "lemur@zoo.example"))))
+    found = outcome(gate, address="lemur@zoo.example")
+    assert (found["erased"], found["kept_as_mentioned"]) == (ids(*grants[:2]), ids(*grants[2:]))
 
 
 def test_no_page_goes_on_showing_an_erased_draft_that_gave_a_campaign_its_template(gate):

@@ -30,6 +30,17 @@ _FORMATS: dict[_Format, tuple[str, str]] = {
 }
 _BY_TYPE = {kind: form for form, (kinds, _) in _FORMATS.items() for kind in kinds.split()}
 _BY_ENDING = {ending: form for form, (_, endings) in _FORMATS.items() for ending in endings.split()}
+_CALENDAR = "begin:vcalendar"
+_SIGNS = [sign.encode() for sign in ("text/", "message/", _CALENDAR, *_BY_TYPE, *_BY_ENDING)]
+
+
+def may_hold_readable_file(data: bytes) -> bool:
+    """False only if the bytes hold no type, name or start by which `contents` reads a file."""
+    return any(map(data.lower().__contains__, _SIGNS))
+
+
+def starts_as_calendar(data: bytes) -> bool:
+    return data[:100].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(_CALENDAR.encode())
 
 
 def contents(files: Iterable[Attachment]) -> list[Content]:
@@ -64,7 +75,7 @@ def _formats(file: Attachment) -> list[_Format]:
         forms.append(_BY_TYPE[kind])
     elif kind.startswith("message/") or (kind.startswith("text/") and _is_in_body(file)):
         forms.append("text")
-    if file.content[:100].lstrip(b"\xef\xbb\xbf \t\r\n").upper().startswith(b"BEGIN:VCALENDAR"):
+    if starts_as_calendar(file.content):
         forms.append("calendar")
     return list(dict.fromkeys(forms))
 

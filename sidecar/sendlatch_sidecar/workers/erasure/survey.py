@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.core.record_pb2 import Content, Record
 from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.screening import parts
 from sendlatch_sidecar.screening.people import Part, Person
 from sendlatch_sidecar.store.interface import EventRow, GrantRow, Head, Query, Store, contents
 from sendlatch_sidecar.store.paging import Pages
@@ -120,7 +121,7 @@ class Survey:
     def _part_in(self, record: Record, stored: bytes) -> Part | None:
         try:
             pieces = Content.FromString(stored)
-            if self._is_worth_reading(stored, pieces):
+            if self._is_worth_reading(record, stored, pieces):
                 action = EmailAction.FromString(content.joined(self._store, record, pieces.pieces))
                 if part := self._person.part_in(action, content.context_in(self._store, record, pieces)):
                     return part
@@ -133,15 +134,18 @@ class Survey:
         """The byte before a value is its length, and may look like a letter, so this goes by the end alone."""
         return any(self._person.address.encode() in data.lower() for data in damaged)
 
-    def _is_worth_reading(self, stored: bytes, pieces: Content) -> bool:
-        """An email within it may be encoded. Otherwise most are ruled out, and a shared file is read only once."""
-        if any(item.is_email for item in pieces.context) or b"message/" in stored or self._person.may_be_in(stored):
+    def _is_worth_reading(self, record: Record, stored: bytes, pieces: Content) -> bool:
+        """Emails, invitations and text within it may be encoded or folded. Any other shared file is read only once."""
+        if any(item.is_email for item in pieces.context) or self._person.may_be_in(stored):
+            return True
+        if record.summary.attachment_count and parts.may_hold_readable_file(stored):
             return True
         every = [pieces.pieces, *(item.pieces for item in pieces.context)]
         return any(self._may_be_in_blobs(names) for some in every for names in _runs_of_blobs(some))
 
     def _look_in_blobs(self, names: tuple[str, ...]) -> bool:
-        return self._person.may_be_in(b"".join(self._store.blob(self._tenant, name) or b"" for name in names))
+        value = b"".join(self._store.blob(self._tenant, name) or b"" for name in names)
+        return parts.starts_as_calendar(value) or self._person.may_be_in(value)
 
 
 def _runs_of_blobs(pieces: Iterable[Content.Piece]) -> Iterator[tuple[str, ...]]:
