@@ -173,7 +173,7 @@ class PastGrant(google.protobuf.message.Message):
     sent: builtins.bool
     """It is SENT."""
     stopped: builtins.bool
-    """A reviewer revoked it, before or after approval."""
+    """A reviewer revoked it, or rejected or edited it when it had come back to review after its first answer."""
     supersedes: builtins.str
     """As in Grant. If it is set, this is a reviewer's edit and no request of the agent's."""
     needs_person: builtins.bool

@@ -14,8 +14,9 @@ from sendlatch_sidecar.core.record_pb2 import Record
 
 Event = Mapping[str, Any]
 
+_OBJECTIONS = (pb.DECISION_EDITED, pb.DECISION_REJECTED, pb.DECISION_CHANGES_REQUESTED)
 #: A person's answers.
-REVIEWED = (pb.DECISION_APPROVED, pb.DECISION_EDITED, pb.DECISION_REJECTED, pb.DECISION_CHANGES_REQUESTED)
+REVIEWED = (pb.DECISION_APPROVED, *_OBJECTIONS)
 NAMES: dict[int, str] = {number: name.removeprefix("DECISION_").lower() for name, number in pb.Decision.items()}
 
 
@@ -23,6 +24,8 @@ class Answer(NamedTuple):
     decision: pb.Decision.ValueType
     at: int = 0
     stopped: bool = False
+    #: It was live in a restored store, so being `recovered` says nothing of how it was requested.
+    outlived_restore: bool = False
 
 
 def from_record(record: Record) -> Answer | None:
@@ -32,7 +35,8 @@ def from_record(record: Record) -> Answer | None:
     overtaken = record.recovered or record.denied_later or record.suppressed_by
     # An erasure revokes as a reviewer does, and 0.1.0 did not note who had.
     revoker_unknown = record.revoked and (record.erased or not stopped)
-    if overtaken or revoker_unknown or any(attempt.resolution for attempt in record.attempts):
+    came_back = record.approved_at and state in (states.REJECTED, states.SUPERSEDED)
+    if overtaken or revoker_unknown or came_back or any(attempt.resolution for attempt in record.attempts):
         return None
     if len(votes) >= record.quorum:
         unsure = not votes or state == states.PENDING or (record.rule and votes[-1].at == created)
@@ -53,13 +57,17 @@ def from_record(record: Record) -> Answer | None:
 
 
 def from_events(record: Record, events: Sequence[Event]) -> Answer:
+    answers = [(decision, event) for event in events if (decision := decision_in(event))]
     stopped = any(event["kind"] == "revoked" and _by_a_reviewer(event) for event in events)
-    answers = ((decision, event) for event in events if (decision := decision_in(event)))
+    # An approved email comes back to review with a stricter policy, a restore, or the loss of an approval.
+    stopped |= any(decision in _OBJECTIONS for decision, _ in answers[1:])
+    outlived_restore = any(event["kind"] == "recovered" for event in events)
     for decision, event in answers:
         time = Timestamp()
         time.FromJsonString(event["time"])
-        return Answer(decision, time.ToMicroseconds(), stopped)
-    return Answer(pb.DECISION_WAITING if record.state == states.PENDING else pb.DECISION_UNANSWERED, 0, stopped)
+        return Answer(decision, time.ToMicroseconds(), stopped, outlived_restore)
+    undecided = pb.DECISION_WAITING if record.state == states.PENDING else pb.DECISION_UNANSWERED
+    return Answer(undecided, 0, stopped, outlived_restore)
 
 
 def decision_in(event: Event) -> pb.Decision.ValueType | None:
@@ -88,16 +96,16 @@ def _by_a_reviewer(event: Event) -> bool:
 
 def objection(past: pb.PastGrant) -> str | None:
     """How a person said that the email should not go as it was, if one did."""
-    if past.decision in REVIEWED and past.decision != pb.DECISION_APPROVED:
+    if past.decision in _OBJECTIONS:
         return NAMES[past.decision].replace("_", " ")
-    return "revoked" if past.stopped else None
+    return "stopped" if past.stopped else None
 
 
 def describe(past: pb.PastGrant, record: Record, answer: Answer) -> None:
     past.id, past.tenant, past.actor, past.rule = record.id, record.tenant, record.actor, record.rule
-    past.requested_at, (past.decision, past.decided_at, past.stopped) = record.created_at, answer
+    past.requested_at, (past.decision, past.decided_at, past.stopped, outlived_restore) = record.created_at, answer
     past.flags.extend(kinds := [flag.kind for flag in record.flags])
-    past.needs_person = bool(record.revises) or record.recovered or "asked_again" in kinds
+    past.needs_person = bool(record.revises) or (record.recovered and not outlived_restore) or "asked_again" in kinds
     past.supersedes, past.send_at = record.supersedes, record.send_at
     past.sent = record.state == states.SENT
     past.suppressed = answer.decision == pb.DECISION_DENIED and bool(record.suppressed_by)

@@ -156,7 +156,7 @@ def test_replay_names_what_a_person_objected_to_and_changes_nothing(lived, tmp_p
 
     env = {name: value for name, value in environment(gate, "reviewer").items() if name != "SENDLATCH_TARGET"}
     said = cli("policy", "replay", candidate, "--since", "yesterday", env=env, cwd=gate.folder)
-    assert f"{past.stopped.id}  revoked  agent  stopped@client.example" in said
+    assert f"{past.stopped.id}  stopped  agent  stopped@client.example" in said
     assert events(gate.reviewer) == before
     candidate.write_text(rule("typo", "subjekt", "allow"))
     assert "rule typo" in cli("policy", "replay", candidate, gate=gate, status=1)

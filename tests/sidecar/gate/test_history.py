@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sendlatch.errors import Invalid, LimitExceeded, NotFound
+from sendlatch.testing import LocalGate
 from sendlatch.v1.gate_pb2 import ListRequest
 from sendlatch.v1.history_pb2 import GetEmailsRequest, ListHistoryRequest
 from sendlatch_sidecar.core.ids import id_at
@@ -18,7 +19,7 @@ from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE
 from sendlatch_sidecar.gate import sifting
 from sendlatch_sidecar.review import outcomes
 from sendlatch_sidecar.store.interface import GrantRow, Writes
-from tests.support import approved, cli, email
+from tests.support import approved, cli, email, eventually, state
 from tests.support.clock import ClockedGate, Wrapped
 from tests.support.inprocess import asynchronous, bare_gate
 from tests.support.policy import rule
@@ -172,6 +173,35 @@ def test_each_life_gets_its_first_answer_and_records_agree_with_events(pause):
             told += bool(answer := outcomes.from_record(record))
             assert answer in (None, outcomes.from_events(record, [json.loads(event.line) for event in events]))
         assert told >= 10
+
+
+def test_a_replay_names_what_a_person_turned_down_after_it_came_back_to_review():
+    with ClockedGate(policy=RULES) as gate:
+        reviewer = gate.reviewer
+        rejected, sent_back, edited, kept = (gate.agent.request(email(subject="fine")) for _ in range(4))
+        gate.clock.advance(60)
+        candidate, policy = gate.config.with_name("candidate.toml"), gate.config.with_name("policy.toml")
+        candidate.write_text(RULES)
+        policy.write_text(rule("look", "true", "review"))
+        eventually(lambda: {state(gate, one) for one in (rejected, sent_back, edited, kept)} == {"PENDING"})
+        reviewer.reject(rejected.id)
+        reviewer.request_changes(sent_back.id, "Shorter.")
+        reviewer.approve(edited.id, edited.fingerprint, edited=email(task=edited.task))
+        reviewer.approve(kept.id, kept.fingerprint)
+        result = json.loads(cli("policy", "replay", candidate, "--json", gate=gate))
+    assert result["wrongly_allowed"] == [rejected.id, sent_back.id, edited.id]
+
+
+def test_a_restore_does_not_hide_a_rejection_from_a_replay():
+    with LocalGate() as gate:
+        before = gate.agent.request(email(subject="fine"))
+        cli("store", "recover", "--config", gate.config)
+        after = gate.agent.request(email(subject="fine"))
+        for grant in (before, after):
+            gate.reviewer.reject(grant.id)
+        (candidate := gate.folder / "candidate.toml").write_text(RULES)
+        result = json.loads(cli("policy", "replay", candidate, "--json", gate=gate))
+    assert (result["wrongly_allowed"], result["review"]) == ([before.id], 1)
 
 
 def test_history_and_emails_keep_to_reach_and_to_a_size(gate):

@@ -255,7 +255,7 @@ type PastGrant struct {
 	DroppedAt int64 `protobuf:"varint,10,opt,name=dropped_at,json=droppedAt,proto3" json:"dropped_at,omitempty"`
 	// It is SENT.
 	Sent bool `protobuf:"varint,11,opt,name=sent,proto3" json:"sent,omitempty"`
-	// A reviewer revoked it, before or after approval.
+	// A reviewer revoked it, or rejected or edited it when it had come back to review after its first answer.
 	Stopped bool `protobuf:"varint,12,opt,name=stopped,proto3" json:"stopped,omitempty"`
 	// As in Grant. If it is set, this is a reviewer's edit and no request of the agent's.
 	Supersedes string `protobuf:"bytes,13,opt,name=supersedes,proto3" json:"supersedes,omitempty"`

@@ -168,7 +168,7 @@ export type PastGrant = Message<"sendlatch.v1.PastGrant"> & {
   sent: boolean;
 
   /**
-   * A reviewer revoked it, before or after approval.
+   * A reviewer revoked it, or rejected or edited it when it had come back to review after its first answer.
    *
    * @generated from field: bool stopped = 12;
    */
