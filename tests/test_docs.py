@@ -10,7 +10,7 @@ from sendlatch.testing import LocalGate
 from sendlatch_sidecar.config import loading
 from tests.support import ROOT, cli, environment, eventually, program
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -49,10 +49,23 @@ def test_the_configuration_example_loads(tmp_path):
     assert loading.load(tmp_path / "c.toml").tenant("default").mailboxes.choose("bot@acme.example", "agent").url
 
 
+def anchors(page):
+    text = re.sub(r"(?s)```.*?```", "", page.read_text())
+    headings = [re.sub(r"[^\w -]", "", heading).lower() for heading in re.findall(r"(?m)^#+ (.*)", text)]
+    return {heading.replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https:|mailto:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https:|mailto:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"docs/([\w-]+\.md)", (ROOT / "README.md").read_text().partition("## Docs")[2])
+    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
 
 
 def test_the_command_reference_matches_help():
