@@ -264,6 +264,9 @@ class StoreConformance:
             pytest.skip("this store does not list its entries")
         assert found == [(name, b"1") for name in names[2:6]]
         assert entries_between(store, "t", "b:1", "b:~", 2) == found[1:3]
+        _save(store, dropped=[("t", "b:1"), ("t", "b:0")])
+        assert entries_between(store, "t", "b:", "b:~", 9) == found[1:]
+        assert store.entries("u", ["b:0"]) == {"b:0": b"1"}
 
     def test_records_and_entries_are_read_together_as_each_is(self, store: Store) -> None:
         _save(store, _grant("a"), _grant("b", tenant="u"), entries={("t", "a"): b"1", ("u", "b"): b"2"})
