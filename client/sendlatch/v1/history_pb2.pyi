@@ -45,7 +45,7 @@ class _DecisionEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumT
     DECISION_UNANSWERED: _Decision.ValueType  # 8
     """It ended while waiting for review: it expired, was revoked, or a later rule denied it."""
     DECISION_DAMAGED: _Decision.ValueType  # 9
-    """Its record cannot be read. Only id, tenant, actor and requested_at are given."""
+    """Its record or its events cannot be read. Only id, tenant, actor and requested_at are given."""
 
 class Decision(_Decision, metaclass=_DecisionEnumTypeWrapper):
     """The first answer that a request got."""
@@ -69,7 +69,7 @@ DECISION_WAITING: Decision.ValueType  # 7
 DECISION_UNANSWERED: Decision.ValueType  # 8
 """It ended while waiting for review: it expired, was revoked, or a later rule denied it."""
 DECISION_DAMAGED: Decision.ValueType  # 9
-"""Its record cannot be read. Only id, tenant, actor and requested_at are given."""
+"""Its record or its events cannot be read. Only id, tenant, actor and requested_at are given."""
 global___Decision = Decision
 
 @typing.final

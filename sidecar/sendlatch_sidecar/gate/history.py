@@ -43,8 +43,7 @@ class History:
                 period.holds(record.created_at if record else time_of(row.id)) and who.may_read(row.tenant, row.actor)
             ):
                 continue
-            if record:
-                answer = outcomes.from_record(record) or self._from_events(record)
+            if record and (answer := outcomes.from_record(record) or self._from_events(record)):
                 outcomes.describe(response.grants.add(), record, answer)
             else:
                 known = {"id": row.id, "tenant": row.tenant, "actor": row.actor, "requested_at": time_of(row.id)}
@@ -52,9 +51,13 @@ class History:
         response.next_page_token = "" if walk.ended else walk.before
         return response
 
-    def _from_events(self, record: Record) -> outcomes.Answer:
+    def _from_events(self, record: Record) -> outcomes.Answer | None:
+        """None if they are damaged."""
         rows = self._store.events(record.tenant, 0, _MAX_EVENTS, record.id)
-        return outcomes.from_events(record, [orjson.loads(row.line) for row in rows])
+        try:
+            return outcomes.from_events(record, [orjson.loads(row.line) for row in rows])
+        except (ValueError, KeyError):
+            return None
 
     def emails(self, call: Call, message: pb.GetEmailsRequest) -> Plan[pb.GetEmailsResponse]:
         call.principal.require(*READERS)

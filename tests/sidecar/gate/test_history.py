@@ -204,6 +204,17 @@ def test_a_restore_does_not_hide_a_rejection_from_a_replay():
     assert (result["wrongly_allowed"], result["review"]) == ([before.id], 1)
 
 
+def test_a_damaged_event_costs_the_history_only_its_own_grant():
+    with ClockedGate(policy=RULES) as gate:
+        for _ in range(2):
+            denied = gate.agent.request(email(subject="never"))
+        approved(gate)
+        with gate.clock.transaction(()) as txn:
+            txn.db.run("UPDATE events SET line = x'ff' WHERE grant_id = ?", (denied.id,))
+        history = gate.reviewer.call(ListHistoryRequest()).grants
+    assert [outcomes.NAMES[past.decision] for past in history] == ["approved", "damaged", "denied"]
+
+
 def test_history_and_emails_keep_to_reach_and_to_a_size(gate):
     sales = gate.client(gate.add_token("sales-1", "agent"))
     viewer = gate.client(gate.add_token("auditor", "viewer", actors=["sales-*"]))

@@ -43,7 +43,7 @@ const (
 	Decision_DECISION_WAITING Decision = 7
 	// It ended while waiting for review: it expired, was revoked, or a later rule denied it.
 	Decision_DECISION_UNANSWERED Decision = 8
-	// Its record cannot be read. Only id, tenant, actor and requested_at are given.
+	// Its record or its events cannot be read. Only id, tenant, actor and requested_at are given.
 	Decision_DECISION_DAMAGED Decision = 9
 )
 

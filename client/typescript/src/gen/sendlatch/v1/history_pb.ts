@@ -329,7 +329,7 @@ export enum Decision {
   UNANSWERED = 8,
 
   /**
-   * Its record cannot be read. Only id, tenant, actor and requested_at are given.
+   * Its record or its events cannot be read. Only id, tenant, actor and requested_at are given.
    *
    * @generated from enum value: DECISION_DAMAGED = 9;
    */
