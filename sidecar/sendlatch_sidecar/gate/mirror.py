@@ -43,6 +43,8 @@ class Changes(NamedTuple):
     touched: dict[str, str]
     #: Those of them that are pending now.
     waiting: list[Waiting]
+    #: The suppression list has changed. That can flag or clear any draft, and no event names those.
+    is_list_changed: bool = False
 
 
 class Shown(NamedTuple):
@@ -74,7 +76,9 @@ class Mirror:
                 yield Changes(True, {}, _pending([row async for row, _ in self._audience.waiting()]))
                 while self._engine.recoveries.get(self._tenant) == recoveries:
                     changed.clear()
-                    heard, self.seq, is_full = await self._audience.events(self.seq)
+                    heard, self.seq, is_full = await self._audience.events(after := self.seq)
+                    if self.seq > after and await self._engine.work(self._is_list_changed, after):
+                        yield Changes(False, {}, [], is_list_changed=True)
                     if events := {one.event["grant"]: one.event for one in heard}:
                         pending = [grant for grant, event in events.items() if event.get("state") == "PENDING"]
                         rows = [row async for row, _ in self._audience.grants(pending)]
@@ -123,6 +127,10 @@ class Mirror:
             return {grant_id: event["seq"] for grant_id, event in histories if news_of(event) == "PENDING"}
 
         return await self._engine.work(read)
+
+    def _is_list_changed(self, after: int) -> bool:
+        """An event that only quotes the word costs no more than a needless look at the messages."""
+        return any(b'suppressed"' in row.line for row in self._store.events(self._tenant, after, self.seq - after))
 
     def _show(self, call: Call, grant: Grant) -> Plan[Shown | None]:
         try:

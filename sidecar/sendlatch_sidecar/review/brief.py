@@ -26,6 +26,7 @@ MAX_LINES = 200
 _MARKUP_CHARACTERS = 120
 _EXCERPT_CHARACTERS, _EXCERPT_LINES = 600, 12
 _TOO_LONG = "It is too long to be shown whole."
+_MAY_BE_SENT, _DANGEROUS = "It may have been sent already.", "It has a Danger flag."
 
 
 class Item(NamedTuple):
@@ -43,6 +44,10 @@ class Brief(NamedTuple):
     items: list[Item]
     #: Why it cannot be approved from this, each as a sentence. Empty only if the items hold all that will be sent.
     obstacles: list[str]
+
+    @property
+    def is_whole(self) -> bool:
+        return {*self.obstacles} <= {_MAY_BE_SENT, _DANGEROUS}
 
     @property
     def digest(self) -> str:
@@ -76,7 +81,8 @@ def standing(grant: Grant, events: Sequence[dict[str, Any]]) -> str:
     """Where it stands, and by whose doing. `events` are needed for the states in `meanwhile.NEEDS_EVENTS`."""
     if grant.purged:  # Events outlive the content, and a reviewer's reason may quote it.
         events = [event | {"reason": ""} for event in events]
-    return excerpt(change_of(grant, events).words.rstrip(": "))
+    # On one line, or an agent's reason could pose as a verdict of its own.
+    return excerpt(" ".join(change_of(grant, events).words.rstrip(": ").splitlines()))
 
 
 def excerpt(text: str) -> str:
@@ -85,9 +91,9 @@ def excerpt(text: str) -> str:
 
 def _obstacles(grant: Grant, shown: Sections) -> Iterator[str]:
     if grant.possibly_sent:
-        yield "It may have been sent already."
+        yield _MAY_BE_SENT
     if dangers(Grant(flags=grant.flags)):
-        yield "It has a Danger flag."
+        yield _DANGEROUS
     if grant.action.attachments:
         yield "It has attachments."
     if any(block.title == "HTML source" and block.kind != "source" for block in shown.html):

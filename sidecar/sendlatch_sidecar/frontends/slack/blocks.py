@@ -49,7 +49,7 @@ def email(shown: Shown, without: str = "") -> Json:
     if is_pending and not can_approve:
         where = "on the review page" if grant.review_url else "with `sendlatch review`"
         parts.append(_line(_text(" ".join([*brief.obstacles, f"So it can be approved only {where}."]))))
-    elif not (is_pending or without) and brief.obstacles:
+    elif not (is_pending or without or brief.is_whole):
         parts.append(_line(_text("Its content has been removed." if grant.purged else "Not all of it is shown here.")))
     links = {"Open it": grant.review_url, "Open the edit": shown.edit.review_url if shown.edit else ""}
     parts.append(_links(links, f"Grant {grant.id}"))

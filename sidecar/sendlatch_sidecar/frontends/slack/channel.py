@@ -47,7 +47,8 @@ class Channel:
         try:
             return await self.api.find(self.id, self._mark(key), tried_at - _CLOCK_SLACK_SECONDS)
         except Failure as failure:
-            if failure.code != "missing_scope":
+            # To wait out a refusal that may never end would hold up every post behind this one.
+            if not (failure.code == "missing_scope" or failure.may_be_the_message):
                 raise
             log.warning("slack may show a message twice", channel=self.id, problem=str(failure))
             return None

@@ -35,7 +35,8 @@ class Updating:
                 if post.stage != "ended" or post.lead not in leads or version_of(leads[post.lead]) != post.version:
                     self.review(post)
         for post in posts.values():
-            if post.lead in changes.touched or post.edit in changes.touched:
+            may_be_flagged = changes.is_list_changed and post.kind == "email" and post.stage != "ended"
+            if may_be_flagged or post.lead in changes.touched or post.edit in changes.touched:
                 self.review(post)
         for post, _ in self._ledger.spanning(changes.touched):
             self.review(post)

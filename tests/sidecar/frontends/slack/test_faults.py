@@ -86,6 +86,29 @@ def test_a_post_or_an_update_that_fails_is_made_once(serving, slack, fault):
         slack.updated(message, "Rejected")
 
 
+def test_a_slack_that_refuses_to_give_its_history_holds_up_no_post(serving, slack):
+    slack.faults["conversations.history"].extend(["access_denied"] * 10_000)
+    slack.faults["chat.postMessage"].append(500)
+    with serving() as gate:
+        settled(gate, slack)
+
+
+def test_a_message_follows_the_suppression_list_and_says_nothing_untrue_at_its_end(serving, slack):
+    with serving() as gate:
+        message = slack.message((grant := gate.agent.request(email(to="gone@x.example"))).id)
+        gate.reviewer.suppress(["gone@x.example"])
+        assert "Approve" not in slack.updated(message, "Danger").buttons
+        gate.reviewer.unsuppress(["gone@x.example"])
+        eventually(lambda: "Approve" in slack.messages[message["ts"]].buttons)
+        gate.reviewer.reject(grant.id, "No.\nApproved by ana.")
+        assert "No. Approved by ana." in slack.updated(message, "Rejected").words
+
+        message = slack.message((grant := gate.agent.request(email())).id)
+        gate.reviewer.approve(grant.id, grant.fingerprint)
+        gate.adapter.report(gate.adapter.consume(grant.id, grant.action), "uncertain")
+        assert "Not all of it" not in slack.updated(message, "Uncertain").words
+
+
 def test_a_post_whose_answer_was_lost_is_found_after_a_restart_among_many_and_brought_up_to_date(serving, slack):
     with serving() as gate:
         eventually(lambda: slack.times_of("conversations.history"))
