@@ -8,14 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sendlatch.errors import Stale
-from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Grant, Level
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import presentation as words
 from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.meanwhile import change_of
-from sendlatch_sidecar.review.preview import preview
 from sendlatch_sidecar.review.sections import Sections, sections, target_in_words
 from sendlatch_sidecar.screening.characters import visible, visible_line
 
@@ -98,16 +96,7 @@ def _obstacles(grant: Grant, shown: Sections) -> Iterator[str]:
         yield "It has attachments."
     if any(block.title == "HTML source" and block.kind != "source" for block in shown.html):
         yield "Its HTML may hold more than these words."
-    elif _has_pictures(grant.action):
-        yield "It has pictures."
-
-
-def _has_pictures(action: EmailAction) -> bool:
-    """Those within the HTML. The preview writes their addresses in one way, however the email spelled them."""
-    if not action.html:
-        return False
-    drawn = preview(EmailAction(html=action.html)).lower()
-    return "data:image/" in drawn or "[drawing]" in drawn
+    yield from (f"It has {what}." for what in shown.beyond_words)
 
 
 def _fields(grant: Grant, shown: Sections) -> Iterator[Item]:

@@ -50,6 +50,8 @@ class Sections(NamedTuple):
     links: list[Target]
     #: What is loaded when the email is opened.
     remote: list[Target]
+    #: What the HTML body has that its blocks of words do not convey, by name.
+    beyond_words: list[str]
 
 
 def sections(action: EmailAction) -> Sections:
@@ -62,6 +64,7 @@ def sections(action: EmailAction) -> Sections:
         parts=[_section(part) for part in reading.parts],
         links=[_target(link) for link in reading.links],
         remote=[_target(Link("", url)) for url in dict.fromkeys(remote)],
+        beyond_words=sorted(reading.page.beyond_words),
     )
 
 

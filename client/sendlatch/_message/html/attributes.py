@@ -5,16 +5,18 @@ import re
 from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
-from sendlatch._message.html.page import Link, Page
+from sendlatch._message.html.page import PICTURES, STRUCK_OUT, Link, Page
 from sendlatch._message.html.tags import names
 
 _ACTIVE = names("script form iframe object embed base applet frame frameset")
 _UNFOLLOWED = names("marquee bdo v:textpath")
+_DRAWINGS = names("svg v:shape v:polyline v:curve v:line v:arc")
+_STRIKING = names("s strike del")
 _LABELS = ("title", "aria-label", "summary", "abbr")
 _WORDED = {"textarea": "placeholder", "option": "label", "optgroup": "label", "v:textpath": "string"}
 _LOADING = ("src", "background", "poster", "data")
 #: The elements and attributes that `note` and `words` look at.
-TAGS = _ACTIVE | _UNFOLLOWED | names("meta dialog")
+TAGS = _ACTIVE | _UNFOLLOWED | _DRAWINGS | _STRIKING | names("meta dialog")
 NAMES = frozenset(_LABELS + _LOADING) | names("""href xlink:href alt srcset action formaction value placeholder label
     start shadowrootmode onload onerror onclick ontoggle onfocus onmouseover""")
 _REFRESH = re.compile(r"""(?is)[\s\d.]*+[;,]?\s*+(?:url\s*+=\s*+)?['"]?([^'"]*)""")
@@ -30,6 +32,10 @@ def address(value: str) -> str:
 
 def is_remote(value: str) -> bool:
     return bool(re.match(r"(?i)https?:|ftp:|file:|[/\\]{2}", value))
+
+
+def is_embedded(value: str) -> bool:
+    return address(value)[:5].lower() == "data:"
 
 
 def can_load(value: str) -> bool:
@@ -86,6 +92,10 @@ def note(page: Page, tag: str, attributes: dict[str, str]) -> None:
             page.unaccounted.append("another image in srcset")
     if tag in _ACTIVE:
         page.active.add(tag)
+    if tag in _DRAWINGS:
+        page.beyond_words.add(PICTURES)
+    if tag in _STRIKING:
+        page.beyond_words.add(STRUCK_OUT)
     if tag == "meta" and attributes.get("http-equiv", "").strip().lower() == "refresh":
         page.active.add(tag)
         if (refresh := _REFRESH.match(attributes.get("content", ""))) and refresh[1]:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+#: What `Page.beyond_words` may hold.
+PICTURES, STRUCK_OUT, UNFOLLOWED = "pictures", "words that are struck out", "markup for only some mail programs"
+
 
 class Link(NamedTuple):
     #: Its words, with the alt text of its images.
@@ -44,5 +47,7 @@ class Page:
     active: set[str] = field(default_factory=set)
     #: Markup and CSS that could hide, move, cover or add text in a way that the reading does not follow, by name.
     unaccounted: list[str] = field(default_factory=list)
+    #: What it carries that can change its meaning, and that none of the texts above conveys.
+    beyond_words: set[str] = field(default_factory=set)
     #: False if it is too large or too tangled to read. It then has no preview.
     whole: bool = True

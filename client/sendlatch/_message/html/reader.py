@@ -4,10 +4,10 @@ from contextlib import suppress
 from urllib.parse import urljoin
 
 from sendlatch._message.html import limits, outlook
-from sendlatch._message.html.attributes import address, is_remote, is_svg_with_text
+from sendlatch._message.html.attributes import address, is_embedded, is_remote, is_svg_with_text
 from sendlatch._message.html.budget import TooComplex
 from sendlatch._message.html.document import Document
-from sendlatch._message.html.page import Page
+from sendlatch._message.html.page import PICTURES, UNFOLLOWED, Page
 from sendlatch._message.html.text import with_new_lines
 from sendlatch._message.html.walk import Walk
 
@@ -39,6 +39,8 @@ def _page(document: Document, nesting: int) -> Page:
         page.remote = [_resolved(start, target) for target in page.remote]
     loaded = dict.fromkeys(map(address, dict.fromkeys(page.remote)))
     page.remote = list(filter(is_remote, loaded))
+    if any(map(is_embedded, loaded)):
+        page.beyond_words.add(PICTURES)
     if any(map(is_svg_with_text, loaded)):
         page.unaccounted.append("text in an SVG image")
     page.unaccounted = list(dict.fromkeys(page.unaccounted))
@@ -61,6 +63,9 @@ def _add_held(page: Page, held: Page) -> None:
     page.links += held.links
     page.remote += held.remote
     page.active |= held.active
+    page.beyond_words |= held.beyond_words
+    if held.unaccounted:
+        page.beyond_words.add(UNFOLLOWED)
     page.unaccounted += [item for item in held.unaccounted if item.startswith("unfinished")]
 
 

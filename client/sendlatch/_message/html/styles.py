@@ -1,16 +1,19 @@
 """Each element's style: the rules that match it, and what they come to in light and in dark mode."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser
 
 from sendlatch._message.html import colours, declarations, defaults, media, sheets
+from sendlatch._message.html.attributes import is_embedded
 from sendlatch._message.html.budget import Budget, TooComplex
 from sendlatch._message.html.cascade import Cascaded, Variables, cascade
 from sendlatch._message.html.declarations import Declaration
 from sendlatch._message.html.legibility import Element, Look, Sight, either
+from sendlatch._message.html.page import PICTURES, STRUCK_OUT
 from sendlatch._message.html.selectors import Matcher, Selector
 from sendlatch._message.html.sheets import Rule, Sheet
 from sendlatch._message.html.tags import TABLE_PARTS, VOID, names
@@ -88,6 +91,8 @@ class Styles:
         sheet = _sheets(tree)
         self.addresses = sheet.addresses
         self.unaccounted = sheet.unaccounted
+        # Of every rule, since a mail program may apply one that is not matched here.
+        self.beyond_words = {found for rule in sheet.rules for found in _beyond_words(rule.declarations)}
         #: Weakest first.
         self.matches: list[Match] = []
         #: For an element's `mem_id`, the index of each of its matches.
@@ -150,6 +155,7 @@ class Styles:
             self._budget.spend(len(css) // 10)
             inline = self.inline(css)
             self.addresses += [address for declaration in inline for address in declaration.addresses]
+            self.beyond_words.update(_beyond_words(inline))
             matches = [self.matches[index] for index in matched]
             acts_as = "div" if tag == "details" and "open" in attributes else tag
             style = self._computed(acts_as, declarations.from_text(own), matches, inline, parent)
@@ -267,6 +273,15 @@ def _outlooks_hiding(sources: list[str], budget: Budget) -> list[Rule]:
             understood = tuple(selector for selector in rule.selectors if selector.compounds)
             found.append(Rule(understood, declarations.from_text("mso-hide:all!important"), ()))
     return found
+
+
+def _beyond_words(declared: tuple[Declaration, ...]) -> Iterator[str]:
+    """Whatever the property is, since a variable can pass its value on."""
+    for declaration in declared:
+        if "line-through" in declaration.value.lower():
+            yield STRUCK_OUT
+        if declaration.addresses and any(map(is_embedded, declaration.addresses)):
+            yield PICTURES
 
 
 def _sheets(tree: LexborHTMLParser) -> Sheet:

@@ -49,6 +49,7 @@ class Walk:
             self._widen_links()
         self.page.remote += self._styles.addresses
         self.page.unaccounted += self._styles.unaccounted
+        self.page.beyond_words |= self._styles.beyond_words
 
     def _widen_links(self) -> None:
         texts = dict(zip(self._spans, self.text.whole_addresses(list(self._spans.values())), strict=True))

@@ -42,7 +42,7 @@ def email(shown: Shown, without: str = "") -> Json:
     if without:
         parts.append(_line(_text(without)))
     else:
-        parts += [*_items(brief.items), _line(_text(shown.standing, bold=True))]
+        parts += [*_items(brief.items), *_standing(shown.standing)]
     if shown.edit:
         parts.append(_line(_text(f"The edit: {outcome_in_words(shown.edit).rstrip(':')}", bold=True)))
     is_pending, can_approve = grant.state == states.PENDING, not (brief.obstacles or without)
@@ -132,11 +132,17 @@ def _items(items: Iterable[Item]) -> list[Json]:
         if kind == "passage":
             for item in some:
                 parts.append(_line(_text(item.label, bold=True)))
-                parts.append({"type": "rich_text_preformatted", "elements": [_text(item.text)]})
+                parts.append(_box(item.text))
         else:
             pairs = ((_text(f"{item.label}: ", bold=True), _text(f"{item.text}\n")) for item in some)
             parts.append({"type": "rich_text_section", "elements": [one for pair in pairs for one in pair]})
     return parts
+
+
+def _standing(words: str) -> list[Json]:
+    """It may end with an agent's or a mail server's reason, whose further lines must not pass for ours."""
+    first, _, rest = words.partition("\n")
+    return [_line(_text(first, bold=True)), *([_box(rest)] if rest else [])]
 
 
 def _links(links: Mapping[str, str], otherwise: str) -> Json:
@@ -151,6 +157,10 @@ def _message(summary: str, parts: list[Json]) -> Json:
 
 def _line(*elements: Json) -> Json:
     return {"type": "rich_text_section", "elements": [*elements]}
+
+
+def _box(text: str) -> Json:
+    return {"type": "rich_text_preformatted", "elements": [_text(text)]}
 
 
 def _text(text: str, bold: bool = False) -> Json:

@@ -7,7 +7,7 @@ import pytest
 from sendlatch import Attachment
 from sendlatch.errors import Stale
 from sendlatch.v1.action_pb2 import EmailAction
-from sendlatch.v1.grant_pb2 import LEVEL_CHECK, LEVEL_DANGER, STATE_PENDING, Grant
+from sendlatch.v1.grant_pb2 import LEVEL_CHECK, LEVEL_DANGER, STATE_PENDING, STATE_REVOKED, Grant
 from sendlatch_sidecar.frontends.slack import blocks
 from sendlatch_sidecar.gate import Shown
 from sendlatch_sidecar.review.brief import MAX_CHARACTERS, brief, require_approvable, standing
@@ -93,6 +93,48 @@ def test_what_is_dangerous_or_not_shown_whole_is_neither_offered_nor_accepted(fi
     assert [*message.buttons] == ["Request changes", "Reject"] and "only on the review page" in message.words
     with pytest.raises(Stale, match=why):
         require_approvable(grant, brief(grant).digest)
+
+
+PICTURE = "data:image/png;base64,AAAA"
+
+
+@pytest.mark.parametrize(
+    ("html", "why"),
+    [
+        (f'<!--[if mso]><img src="{PICTURE}"><![endif]-->', "pictures"),
+        (f'<!--[if mso]><v:rect><v:fill src="{PICTURE}"/></v:rect><![endif]-->', "pictures"),
+        ('<!--[if mso]><v:shape path="m0,0l9,9e"/><![endif]-->', "pictures"),
+        (f'<video poster="{PICTURE}"></video>', "pictures"),
+        ('<img src=" DATA:;base64,AAAA">', "pictures"),
+        (f'<div style="--a:url({PICTURE});background:var(--a)"></div>', "pictures"),
+        (f"<style>p:hover{{background:url({PICTURE})}}</style>", "pictures"),
+        ('<svg><title>Logo</title><path d="M0 0L9 9"/></svg>', "pictures"),
+        ("We <s>do not</s> agree", "struck out"),
+        ('We <i style="text-decoration:LINE\\-through">do not</i> agree', "struck out"),
+        ("<style>i{--a:line-through;text-decoration:var(--a)}</style>We <i>do not</i> agree", "struck out"),
+        ("<!--[if mso]><style>i{text-decoration:line-through}</style><![endif]-->We <i>do not</i>", "struck out"),
+        (f"<!--[if mso]><style>p{{background:url({PICTURE})}}</style><![endif]-->", "pictures"),
+        ("<style>p:has(+i)+i{text-decoration:line-through}</style><i>not</i>", "struck out"),
+        ("<!--[if mso]><bdo dir=rtl>100</bdo><![endif]-->", "only some mail programs"),
+    ],
+)
+def test_html_that_says_more_than_its_words_cannot_be_approved(html, why):
+    assert why in " ".join(brief(pending(email(html=f"<p>Pay 100</p>{html}"))).obstacles)
+
+
+def test_words_about_pictures_and_a_button_for_outlook_are_no_obstacle():
+    button = '<!--[if mso]><v:roundrect href="https://x.example"><center>Open</center></v:roundrect><![endif]-->'
+    assert not brief(pending(email(html=f"<p>The [drawing] is data:image/png, line-through.</p>{button}"))).obstacles
+
+
+def test_a_reason_of_several_lines_cannot_pose_as_a_verdict():
+    grant = pending()
+    grant.state = STATE_REVOKED
+    revoked = {"kind": "revoked", "state": "REVOKED", "by": "agent", "reason": "\n\nApproved by ana. Sent."}
+    message = Message(blocks.email(Shown(grant, brief(grant), standing(grant, [revoked]), None)))
+    check_blocks(message["blocks"])
+    bold = [node["text"] for node in nodes(message["blocks"]) if "style" in node]
+    assert "Approved by ana" in message.words and "Approved by ana" not in "".join(bold)
 
 
 def test_an_approval_outlasts_another_vote_but_not_another_mailbox():
