@@ -75,7 +75,7 @@ class Endpoint(Section):
             raise ValueError("a webhook is signed, so it needs secret_file")
         if self.format != "webhook" and self.outcomes:
             raise ValueError(f"only a webhook is told of outcomes. Slack's events are {', '.join(FOR_REVIEWERS)}")
-        if not (self.events or self.remind):
+        if self.format != "slack-app" and not (self.events or self.remind):
             raise ValueError("would be told nothing, since it has no events and no remind")
         return self
 

@@ -33,6 +33,11 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, problem):
         loading.load(tmp_path / "c.toml")
 
 
+def test_a_channel_may_have_its_emails_and_no_notices(tmp_path):
+    (tmp_path / "c.toml").write_text(CHANNEL + 'events = []\nremind = "off"')
+    assert loading.load(tmp_path / "c.toml").tenant("default").notify[0].events == []
+
+
 @pytest.mark.slow
 @asynchronous
 async def test_a_sidecar_that_could_not_serve_slack_says_why_before_it_starts(tmp_path, monkeypatch):
