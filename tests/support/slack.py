@@ -100,7 +100,7 @@ class Slack:
         self.faults = defaultdict(deque)
         #: An error's name, for every call.
         self.refusal = None
-        self.bot_token, self.sockets, self.port = BOT_TOKEN, [], 0
+        self.bot_token, self.app_token, self.sockets, self.port = BOT_TOKEN, APP_TOKEN, [], 0
         self._acks, self._triggers, self._tickets, self._numbers = {}, {}, set(), itertools.count(1)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -210,7 +210,7 @@ class Slack:
         arguments = {**request.query, **(await request.json() if is_json else await request.post())}
         self.calls.append((method, time.monotonic(), arguments))
         fault = self.faults[method].popleft() if self.faults[method] else self.refusal
-        token = APP_TOKEN if method == "apps.connections.open" else self.bot_token
+        token = self.app_token if method == "apps.connections.open" else self.bot_token
         if fault == 429:
             return web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": "2"})
         if fault == 500:

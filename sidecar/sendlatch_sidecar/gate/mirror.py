@@ -12,11 +12,13 @@ from sendlatch.v1.gate_pb2 import Filter
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.core.principal import Principal, Right, Role
+from sendlatch_sidecar.core.spans import FOREVER
 from sendlatch_sidecar.gate.calls import Call, Calls
 from sendlatch_sidecar.gate.campaigns import Campaigns
 from sendlatch_sidecar.gate.news.audience import PAGE
-from sendlatch_sidecar.gate.news.events import Event, news_of
+from sendlatch_sidecar.gate.news.events import Event, event_in, news_of
 from sendlatch_sidecar.gate.news.subscription import Subscription
+from sendlatch_sidecar.gate.pressing import place_note
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.identity.credentials import Token
 from sendlatch_sidecar.identity.directory import Directory
@@ -66,6 +68,11 @@ class Mirror:
         self._token = Token(directory.issue(self._viewer))
         #: The place in the audit chain that `changes` has reached.
         self.seq = 0
+
+    async def show_in(self, place: str) -> None:
+        """Lets presses from there decide its grants. Repeat it at each fresh start, since a restore can undo it."""
+        note, actors = place_note(self._tenant, place), orjson.dumps(self._audience.actors).decode()
+        await self._engine.committer.write(self._store.put_note, note, actors, FOREVER)
 
     async def changes(self) -> AsyncGenerator[Changes, None]:
         """Starts afresh at first and after each restore, so there is no cursor to keep."""
@@ -123,8 +130,9 @@ class Mirror:
         changed = [grant.id for grant in (await self.grants(ids)).values() if grant.update_time != grant.create_time]
 
         def read() -> dict[str, int]:
-            histories = ((grant_id, event) for grant_id in changed for event in self._events(grant_id)[1:])
-            return {grant_id: event["seq"] for grant_id, event in histories if news_of(event) == "PENDING"}
+            histories = ((grant_id, event) for grant_id in changed for event in self._events(grant_id))
+            later = ((grant_id, event) for grant_id, event in histories if event["kind"] != "requested")
+            return {grant_id: event["seq"] for grant_id, event in later if news_of(event) == "PENDING"}
 
         return await self._engine.work(read)
 
@@ -147,7 +155,7 @@ class Mirror:
         return Shown(grant, shown, brief.standing(grant, [dict(event) for event in events]), None)
 
     def _events(self, grant_id: str) -> list[Event]:
-        return [orjson.loads(row.line) for row in self._store.events(self._tenant, 0, 5000, grant_id)]
+        return [*filter(None, map(event_in, self._store.events(self._tenant, 0, 5000, grant_id)))]
 
 
 def _pending(rows: Sequence[GrantRow]) -> list[Waiting]:

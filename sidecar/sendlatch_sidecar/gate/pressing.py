@@ -2,11 +2,13 @@
 
 from typing import Literal, NamedTuple
 
-from sendlatch.errors import Stale
+import orjson
+
+from sendlatch.errors import Forbidden, Stale
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
-from sendlatch_sidecar.core.principal import Role
+from sendlatch_sidecar.core.principal import Role, matcher
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.deciding import Deciding
 from sendlatch_sidecar.gate.reading import Reading
@@ -17,11 +19,18 @@ from sendlatch_sidecar.runtime.plans import Plan, work
 class Press(NamedTuple):
     #: `check` changes nothing, and is refused as a rejection would be.
     decision: Literal["approve", "reject", "request_changes", "check"]
+    #: Where the message is, as given to `Mirror.show_in`.
+    place: str
     grant_id: str
     fingerprint: str
     #: Of the brief that the message showed.
     digest: str
     feedback: str = ""
+
+
+def place_note(tenant: str, place: str) -> str:
+    """It lists the actors whose emails are shown there. Another sidecar may take the presses, so the store has it."""
+    return f"shown-in:{tenant}:{place}"
 
 
 class Pressing:
@@ -33,6 +42,10 @@ class Pressing:
         call.principal.require(Role.REVIEWER)
         grant = self._reading.view((yield from self._reading.record(call, press.grant_id)))
         call.principal.require_decider(grant.tenant, grant.actor)
+        # Or whoever runs one team's app could dress up a button for another team's email.
+        actors = yield from work(self._reading.store.note, place_note(grant.tenant, press.place))
+        if not (actors and matcher(tuple(orjson.loads(actors)))(grant.actor)):
+            raise Forbidden("That button is for an email that is not shown in this channel.")
         if grant.fingerprint != press.fingerprint:
             raise Stale("That message does not show the email of this grant.", grant.id)
         if grant.state != states.PENDING:

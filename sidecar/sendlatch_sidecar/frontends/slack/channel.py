@@ -19,11 +19,15 @@ _SETTLE_SECONDS = 2
 _CLOCK_SLACK_SECONDS = 600
 
 
+def place_of(app: str, channel: str) -> str:
+    return f"slack/{app}/{channel}"
+
+
 class Channel:
     def __init__(
-        self, endpoint: Endpoint, api: Api, subscription: Subscription, mirror: Mirror, public_url: str
+        self, endpoint: Endpoint, app: str, api: Api, subscription: Subscription, mirror: Mirror, public_url: str
     ) -> None:
-        self.id, self.events = endpoint.channel, endpoint.events
+        self.id, self.events, self.place = endpoint.channel, endpoint.events, place_of(app, endpoint.channel)
         #: How long a draft waits for others of its campaign.
         self.gather_seconds = endpoint.gather / SECOND
         self.api, self.subscription, self.job, self.mirror = api, subscription, subscription.job, mirror

@@ -1,7 +1,6 @@
 """Turns a press or a filled form into a gate call by the Slack user who made it, and tells them if it did not count."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from sendlatch.errors import NotFound, SendlatchError, Unauthenticated
 from sendlatch_sidecar.frontends.slack import blocks
 from sendlatch_sidecar.frontends.slack.api import Api, Failure
+from sendlatch_sidecar.frontends.slack.channel import place_of
 from sendlatch_sidecar.frontends.slack.connection import Acknowledge
 from sendlatch_sidecar.gate import Gate, Press, SlackUser
 from sendlatch_sidecar.logs import Throttle
@@ -16,13 +16,15 @@ from sendlatch_sidecar.logs import Throttle
 # Slack waits three seconds for an envelope's answer, and as long for a form to be opened. This leaves time for those.
 _GATE_SECONDS = 1.5
 _MAX_WHISPER_WAIT = 10
+_MAX_WHISPERS_EACH = 3
 _MAX_ERROR_CHARACTERS = 150
 
 
 class Presses:
-    def __init__(self, gate: Gate, bots: Mapping[str, Api]) -> None:
+    def __init__(self, gate: Gate, app: str, bots: Mapping[str, Api]) -> None:
         """`bots` are by channel."""
-        self._gate, self._bots, self._throttle = gate, bots, Throttle()
+        self._gate, self._app, self._bots, self._throttle = gate, app, bots, Throttle()
+        self._being_told: list[str] = []
 
     async def handle(self, payload: dict[str, Any], acknowledge: Acknowledge) -> None:
         if payload.get("type") == "view_submission" and payload["view"].get("callback_id") == blocks.REQUEST_CHANGES:
@@ -34,13 +36,14 @@ class Presses:
             if action["action_id"] == blocks.REQUEST_CHANGES:
                 await self._ask_for_feedback(payload, channel, quoted)
             elif action["action_id"] in (blocks.APPROVE, blocks.REJECT):
-                await self._tell(payload, channel, await self._refusal(payload, _press(action["action_id"], quoted)))
+                press = self._press(action["action_id"], channel, quoted)
+                await self._tell(payload, channel, await self._refusal(payload, press))
 
     async def _ask_for_feedback(self, payload: dict[str, Any], channel: str, quoted: str) -> None:
         """If the store is slow the form opens anyway, since sending it is checked too."""
-        refusal = None
+        refusal, check = None, self._press("check", channel, quoted)
         with suppress(TimeoutError):
-            refusal = await asyncio.wait_for(self._refusal(payload, _press("check", quoted)), _GATE_SECONDS)
+            refusal = await asyncio.wait_for(self._refusal(payload, check), _GATE_SECONDS)
         if not refusal:
             try:
                 await self._bot(channel).open_view(payload["trigger_id"], blocks.feedback_form(f"{channel} {quoted}"))
@@ -53,7 +56,7 @@ class Presses:
         """A refusal that comes in time goes in the form, where what was typed is not lost."""
         channel, _, quoted = payload["view"]["private_metadata"].partition(" ")
         typed = payload["view"]["state"]["values"][blocks.FEEDBACK][blocks.FEEDBACK]["value"] or ""
-        press = _press(blocks.REQUEST_CHANGES, quoted)._replace(feedback=typed.strip())
+        press = self._press(blocks.REQUEST_CHANGES, channel, quoted)._replace(feedback=typed.strip())
         deciding = asyncio.create_task(self._refusal(payload, press))
         await asyncio.wait([deciding], timeout=_GATE_SECONDS)
         if deciding.done() and (refusal := deciding.result()):
@@ -78,22 +81,29 @@ class Presses:
         return None
 
     async def _tell(self, payload: dict[str, Any], channel: str, refusal: str | None) -> None:
-        bot = self._bot(channel)
-        # Someone who presses without end must not build up a queue.
-        give_up = time.monotonic() + _MAX_WHISPER_WAIT
-        while refusal and max(bot.ready_at("chat.postEphemeral"), time.monotonic()) < give_up:
+        user = payload["user"]["id"]
+        # Someone who presses without end must not build up a queue, or crowd out the answers to others.
+        if not refusal or self._being_told.count(user) >= _MAX_WHISPERS_EACH:
+            return
+        self._being_told.append(user)
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._whisper(channel, user, refusal), _MAX_WHISPER_WAIT)
+        finally:
+            self._being_told.remove(user)
+
+    async def _whisper(self, channel: str, user: str, refusal: str) -> None:
+        while True:
             try:
-                return await bot.whisper(channel, payload["user"]["id"], **blocks.answer(refusal))
+                return await self._bot(channel).whisper(channel, user, **blocks.answer(refusal))
             except Failure as failure:
                 if failure.code != "ratelimited":
                     return self._throttle.warn("slack refusal not told", problem=str(failure))
-        return None
 
     def _bot(self, channel: str) -> Api:
         """The message may be another sidecar's, in a channel that this one does not have."""
         return self._bots.get(channel) or next(iter(self._bots.values()))
 
-
-def _press(decision: Any, quoted: str) -> Press:
-    grant_id, fingerprint, digest, *_ = [*quoted.split(), "", "", ""]
-    return Press(decision, grant_id, fingerprint, digest)
+    def _press(self, decision: Any, channel: str, quoted: str) -> Press:
+        grant_id, fingerprint, digest, *_ = [*quoted.split(), "", "", ""]
+        return Press(decision, place_of(self._app, channel), grant_id, fingerprint, digest)

@@ -43,7 +43,7 @@ class Slack:
         for channel in self._channels:
             channel.job.start(partial(_serve, channel))
         for app, opener in self._openers.items():
-            job, presses = self._gate.job(f"slack-socket:{app}"), Presses(self._gate, self._bots[app])
+            job, presses = self._gate.job(f"slack-socket:{app}"), Presses(self._gate, app, self._bots[app])
             job.start(partial(job.while_held, partial(stay_connected, opener, job, presses.handle)))
 
     def _add(self, tenant: str, endpoint: Endpoint) -> None:
@@ -59,7 +59,7 @@ class Slack:
         self._bots[app][endpoint.channel] = bot = self._api(endpoint.api_url, endpoint.bot_token_file, "xoxb-")
         subscription = self._gate.news.subscribe(tenant, endpoint, f"slack-app {endpoint.channel}", job)
         mirror = self._gate.mirror(subscription)
-        self._channels.append(Channel(endpoint, bot, subscription, mirror, self._gate.public_url))
+        self._channels.append(Channel(endpoint, app, bot, subscription, mirror, self._gate.public_url))
 
     def _api(self, url: str, token_file: Path, prefix: str) -> Api:
         """Those with one token share its rate limits."""
@@ -76,8 +76,10 @@ async def _serve(channel: Channel) -> None:
         await ledger.load()
         async with aclosing(channel.mirror.changes()) as changing:
             async for changes in changing:
-                if changes.is_fresh_start and ready.is_set():  # A restore has taken the stored ledger back too.
-                    await ledger.save_all()
+                if changes.is_fresh_start:
+                    await channel.mirror.show_in(channel.place)
+                    if ready.is_set():  # A restore has taken the stored ledger back too.
+                        await ledger.save_all()
                 await updating.hear(changes)
                 posting.hear(changes)
                 ready.set()

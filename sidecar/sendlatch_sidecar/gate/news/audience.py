@@ -4,13 +4,11 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-import orjson
-
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, matcher
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import PENDING, UNCERTAIN
 from sendlatch_sidecar.gate.authority import Authority
-from sendlatch_sidecar.gate.news.events import Event, item_of, record_in
+from sendlatch_sidecar.gate.news.events import Event, event_in, item_of, record_in
 from sendlatch_sidecar.gate.news.notices import Item
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.store.interface import GrantRow, Query
@@ -65,14 +63,8 @@ class Audience:
 
     def _events(self, after: int, limit: int) -> Stretch:
         rows = self._store.events(self.tenant, after, limit)
-        heard = []
-        for row in rows:
-            try:
-                event = orjson.loads(row.line)
-            except ValueError:  # The audit check reports a damaged event. The news after it must still be told.
-                continue
-            if row.grant_id and self._matches(event.get("actor", "")):
-                heard.append(Heard(row.seq, row.line, event))
+        read = (Heard(row.seq, row.line, event) for row in rows if (event := event_in(row)))
+        heard = [one for one in read if self._matches(one.event["actor"])]
         return Stretch(heard, rows[-1].seq if rows else after, len(rows) == PAGE)
 
 

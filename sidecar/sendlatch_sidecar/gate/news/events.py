@@ -4,17 +4,19 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
+import orjson
 from google.protobuf.message import DecodeError
 
 from sendlatch_sidecar.core.commands import InForce
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.states import NAMES, PENDING, possibly_sent
+from sendlatch_sidecar.core.states import NAMES, PENDING, SENT, possibly_sent
 from sendlatch_sidecar.core.votes import counted_votes, voter
 from sendlatch_sidecar.gate.news.notices import Item, Outcome
-from sendlatch_sidecar.store.interface import GrantRow
+from sendlatch_sidecar.store.interface import EventRow, GrantRow
 
 Event = Mapping[str, Any]
 
+_OF_EVERY_GRANT = {"seq", "time", "kind", "by", "grant", "actor", "state", "fingerprint"}
 # The kinds of event that bring a grant to each state. Others, such as a denial, only say where it already was.
 _ATTENTION = {
     "PENDING": {"requested", "recovered", "reassessed", "retimed", "resolved", "rerouted"},
@@ -32,6 +34,15 @@ _OUTCOMES = {
     "REVOKED": {"revoked", "reported"},
     "EXPIRED": {"expired"},
 }
+
+
+def event_in(row: EventRow) -> Event | None:
+    """None unless it is a grant's, and can be read. The audit check reports damage, and other news must be told."""
+    try:
+        event = orjson.loads(row.line)
+    except ValueError:
+        return None
+    return event if isinstance(event, dict) and event.keys() >= _OF_EVERY_GRANT else None
 
 
 def news_of(event: Event) -> str | None:
@@ -79,7 +90,7 @@ def outcome_in(line: bytes, event: Event, record: Record) -> Outcome | None:
     if not name or (event["kind"] == "requested" and _is_no_outcome(state, record)):
         return None
     # The grant has the fuller reason, for as long as it stays as this event left it.
-    is_current = NAMES[record.state] == state and (state != "UNCERTAIN" or _is_latest_claim(event, record))
+    is_current = NAMES[record.state] == state and _is_latest_claim(event, record)
     reason = record.reason if is_current else event.get("reason") or event.get("detail", "")
     return Outcome(
         id=f"evt_{hashlib.sha256(line).hexdigest()[:32]}",
@@ -93,7 +104,7 @@ def outcome_in(line: bytes, event: Event, record: Record) -> Outcome | None:
         reason="" if state == "APPROVED" else reason,
         superseded_by=event.get("superseded_by", ""),
         supersedes=record.supersedes,
-        possibly_sent=state == "UNCERTAIN" or (is_current and possibly_sent(record)),
+        possibly_sent=possibly_sent(record) if is_current and state != "UNCERTAIN" else _was_in_doubt(event, record),
     )
 
 
@@ -102,6 +113,13 @@ def _is_no_outcome(state: str, record: Record) -> bool:
     if state == "REJECTED":
         return bool(record.supersedes)
     return any(vote.at == record.created_at for vote in record.votes)
+
+
+def _was_in_doubt(event: Event, record: Record) -> bool:
+    """A grant that has ended for good can become sent only by the late report of a try that was in doubt."""
+    if event["state"] in ("REJECTED", "REVOKED", "EXPIRED", "SUPERSEDED"):
+        return record.state == SENT
+    return event["state"] == "UNCERTAIN" or event.get("resolution") == "GIVE_UP"
 
 
 def _is_latest_claim(event: Event, record: Record) -> bool:

@@ -4,7 +4,7 @@ import pytest
 
 from sendlatch.testing import LocalGate
 from tests.support import cli, email, events, eventually, state
-from tests.support.slack import TEAM, Slack, person
+from tests.support.slack import TEAM, Message, Slack, person
 
 pytestmark = pytest.mark.slow
 
@@ -146,6 +146,17 @@ def test_tenants_of_one_app_share_a_socket_and_a_channel_is_shown_only_its_actor
     slack.press(message, "Approve", "UOLI")
     slack.updated(message, "Approved by oli.")
     assert len(slack.times_of("apps.connections.open")) == len(slack.sockets) == 1
+
+
+def test_a_press_counts_only_in_a_channel_that_is_shown_that_email(gate, slack):
+    grant, message = posted(gate, slack)
+    for channel in ("C0SALES", "C0ELSEWHERE"):
+        for label in message.buttons:
+            assert "is not shown" in slack.refused(Message(message, channel=channel), label, "UANA")
+    unshown = gate.client(gate.add_token("legal", "agent", tenants=["other"])).request(email())
+    forged = {"value": f"{unshown.id} {unshown.fingerprint} digest"}
+    assert "is not shown" in slack.refused(Message(message, channel="C0SALES"), "Reject", "UOLI", **forged)
+    assert state(gate, grant) == "PENDING"
 
 
 def test_a_campaign_that_trickles_in_is_one_message_with_a_link(gate, slack):

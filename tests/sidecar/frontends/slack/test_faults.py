@@ -5,6 +5,7 @@ import json
 import signal
 import sqlite3
 import threading
+import time
 from contextlib import closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -182,6 +183,56 @@ def test_an_email_that_slack_keeps_refusing_holds_up_no_other(serving, slack, mo
         settled(gate, slack)
         monkeypatch.delattr(slack, "_chat_postMessage")
         slack.message(poison.id)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE events SET line = x'00' WHERE grant_id = :ended",
+        "UPDATE events SET line = CAST('[]' AS BLOB) WHERE grant_id = :ended",
+        "UPDATE events SET line = CAST(replace(line, '\"by\"', '\"bx\"') AS BLOB) WHERE grant_id = :ended",
+        "UPDATE grants SET record = x'ff' WHERE id = :draft",
+        "UPDATE contents SET content = x'ff' WHERE grant_id = :draft",
+    ],
+)
+def test_a_damaged_row_holds_up_no_other_message(serving, slack, tmp_path, damage):
+    with serving() as gate:
+        message = slack.message((ended := gate.agent.request(email())).id)
+        slack.refusal = "not_in_channel"
+        gate.reviewer.reject(ended.id)
+        draft, *_ = campaign(gate, 3)
+    with closing(sqlite3.connect(tmp_path / "sendlatch.db")) as store, store:
+        assert store.execute(damage, {"ended": ended.id, "draft": draft.id}).rowcount
+    slack.refusal = None
+    with serving() as gate:
+        slack.updated(message, "Rejected")
+        slack.message("Spring sale")
+        settled(gate, slack)
+
+
+def test_one_app_cannot_decide_the_emails_of_another(serving, slack, tmp_path):
+    (folder := tmp_path / "second").mkdir()
+    with Slack() as second:
+        more = second.config(folder, "other")
+        second.app_token = "xapp-1-A0SECOND-1-secret"
+        (folder / "app").write_text(second.app_token)
+        with serving(more=more) as gate:
+            message = slack.message((grant := gate.agent.request(email())).id)
+            assert "is not shown" in second.refused(message, "Approve", "UANA")
+            assert gate.reviewer.get(grant.id).state.name == "PENDING"
+
+
+def test_someone_who_presses_without_end_builds_no_queue_of_refusals(serving, slack, monkeypatch):
+    monkeypatch.setitem(api._LIMITS, "chat.postEphemeral", (0.3, 1))
+    with serving() as gate:
+        message, began = slack.message(gate.agent.request(email()).id), time.monotonic()
+        for _ in range(100):
+            slack.press(message, "Approve", "USTRANGER")
+        turns = (time.monotonic() - began) / 0.3
+        slack.press(message, "Approve", "UANA", value="nonsense")
+        eventually(lambda: any(one["user"] == "UANA" for one in slack.whispers))
+        eventually(lambda: time.monotonic() - slack.times_of("chat.postEphemeral")[-1] > 1)
+        assert len(slack.whispers) < turns + 10
 
 
 def test_a_form_is_answered_in_time_while_the_store_is_slow_and_its_feedback_is_kept(serving, slack, tmp_path):

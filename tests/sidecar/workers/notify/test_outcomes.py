@@ -168,3 +168,21 @@ def test_the_documented_endpoints_load_and_the_receiver_acts_once_on_what_is_sig
         finally:
             receiver.terminate()
         assert receiver.stdout.read() == ""
+
+
+def test_an_outcome_that_is_told_late_says_what_was_so_at_its_time(hook):
+    hook.status = 500
+    with LocalGate(config=hook.config(events=["rejected", "failed"])) as gate:
+        gate.reviewer.reject(gate.agent.request(email()).id)
+        eventually(lambda: hook.posts)  # All that follows waits behind it.
+        twice = gate.agent.get(reported(gate, "refused", "552 First"))
+        gate.reviewer.resolve(twice.id, "retry", 1)
+        gate.adapter.report(gate.adapter.consume(twice.id, twice.fingerprint), "refused", "552 Second")
+        grant = approved(gate)
+        gate.adapter.report(claim := gate.adapter.consume(grant.id, grant.action), "uncertain")
+        gate.reviewer.resolve(grant.id, "give_up", 1)
+        gate.adapter.report(claim, "accepted")
+        hook.status = 200
+        _, first, second, given_up = eventually(lambda: len(told := hook.outcomes()) == 4 and told)
+    assert (first["reason"], second["reason"]) == ("552 First", "552 Second")
+    assert (first["possibly_sent"], given_up["possibly_sent"]) == (False, True)
