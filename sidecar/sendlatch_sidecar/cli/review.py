@@ -60,7 +60,8 @@ def _decide(client: Client, grant: Grant) -> Grant | None:
     from sendlatch_sidecar.cli.editing import edit
 
     if grant.state is State.UNCERTAIN:
-        choice = ask(i="it arrived", g="give up", m="mail it again", v="revoke")
+        unless_revoked = {} if grant.revoked else {"m": "mail it again", "v": "revoke"}
+        choice = ask(i="it arrived", g="give up", **unless_revoked)
         findings = {"i": Resolution.ARRIVED, "g": Resolution.GIVE_UP, "m": Resolution.SEND_AGAIN}
         if choice in findings:
             return client.resolve(grant.id, findings[choice], grant.claim)

@@ -141,7 +141,8 @@ def options_of(url: str) -> dict[str, Any]:
 def without_secrets(url: str) -> tuple[str, bool]:
     """The URL as it may be shown or kept, and whether anything was left out."""
     given = dict(options_of(url).items() - _DEFAULTS.items())
-    if re.match(r"[^/]*//[^?]*[@/][^?]*@", url):  # A part of the password would be taken for the host or the database.
+    # A part of the password would be taken for the host or the database.
+    if re.match(r"[^/]*//(?:[^@/]*@|[^?]*/)[^?]*@", url):
         raise Invalid(f"store: that is not a valid PostgreSQL URL. {_ESCAPES}")
     rest = {name: str(value) for name, value in sorted(given.items()) if not re.search("password|secret|scram", name)}
     had_secrets = len(rest) < len(given)

@@ -78,6 +78,8 @@ def test_reject_revoke_and_resolve(gate):
     assert json.loads(cli("revoke", "--task", ready.task, "--json", gate=gate)) == {"revoked": 1, "too_late": []}
     assert doubtful.id in cli("list", "--state", "uncertain", gate=gate)
     assert "perhaps too late" in cli("revoke", doubtful.id, gate=gate)
+    offered = cli("review", "--task", doubtful.task, gate=gate, input="s\n")
+    assert "it arrived" in offered and "mail it again" not in offered
     assert "SENT" in cli("resolve", doubtful.id, "arrived", gate=gate)
     assert "Too late" in cli("revoke", doubtful.id, gate=gate, status=1)
 

@@ -223,7 +223,7 @@ def test_no_secret_is_in_the_url_that_is_shown_and_kept(url, shown):
     assert (without_secrets(url), without_secrets(shown)) == ((shown, True), (shown, False))
 
 
-@pytest.mark.parametrize("password", ["sec@ret", "sec/ret", "12/ret", "sec%zzret"])
+@pytest.mark.parametrize("password", ["sec@ret", "sec/ret", "12/ret", "sec%zzret", "s?c@ret", "s@c?ret"])
 def test_a_password_that_is_not_escaped_is_refused_without_being_repeated(password):
     with pytest.raises(SendlatchError, match=r"^store: that is not a valid PostgreSQL URL.*In a password") as refusal:
         without_secrets(f"postgresql://a:{password}@db/mail")
