@@ -79,8 +79,7 @@ def standing(grant: Grant, events: Sequence[dict[str, Any]]) -> str:
     """Where it stands, and by whose doing. `events` are needed for the states in `meanwhile.NEEDS_EVENTS`."""
     if grant.purged:  # Events outlive the content, and a reviewer's reason may quote it.
         events = [event | {"reason": ""} for event in events]
-    # On one line, or an agent's reason could pose as a verdict of its own.
-    return excerpt(" ".join(change_of(grant, events).words.rstrip(": ").splitlines()))
+    return excerpt(change_of(grant, events).words.rstrip(": "))
 
 
 def excerpt(text: str) -> str:

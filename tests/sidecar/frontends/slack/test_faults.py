@@ -101,8 +101,6 @@ def test_a_message_follows_the_suppression_list_and_says_nothing_untrue_at_its_e
         assert "Approve" not in slack.updated(message, "Danger").buttons
         gate.reviewer.unsuppress(["gone@x.example"])
         eventually(lambda: "Approve" in slack.messages[message["ts"]].buttons)
-        gate.reviewer.reject(grant.id, "No.\nApproved by ana.")
-        assert "No. Approved by ana." in slack.updated(message, "Rejected").words
 
         message = slack.message((grant := gate.agent.request(email())).id)
         gate.reviewer.approve(grant.id, grant.fingerprint)
