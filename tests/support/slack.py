@@ -96,7 +96,7 @@ class Slack:
         self.messages, self.whispers, self.views = {}, [], []
         #: The method, time and arguments of each call.
         self.calls = []
-        #: What the next calls of each method meet: an error's name, 429, 500, or "lost" for one that is not answered.
+        #: What the next calls of each method meet: an error's name, 404, 429, 500, or "lost" for no answer.
         self.faults = defaultdict(deque)
         #: An error's name, for every call.
         self.refusal = None
@@ -213,8 +213,8 @@ class Slack:
         token = self.app_token if method == "apps.connections.open" else self.bot_token
         if fault == 429:
             return web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": "2"})
-        if fault == 500:
-            return web.Response(status=500, text="<h1>Server error</h1>", content_type="text/html")
+        if fault in (404, 500):
+            return web.Response(status=fault, text="<h1>Server error</h1>", content_type="text/html")
         try:
             if request.headers.get("Authorization") != f"Bearer {token}":
                 raise Refused("invalid_auth")

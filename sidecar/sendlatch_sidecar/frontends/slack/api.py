@@ -36,6 +36,8 @@ _LIMITS = {
 }
 # After these, Slack may have done what was asked.
 _IN_DOUBT = ("internal_error", "fatal_error", "request_timeout", "service_unavailable")
+# As from a proxy that lets only some methods through.
+_TURNED_AWAY = (403, 404, 405)
 _ADVICE = {
     "not_in_channel": "Invite the app to the channel, with /invite.",
     "channel_not_found": "Check the channel's ID. If it is private, invite the app to it, with /invite.",
@@ -162,7 +164,8 @@ class Api:
             self._barred_until[key] = time.monotonic() + min(int(asked) if asked.isdecimal() else 30, _MAX_RETRY_AFTER)
             return Failure(key[0], "ratelimited")
         advice = _ADVICE.get(code, "").format(file=self._file)
-        failure = Failure(key[0], code, advice, in_doubt=code in _IN_DOUBT or code != said)
+        is_unexplained = code != said and response.status_code not in _TURNED_AWAY
+        failure = Failure(key[0], code, advice, in_doubt=code in _IN_DOUBT or is_unexplained)
         failure.may_be_the_message = not (failure.lasting or failure.in_doubt)
         return failure
 

@@ -87,8 +87,9 @@ def test_a_post_or_an_update_that_fails_is_made_once(serving, slack, fault):
         slack.updated(message, "Rejected")
 
 
-def test_a_slack_that_refuses_to_give_its_history_holds_up_no_post(serving, slack):
-    slack.faults["conversations.history"].extend(["access_denied"] * 10_000)
+@pytest.mark.parametrize("refusal", ["access_denied", 404])
+def test_a_slack_that_refuses_to_give_its_history_holds_up_no_post(serving, slack, refusal):
+    slack.faults["conversations.history"].extend([refusal] * 10_000)
     slack.faults["chat.postMessage"].append(500)
     with serving() as gate:
         settled(gate, slack)
