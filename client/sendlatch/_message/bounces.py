@@ -7,6 +7,8 @@ _ADDRESS = r"""(?<![^\s<>"(),;:\[\]{}])[^\s<>"(),;:\[\]{}@]++@[\w.-]++"""
 _URL = re.compile(r"https?://\S+")
 _REPLY_CODE = re.compile(r"(?<![\w.])[245]\d\d(?![\w]|\.\d)")
 _STATUS = re.compile(r"(?<![\w.])[245]\.\d{1,3}\.\d{1,3}(?!\w|\.\d)")
+# qmail refuses a recipient with 511.
+_ABOUT_MAILBOX = ("55", "511")
 # A bad mailbox, one that has moved away, and Exchange's own code for the first.
 _NO_MAILBOX = {"5.1.1", "5.1.6", "5.1.10"}
 # Servers give these for many things, so the words decide.
@@ -23,6 +25,7 @@ _SAYS_SO = re.compile(
 _SAYS_OTHERWISE = re.compile(
     r"""\b(?:sender|from\ address|mail\ from|return.path|spam\w*|policy|reputation|quota|full|syntax|disabled)\b
     | \b(?:block|black.?list|temporar|authenticat|suspend) | \b(?:access\ denied|try\ (?:again\ )?later)
+    | \b(?:password|log.?in|credentials)\b
     | \brelay(?:ing)?\ (?:access\ |is\ )?(?:denied|not|prohibited) | \b(?:to|not|no|cannot)\ relay""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -37,7 +40,7 @@ def is_no_such_user(reply: str, recipient: str) -> bool:
         return False  # It is about the sender, or about whoever an alias forwards to.
     words = " ".join(re.sub(_ADDRESS, " ", _URL.sub(" ", reply)).replace("<", " ").replace(">", " ").split())
     code, status = _REPLY_CODE.search(words), _STATUS.search(words)
-    if not (code or status) or (code and not code[0].startswith("55")) or _SAYS_OTHERWISE.search(words):
+    if not (code or status) or (code and not code[0].startswith(_ABOUT_MAILBOX)) or _SAYS_OTHERWISE.search(words):
         return False
     if status and status[0] not in _VAGUE:
         return status[0] in _NO_MAILBOX
@@ -47,15 +50,21 @@ def is_no_such_user(reply: str, recipient: str) -> bool:
 def unknown_in(detail: str, recipients: Iterable[str]) -> list[str]:
     """Those of an email's recipients of whom an adapter's account of a refusal says that there is no such user."""
     among = {address.lower() for address in recipients}
-    opening, *rest = _REPLY_FOR.split(detail)
-    if rest:
-        replies = [] if _SAYS_OTHERWISE.search(opening) else list(zip(rest[::2], rest[1::2], strict=True))
+    # A reply may quote another server's about someone else, which is then part of it.
+    if starts := [start for start in _REPLY_FOR.finditer(detail) if _bare(start[1]) in among]:
+        if _SAYS_OTHERWISE.search(detail[: starts[0].start()]):
+            return []
+        ends = [*(start.start() for start in starts[1:]), len(detail)]
+        replies = [(_bare(start[1]), detail[start.end() : end]) for start, end in zip(starts, ends, strict=True)]
     else:
         about = _named(detail) or among
         replies = [(address, detail) for address in about] if len(about) == 1 else []
-    said = ((address.lower().lstrip("'"), reply) for address, reply in replies)
-    return [address for address, reply in said if address in among and is_no_such_user(reply, address)]
+    return [address for address, reply in replies if address in among and is_no_such_user(reply, address)]
 
 
 def _named(text: str) -> set[str]:
-    return {address.lower().lstrip("'").rstrip(".") for address in re.findall(_ADDRESS, text)}
+    return set(map(_bare, re.findall(_ADDRESS, text)))
+
+
+def _bare(address: str) -> str:
+    return address.lower().lstrip("'").rstrip(".")
