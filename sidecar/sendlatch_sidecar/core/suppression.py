@@ -141,8 +141,8 @@ def overrule(unit: Unit, record: Record, verdict: c.Verdict) -> c.Verdict:
 
 
 def found_until(unit: Unit, record: Record) -> int:
-    """As `duplicate_until`, but zero, which frees its key too, if it ended unsent over an entry that is now gone."""
-    if record.suppressed_by and record.state in (REJECTED, FAILED) and not possibly_sent(record):
+    """As `duplicate_until`, but zero, which frees its key too, if only an entry that is now gone kept it unsent."""
+    if record.suppressed_by and record.state in (REJECTED, FAILED) and not (record.revoked or possibly_sent(record)):
         found = unit.facts.entries_among(record.suppressed_by)
         if not all(map(found.get, record.suppressed_by)):
             return 0

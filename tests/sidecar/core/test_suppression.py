@@ -12,7 +12,7 @@ from sendlatch_sidecar.core.principal import SYSTEM, Principal, Right, Role
 from sendlatch_sidecar.core.spans import HOUR
 from sendlatch_sidecar.core.states import possibly_sent
 from sendlatch_sidecar.core.terms import Limits, OverQuota
-from tests.support.rules import AGENT, TENANT, Rules
+from tests.support.rules import AGENT, REVIEWER, TENANT, Rules
 
 JANE, JOE = "jane@example.com", "joe@example.org"
 ALLOW = c.Verdict(allowed_by=(("all", 1000),))
@@ -89,6 +89,15 @@ def test_a_repeat_finds_the_rejection_only_until_the_address_is_taken_off(rules,
     rules.unsuppress(JANE)
     fresh, repeat = (rules.request("Hello", to=[JANE], key=key) for _ in range(2))
     assert (again.id, repeat.id, fresh.state) == (first.id, fresh.id, "PENDING")
+
+
+def test_an_email_that_was_revoked_stays_so_when_its_bounce_is_taken_off(rules):
+    grant = rules.request("Hello", to=[JANE], key="k", verdict=ALLOW)
+    claim = rules.consume(grant)
+    rules.run(c.Revoke(REVIEWER, TENANT, grant.id, "Wrong offer."))
+    rules.report(claim, "refused", NO_SUCH_USER)
+    assert rules.unsuppress(JANE) == 1
+    assert rules.request("Hello", to=[JANE], key="k", verdict=ALLOW).id == grant.id
 
 
 def test_a_waiting_draft_cannot_be_approved_but_can_be_edited_to_leave_them_out(rules):
