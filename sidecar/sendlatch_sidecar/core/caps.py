@@ -1,11 +1,13 @@
 """Holds a verdict to the counts that stand under the lock, whenever a grant is made or approved.
 
-An approval reserves its place: it counts from then on, so a claim need not count again.
+An approval reserves its place: it counts from then on, so a claim need not count again. It keeps that place
+through a change of policy, unless the change is to a rule that counts.
 """
 
 from sendlatch.errors import Stale
-from sendlatch_sidecar.core.commands import UNSETTLED, Verdict
-from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.commands import UNSETTLED, Counting, Verdict
+from sendlatch_sidecar.core.frequency import Counts
+from sendlatch_sidecar.core.record_pb2 import Place, Record
 from sendlatch_sidecar.core.spans import WEEK
 from sendlatch_sidecar.core.states import APPROVED
 from sendlatch_sidecar.core.unit import Unit
@@ -15,12 +17,10 @@ def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
     """`verdict` is what policy says if nobody has been mailed. Where the counts change that, the reason says so."""
     if not verdict.counting:
         return verdict
-    people, judge = verdict.counting
-    starts = record.not_before if record.state == APPROVED else unit.now + max(record.undo, verdict.undo)
-    counts = unit.facts.tally().counts(record.id, people, max(unit.now, record.send_at, starts), unit.now)
+    counts = _counts(unit, record, verdict.counting, verdict.undo)
     if not counts:
         return verdict
-    found = judge(counts)
+    found = verdict.counting.judge(counts)
     day, week = map(max, zip(*counts.values(), strict=True))
     emails = "1 other email" if week == 1 else f"{week:,} other emails"
     told = f"A recipient has {emails} in the same week, and {day:,} in the same 24 hours."
@@ -31,6 +31,21 @@ def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
         return found
     yours = "Policy leaves that to review: once approved, it goes all the same, unless a rule denies it by then."
     return found._replace(reason=f"{told} {yours}")
+
+
+def _counts(unit: Unit, record: Record, counting: Counting, undo: int) -> dict[int, Counts]:
+    people, place, approved = counting.people, record.place, record.state == APPROVED
+    if approved and place.approved_at and (place.approved_at, place.rules) == (record.approved_at, counting.rules):
+        kept = zip(people, place.days, place.weeks, strict=False)
+        return {one: Counts(day, week) for one, day, week in kept if week}
+    starts = record.not_before if approved else unit.now + max(record.undo, undo)
+    counts = unit.facts.tally().counts(record.id, people, max(unit.now, record.send_at, starts), unit.now)
+    # Unless this command goes on to approve it, no approval will have this time.
+    place.CopyFrom(Place(approved_at=record.approved_at if approved else unit.now, rules=counting.rules))
+    for day, week in (counts.get(one, Counts()) for one in people) if counts else ():
+        place.days.append(day)
+        place.weeks.append(week)
+    return counts
 
 
 def need_room(unit: Unit, record: Record) -> None:

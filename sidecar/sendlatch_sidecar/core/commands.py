@@ -26,6 +26,8 @@ class Counting(NamedTuple):
     people: Sequence[int]
     #: Pure and quick: it runs only the rules that name the counts.
     judge: Callable[[Mapping[int, Counts]], "Verdict"]
+    #: A digest of those rules.
+    rules: int = 0
 
 
 #: Every address that gets an email, each with the names of the entries that would suppress it.

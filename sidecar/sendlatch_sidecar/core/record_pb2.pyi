@@ -71,6 +71,7 @@ class Record(google.protobuf.message.Message):
     HELD_FIELD_NUMBER: builtins.int
     SEND_AT_FIELD_NUMBER: builtins.int
     PEOPLE_FIELD_NUMBER: builtins.int
+    PLACE_FIELD_NUMBER: builtins.int
     SUPPRESSED_BY_FIELD_NUMBER: builtins.int
     ERASED_FIELD_NUMBER: builtins.int
     id: builtins.str
@@ -152,6 +153,8 @@ class Record(google.protobuf.message.Message):
         """A digest of each recipient, by which caps count it; see core/frequency.py. Empty in records of schema 1."""
 
     @property
+    def place(self) -> global___Place: ...
+    @property
     def suppressed_by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The entries of the suppression list that ended it, or that its refusal made."""
 
@@ -208,11 +211,12 @@ class Record(google.protobuf.message.Message):
         held: builtins.str = ...,
         send_at: builtins.int = ...,
         people: collections.abc.Iterable[builtins.int] | None = ...,
+        place: global___Place | None = ...,
         suppressed_by: collections.abc.Iterable[builtins.str] | None = ...,
         erased: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["resent_by", b"resent_by", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "changes_requested", b"changes_requested", "context_count", b"context_count", "context_size", b"context_size", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "erased", b"erased", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "held", b"held", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "mailbox", b"mailbox", "marker", b"marker", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "people", b"people", "policy", b"policy", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "send_at", b"send_at", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed_by", b"suppressed_by", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["place", b"place", "resent_by", b"resent_by", "summary", b"summary"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "changes_requested", b"changes_requested", "context_count", b"context_count", "context_size", b"context_size", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "erased", b"erased", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "held", b"held", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "mailbox", b"mailbox", "marker", b"marker", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "people", b"people", "place", b"place", "policy", b"policy", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "send_at", b"send_at", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed_by", b"suppressed_by", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
 
 global___Record = Record
 
@@ -426,6 +430,37 @@ class MailTimes(google.protobuf.message.Message):
 global___MailTimes = MailTimes
 
 @typing.final
+class Place(google.protobuf.message.Message):
+    """The counts that an approval was held to; see core/caps.py."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPROVED_AT_FIELD_NUMBER: builtins.int
+    RULES_FIELD_NUMBER: builtins.int
+    DAYS_FIELD_NUMBER: builtins.int
+    WEEKS_FIELD_NUMBER: builtins.int
+    approved_at: builtins.int
+    rules: builtins.int
+    """As `Counting.rules`."""
+    @property
+    def days(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """For each of the email's people in turn, or empty if none had another email."""
+
+    @property
+    def weeks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        approved_at: builtins.int = ...,
+        rules: builtins.int = ...,
+        days: collections.abc.Iterable[builtins.int] | None = ...,
+        weeks: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approved_at", b"approved_at", "days", b"days", "rules", b"rules", "weeks", b"weeks"]) -> None: ...
+
+global___Place = Place
+
+@typing.final
 class Counted(google.protobuf.message.Message):
     """What a grant has added to the times of its recipients."""
 
@@ -438,7 +473,7 @@ class Counted(google.protobuf.message.Message):
     until: builtins.int
     @property
     def people(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
-        """Only for a record that has none of its own."""
+        """Only while it is approved, or for a record that has none of its own."""
 
     def __init__(
         self,

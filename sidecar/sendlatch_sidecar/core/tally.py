@@ -63,14 +63,16 @@ class Tally:
         self.load((), [one for record, _ in moved for one in record.people or self._grants[record.id].people])
         for record, new in moved:
             counted = self._grants[record.id]
-            old = _booking(counted)
-            for one in record.people or counted.people:
+            old, people = _booking(counted), record.people[:] or counted.people[:]
+            for one in people:
                 if old:
                     self._people[one].remove(old)
                 if new:
                     self._people[one].add(new)
                 self._changed_people.add(one)
             counted.at, counted.until = new or (0, 0)
+            # By the time an approval is seen to have ended, retention may have taken the people from its record.
+            counted.people[:] = people if new and (new.until or not record.people) else []
             self._changed_grants.add(record.id)
 
 

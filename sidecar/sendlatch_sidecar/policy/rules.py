@@ -68,7 +68,8 @@ class Policy:
         self.digest = text and hashlib.sha256(text.encode()).hexdigest()
         self.rules = sorted(rules, key=lambda rule: rule.name)
         self.reads_flags = any("flags" in rule.when for rule in rules)
-        self.reads_counts = any(COUNTS.search(rule.when) for rule in rules)
+        self.caps = [rule for rule in rules if COUNTS.search(rule.when)]
+        self.reads_counts = bool(self.caps)
         self._evaluate: Evaluate | None = None
         if rules:
             from sendlatch_sidecar.policy.expressions import compile_all  # Loads the CEL engine.

@@ -1,6 +1,7 @@
 """The policies that the sidecars on one store have for a tenant, taken together. The strictest holds."""
 
 import hashlib
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sendlatch.v1.action_pb2 import EmailAction
@@ -22,7 +23,9 @@ class Policies:
         self.name = digests[0] if len(digests) == 1 else hashlib.sha256(" ".join(digests).encode()).hexdigest()
         self._has_rules = any(policy.rules for policy in self._all)
         self.reads_flags = any(policy.reads_flags for policy in self._all)
-        self.reads_counts = any(policy.reads_counts for policy in self._all)
+        caps = sorted({(rule.when, rule.effect, rule.quorum) for policy in self._all for rule in policy.caps})
+        self.reads_counts = bool(caps)
+        self._caps = int.from_bytes(hashlib.blake2s(json.dumps(caps).encode(), digest_size=8).digest())
 
     def verdict(self, action: EmailAction, flags: Iterable[str], reading: Reading | None = None) -> Verdict:
         if not self._has_rules:
@@ -36,7 +39,7 @@ class Policies:
             return self._strictest([one.counting.judge(counts) if one.counting else one for one in verdicts])
 
         people = next(one.counting.people for one in verdicts if one.counting)
-        return self._strictest(verdicts)._replace(counting=Counting(people, judge))
+        return self._strictest(verdicts)._replace(counting=Counting(people, judge, self._caps))
 
     def _strictest(self, verdicts: Sequence[Verdict]) -> Verdict:
         denials = [verdict for verdict in verdicts if verdict.denied_by]

@@ -15,7 +15,7 @@ from sendlatch.testing import LocalGate
 from sendlatch.v1.gate_pb2 import BatchRequest
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.runtime import counting
-from tests.support import approved, batch, email, eventually, state
+from tests.support import approved, batch, denial, email, eventually, state
 from tests.support.clock import ClockedGate
 from tests.support.policy import rule, set_policy
 
@@ -170,6 +170,18 @@ def test_a_cap_that_errs_at_approval_holds_the_email(capped, zoe):
     capped.reviewer.approve(draft.id, draft.fingerprint)
     with pytest.raises(Denied, match="until the rule odd can be evaluated"):
         go(capped, draft)
+
+
+def test_an_approval_keeps_its_place_until_a_rule_that_counts_is_changed(zoe):
+    with ClockedGate(policy=POLICY) as gate:
+        booked = [ask(gate, zoe, cap, days=2) for cap in ("deny", "review", "allow")]
+        for _ in range(3):
+            go(gate, ask(gate, zoe, "uncapped"))
+        set_policy(gate, POLICY + rule("other", 'subject == "Other"', "deny"))
+        for grant in booked:  # A Consume holds it to the policy in force.
+            assert denial(gate.adapter, grant) == "TOO_EARLY"
+        set_policy(gate, POLICY + rule("tighter", "recipients.exists(r, r.sent_week >= 2)", "deny"))
+        assert {denial(gate.adapter, grant) for grant in booked} == {"POLICY"}
 
 
 def test_the_cap_holds_when_two_sidecars_race(store_url, zoe):
