@@ -10,17 +10,21 @@ FAULTS = {
     "second claim": (rules, "unit.move(record, CONSUMED,", "unit.move(record, APPROVED,"),
     "claim after revoke": (rules, "record.revoked = True", "pass"),
     "claim past the deadline": (circumstances, "unit.now < due:", "unit.now < due + 2_000_000:"),
-    "claim before its time": (rules, "schedule.need_due(unit, record)", "pass"),
-    "approval past the cap": (caps, "if not counts:", "if True:"),
     "acknowledged change lost": (
         rules,
         "return unit.changes, answer",
         "return unit.changes if now % 50 else Changes(), answer",
     ),
 }
+CAMPAIGN_FAULTS = {
+    "claim before its time": (rules, "schedule.need_due(unit, record)", "pass"),
+    "claim past the cap": (caps, "if not counts:", "if True:"),
+    "consumed for a suppressed person": (circumstances, "        stop_if_covered(unit, record)\n", ""),
+    "arrived twice": (rules, "state, record.provider_id = SENT,", "state, record.provider_id = APPROVED,"),
+}
 
 if __name__ == "__main__":
-    module, right, wrong = FAULTS[sys.argv.pop(1)]
+    module, right, wrong = (FAULTS | CAMPAIGN_FAULTS)[sys.argv.pop(1)]
     source = inspect.getsource(module)
     assert source.count(right) == 1
     exec(source.replace(right, wrong), vars(module))

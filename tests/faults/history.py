@@ -1,7 +1,8 @@
 """Judges what callers saw, and the audit trail, against the promises. A call with no answer may have happened."""
 
+import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
@@ -9,11 +10,15 @@ from typing import NamedTuple
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.store.interface import Head
 
-CAP = 1
+#: Of an approval, in seconds.
+LIFETIME, CAMPAIGN_LIFETIME = 0.1, 2
+#: How many of the campaign's emails one person may get.
+CAP = 2
+BY_THE_LIST = "sendlatch:suppression"
 MOVES = {
     None: {"PENDING", "REJECTED"},
     "PENDING": {"APPROVED", "SUPERSEDED", "REVOKED", "EXPIRED", "REJECTED"},
-    "APPROVED": {"CONSUMED", "REVOKED", "EXPIRED", "SENT"},
+    "APPROVED": {"CONSUMED", "REVOKED", "EXPIRED", "SENT", "REJECTED"},
     "CONSUMED": {"APPROVED", "UNCERTAIN", "SENT", "FAILED", "REVOKED"},
     "UNCERTAIN": {"APPROVED", "SENT", "FAILED", "REVOKED"},
     **{state: {"SENT"} for state in ("FAILED", "REVOKED", "EXPIRED", "REJECTED")},
@@ -45,23 +50,41 @@ class Failover(NamedTuple):
     kept: int
 
 
-def capped_person(task):
-    """A seventh of the numbered tasks go to people whom policy allows CAP emails, twenty tasks to each."""
-    return f"p{int(task) // 140}@capped.example" if task.isdigit() and int(task) % 7 == 0 else None
+class Arrival(NamedTuple):
+    """An email that the mail server took."""
+
+    task: str
+    time: float
 
 
-def faults(calls, lines, states, lifetime, failovers=(), capped=False):
-    """Yields each broken promise. `states` is every grant's at the end, and `lifetime` an approval's."""
-    yield from _as_recovered([json.loads(line) for line in lines], failovers)
-    yield from _as_capped(map(json.loads, lines)) if capped else ()
+def address_of(task):
+    """Of the person whom a task of the campaign is for, such as p3-14. Other tasks have none."""
+    person, dash, _ = task.partition("-")
+    return f"{person}@campaign.example" if dash else None
+
+
+def stopped_by(lines):
+    """Yields the rule or the reason each time that one stopped an email, to show that a run has met them."""
+    for event in map(json.loads, lines):
+        if event.get("state") == "REJECTED" and "rule" in event:
+            yield event["rule"]
+        elif event["kind"] == "denied" and event.get("reason") == "TOO_EARLY":
+            yield "too early"
+
+
+def faults(calls, lines, states, failovers, arrivals):
+    """Yields each broken promise. `states` is every grant's at the end."""
+    trail = [json.loads(line) for line in lines]
+    yield from _as_recovered(trail, failovers)
+    yield from _as_it_arrived(arrivals, trail, states, bool(failovers))
     calls = [
         replace(call, result="unknown") if any(f.start < call.end and call.start < f.end for f in failovers) else call
         for call in calls
     ]
+    yield from _as_limited(calls, trail)
     head, told = Head(), defaultdict(list)
-    for line in lines:
+    for line, event in zip(lines, trail, strict=True):
         head = chain.follow(head, line.encode())
-        event = json.loads(line)
         told[event.get("grant")].append(event)
     told.pop(None, None)
     seen = defaultdict(list)
@@ -69,7 +92,7 @@ def faults(calls, lines, states, lifetime, failovers=(), capped=False):
         seen[call.answer or call.grant].append(call)
     for grant in (states.keys() | told.keys() | seen.keys()) - {""}:
         events = [event for event in told[grant] if event["kind"] != "denied"]
-        found = [*_as_callers_saw_it(seen[grant], events), *_as_audited(events, states.get(grant), lifetime)]
+        found = [*_as_callers_saw_it(seen[grant], events), *_as_audited(events, states.get(grant))]
         yield from (f"{fault}: {grant}" for fault in found)
 
     keyed = defaultdict(set)
@@ -97,18 +120,55 @@ def _as_recovered(events, failovers):
         yield "grant recovered twice"
 
 
-def _as_capped(events):
-    people, claimed = {}, defaultdict(set)
+def _as_limited(calls, events):
+    """Holds the campaign to the suppression list and the cap."""
+    people, listed, claimed = {}, set(), defaultdict(set)
     for event in events:
-        if event["kind"] == "requested":
-            people[event["grant"]] = capped_person(event["task"])
-        if person := people.get(grant := event.get("grant")):
-            claimed[person].discard(grant)
-            approval = event["kind"] in ("approved", "resolved") and event["state"] == "APPROVED"
-            if event["state"] in ("CONSUMED", "UNCERTAIN", "SENT"):
-                claimed[person].add(grant)
-            elif approval and len(claimed[person]) >= CAP:
-                yield f"approval past the cap: {grant}"
+        kind, grant, state = event["kind"], event.get("grant"), event.get("state")
+        if kind == "suppressed":
+            listed.update(event["entries"])
+        if kind == "requested":
+            people[grant] = _digest(address_of(event["task"]))
+        person = people.get(grant)
+        if event.get("rule") == BY_THE_LIST and person not in listed:
+            yield f"suppressed without an entry: {grant}"
+        if not person or kind == "denied":
+            continue
+        if person in listed and (kind in ("approved", "consumed") or (kind, state) == ("resolved", "APPROVED")):
+            yield f"{kind} for a suppressed person: {grant}"
+        claimed[person].discard(grant)
+        if state in ("CONSUMED", "UNCERTAIN", "SENT"):
+            claimed[person].add(grant)
+        if kind == "consumed" and len(claimed[person]) > CAP:
+            yield f"claim past the cap: {grant}"
+    for call in calls:
+        if (call.kind, call.result) == ("suppress", "ok") and _digest(address_of(call.detail)) not in listed:
+            yield f"acknowledged suppression lost: {call.detail}"
+
+
+def _digest(address):
+    return address and hashlib.sha256(address.encode()).hexdigest()[:32]
+
+
+def _as_it_arrived(arrivals, events, states, failed_over):
+    """Nobody sends the mailer's emails again, so each comes once at most, though a failover may lose its claim."""
+    requests = {event["task"]: event for event in events if event["kind"] == "requested" and event.get("send")}
+    claimed = {event["grant"] for event in events if event["kind"] in ("consumed", "recovered")}
+    counts = Counter(one.task for one in arrivals)
+    yield from (f"arrived twice: {task}" for task, count in counts.items() if count > 1)
+    for task, time in arrivals:
+        request = requests.get(task)
+        if not (request["grant"] in claimed if request else failed_over):
+            yield f"arrived without a claim: {task}"
+        if request and time < _send_at(request):
+            yield f"arrived before its time: {task}"
+    for task, request in requests.items():
+        if states.get(request["grant"]) == "SENT" and task not in counts:
+            yield f"sent and never arrived: {task}"
+
+
+def _send_at(request):
+    return datetime.fromisoformat(request["send_at"]).timestamp() if "send_at" in request else 0
 
 
 def _as_callers_saw_it(calls, events):
@@ -135,9 +195,10 @@ def _as_callers_saw_it(calls, events):
         yield "acknowledged revoke lost"
 
 
-def _as_audited(events, final, lifetime):
+def _as_audited(events, final):
     state, deadline, revoked = None, 0, False
-    send_at = datetime.fromisoformat(events[0]["send_at"]).timestamp() if events and "send_at" in events[0] else 0
+    request = events[0] if events else {}
+    send_at, lifetime = _send_at(request), CAMPAIGN_LIFETIME if address_of(request.get("task", "")) else LIFETIME
     for event in events:
         time, kind = datetime.fromisoformat(event["time"]).timestamp(), event["kind"]
         if kind == "recovered":

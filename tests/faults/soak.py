@@ -1,4 +1,4 @@
-"""`make soak`: racing callers on three sidecars while processes, connections and the database are broken."""
+"""`make soak`: racing callers and a campaign on three sidecars, while processes and the database are broken."""
 
 import argparse
 import random
@@ -11,25 +11,22 @@ import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from datetime import UTC, datetime, timedelta
 
 import grpc
 
 from sendlatch import SendlatchError
 from sendlatch._wire import steps
 from sendlatch.errors import Busy, Unavailable
-from sendlatch.testing import LocalGate
+from sendlatch.testing import LocalGate, LocalSmtp
 from sendlatch.v1.audit_pb2 import ListEventsRequest
-from tests.faults.history import CAP, Call, Failover, capped_person, faults
+from tests.faults import campaign
+from tests.faults.history import LIFETIME, Arrival, Call, Failover, faults, stopped_by
 from tests.support import email, eventually
-from tests.support.policy import rule
 from tests.support.postgres import Cluster
 
-LIFETIME = 0.1
-# By a key's remainder. The short wait ends while callers still try the grant, and the long one after.
-LATER = {0: timedelta(seconds=0.1), 6: timedelta(seconds=2)}
-POLICY = rule("cap", f'recipients.exists(r, r.domain == "capped.example" && r.sent_day >= {CAP})', "deny")
 TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nretry = "1ms"\nafter_restore = "1s"\n'
+LIMITS = "[limits]\nsuppressions_per_hour = 1_000_000\n"
+RACERS = 12
 _HEAD = "SELECT max(seq) FROM heads"
 WEIGHTS = {"request": 18, "approve": 20, "edit": 3, "consume": 30, "report": 18, "resolve": 7, "revoke": 4}
 
@@ -41,46 +38,74 @@ def impatient(client):
     return client
 
 
+class CountingSmtp(LocalSmtp):
+    def __init__(self):
+        super().__init__()
+        self.arrivals = []
+
+    async def handle_DATA(self, server, session, envelope):
+        reply = await super().handle_DATA(server, session, envelope)
+        self.arrivals.append(Arrival(str(self.received.pop().message["Subject"]), time.time()))
+        return reply
+
+
 class Callers:
-    def __init__(self, gates, operations, limited):
-        self.history, self._operations, self._limited = [], operations, limited
+    def __init__(self, gates, operations):
+        self.history, self._operations = [], operations
         roles = ("agent", "reviewer", "adapter")
-        self._clients = [[impatient(gate.client(gate.tokens[role], timeout=0)) for role in roles] for gate in gates]
+        self.clients = [[impatient(gate.client(gate.tokens[role], timeout=0)) for role in roles] for gate in gates]
         # Few, so that callers collide.
         self._grants, self._claims, self._uncertain = deque(maxlen=8), deque(maxlen=6), deque(maxlen=4)
-        self._times = {}
         self.answered = 0
 
     @property
     def finished(self):
         return self.answered >= self._operations
 
-    def run(self, seed, give_up):
+    def repeat(self, step, seed, give_up):
         dice = random.Random(seed)
         while not self.finished and time.monotonic() < give_up:
-            call, act = self._choose(dice)
-            call.start = time.monotonic()
-            try:
-                answer = act()
-            except (Unavailable, Busy, grpc.RpcError):
-                time.sleep(0.01)
-            except SendlatchError as error:
-                assert type(error) is not SendlatchError, error
-                call.result = "refused"
-            else:
-                call.result = "ok"
-                self._learn(call, answer)
-            call.end = time.monotonic()
-            self.answered += call.result != "unknown"
-            self.history.append(call)
+            step(dice)
+
+    def race(self, dice):
+        call, act = self._choose(dice)
+        answer = self.make(call, act)
+        if call.state == "UNCERTAIN":
+            self._uncertain.append(answer)
+        elif answer and call.kind in ("request", "edit") and not answer.duplicate:
+            self.contest(answer)
+
+    def contest(self, grant):
+        self._grants.append(grant)
+
+    def make(self, call, act):
+        """Adds the call to the history, and gives its answer if it had one."""
+        call.start, answer = time.monotonic(), None
+        try:
+            answer = act()
+        except (Unavailable, Busy, grpc.RpcError):
+            time.sleep(0.01)
+        except SendlatchError as error:
+            assert type(error) is not SendlatchError, error
+            call.result = "refused"
+        else:
+            call.result = "ok"
+            if call.kind == "consume":
+                self._claims.append(answer)
+            elif call.kind != "suppress":
+                call.answer, call.state = answer.id, answer.state.name
+        call.end = time.monotonic()
+        self.answered += call.result != "unknown"
+        self.history.append(call)
+        return answer
 
     def _choose(self, dice):
         (kind,) = dice.choices(list(WEIGHTS), list(WEIGHTS.values()))
-        agent, reviewer, adapter = dice.choice(self._clients)
+        agent, reviewer, adapter = dice.choice(self.clients)
         pool = list({"report": self._claims, "resolve": self._uncertain}.get(kind, self._grants))
         if kind == "request" or not pool:
             key = str(len(self.history) // 10 + dice.randrange(2))
-            return Call("request", "", key), lambda: self._request(agent, key)
+            return Call("request", "", key), lambda: agent.request(email(task=key), key)
         one = dice.choice(pool)
         if kind == "report":
             (outcome,) = dice.choices(["accepted", "not_sent", "uncertain", "refused"], [3, 5, 4, 1])
@@ -96,24 +121,6 @@ class Callers:
             "consume": lambda: adapter.consume(one.id, one.fingerprint),
             "revoke": lambda: agent.revoke(one.id),
         }[kind]
-
-    def _request(self, agent, key):
-        if not self._limited:
-            return agent.request(email(task=key), key)
-        wait = LATER.get(int(key) % 12)
-        later = wait and self._times.setdefault(key, datetime.now(UTC) + wait)
-        person = capped_person(key)
-        return agent.request(email(task=key, **{"to": person} if person else {}), key, send_at=later)
-
-    def _learn(self, call, answer):
-        if call.kind == "consume":
-            self._claims.append(answer)
-            return
-        call.answer, call.state = answer.id, answer.state.name
-        if call.state == "UNCERTAIN":
-            self._uncertain.append(answer)
-        elif call.kind in ("request", "edit") and not answer.duplicate:
-            self._grants.append(answer)
 
 
 def break_things(gates, url, cluster, dice, stop, failovers):
@@ -157,24 +164,23 @@ def break_things(gates, url, cluster, dice, stop, failovers):
     return done
 
 
-def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True, limited=False):
-    """Returns the broken promises, and counts of what was done.
-
-    If `limited`, some emails are scheduled and some capped. That leaves far fewer claims to race, so it is a run apart.
-    """
-    with ExitStack() as stack, ThreadPoolExecutor(13) as pool:
-        quiet, policy = {"SENDLATCH_LOG_LEVEL": "warning"}, POLICY if limited else None
-        gates = [LocalGate(store=url, policy=policy, config=TIMES, env=quiet) for _ in range(3)]
+def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True):
+    """Returns the broken promises, and counts of what was done."""
+    with ExitStack() as stack, ThreadPoolExecutor(RACERS + campaign.SENDERS + 1) as pool:
+        quiet, smtp = {"SENDLATCH_LOG_LEVEL": "warning"}, stack.enter_context(CountingSmtp())
+        config = f'{TIMES}{LIMITS}[tenants.default.mail]\nurl = "{smtp.url}"\nsenders = ["*"]\n'
+        gates = [LocalGate(store=url, policy=campaign.POLICY, config=config, env=quiet) for _ in range(3)]
         for gate in gates:
             gate.command = command
             stack.enter_context(gate)
-        callers, stop, failovers = Callers(gates, operations, limited), threading.Event(), []
+        callers, stop, failovers = Callers(gates, operations), threading.Event(), []
         if not chaos:
             stop.set()
         breaking = pool.submit(break_things, gates, url, cluster, random.Random(seed), stop, failovers)
         give_up = time.monotonic() + 120 + operations / 50
+        jobs = [callers.race] * RACERS + [campaign.Campaign(callers).send_one] * campaign.SENDERS
         try:
-            list(pool.map(lambda number: callers.run(f"{seed}/{number}", give_up), range(12)))
+            list(pool.map(lambda at: callers.repeat(jobs[at], f"{seed}/{at}", give_up), range(len(jobs))))
         finally:
             stop.set()
         done = breaking.result()
@@ -189,9 +195,9 @@ def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True, 
     counts = Counter(call.result for call in callers.history) + Counter(
         c.kind for c in callers.history if c.result == "ok"
     )
-    return list(faults(callers.history, lines, states, LIFETIME, failovers, limited)), dict(
-        counts + done, grants=len(states), events=len(lines)
-    )
+    counts += done + Counter(stopped_by(lines))
+    counts.update(grants=len(states), events=len(lines), arrived=len(smtp.arrivals))
+    return list(faults(callers.history, lines, states, failovers, smtp.arrivals)), dict(counts)
 
 
 def main():
@@ -199,12 +205,11 @@ def main():
     parser.add_argument("--operations", type=int, default=100_000, help="answered calls on each store")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--store", choices=["sqlite", "postgres"], action="append")
-    parser.add_argument("--limited", action="store_true", help="with send_at and a cap")
     options, failed = parser.parse_args(), False
     for store in options.store or ["sqlite", "postgres"]:
         with Cluster() if store == "postgres" else tempfile.TemporaryDirectory() as place:
             url, cluster = (place.new_database(), place) if store == "postgres" else (f"sqlite:{place}/soak.db", None)
-            broken, counts = soak(url, cluster, options.operations, options.seed, limited=options.limited)
+            broken, counts = soak(url, cluster, options.operations, options.seed)
         print(
             f"{store}, seed {options.seed}: {len(broken)} broken promises", counts, *broken[:20], sep="\n  ", flush=True
         )
