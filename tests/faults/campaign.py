@@ -10,7 +10,8 @@ from tests.support.policy import rule
 
 POLICY = rule("cap", f'recipients.exists(r, r.domain == "campaign.example" && r.sent_day >= {CAP})', "deny")
 SENDERS = 3
-_LATER = timedelta(seconds=0.6)
+# In seconds. A sender waits out the short one, and the long one is still ahead on a loaded machine.
+_SOON, _LATER = 0.3, 2
 
 
 class Campaign:
@@ -24,18 +25,19 @@ class Campaign:
         task = f"p{number // (CAP + 2)}-{number}"
         agent, reviewer, adapter = (dice.choice(self._callers.clients)[role] for role in range(3))
         by_mailer = dice.random() < 0.5
-        send_at = datetime.now(UTC) + _LATER if dice.random() < 0.5 else None
+        wait = dice.choice([0, 0, _SOON, _LATER])
+        send_at = datetime.now(UTC) + timedelta(seconds=wait) if wait else None
         action = email(task=task, subject=task, to=address_of(task))
         grant = make(Call("request", "", task), lambda: agent.request(action, task, send=by_mailer, send_at=send_at))
         if not grant or grant.state.name != "PENDING":
             return
         ttl = timedelta(seconds=CAMPAIGN_LIFETIME)
         make(Call("approve", grant.id), lambda: reviewer.approve(grant.id, grant.fingerprint, ttl))
-        if dice.random() < 0.25:
+        if dice.random() < 0.2:
             make(Call("suppress", "", task), lambda: agent.suppress(address_of(task)))
         if by_mailer:
             return
         self._callers.contest(grant)
-        for when in filter(None, [datetime.now(UTC), send_at]):
-            time.sleep(max(when.timestamp() - time.time(), 0))
+        for pause in [0, _SOON] if wait == _SOON else [0]:
+            time.sleep(pause)
             make(Call("consume", grant.id), lambda: adapter.consume(grant.id, grant.fingerprint))

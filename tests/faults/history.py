@@ -13,7 +13,7 @@ from sendlatch_sidecar.store.interface import Head
 #: Of an approval, in seconds.
 LIFETIME, CAMPAIGN_LIFETIME = 0.1, 2
 #: How many of the campaign's emails one person may get.
-CAP = 2
+CAP = 1
 BY_THE_LIST = "sendlatch:suppression"
 MOVES = {
     None: {"PENDING", "REJECTED"},

@@ -26,7 +26,6 @@ from tests.support.postgres import Cluster
 
 TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nretry = "1ms"\nafter_restore = "1s"\n'
 LIMITS = "[limits]\nsuppressions_per_hour = 1_000_000\n"
-RACERS = 12
 _HEAD = "SELECT max(seq) FROM heads"
 WEIGHTS = {"request": 18, "approve": 20, "edit": 3, "consume": 30, "report": 18, "resolve": 7, "revoke": 4}
 
@@ -164,9 +163,9 @@ def break_things(gates, url, cluster, dice, stop, failovers):
     return done
 
 
-def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True):
+def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True, racers=12):
     """Returns the broken promises, and counts of what was done."""
-    with ExitStack() as stack, ThreadPoolExecutor(RACERS + campaign.SENDERS + 1) as pool:
+    with ExitStack() as stack, ThreadPoolExecutor(racers + campaign.SENDERS + 1) as pool:
         quiet, smtp = {"SENDLATCH_LOG_LEVEL": "warning"}, stack.enter_context(CountingSmtp())
         config = f'{TIMES}{LIMITS}[tenants.default.mail]\nurl = "{smtp.url}"\nsenders = ["*"]\n'
         gates = [LocalGate(store=url, policy=campaign.POLICY, config=config, env=quiet) for _ in range(3)]
@@ -178,7 +177,7 @@ def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True):
             stop.set()
         breaking = pool.submit(break_things, gates, url, cluster, random.Random(seed), stop, failovers)
         give_up = time.monotonic() + 120 + operations / 50
-        jobs = [callers.race] * RACERS + [campaign.Campaign(callers).send_one] * campaign.SENDERS
+        jobs = [callers.race] * racers + [campaign.Campaign(callers).send_one] * campaign.SENDERS
         try:
             list(pool.map(lambda at: callers.repeat(jobs[at], f"{seed}/{at}", give_up), range(len(jobs))))
         finally:

@@ -27,6 +27,6 @@ def test_the_promises_hold_under_faults_on_postgres():
 @pytest.mark.parametrize("fault", broken_build.FAULTS | broken_build.CAMPAIGN_FAULTS)
 def test_the_checker_catches_a_broken_build(tmp_path, fault):
     command = [sys.executable, broken_build.__file__, fault]
-    operations = 6000 if fault in broken_build.FAULTS else 2000
-    broken, _ = soak(f"sqlite:{tmp_path}/store.db", None, operations, seed=1, command=command, chaos=False)
+    size = {"operations": 6000} if fault in broken_build.FAULTS else {"operations": 400, "racers": 0}
+    broken, _ = soak(f"sqlite:{tmp_path}/store.db", None, seed=1, command=command, chaos=False, **size)
     assert any(found.startswith(fault) for found in broken), broken[:5]
