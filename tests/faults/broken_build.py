@@ -19,7 +19,11 @@ FAULTS = {
 CAMPAIGN_FAULTS = {
     "claim before its time": (rules, "schedule.need_due(unit, record)", "pass"),
     "claim past the cap": (caps, "if not counts:", "if True:"),
-    "consumed for a suppressed person": (circumstances, "        stop_if_covered(unit, record)\n", ""),
+    "consumed for a suppressed person": (
+        circumstances,
+        "from sendlatch_sidecar.core.suppression import stop_if_covered",
+        "def stop_if_covered(unit, record): pass",
+    ),
     "arrived twice": (rules, "state, record.provider_id = SENT,", "state, record.provider_id = APPROVED,"),
 }
 
