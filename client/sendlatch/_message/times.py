@@ -9,7 +9,7 @@ from sendlatch.errors import Invalid, quoted
 def parse(text: str, field: str) -> datetime:
     """No zone is assumed, since the writer's and this machine's may differ."""
     with suppress(ValueError):
-        if (moment := datetime.fromisoformat(text.strip().upper())).tzinfo:
+        if (moment := datetime.fromisoformat(text.strip().upper().replace(" UTC", "Z"))).tzinfo:
             return moment
     raise Invalid(
         f"{field}: {quoted(text)} is not a date and time with its offset from UTC. "

@@ -1,6 +1,7 @@
 """What the model is told of a grant, or of an error."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sendlatch import canonical
@@ -11,6 +12,7 @@ from sendlatch.grant import Grant, State
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox
 
 _MAX_QUOTED_CHARACTERS = 2000
+_LEAVE_ALONE = "Do not write to them again, by this or any other address. Only a reviewer can take them off the list."
 # Kept as the grant's reason, which is how a later call knows of it.
 DECLINED = "The application rejected the call:"
 
@@ -76,22 +78,28 @@ def describe(grant: Grant) -> str:
         "Do not send it again.",
         State.EXPIRED: "EXPIRED: its time ran out, and it was not sent. If it is still needed, you may ask again.",
     }
+    keep_time = ""
     if grant.send_at:
         when = f"{grant.send_at:%Y-%m-%d %H:%M:%S} UTC"
         words[State.PENDING] = (
             f"WAITING for a person to review it. It has not been sent or rejected, and once approved will be sent no "
             f"sooner than {when}, with nothing more from you. Do not ask again or reword it.{link}"
         )
+        if grant.send_at > datetime.now(UTC):
+            keep_time = f"Unless they want another time, call with `send_at` set to {when}, or it goes on approval. "
         if grant.scheduled:
             words[State.APPROVED] = on_its_way = (
                 f"SCHEDULED: it is approved, and has not been sent yet. It goes at {when} with nothing more from you, "
                 "unless it is stopped before then. Do not send it again."
             )
+    if listed := next((flag.detail for flag in grant.flags if flag.kind == "suppressed"), None):
+        words[State.PENDING] = f"WAITING for a person to review it, and not sent. {listed} {_LEAVE_ALONE}{link}"
+        words[State.APPROVED] = on_its_way = f"HELD: it was approved, but has not been sent. {listed} {_LEAVE_ALONE}"
     if grant.changes_requested:
         words[State.REJECTED] = (
             "REDRAFT: it was not sent. This is no refusal: the reviewer wants a new version. Rewrite the email by "
             f"their feedback, and call again with the whole of it and with `revises` set to {grant.id}. "
-            f"Feedback: {grant.reason}"
+            f"{keep_time}Feedback: {grant.reason}"
         )
     if grant.changes_requested and grant.revised_by:
         words[State.REJECTED] = (
@@ -100,8 +108,7 @@ def describe(grant: Grant) -> str:
             f"then call with `revises` set to {grant.id}. Feedback: {grant.reason}"
         )
     if grant.suppressed:
-        stop = "Do not write to them again, by this or any other address. Only a reviewer can take them off the list."
-        words[State.REJECTED] = f"REJECTED: it was not sent, to anyone. {reason} {stop}"
+        words[State.REJECTED] = f"REJECTED: it was not sent, to anyone. {reason} {_LEAVE_ALONE}"
         words[State.FAILED] = (
             "FAILED: nobody got it. The mail server has no such user, so that address is now on the suppression list. "
             f"You may ask again without it, or with its spelling put right: {reason}"

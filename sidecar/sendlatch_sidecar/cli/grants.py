@@ -49,8 +49,8 @@ def request(
     context_text: Annotated[list[str] | None, typer.Option(help="Text for the reviewer, in the same way.")] = None,
     revises: Annotated[str, typer.Option(metavar="GRANT", help="The grant that this is a redraft of.")] = "",
     send_at: Annotated[
-        str, typer.Option(metavar="TIME", help="Send it no sooner than this, such as 2030-01-07T09:00+01:00.")
-    ] = "",
+        str | None, typer.Option(metavar="TIME", help="Send it no sooner than this, such as 2030-01-07T09:00+01:00.")
+    ] = None,
     sender: Annotated[str, typer.Option(help="Replaces the message's From.")] = "",
     wait: Annotated[
         str, typer.Option(help="Wait this long, such as 30s. Exits 1 unless it is then sent, scheduled or approved.")
@@ -58,7 +58,7 @@ def request(
     as_json: AsJson = False,
 ) -> None:
     """Ask for an email to be approved, as an agent."""
-    timeout, when = _seconds(wait, "--wait"), times.parse(send_at, "--send-at") if send_at else None
+    timeout, when = _seconds(wait, "--wait"), None if send_at is None else times.parse(send_at, "--send-at")
     saved = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
     action = from_eml(saved, task=task, **{"sender": sender} if sender else {})
     with connect() as client:

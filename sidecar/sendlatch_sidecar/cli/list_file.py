@@ -17,6 +17,11 @@ _SEPARATORS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=([^"\w])"?[,;\t ]*', re.IGNORECASE)
 _NAMES_ADDRESSES = re.compile(r"mail|courriel|correo|recipient|^ad+ress", re.IGNORECASE)
 _TRAILING_COMMENT = re.compile(r"\s+(?:#|//).*")
+_BULLET = re.compile(r"^(?:[-*\u2022\u2013]|\d+[.)])\s+")
+_PUBLIC_PROVIDER = re.compile(
+    r"(?:gmail|googlemail|outlook|hotmail|live|msn|yahoo|ymail|aol|icloud|gmx|yandex|proton|protonmail)(?:\.\w{2,3}){1,2}"
+    r"|(?:me|mac|mail|qq|163|126|naver|zoho|fastmail)\.com|web\.de|t-online\.de|orange\.fr|mail\.ru|comcast\.net"
+)
 _EVERY_COLUMN = "all"
 
 
@@ -28,7 +33,7 @@ class BadRow(NamedTuple):
 def _entries(cell: str) -> list[str]:
     if "#" in cell or "/" in cell:
         cell = _TRAILING_COMMENT.sub("", cell)
-    entries = entries_in(cell)
+    entries = entries_in(_BULLET.sub("", cell))
     for entry in entries:
         if "\ufffd" in entry:
             raise Invalid(f"{quoted(entry)} has bytes that are not UTF-8. Save the file as CSV UTF-8.")
@@ -80,6 +85,7 @@ class ListFile:
         self.headings = _headings(first)
         data = first[len(self.headings) :]
         self._rows = chain(data, rest)
+        self._has_addresses = any(_kind(cell) == "addresses" for row in data for cell in row.cells)
         width = _width([row for row in data if any(map(_kind, row.cells))])
         self._header = next((row.cells for row in reversed(self.headings) if len(row.cells) >= width), [])
         #: None if the address may be in any.
@@ -101,11 +107,20 @@ class ListFile:
                 yield BadRow(row.line, f"{quoted(row.text)} has no address{self._where()}.")
             for cell in cells:
                 try:
-                    yield from _entries(cell)
+                    yield from self._meant(cell)
                 except Invalid as error:
                     yield BadRow(row.line, str(error))
             if '"' in row.text and any(self._may_hide_rows(cell) for cell in row.cells if cell not in cells):
                 yield BadRow(row.line, "A quoted cell runs over lines that look like rows. Check its quotes.")
+
+    def _meant(self, cell: str) -> list[str]:
+        """Among addresses, a bare gmail.com is what is left of one, and would stop much of the tenant's mail."""
+        entries = _entries(cell)
+        if self._has_addresses and _PUBLIC_PROVIDER.fullmatch(entries[0]) and "*" not in cell:
+            raise Invalid(
+                f"{quoted(cell)} looks like part of an address. To stop everyone there, write *@{entries[0]}."
+            )
+        return entries
 
     def _may_hide_rows(self, cell: str) -> bool:
         return any("@" in line and self._separator in line for line in cell.split("\n")[1:])

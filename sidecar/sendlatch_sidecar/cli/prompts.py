@@ -8,7 +8,7 @@ import typer
 
 from sendlatch import Grant
 from sendlatch_sidecar.cli.options import say
-from sendlatch_sidecar.review.danger import SUPPRESSED, dangers
+from sendlatch_sidecar.review.danger import dangers, is_suppressed
 
 # Longer than it takes to see that the screen has changed and stop a finger.
 _SETTLE_SECONDS = 0.6
@@ -45,7 +45,7 @@ def dangers_understood(grant: Grant) -> bool:
     typer.echo()
     for danger in found:
         display.print_field("Danger", danger, fg="red")
-    if any(flag.kind == SUPPRESSED for flag in grant.flags):
+    if is_suppressed(grant):
         say("Not approved. Edit them out, or first run `sendlatch suppress remove`.")
         return False
     if not (understood := confirmed("Approve it in spite of this?")):

@@ -137,7 +137,9 @@ class Campaigns:
         grouped = {record.id for some in (drafts, *others) for record in some}
         alone = [record for record in records if record.state == states.PENDING and record.id not in grouped]
         shown = {record.id: self._reading.view(record) for record in drafts}
-        warn_if_suppressed(self._store, shown.values())
+        if campaign:
+            known = {grant_id: values.recipients for grant_id, values in campaign.drafts.items()}
+            warn_if_suppressed(self._store, shown.values(), known)
         return Found(
             campaign if drafts else None,
             shown,

@@ -108,6 +108,8 @@ class Reading:
         # A store of someone's own may not know `Query.short_id`.
         named = (one for one in records if one.id.startswith(message.short_id) or one.id.endswith(message.short_id))
         response.grants.extend(self.view(record) for record in named if matches(message.filter, record))
+        if any(map(recipients.is_waiting, response.grants)):
+            yield from work(recipients.warn_if_suppressed, self.store, response.grants)
         return response
 
     def record(self, call: Call, grant_id: str) -> Plan[Record]:

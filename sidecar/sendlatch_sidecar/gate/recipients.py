@@ -1,6 +1,8 @@
 """Tells the rules, and warns reviewers, of those whom a stored email goes to. A record names only the first few."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import TypeVar
 
 from sendlatch._message import addresses
@@ -19,6 +21,7 @@ T = TypeVar("T")
 
 _MAX_UNCHECKED = 100
 _MAX_ADDRESS = 254
+_FATES = {PENDING: "It cannot be approved as it is.", APPROVED: "While that holds, it will not go."}
 
 
 def of_stored(store: Store, record: Record, email: bytes = b"") -> Recipients:
@@ -49,20 +52,29 @@ def commit_with_recipients(store: Store, command: Command[T]) -> Plan[T]:
     return (yield from commit(command))
 
 
-def warn_if_suppressed(store: Store, grants: Collection[Grant]) -> None:
-    """Blocks to flag those of one tenant's waiting grants of which a recipient has joined the list since the request.
+def warn_if_suppressed(
+    store: Store, grants: Iterable[Grant], known: Mapping[str, Sequence[str]] = MappingProxyType({})
+) -> None:
+    """Blocks to flag the waiting grants of which a recipient has joined the list since the request.
 
-    For a grant without its email, only the recipients in its summary are known.
+    For a grant without its email, the recipients are those `known` by its id, or else the few in its summary.
     """
-    if not (waiting := [grant for grant in grants if grant.state in (PENDING, APPROVED)]):
-        return
-    tenant = waiting[0].tenant
-    if len(waiting) > 1 and entries_between(store, tenant, suppression.PREFIX, suppression.END, 1) == []:
-        return
-    each = [suppression.names_for(addresses.recipients(one.action) or one.summary.recipients) for one in waiting]
-    found = store.entries(tenant, {name for recipients in each for name in suppression.all_names(recipients)})
-    for grant, recipients in zip(waiting, each, strict=True) if found else ():
-        if covered := suppression.covered_among(recipients, found):
-            fate = "It cannot be approved as it is." if grant.state == PENDING else "While that holds, it will not go."
-            detail = f"{suppression.in_words(covered)} {fate}"
-            grant.flags.insert(0, Flag(kind=SUPPRESSED, level=LEVEL_DANGER, detail=detail))
+    by_tenant: defaultdict[str, list[Grant]] = defaultdict(list)
+    for grant in filter(is_waiting, grants):
+        by_tenant[grant.tenant].append(grant)
+    for tenant, waiting in by_tenant.items():
+        if len(waiting) > 1 and entries_between(store, tenant, suppression.PREFIX, suppression.END, 1) == []:
+            continue
+        each = [
+            suppression.names_for(addresses.recipients(one.action) or known.get(one.id) or one.summary.recipients)
+            for one in waiting
+        ]
+        found = store.entries(tenant, {name for recipients in each for name in suppression.all_names(recipients)})
+        for grant, recipients in zip(waiting, each, strict=True):
+            if covered := suppression.covered_among(recipients, found):
+                detail = f"{suppression.in_words(covered)} {_FATES[grant.state]}"
+                grant.flags.insert(0, Flag(kind=SUPPRESSED, level=LEVEL_DANGER, detail=detail))
+
+
+def is_waiting(grant: Grant) -> bool:
+    return grant.state in _FATES

@@ -7,10 +7,10 @@ import heapq
 import re
 import zlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from html import unescape
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from sendlatch.v1.action_pb2 import EmailAction
@@ -53,10 +53,11 @@ class Values(NamedTuple):
     fields: dict[str, str]
     #: For each body.
     slots: tuple[list[str], ...]
+    recipients: Sequence[str]
 
     @property
     def size(self) -> int:
-        return _OVERHEAD + sum(map(len, self.fields.values())) + sum(len(one) for body in self.slots for one in body)
+        return _OVERHEAD + sum(map(len, chain(self.fields.values(), self.recipients, *self.slots)))
 
 
 class Campaign(NamedTuple):
@@ -74,7 +75,7 @@ class _Group:
     def __init__(self, first: Draft) -> None:
         self.first = first
         self.bodies: tuple[Template, ...] = tuple((body,) for body in first.bodies)
-        self.drafts = {first.id: Values({}, ([], [], []))}
+        self.drafts = {first.id: Values({}, ([], [], []), first.recipients)}
         self.size = _OVERHEAD + 2 * sum(map(len, first.bodies)) + sum(map(len, first.fields.values()))
         self._first_slots = self.drafts[first.id].slots
         self._widenings = 0
@@ -91,7 +92,8 @@ class _Group:
             return False
         mine, theirs = self.first.fields, draft.fields
         fields = {label: value for label, value in theirs.items() if mine.get(label) != value}
-        self.drafts[draft.id] = values = Values(fields | dict.fromkeys(mine.keys() - theirs.keys(), ""), slots)
+        fields |= dict.fromkeys(mine.keys() - theirs.keys(), "")
+        self.drafts[draft.id] = values = Values(fields, slots, draft.recipients)
         self.size += values.size
         return True
 

@@ -6,6 +6,10 @@ from sendlatch.v1.grant_pb2 import LEVEL_DANGER, Grant
 SUPPRESSED = "suppressed"
 
 
+def is_suppressed(grant: Grant) -> bool:
+    return any(flag.kind == SUPPRESSED for flag in grant.flags)
+
+
 def dangers(grant: Grant) -> list[str]:
     """What the second step must put before the reviewer. A draft with none needs no second step."""
     found = [flag.detail or flag.kind for flag in grant.flags if flag.level >= LEVEL_DANGER]

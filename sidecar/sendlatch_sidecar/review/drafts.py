@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
+from sendlatch._message.addresses import recipients
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox, Tool
 from sendlatch_sidecar.review.presentation import PEOPLE, attachment_in_words, label, mailbox_in_words
 from sendlatch_sidecar.review.sections import parts_in_words
@@ -31,6 +32,8 @@ class Draft(NamedTuple):
     #: By label. Several people or files stand on a line each.
     fields: dict[str, str]
     bodies: tuple[str, str, str]
+    #: The addresses of To, Cc and Bcc.
+    recipients: Sequence[str]
 
 
 class Requested(Protocol):
@@ -65,7 +68,8 @@ class DraftReader:
                 pictures.append(hashlib.sha256(file.SerializeToString()).digest())
         if max(len(self._parts), sum(map(len, fields.values()))) > MAX_CHARACTERS:
             return None
-        return Draft(grant.id, (grant.send, bool(text), bool(html), *pictures), fields, (text, html, self._parts))
+        frame = (grant.send, bool(text), bool(html), *pictures)
+        return Draft(grant.id, frame, fields, (text, html, self._parts), recipients(action))
 
 
 @lru_cache

@@ -11,6 +11,7 @@ from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states, suppression
 from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND
+from sendlatch_sidecar.review.danger import is_suppressed
 from sendlatch_sidecar.screening.domains import readable
 
 PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
@@ -97,6 +98,8 @@ def state_in_words(grant: Grant, hold: str | None = None) -> str:
     """`hold` is why the mailer is not sending it."""
     if grant.state != states.APPROVED:
         return " ".join(filter(None, [outcome_in_words(grant), grant.reason, hold]))
+    if is_suppressed(grant):
+        hold = "A recipient is on the suppression list."
     if hold:
         return f"{outcome_in_words(grant)} It has not gone. {hold}"
     if grant.claim and grant.reason:

@@ -16,8 +16,8 @@ _MAX_CHARACTERS = 1000
 _PLAIN = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]*@[A-Za-z0-9.-]*[A-Za-z]")
 _WHOLE_DOMAIN = re.compile(r"(?:\*?@)?(?:\*?\.)?([^\s@<>\"(),;:/*]+)")
 _LINK = re.compile(r"mailto:([^?\s>]*)(?:\?[^\s>]*)?", re.IGNORECASE)
-# In quotes, after a spreadsheet's mark for text, or as Exchange exports it.
-_WRAPPED = re.compile(r"'([^']*)'|\"([^\"]*)\"|(?:'|smtp:)(\S+)", re.IGNORECASE)
+# In quotes, with a spreadsheet's marks for text, or as Exchange exports it.
+_WRAPPED = re.compile(r"'([^']*)'|=?\"([^\"]*)\"|(?:'|smtp:)(\S+)", re.IGNORECASE)
 _FORMS = "Write jane@example.com, or example.com for a whole domain."
 
 

@@ -58,6 +58,9 @@ def test_what_is_not_one_address_or_one_registered_domain_is_refused(typed):
         f'"Doe, Jane" <{JANE}>\nBloggs, Joe <{JOE}>\n',
         f'"{JANE}"\n"""Joe"" <{JOE}>"\n',
         f"{JANE}; {JOE}",
+        f"- {JANE}\n\u2022\t{JOE}\n",
+        f"1. {JANE}\n2) {JOE}\n",
+        f'Name,Email\nJane,="{JANE}"\nJoe,"=""{JOE}"""\n',
         TABLE,
         TABLE.encode("cp1252"),
         TABLE.replace(JOE, f"\xa0{JOE}").encode("cp1252"),
@@ -114,6 +117,12 @@ def test_a_bad_row_is_named_by_its_line_and_spoils_no_other(saved, found):
 def test_a_file_that_could_mean_two_things_or_none_says_why(saved, why):
     with pytest.raises(Invalid, match=why):
         read(saved)
+
+
+def test_what_is_left_of_an_address_does_not_close_a_public_provider():
+    cut = f"Email\n{JANE}\ngmail.com\n@Yahoo.co.uk\nrival.example\n*@hotmail.com\n{JOE}\n"
+    assert read(cut) == [JANE, 3, 4, "rival.example", "hotmail.com", JOE]
+    assert read("Domain\ngmail.com\n@yahoo.co.uk\n") == ["gmail.com", "yahoo.co.uk"]
 
 
 def test_columns_can_be_named_by_heading_or_number():

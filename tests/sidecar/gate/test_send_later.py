@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import re
 import uuid
 from datetime import UTC, date, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
@@ -81,6 +82,7 @@ def test_the_terminal_names_the_reviewers_zone_and_tells_a_campaigns_times_apart
 def test_the_request_command_takes_a_time_only_with_its_offset(gate):
     asking = ["request", ROOT / "docs/examples/hello.eml", "--send-at"]
     assert "offset from UTC" in cli(*asking, f"{NINE:%Y-%m-%d %H:%M}", gate=gate, role="agent", status=1)
+    assert "offset from UTC" in cli(*asking, "", gate=gate, role="agent", status=1)  # A variable that was not set.
     grant = json.loads(cli(*asking, NINE.isoformat(), "--json", gate=gate, role="agent"))
     assert datetime.fromisoformat(grant["send_at"]) == NINE
 
@@ -107,3 +109,28 @@ def test_the_tool_sends_later_only_where_it_is_allowed_and_says_so(gate):
     words = ["SCHEDULED:", "CHANGED:", "UNCHANGED:", "UNCHANGED:", "WITHDRAWN:", "WAITING"]
     assert [answer.text.split()[0] for answer in answers] == words
     assert len(gate.agent.list(task=settings["task"])) == 2
+
+
+def test_a_redraft_is_asked_to_keep_its_time_in_a_form_that_the_tool_reads(gate):
+    tool = EmailTool(sender="bot@acme.example", task=uuid.uuid4().hex, client=gate.agent, send_later=True)
+    given = {"to": ["ann@client.example"], "subject": "Hi", "body": "Hello.", "send_at": NINE.isoformat()}
+    first = tool.send("1", given).grant
+    gate.reviewer.request_changes(first.id, "Warmer.")
+    told = re.search(r"`send_at` set to (.+? UTC)", tool.check(first.id).text)
+    assert told and tool.send("2", given | {"body": "Hello, Ann.", "send_at": told[1]}).grant.send_at == NINE
+
+
+def test_nobody_is_told_that_an_email_will_go_to_someone_who_has_since_unsubscribed(gate):
+    task = uuid.uuid4().hex
+    tool, jane = EmailTool(sender="bot@acme.example", client=gate.agent), f"{task}@example.com"
+    booked = approved(gate, email(to=jane, task=task), send=True, send_at=NINE)
+    waiting = gate.agent.request(email(to=jane, task=task, subject="Another"), send=True)
+    gate.agent.suppress(jane)
+    for grant, word in ((booked, "HELD"), (waiting, "WAITING")):
+        answer = tool.check(grant.id).text
+        assert answer.startswith(word) and f"{jane} is on the suppression list" in answer
+        assert "nothing more from you" not in answer
+    assert "sends it at its time" not in cli("show", booked.id, gate=gate)
+    assert [grant.flags[0].kind for grant in gate.reviewer.list(task=task)] == ["suppressed"] * 2
+    gate.reviewer.unsuppress(jane)
+    assert tool.check(booked.id).text.startswith("SCHEDULED")

@@ -48,11 +48,10 @@ def test_an_erased_entry_is_removed_by_its_address_and_a_wider_one_is_pointed_ou
 
 
 def test_a_campaign_shows_who_has_unsubscribed_and_leaves_them_unticked(gate, phone):
-    for name in ("ann", "bo", "cy", "di"):
-        gate.agent.request(
-            email(task="offer", to=f"{name}@example.net", text=f"Hello {name},\n\nOur offer ends in May.")
-        )
-    gate.agent.suppress("bo@example.net")
+    for name in ("ann", "bo", "cy", "di", "ed"):
+        people = {"to": f"{name}@example.net", "cc": [f"{one}@example.net" for one in ("x", "y", f"{name}.boss")]}
+        gate.agent.request(email(task="offer", **people, text=f"Hello {name},\n\nOur offer ends in May."))
+    gate.agent.suppress(["bo@example.net", "ed.boss@example.net"])
     phone.goto("/task?tenant=default&task=offer")
     expect(phone.get_by_text("bo@example.net is on the suppression list").first).to_be_visible()
     phone.get_by_text("Tick all").first.click()
