@@ -1,13 +1,13 @@
 """What a call costs in transactions, blobs and changes of thread, counted on a real store."""
 
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from sendlatch.errors import Conflict
 from sendlatch.v1 import gate_pb2 as pb
+from sendlatch_sidecar.runtime.lane import Lane
 from sendlatch_sidecar.store import open_store
 from sendlatch_sidecar.store.interface import drop_some_blobs
 from tests.support import email
@@ -66,8 +66,8 @@ async def test_a_refused_or_repeated_request_stores_no_blob(tmp_path, text):
 
 @asynchronous
 async def test_consume_by_fingerprint_is_one_hop_to_a_worker_and_one_transaction(tmp_path, monkeypatch):
-    hops, submit = [], ThreadPoolExecutor.submit
-    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda *job: hops.append(job) or submit(*job))
+    hops, call = [], Lane.call
+    monkeypatch.setattr(Lane, "call", lambda *job: hops.append(job) or call(*job))
     async with bare_gate(tmp_path) as bare:
         consume = await approve(bare, (await request(bare, email(text=NINE_KB))).grant)
         hops.clear()

@@ -189,7 +189,7 @@ def test_check_test_and_explain(gate, tmp_path):
     )
     assert (explained["effect"], explained["rules"]) == (
         "allow",
-        {"contracts": False, "internal-status": True, "no-programs": False},
+        {"contracts": False, "internal-status": True, "no-programs": False, "not-too-often": False},
     )
 
 
