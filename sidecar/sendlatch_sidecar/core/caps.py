@@ -1,7 +1,7 @@
 """Holds a verdict to the counts that stand under the lock, whenever a grant is made or approved.
 
 An approval reserves its place: it counts from then on, so a claim need not count again. It keeps that place
-through a change of policy, unless the change is to a rule that counts.
+through a change of policy, unless the change is to a rule that counts, or puts the email off.
 """
 
 from sendlatch.errors import Stale
@@ -16,11 +16,11 @@ from sendlatch_sidecar.core.unit import Unit
 def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
     """`verdict` is what policy says if nobody has been mailed. Where the counts change that, the reason says so."""
     if not verdict.counting:
+        record.ClearField("place")  # Other emails may now take it.
         return verdict
-    counts = _counts(unit, record, verdict.counting, verdict.undo)
+    found, counts = _judged(unit, record, verdict, verdict.counting)
     if not counts:
         return verdict
-    found = verdict.counting.judge(counts)
     day, week = map(max, zip(*counts.values(), strict=True))
     emails = "1 other email" if week == 1 else f"{week:,} other emails"
     told = f"A recipient has {emails} in the same week, and {day:,} in the same 24 hours."
@@ -33,19 +33,31 @@ def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
     return found._replace(reason=f"{told} {yours}")
 
 
-def _counts(unit: Unit, record: Record, counting: Counting, undo: int) -> dict[int, Counts]:
+def _judged(unit: Unit, record: Record, verdict: Verdict, counting: Counting) -> tuple[Verdict, dict[int, Counts]]:
+    """Counts for the time at which the email may go, and again whenever the verdict's undo window puts that off."""
     people, place, approved = counting.people, record.place, record.state == APPROVED
-    if approved and place.approved_at and (place.approved_at, place.rules) == (record.approved_at, counting.rules):
-        kept = zip(people, place.days, place.weeks, strict=False)
-        return {one: Counts(day, week) for one, day, week in kept if week}
-    starts = record.not_before if approved else unit.now + max(record.undo, undo)
-    counts = unit.facts.tally().counts(record.id, people, max(unit.now, record.send_at, starts), unit.now)
     # Unless this command goes on to approve it, no approval will have this time.
-    place.CopyFrom(Place(approved_at=record.approved_at if approved else unit.now, rules=counting.rules))
+    approved_at = record.approved_at if approved else unit.now
+
+    def starts(undo: int) -> int:
+        return max(record.send_at, approved_at + max(record.undo, undo))
+
+    counts, counted_for = dict[int, Counts](), -1
+    if approved and place.approved_at and (place.approved_at, place.rules) == (approved_at, counting.rules):
+        kept = zip(people, place.days, place.weeks, strict=False)
+        counts, counted_for = {one: Counts(day, week) for one, day, week in kept if week}, starts(0)
+    found = counting.judge(counts) if counts else verdict
+    while starts(found.undo) > counted_for:
+        counted_for = starts(found.undo)
+        time = max(unit.now, counted_for, record.not_before if approved else 0)
+        for one, then in unit.facts.tally().counts(record.id, people, time, unit.now).items():
+            counts[one] = Counts(*map(max, then, counts.get(one, then)))
+        found = counting.judge(counts) if counts else verdict
+    place.CopyFrom(Place(approved_at=approved_at, rules=counting.rules))
     for day, week in (counts.get(one, Counts()) for one in people) if counts else ():
         place.days.append(day)
         place.weeks.append(week)
-    return counts
+    return found, counts
 
 
 def need_room(unit: Unit, record: Record) -> None:

@@ -35,6 +35,8 @@ POLICY = "".join(
         rule("two", f'sender.name == "quorum" && {OVER}', "review", quorum=2),
         rule("daily", 'sender.name == "daily" && recipients.exists(r, r.sent_day >= 1)', "deny"),
         rule("slow", 'subject == "Slow"', "allow", undo="2d"),
+        rule("space", 'subject == "Spaced" && recipients.exists(r, r.sent_day >= 1)', "allow", undo="2d"),
+        rule("twice", 'sender.name == "twice" && recipients.exists(r, r.sent_day >= 2)', "deny"),
         rule("odd", 'sender.name == "odd" && recipients.exists(r, 1 / (1 - r.sent_week) > 1)', "deny"),
     ]
 )
@@ -111,6 +113,8 @@ def test_scheduled_mail_counts_in_every_week_that_it_is_in(capped, zoe):
 
 def test_an_email_with_an_undo_window_is_counted_for_when_that_ends(capped, zoe):
     assert states(ask(capped, zoe, "daily", subject="Slow") for _ in range(2)) == {"APPROVED": 1, "REJECTED": 1}
+    # Here it is a count that asks for the window. One goes now, and two in two days.
+    assert states(ask(capped, f"x{zoe}", "twice", subject="Spaced") for _ in range(5)) == {"APPROVED": 3, "REJECTED": 2}
 
 
 @pytest.mark.parametrize(("cap", "rest"), [("deny", "REJECTED"), ("quorum", "PENDING"), ("review", "APPROVED")])
@@ -182,6 +186,20 @@ def test_an_approval_keeps_its_place_until_a_rule_that_counts_is_changed(zoe):
             assert denial(gate.adapter, grant) == "TOO_EARLY"
         set_policy(gate, POLICY + rule("tighter", "recipients.exists(r, r.sent_week >= 2)", "deny"))
         assert {denial(gate.adapter, grant) for grant in booked} == {"POLICY"}
+
+
+def test_an_approval_loses_its_place_if_it_is_put_off_or_the_cap_is_lifted_for_a_while(zoe):
+    with ClockedGate(policy=POLICY) as gate:
+        first = ask(gate, zoe, "daily", days=0.5, subject="First")
+        second = ask(gate, zoe, "daily", days=2)
+        set_policy(gate, POLICY + rule("wait", 'subject == "First"', "allow", undo="2d"))
+        assert [denial(gate.adapter, grant) for grant in (first, second)] == ["POLICY", "TOO_EARLY"]
+        set_policy(gate, OPEN)
+        assert denial(gate.adapter, second) == "TOO_EARLY"
+        gate.clock.advance(1.5 * DAY)
+        go(gate, ask(gate, zoe, "daily"))
+        set_policy(gate, POLICY)
+        assert denial(gate.adapter, second) == "POLICY"
 
 
 def test_the_cap_holds_when_two_sidecars_race(store_url, zoe):
