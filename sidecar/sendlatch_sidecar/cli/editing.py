@@ -72,11 +72,19 @@ def _change(original: EmailAction, typed: dict[str, str], removed: set[int], inv
             except SendlatchError as error:
                 say(f"error: {error}\nThat field is as it was. Open it again to correct what you typed.")
         elif field in names:
-            for position, file in enumerate(original.attachments):
-                say(f"  {position + 1}. {file.filename}{' (removed)' if position in removed else ''}")
-            removed ^= {typer.prompt("Number to remove, or to put back", type=int) - 1}
+            _toggle_attachment(original, removed)
         else:
             say(f"There is no field {field!r}.")
+
+
+def _toggle_attachment(original: EmailAction, removed: set[int]) -> None:
+    for position, file in enumerate(original.attachments):
+        say(f"  {position + 1}. {file.filename}{' (removed)' if position in removed else ''}")
+    number = typer.prompt("Number to remove, or to put back", type=int)
+    if 1 <= number <= len(original.attachments):
+        removed ^= {number - 1}
+    else:
+        say(f"There is no attachment {number}, so nothing was removed.")
 
 
 def _in_editor(text: str, field: str) -> str:

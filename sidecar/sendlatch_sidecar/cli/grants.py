@@ -67,7 +67,9 @@ def request(
         grant = client.request(action, key=key, note=note, send=send, context=items, revises=earlier, send_at=when)
         if grant.duplicate and not as_json:
             say("This email was requested before. To ask again, give a new --key.")
-        grant = client.wait(grant.id, timeout) if timeout else grant
+        if timeout:
+            was_duplicate, grant = grant.duplicate, client.wait(grant.id, timeout)
+            grant.duplicate = was_duplicate
     _tell(grant, as_json)
     raise typer.Exit(bool(wait) and not grant.scheduled and grant.state is not (State.SENT if send else State.APPROVED))
 

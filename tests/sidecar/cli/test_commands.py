@@ -58,6 +58,8 @@ def test_request_list_show_approve_and_send(gate, smtp):
     assert "APPROVED" in cli("approve", asked["id"], "--fingerprint", asked["fingerprint"], "--ttl", "10m", gate=gate)
     again = cli("request", HELLO, "--send", "--task", "cli", "--wait", 20, gate=gate, role="agent")
     assert "requested before" in again and "SENT" in again and len(smtp.received) == 1
+    again = cli("request", HELLO, "--send", "--task", "cli", "--wait", 20, "--json", gate=gate, role="agent")
+    assert json.loads(again)["duplicate"]
 
 
 @pytest.mark.slow

@@ -59,6 +59,13 @@ def test_an_invalid_or_denied_edit_keeps_the_typing_and_the_draft(gate):
     assert gate.agent.wait(grant.id, 0).action.to[0].address == "team@partner.example"
 
 
+def test_removing_an_attachment_by_a_number_that_none_has_says_so(gate):
+    grant = gate.agent.request(email(attachments=[{"filename": name, "content": b"1"} for name in ("a.txt", "b.txt")]))
+    shown = review(gate, grant, ["e", "attachments", "3", "attachments", "2", "", "a"])
+    assert "There is no attachment 3" in shown
+    assert [file.filename for file in gate.agent.wait(grant.id, 0).action.attachments] == ["a.txt"]
+
+
 def test_the_undo_window_is_shown_before_approval_and_its_deadline_after(gate):
     for drafts in (campaign(gate, 1), campaign(gate, 3)):
         before, after = review(gate, drafts[0], ["a"]).split("[a] approve")
