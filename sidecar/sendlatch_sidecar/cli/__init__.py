@@ -19,6 +19,7 @@ def run(arguments: Sequence[str]) -> None:
         grants,
         mail,
         policy,
+        probes,
         replay,
         retrying,
         review,
@@ -27,6 +28,8 @@ def run(arguments: Sequence[str]) -> None:
         stats,
         store,
         suppress,
+        tokens,
+        verifying,
     )
 
     def group(about: str) -> typer.Typer:
@@ -47,8 +50,8 @@ def run(arguments: Sequence[str]) -> None:
         demo.demo,
         setup.init,
         serve.serve,
-        serve.health,
-        serve.prestop,
+        probes.health,
+        probes.prestop,
         grants.request,
         grants.list_,
         grants.show,
@@ -65,7 +68,7 @@ def run(arguments: Sequence[str]) -> None:
     )
     _add(app, top)
     groups = {
-        "token": ("Add, list and remove tokens.", (setup.add, setup.list_, setup.remove)),
+        "token": ("Add, list and remove tokens.", (tokens.add, tokens.list_, tokens.remove)),
         "mail": ("Check each mailbox, and sign in to one.", (mail.test, mail.login)),
         "policy": (
             "Check, test, explain and replay a policy.",
@@ -77,7 +80,7 @@ def run(arguments: Sequence[str]) -> None:
         ),
         "audit": (
             "Read and verify the audit trail.",
-            (audit.list_, audit.export, audit.verify, audit.receipt, audit.rotate_key),
+            (audit.list_, audit.export, verifying.verify, audit.receipt, audit.rotate_key),
         ),
         "store": (
             "Back up, move and recover the store.",

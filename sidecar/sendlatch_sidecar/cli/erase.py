@@ -19,7 +19,7 @@ from sendlatch_sidecar.cli.options import (
     say_json,
 )
 from sendlatch_sidecar.cli.progress import progress
-from sendlatch_sidecar.cli.store import existing
+from sendlatch_sidecar.cli.store import open_existing
 
 if TYPE_CHECKING:
     from sendlatch_sidecar.workers.erasure import Outcome
@@ -52,13 +52,13 @@ def erase(
     parts = {Part.PARTY: True, Part.VERSION: True, Part.SENDER: sent, Part.MENTIONED: mentions}
     wanted = {part for part, is_wanted in parts.items() if is_wanted}
 
-    with closing(existing(loaded, upgrade=yes)) as opened, progress() as show:
+    with closing(open_existing(loaded, upgrade=yes)) as opened, progress() as show:
         known = sorted({*tenants_of(loaded), *opened.heads()})
         if tenant and tenant not in known:
             raise Invalid(f"There is no tenant {quoted(tenant)}. There are: {', '.join(known)}.")
         tenants = [tenant] if tenant else known
 
-        async def for_good() -> "Outcome":
+        async def erasing() -> "Outcome":
             async with operating(loaded, opened) as (engine, recovery):
                 await recovery.start()
                 outcome = await Eraser(engine, person, wanted, show).run(tenants)
@@ -66,7 +66,7 @@ def erase(
                 return outcome
 
         try:
-            outcome = asyncio.run(for_good()) if yes else plan(opened, tenants, person, wanted, show)
+            outcome = asyncio.run(erasing()) if yes else plan(opened, tenants, person, wanted, show)
         except Unavailable as fault:
             raise Unavailable(f"The erasure is not complete. {fault}") from None
     if as_json:

@@ -12,17 +12,18 @@ from sendlatch.errors import Invalid, Stale
 from sendlatch.v1.login_pb2 import CreateLoginLinkRequest
 from sendlatch_sidecar.cli.history import AsCsv, Since, Until, one_format, say_csv
 from sendlatch_sidecar.cli.ids import whole_id
-from sendlatch_sidecar.cli.options import AsJson, GrantId, TenantName, connect, say, say_json
+from sendlatch_sidecar.cli.options import Actor, AsJson, GrantId, Task, TenantName, connect, say, say_json
 
-Task = Annotated[str, typer.Option(help="The piece of work that the email belongs to.")]
-Actor = Annotated[str, typer.Option(help="Only this agent's.")]
 Reason = Annotated[str, typer.Option(help="Shown to the agent.")]
 
 
 def _tell(grant: Grant, as_json: bool) -> None:
-    from sendlatch_sidecar.cli import display
+    from sendlatch_sidecar.cli import display, formats
 
-    say_json(display.as_json(grant)) if as_json else display.print_outcome(grant)
+    if as_json:
+        say_json(formats.as_json(grant))
+    else:
+        display.print_outcome(grant)
 
 
 def _seconds(span: str, option: str) -> float | None:
@@ -93,7 +94,7 @@ def list_(
 ) -> None:
     """List grants, newest first. With dates, those that were requested, approved or sent between them."""
     from sendlatch._wire import periods
-    from sendlatch_sidecar.cli import display
+    from sendlatch_sidecar.cli import display, formats
 
     one_format(json=as_json, csv=as_csv)
     period, limit = periods.period(since, until), (0 if as_csv else 100) if limit is None else limit
@@ -110,9 +111,9 @@ def list_(
             limit=limit + 1 if limit else None,
         )
         shown = grants[: limit or None]
-        table = list(display.as_table(shown)) if as_csv else []
+        table = list(formats.as_table(shown)) if as_csv else []
     if as_json:
-        say_json([display.as_json(grant) for grant in shown])
+        say_json([formats.as_json(grant) for grant in shown])
     elif as_csv:
         say_csv(table)
     else:
@@ -131,14 +132,14 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a grant and everything that its email will send."""
-    from sendlatch_sidecar.cli import background, display
+    from sendlatch_sidecar.cli import background, formats
 
     one_format(json=as_json, eml=eml)
     with connect() as client:
         grant = client.get(whole_id(client, grant_id), context=not eml)
         if eml:
-            return display.print_eml(grant)
-        return say_json(display.as_json(grant)) if as_json else background.print_in_full(client, grant, source)
+            return formats.print_eml(grant)
+        return say_json(formats.as_json(grant)) if as_json else background.print_in_full(client, grant, source)
 
 
 def approve(

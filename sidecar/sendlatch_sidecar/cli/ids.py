@@ -23,7 +23,7 @@ def whole_id(client: Client, typed: str) -> str:
         raise NotFound(
             f"There is no grant {quoted(typed)}. Give an id, or 6 or more characters of either end."
         ) from None
-    # An older sidecar does not know `short_id`, and lists the newest.
+    # A sidecar that does not know `short_id` lists the newest, and a command must not act on that one.
     found = [grant for grant in found if grant.id.startswith(typed) or grant.id.endswith(typed)]
     if not found:
         raise NotFound(f"There is no grant {quoted(typed)} that this token may see.")

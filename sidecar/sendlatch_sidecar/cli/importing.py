@@ -16,16 +16,13 @@ from sendlatch._wire.suppressions import MAX_AT_ONCE
 from sendlatch.errors import SendlatchError, quoted
 from sendlatch_sidecar.cli.list_file import BadRow, ListFile
 from sendlatch_sidecar.cli.list_rows import Row
+from sendlatch_sidecar.cli.progress import progress_bar
 from sendlatch_sidecar.core.suppression import PREFIX, entry_name
 from sendlatch_sidecar.screening.listing import as_typed
 
 _READ_AT_ONCE = 10_000
 _MAX_DOMAINS_NAMED = 5
 _MAX_BAD_IN_JSON = 1000
-
-
-def _progress(label: str, length: int, **options: Any) -> Any:
-    return typer.progressbar(length=length, label=label, file=sys.stderr, hidden=not sys.stderr.isatty(), **options)
 
 
 class Import:
@@ -57,10 +54,10 @@ class Import:
             size = os.fstat(file.fileno()).st_size if file.seekable() else 0
             listed = ListFile(file, columns)
             self._headings, items = listed.headings, iter(listed)
-            with _progress("Reading", size) as bar:
+            with progress_bar() as show:
                 while lot := list(islice(items, _READ_AT_ONCE)):
                     self._keep(lot)
-                    bar.update(file.tell() - bar.pos if size else 0)
+                    show("Reading", file.tell() if size else 0, size)
         self._db.execute("CREATE TABLE entries AS SELECT min(entry) AS entry FROM read GROUP BY name ORDER BY name")
         ((self._distinct,),) = self._db.execute("SELECT count(*) FROM entries")
         domains = "FROM entries WHERE NOT instr(entry, '@')"
@@ -77,11 +74,11 @@ class Import:
         self._added = done = 0
         entries = self._db.execute("SELECT entry FROM entries ORDER BY rowid")
         try:
-            with _progress("Adding ", self._distinct, show_pos=True) as bar:
+            with progress_bar() as show:
                 while lot := entries.fetchmany(MAX_AT_ONCE):
                     self._added += client.suppress([as_typed(entry) for (entry,) in lot], note, tenant=tenant)
                     done += len(lot)
-                    bar.update(len(lot))
+                    show("Adding", done, self._distinct)
         except (SendlatchError, KeyboardInterrupt):
             if done:
                 typer.echo(f"Stopped after {done:,} of {self._distinct:,}. Run it again to add the rest.", err=True)

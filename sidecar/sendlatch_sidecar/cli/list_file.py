@@ -60,11 +60,11 @@ def _width(rows: Sequence[Row]) -> int:
 def _separator(sample: Sequence[Line]) -> str:
     """The one that leaves the most rows with an entry, and then that cuts them finest."""
 
-    def merit(separator: str) -> tuple[int, int]:
+    def score(separator: str) -> tuple[int, int]:
         rows = [row for row in rows_of(sample, separator) if any(map(_kind, row.cells))]
         return len(rows), _width(rows)
 
-    return max(_SEPARATORS, key=merit)
+    return max(_SEPARATORS, key=score)
 
 
 class ListFile:
@@ -90,8 +90,8 @@ class ListFile:
         self._header = next((row.cells for row in reversed(self.headings) if len(row.cells) >= width), [])
         #: None if the address may be in any.
         self._columns: list[int] | None = None
-        #: Whether an address in another column is known to be beside the point.
-        self._settled = bool(columns)
+        #: Whether the columns are certain, so that an address in another is passed over.
+        self._columns_are_certain = bool(columns)
         self._is_table = max(width, len(self._header) if width > 1 else 0) > 1 or bool(columns)
         if columns:
             self._columns = None if _EVERY_COLUMN in columns else [self._named(name, data) for name in columns]
@@ -102,18 +102,18 @@ class ListFile:
         for row in self._rows:
             if row.cells == self._header:
                 continue  # Exports have been joined.
-            cells = self._cells(row) if self._is_table else [self._whole(row)]
+            cells = self._cells(row) if self._is_table else [self._only_cell(row)]
             if not cells:
                 yield BadRow(row.line, f"{quoted(row.text)} has no address{self._where()}.")
             for cell in cells:
                 try:
-                    yield from self._meant(cell)
+                    yield from self._entries_in_cell(cell)
                 except Invalid as error:
                     yield BadRow(row.line, str(error))
             if '"' in row.text and any(self._may_hide_rows(cell) for cell in row.cells if cell not in cells):
                 yield BadRow(row.line, "A quoted cell runs over lines that look like rows. Check its quotes.")
 
-    def _meant(self, cell: str) -> list[str]:
+    def _entries_in_cell(self, cell: str) -> list[str]:
         """Among addresses, a bare gmail.com is what is left of one, and would stop much of the tenant's mail."""
         entries = _entries(cell)
         if self._has_addresses and _PUBLIC_PROVIDER.fullmatch(entries[0]) and "*" not in cell:
@@ -125,7 +125,7 @@ class ListFile:
     def _may_hide_rows(self, cell: str) -> bool:
         return any("@" in line and self._separator in line for line in cell.split("\n")[1:])
 
-    def _whole(self, row: Row) -> str:
+    def _only_cell(self, row: Row) -> str:
         """In a plain list a separator is no new column: "jane,doe@example.com" must not become doe@example.com."""
         first, *rest = row.cells
         return first if not rest or (_kind(first) and not any(map(_kind, rest))) else row.text.strip()
@@ -134,13 +134,13 @@ class ListFile:
         cells = row.cells
         if self._columns is not None:
             chosen = [cells[at] for at in self._columns if at < len(cells) and cells[at]]
-            others = () if self._settled else (at for at in range(len(cells)) if at not in self._columns)
+            others = () if self._columns_are_certain else (at for at in range(len(cells)) if at not in self._columns)
             if more := [at for at in others if "@" in cells[at] and _kind(cells[at])]:
                 if chosen and _kind(chosen[0]):
                     raise self._ambiguous(dict.fromkeys([*self._columns, *more], "addresses"), row)
                 return []
             return chosen
-        if self._settled:
+        if self._columns_are_certain:
             return [cell for cell in cells if "@" in cell or _kind(cell)]
         with_at = [at for at, cell in enumerate(cells) if "@" in cell]
         valid = [at for at in with_at if _kind(cells[at])] if len(with_at) > 1 else with_at
@@ -161,12 +161,12 @@ class ListFile:
         named = [at for at, name in enumerate(self._header) if _NAMES_ADDRESSES.search(name)]
         if not self._header and "domains" not in mostly.values() and len(addresses) > 1:
             # One line of nothing but addresses is a pasted To line. Otherwise each row must have just one.
-            self._settled = len(data) == 1 and len(addresses) == filled.total()
+            self._columns_are_certain = len(data) == 1 and len(addresses) == filled.total()
         elif len(mostly) > 1:
             raise self._ambiguous(mostly)
         else:
             self._columns = list(mostly) or [(addresses + domains).most_common(1)[0][0]]
-            self._settled = named == self._columns
+            self._columns_are_certain = named == self._columns
 
     def _named(self, name: str, data: Sequence[Row]) -> int:
         matches = [at for at, heading in enumerate(self._header) if heading.casefold() == name.strip().casefold()]
@@ -201,10 +201,10 @@ def _headings(rows: Sequence[Row]) -> list[Row]:
             raise Invalid(f"No address or domain was found. Line {rows[0].line} is {quoted(rows[0].text)}.")
         raise Invalid("The file has no address or domain.")
     before = rows[: min(first, _MAX_HEADINGS)]
-    wordy = [at for at, row in enumerate(before) if "@" not in row.text]
-    named = [at for at in wordy if any(map(_NAMES_ADDRESSES.search, before[at].cells))]
-    widest = max((len(before[at].cells) for at in wordy), default=0)
-    headers = [at for at in named if len(before[at].cells) == widest] or wordy
+    without_address = [at for at, row in enumerate(before) if "@" not in row.text]
+    named = [at for at in without_address if any(map(_NAMES_ADDRESSES.search, before[at].cells))]
+    widest = max((len(before[at].cells) for at in without_address), default=0)
+    headers = [at for at in named if len(before[at].cells) == widest] or without_address
     if not headers:
         return []
     # Of several, a table's header is the last. In a plain list, the others may as well be mistyped entries.

@@ -38,6 +38,8 @@ MailUrl = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 GrantId = Annotated[str, typer.Argument(metavar="GRANT", help="The grant's id, or the short form that `list` shows.")]
 TenantName = Annotated[str, typer.Option("--tenant", help="Only this tenant.")]
+Task = Annotated[str, typer.Option(help="The piece of work that the email belongs to.")]
+Actor = Annotated[str, typer.Option(help="Only this agent's.")]
 
 
 def connect(target: str | None = None) -> Client:

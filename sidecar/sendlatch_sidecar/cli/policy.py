@@ -7,8 +7,7 @@ import typer
 
 from sendlatch import from_eml
 from sendlatch.errors import Invalid
-from sendlatch_sidecar.cli.grants import Task
-from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, config_option, load_config, say, say_json
+from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, Task, config_option, load_config, say, say_json
 
 if TYPE_CHECKING:
     from sendlatch_sidecar.config.schema import Config

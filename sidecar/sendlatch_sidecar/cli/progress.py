@@ -1,4 +1,4 @@
-"""Shows how far a long job has come: a bar on a terminal, and otherwise a line now and then."""
+"""Shows how far a long job has come."""
 
 import sys
 import time
@@ -8,16 +8,30 @@ from contextlib import contextmanager
 _SECONDS_BETWEEN_LINES = 5
 
 
-@contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function of the step, how much of it is done, and its total, which is 0 if it is not known."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import Progress
+#: Given the step, how much of it is done, and its total, which is 0 if it is not known.
+Show = Callable[[str, int, int], None]
 
-        with Progress(console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task("", total=None)
-            yield lambda step, done, total: bar.update(task, description=step, completed=done, total=total or None)
+
+@contextmanager
+def progress_bar() -> Iterator[Show]:
+    """Shows nothing without a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda step, done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda step, done, total: bar.update(task, description=step, completed=done, total=total or None)
+
+
+@contextmanager
+def progress() -> Iterator[Show]:
+    """Without a terminal, it writes a line now and then."""
+    if sys.stderr.isatty():
+        with progress_bar() as show:
+            yield show
         return
     last_step, last_at = "", 0.0
 

@@ -13,6 +13,7 @@ from sendlatch.v1.gate_pb2 import Period
 from sendlatch_sidecar.cli.history import Since, Until, history
 from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, TenantName, config_option, connect, say, say_json
 from sendlatch_sidecar.cli.policy import PolicyFile, load_policy
+from sendlatch_sidecar.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from sendlatch.v1.history_pb2 import PastGrant
@@ -32,9 +33,6 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Try a policy on past emails, as a reviewer or viewer: the reviews it would spare, and its mistakes."""
-    from rich.console import Console
-    from rich.progress import track
-
     from sendlatch._wire import periods
     from sendlatch_sidecar.cli.rights import tell_limits
     from sendlatch_sidecar.policy.replay import Replay
@@ -49,12 +47,10 @@ def replay(
         tell_limits(client)
         grants = [past for page in history(client, tenant, period) for past in page][::-1]
         grants.sort(key=lambda past: past.requested_at)
-        console = Console(stderr=True)
-        emails = _with_emails(client, grants)
-        for past, action in track(
-            emails, "Replaying", len(grants), console=console, transient=True, disable=not console.is_terminal
-        ):
-            run.add(past, action)
+        with progress_bar() as show:
+            for done, (past, action) in enumerate(_with_emails(client, grants)):
+                show("Replaying", done, len(grants))
+                run.add(past, action)
         return say_json(asdict(run.result)) if as_json else _say_result(client, run.result, grants, when)
 
 

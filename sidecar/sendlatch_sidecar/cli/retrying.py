@@ -7,9 +7,8 @@ import typer
 from sendlatch import Client, Grant, Resolution, SendlatchError, State
 from sendlatch.errors import Forbidden, Invalid, LimitExceeded, NotConfigured, Stale
 from sendlatch.v1 import grant_pb2
-from sendlatch_sidecar.cli.grants import Actor
 from sendlatch_sidecar.cli.ids import whole_id
-from sendlatch_sidecar.cli.options import AsJson, TenantName, connect, say, say_json
+from sendlatch_sidecar.cli.options import Actor, AsJson, TenantName, connect, say, say_json
 
 
 def retry(

@@ -4,8 +4,7 @@ import typer
 
 from sendlatch import Client, Grant, Resolution, SendlatchError, State
 from sendlatch.errors import Unavailable
-from sendlatch_sidecar.cli.grants import Task
-from sendlatch_sidecar.cli.options import TenantName, connect, say
+from sendlatch_sidecar.cli.options import Task, TenantName, connect, say
 from sendlatch_sidecar.cli.prompts import ask, ask_reason, dangers_understood
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from sendlatch_sidecar.cli.grants import Actor
 from sendlatch_sidecar.cli.history import AsCsv, Since, Until, history, one_format, say_csv
-from sendlatch_sidecar.cli.options import AsJson, TenantName, connect, say, say_json
+from sendlatch_sidecar.cli.options import Actor, AsJson, TenantName, connect, say, say_json
 
 if TYPE_CHECKING:
     from sendlatch_sidecar.review.stats import Report

@@ -36,13 +36,13 @@ def _file_of(config: "Config") -> Path | None:
     return path
 
 
-def existing(config: "Config", upgrade: bool = True) -> "Store":
+def open_existing(config: "Config", upgrade: bool = True) -> "Store":
     from sendlatch_sidecar import logs
     from sendlatch_sidecar.store import open_store, schema_at
     from sendlatch_sidecar.store.sql import Schema
 
     logs.keep_off_standard_output()
-    _file_of(config)
+    _file_of(config)  # Raises if it is missing, where opening would make a new one.
     if upgrade and schema_at(config.store) is Schema.OLDER_AND_SERVED:
         raise Invalid("An older release is serving this store, and this command would stop it. Upgrade it first.")
     return open_store(config.store, upgrade, **config.postgres.model_dump())
@@ -61,7 +61,7 @@ def backup(
         raise Invalid("Back PostgreSQL up with its own tools.")
     with closing(SqliteStore(path, upgrade=False)) as opened:
         opened.backup(file)
-    say_json({"backup": str(file)}) if as_json else say(f"Wrote {file}.")
+    return say_json({"backup": str(file)}) if as_json else say(f"Wrote {file}.")
 
 
 def copy(
@@ -133,7 +133,7 @@ def _operate(config: "Config", job: "Callable[[Recovery], Awaitable[T]]") -> T:
     from sendlatch_sidecar.app import operating
 
     async def run() -> T:
-        with closing(existing(config)) as opened:
+        with closing(open_existing(config)) as opened:
             async with operating(config, opened) as (_, recovery):
                 return await job(recovery)
 

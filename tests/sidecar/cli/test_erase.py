@@ -263,7 +263,7 @@ def test_a_store_of_someones_own_is_erased_through_the_released_interface(gate, 
 
     grant = approved(gate, email(to="koala@x.example", attachments=file("koala")), key="koala")
     monkeypatch.setattr(
-        "sendlatch_sidecar.cli.erase.existing", lambda config, upgrade: Released(open_store(config.store))
+        "sendlatch_sidecar.cli.erase.open_existing", lambda config, upgrade: Released(open_store(config.store))
     )
     erase_here("koala@x.example", yes=True, config=gate.config)
     assert "which this store cannot list" in capsys.readouterr().out

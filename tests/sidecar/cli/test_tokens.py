@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from sendlatch.errors import Invalid
-from sendlatch_sidecar.cli import setup
+from sendlatch_sidecar.cli.tokens import add as add_token
 from sendlatch_sidecar.identity.tokens import token_hash
 
 OLD = "sha256:" + "a" * 64
@@ -47,7 +47,7 @@ def add(path, capsys):
     """Gives the new token's hash, and what else was said."""
 
     def run(name, **options):
-        setup.add(name, config=path, **options)
+        add_token(name, config=path, **options)
         said = capsys.readouterr()
         return token_hash(said.out.strip()), said.err
 
