@@ -5,11 +5,12 @@ Every rule gets its grants from `current`, so none acts on a grant that has been
 """
 
 from sendlatch_sidecar.core import caps
-from sendlatch_sidecar.core.commands import NO_POLICY, UNSETTLED, InForce, Verdict, Way
+from sendlatch_sidecar.core.commands import NO_POLICY, UNSETTLED, InForce, Verdict
 from sendlatch_sidecar.core.principal import SYSTEM, Role
-from sendlatch_sidecar.core.record_pb2 import Record, Vote
-from sendlatch_sidecar.core.routes import needs_rerouting, route_of
-from sendlatch_sidecar.core.schedule import approval_starts, review_ends
+from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.retiming import retime
+from sendlatch_sidecar.core.routes import reroute
+from sendlatch_sidecar.core.schedule import approval_starts, reopen
 from sendlatch_sidecar.core.states import (
     APPROVED,
     CONSUMED,
@@ -23,8 +24,8 @@ from sendlatch_sidecar.core.states import (
     possibly_sent,
 )
 from sendlatch_sidecar.core.suppression import stop_if_covered
-from sendlatch_sidecar.core.unit import CLOCK_SLACK, Clock, Unit
-from sendlatch_sidecar.core.votes import counted_votes, fallen, voter
+from sendlatch_sidecar.core.unit import Unit
+from sendlatch_sidecar.core.votes import counted_votes, fallen, is_void, stands, voter
 
 
 def current(unit: Unit, grant_id: str, *roles: Role) -> Record | None:
@@ -32,23 +33,16 @@ def current(unit: Unit, grant_id: str, *roles: Role) -> Record | None:
     record = unit.load(grant_id)
     if record is None or (roles and not unit.by.reaches(record, *roles)):
         return None
-    if _is_from_the_future(record, unit.now):
-        _correct_times(unit, record)
-    elif unit.now >= unit.facts.clock.set_back_to and _was_lengthened(record, unit.facts.clock):
-        record.expires_at -= unit.facts.clock.set_back
-        unit.move(record, APPROVED, "retimed", by=SYSTEM.name)
+    retime(unit, record)
     _pass_time(unit, record)
     if grant_id == unit.command.grant_id:
         reassess(unit, record, unit.command.verdict)
         if record.send:
-            _reroute(unit, record)
+            reroute(unit, record)
         stop_if_covered(unit, record)
     if grant_id in unit.changes.grants:
         unit.updated_grants.append(grant_id)
     return record
-
-
-# Time
 
 
 def _pass_time(unit: Unit, record: Record) -> None:
@@ -60,66 +54,6 @@ def _pass_time(unit: Unit, record: Record) -> None:
         unit.move(record, UNCERTAIN, "lapsed", by=SYSTEM.name, claim=claim_number(record))
     else:
         unit.move(record, EXPIRED, "expired", by=SYSTEM.name, possibly_sent=possibly_sent(record))
-
-
-def is_mistimed(record: Record, now: int, clock: Clock) -> bool:
-    """A waiting draft is left for its reviewer to touch. If the clock is the one that is behind, it is right."""
-    return record.state != PENDING and (_is_from_the_future(record, now) or _was_lengthened(record, clock))
-
-
-def _is_from_the_future(record: Record, now: int) -> bool:
-    return 0 < now < record.changed_at - CLOCK_SLACK
-
-
-def _was_lengthened(record: Record, clock: Clock) -> bool:
-    """Whether the clock has gone back since the approval was last touched, though not as far as that.
-
-    A lifetime that runs from `send_at` is the same by any clock.
-    """
-    from_send_at = record.send_at > 0 and approval_starts(record) == record.send_at
-    return record.state == APPROVED and record.changed_at < clock.set_back_to and not from_send_at
-
-
-def _correct_times(unit: Unit, record: Record) -> None:
-    """Moves back the times that a grant got from a clock that was ahead, once it is known which clock was wrong."""
-    clock, now, ahead = unit.facts.clock, unit.now, record.changed_at - unit.now
-    seen = 0 < clock.jump >= ahead - CLOCK_SLACK
-    if not (seen or clock.steady):
-        return
-    shift = max(clock.jump, ahead) if seen else ahead
-    started = approval_starts(record)
-
-    def corrected(time: int) -> int:
-        return time - shift if time > now else time
-
-    record.created_at, record.approved_at, record.changed_at = (
-        corrected(record.created_at),
-        corrected(record.approved_at),
-        now,
-    )
-    for vote in _votes(record):
-        vote.at = corrected(vote.at)
-    for attempt in record.attempts:
-        record.date = record.date or attempt.at  # A replay must repeat the email's Date.
-        if attempt.at > now:
-            attempt.at, attempt.lease_ends_at = attempt.at - shift, attempt.lease_ends_at - shift
-            attempt.replay_until = max(attempt.replay_until - shift, 0) if seen else 0
-    state = record.state
-    if state == PENDING:
-        record.expires_at = min(record.expires_at, review_ends(unit, record))
-    elif state == APPROVED and not seen:
-        # Only a jump that was seen says how old an approval really is.
-        del record.votes[:]
-        state = PENDING
-        reopen(unit, record, "The store's clock was wrong when it was approved.")
-    elif state in LIVE:
-        # Each errs on its safe side: the approval ends no later than it should, and starts no sooner.
-        record.expires_at -= started - approval_starts(record) if record.send_at else shift
-        record.not_before = max(record.not_before - ahead, record.send_at)
-    unit.move(record, state, "retimed", by=SYSTEM.name)
-
-
-# Policy and reviewers
 
 
 def needs_verdict(record: Record, in_force: InForce | None) -> bool:
@@ -195,23 +129,18 @@ def has_void_vote(record: Record, in_force: InForce) -> bool:
 
 
 def _resending_is_void(record: Record, in_force: InForce) -> bool:
-    return record.HasField("resent_by") and in_force.voids(record.resent_by, record.actor)
+    return record.HasField("resent_by") and is_void(in_force, record.resent_by, record.actor)
 
 
 def still_approved(record: Record, in_force: InForce | None, verdict: Verdict | None) -> bool:
     """Whether today's reviewers and policy stand behind a grant that was approved. `verdict` is one not yet applied."""
     if in_force is None:
         return True
-    if record.HasField("resent_by") and not in_force.counts(record.resent_by, record.actor):
+    if record.HasField("resent_by") and not stands(in_force, record.resent_by, record.actor):
         return False
     if len(record.votes) < record.quorum and (verdict is None or verdict.allowed_by):
         return in_force.rules_may_allow  # A rule allowed it.
     return counted_votes(record, in_force) >= max(record.quorum, verdict.quorum if verdict else 0)
-
-
-def _votes(record: Record) -> list[Vote]:
-    votes = record.votes[:]  # Twice as fast as iterating over the field.
-    return [*votes, record.resent_by] if record.HasField("resent_by") else votes
 
 
 def _tighten(record: Record, verdict: Verdict, allowed: bool) -> bool:
@@ -229,34 +158,3 @@ def _tighten(record: Record, verdict: Verdict, allowed: bool) -> bool:
         if record.lifetime:
             record.expires_at = min(record.expires_at, starts + record.lifetime)
     return (record.quorum, record.lifetime, record.undo) != before
-
-
-# Mailboxes
-
-
-def _reroute(unit: Unit, record: Record) -> None:
-    """A mailbox that is gone only holds a grant, since a start with the wrong file must not lose a day's approvals."""
-    in_force = unit.command.in_force
-    route = route_of(record, in_force)
-    if not (in_force and needs_rerouting(record, route) and unit.clock_is_good(record)):
-        return
-    record.held = route.why if route.way is Way.GONE else ""
-    if route.way is Way.BARRED:
-        record.reason, record.denied_later = route.why, True
-        unit.move(record, REJECTED, "rejected", by=SYSTEM.name, reason="Its actor may no longer use its mailbox.")
-        return
-    state = record.state
-    if route.way is Way.MOVED:
-        # What only a rule allowed was approved for no mailbox in particular.
-        if state == APPROVED and _votes(record):
-            state = PENDING
-            reopen(unit, record, route.why)
-        record.mailbox, record.reason = route.mailbox, route.why
-        record.ClearField("resent_by")
-        del record.votes[:]
-    unit.move(record, state, "rerouted", by=SYSTEM.name, mailbox=record.mailbox, held=bool(record.held))
-
-
-def reopen(unit: Unit, record: Record, reason: str) -> None:
-    """Readies a grant to go back to review."""
-    record.not_before, record.expires_at, record.reason = 0, review_ends(unit, record), reason

@@ -9,10 +9,9 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 from sendlatch.v1.gate_pb2 import Resolution
 from sendlatch.v1.grant_pb2 import Flag, Outcome
 from sendlatch_sidecar.core.frequency import Counts
-from sendlatch_sidecar.core.principal import Principal, is_access
-from sendlatch_sidecar.core.record_pb2 import Record, Vote
+from sendlatch_sidecar.core.principal import Principal
+from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.scopes import Scopes
-from sendlatch_sidecar.core.spans import SECOND
 
 Answer = TypeVar("Answer", covariant=True)
 NO_POLICY = "none"
@@ -100,40 +99,6 @@ class InForce(NamedTuple):
     ties: Mapping[str, frozenset[str]] = MappingProxyType({})
     #: This sidecar has [sso]. Access that nobody lists is then gone, even if `reviewers` is None.
     has_sign_on: bool = False
-
-    def counts(self, vote: Vote, actor: str) -> bool:
-        """Whether the vote, on a grant of this actor, may be relied on now.
-
-        One by single sign-on stands with any of the access that gave it, each of which is here as a reviewer is.
-        """
-        if vote.access:
-            return any(self._counts(access, vote.at, actor) for access in vote.access)
-        return self._counts(vote.reviewer, vote.at, actor)
-
-    def voids(self, vote: Vote, actor: str) -> bool:
-        """Whether it never will be. Between the two, a vote is kept and a claim must wait."""
-        if vote.access:
-            return all(self._voids(access, vote.at, actor) for access in vote.access)
-        return self._voids(vote.reviewer, vote.at, actor)
-
-    def _counts(self, reviewer: str, at: int, actor: str) -> bool:
-        if self._was_taken_away(reviewer, at, actor) or reviewer in self.in_doubt:
-            return False
-        just_added = 0 <= at - self.complete_at <= 5 * SECOND
-        unsaid = self.reviewers is None and not (self.has_sign_on and is_access(reviewer))
-        reviews = unsaid or reviewer in (self.reviewers or ())
-        return (reviews and self.scopes.has(reviewer, actor)) or just_added
-
-    def _voids(self, reviewer: str, at: int, actor: str) -> bool:
-        if self._was_taken_away(reviewer, at, actor):
-            return True
-        if self._counts(reviewer, at, actor) or reviewer in self.in_doubt:
-            return False
-        may_come_back = not self.scopes.has(reviewer, actor) and self.scopes.may_have(reviewer, actor)
-        return at < self.complete_at and not may_come_back
-
-    def _was_taken_away(self, reviewer: str, at: int, actor: str) -> bool:
-        return at <= self.removed_at.get(reviewer, 0) or self.scopes.lost_since(reviewer, at, actor)
 
 
 @dataclass(slots=True, kw_only=True)

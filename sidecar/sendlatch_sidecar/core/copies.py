@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from sendlatch.errors import Invalid, quoted
-from sendlatch_sidecar.core.commands import Draft
-from sendlatch_sidecar.core.finding import find, is_damaged, last_edit
+from sendlatch_sidecar.core.commands import Draft, Retry
+from sendlatch_sidecar.core.finding import find, is_damaged, last_edit, whose
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import may_arrive
 from sendlatch_sidecar.core.unit import Unit
@@ -47,7 +47,7 @@ def join_copies(unit: Unit, draft: Draft, replacing: Record | None) -> bool:
     return bool(earlier)
 
 
-def copy_since(unit: Unit, record: Record, digest_as_seen: str) -> str | None:
+def _copy_since(unit: Unit, record: Record, digest_as_seen: str) -> str | None:
     """A copy that may arrive, other than the one that there was at the time, of which its reviewers were warned."""
     other = next(_copies_that_may_arrive(unit, digest_as_seen), None)
     return other if other and other.encode() != unit.entry(f"copy-before:{record.id}") else None
@@ -67,7 +67,7 @@ def _first_draft(unit: Unit, record: Record) -> str:
     return (unit.entry(f"first-draft:{record.revises}") or b"").decode() or record.revises
 
 
-def redraft_that_may_arrive(unit: Unit, record: Record) -> str | None:
+def _redraft_that_may_arrive(unit: Unit, record: Record) -> str | None:
     """All the redrafts that come from the record's first draft are in a list, kept as that of copies is."""
     for redraft_id in _linked(unit, _redrafts_entry(_first_draft(unit, record)), "redraft-before"):
         if is_damaged(unit, redraft_id) or may_arrive(last_edit(unit, find(unit, redraft_id))):
@@ -78,15 +78,11 @@ def redraft_that_may_arrive(unit: Unit, record: Record) -> str | None:
 def join_redrafts(unit: Unit, redraft: Record, earlier: Record) -> str | None:
     """Adds a redraft of `earlier` to their list, and gives another in it that may reach its recipients."""
     first = _first_draft(unit, earlier)
-    if other := redraft_that_may_arrive(unit, earlier):
+    if other := _redraft_that_may_arrive(unit, earlier):
         unit.changes.entries[f"redraft-before:{redraft.id}"] = other.encode()
     unit.changes.entries[f"first-draft:{earlier.id}"] = first.encode()
     unit.changes.entries[_redrafts_entry(first)] = redraft.id.encode()
     return other
-
-
-def rejoin_redrafts(unit: Unit, redraft: Record) -> None:
-    unit.changes.entries[_redrafts_entry(_first_draft(unit, redraft))] = redraft.id.encode()
 
 
 # Deliveries of the same message to the same recipient
@@ -107,7 +103,7 @@ def is_left_out(unit: Unit, entry: str) -> bool:
     return (unit.entry(entry) or b"").startswith(_LEFT_OUT)
 
 
-def still_going(unit: Unit, entries: Iterable[str]) -> dict[str, Record]:
+def _still_going(unit: Unit, entries: Iterable[str]) -> dict[str, Record]:
     """By entry, the grant that has sent the message to its recipient, or still may."""
     carriers = carriers_of(unit, (entry for entry in entries if not is_left_out(unit, entry)))
     return {entry: record for entry, record in carriers.items() if may_arrive(record)}
@@ -115,7 +111,7 @@ def still_going(unit: Unit, entries: Iterable[str]) -> dict[str, Record]:
 
 def move_deliveries(unit: Unit, edit: Draft, original: Record, record: Record) -> None:
     """A retry of a submitted message sends nothing more to those whom an edit adds, or takes out."""
-    delivering = still_going(unit, [*edit.deliveries.values(), *edit.left_out])
+    delivering = _still_going(unit, [*edit.deliveries.values(), *edit.left_out])
     others = {entry: other.id for entry, other in delivering.items() if other.id not in (original.id, record.id)}
     for address, entry in edit.deliveries.items():
         if entry in others:
@@ -124,3 +120,28 @@ def move_deliveries(unit: Unit, edit: Draft, original: Record, record: Record) -
     for entry in edit.left_out:
         if entry not in others:
             unit.changes.entries[entry] = _LEFT_OUT + record.id.encode()
+
+
+# Retries of a grant that failed
+
+
+def going_another_way(unit: Unit, record: Record, command: Retry) -> str | None:
+    """In words, what else has carried its email since, or still may."""
+    if record.revised_by:
+        return f"The agent has redrafted it, as grant {record.revised_by}."
+    if record.revises and (redraft := _redraft_that_may_arrive(unit, record)):
+        return f"The agent has another redraft of the same email, grant {redraft}."
+    if other := _copy_since(unit, record, command.digest_as_seen):
+        return f"The same email was requested again, {whose(unit, other)}."
+    for carrier in _still_going(unit, command.deliveries).values():
+        return f"The same message was submitted again for some of its recipients, as grant {carrier.id}."
+    if command.mailed_since:
+        return "The same email has been sent since."
+    return None
+
+
+def rejoin(unit: Unit, record: Record, command: Retry) -> None:
+    for entry in (copies_entry(command.digest_as_seen), *command.deliveries):
+        unit.changes.entries[entry] = record.id.encode()
+    if record.revises:
+        unit.changes.entries[_redrafts_entry(_first_draft(unit, record))] = record.id.encode()

@@ -1,7 +1,9 @@
 """Audits denials. In a flood, only each grant's first of a kind and every doubling are written, with a count."""
 
 from sendlatch.errors import DenialReason, Denied
-from sendlatch_sidecar.core.commands import Consume
+from sendlatch_sidecar.core.commands import AuditDenials, Consume, Settled
+from sendlatch_sidecar.core.finding import find
+from sendlatch_sidecar.core.principal import READERS
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import MINUTE
 from sendlatch_sidecar.core.unit import Unit
@@ -33,7 +35,8 @@ def audit(unit: Unit, command: Consume, record: Record | None, denied: Denied) -
     unit.save_counter(name, callers)
 
 
-def audit_the_rest(unit: Unit, record: Record) -> None:
+def audit_the_rest(unit: Unit, command: AuditDenials) -> Settled:
+    record = find(unit, command.grant_id, *READERS)
     if unaudited := record.unaudited_denials:
         record.unaudited_denials = 0
         unit.save(
@@ -43,3 +46,4 @@ def audit_the_rest(unit: Unit, record: Record) -> None:
             reason=DenialReason(record.last_denial).name,
             coalesced=unaudited - 1,
         )
+    return Settled(record)

@@ -8,6 +8,7 @@
 
 from sendlatch_sidecar.core import caps
 from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core.finding import find
 from sendlatch_sidecar.core.keys import erased_entry
 from sendlatch_sidecar.core.masking import lasting, without_addresses
 from sendlatch_sidecar.core.record_pb2 import Record
@@ -17,7 +18,7 @@ from sendlatch_sidecar.core.unit import Unit
 REVOKED_BECAUSE = "A person in it is being erased."
 
 
-def remove_content(unit: Unit, record: Record) -> None:
+def _remove_content(unit: Unit, record: Record) -> None:
     record.purged = True
     record.note, record.reason = "", lasting(record.reason, record)
     record.ClearField("summary")
@@ -30,11 +31,19 @@ def remove_content(unit: Unit, record: Record) -> None:
     unit.changes.purged = record.id
 
 
+def purge(unit: Unit, command: c.Purge) -> c.Settled:
+    record = find(unit, command.grant_id)
+    if record.state in ENDED and not record.purged and unit.now - record.changed_at >= command.age:
+        _remove_content(unit, record)
+        unit.save(record, "purged", **command.digests)
+    return c.Settled(record)
+
+
 def erase(unit: Unit, record: Record, command: c.Erase) -> c.Settled:
     assert record.revoked or record.state in ENDED
     if record.erased:
         return c.Settled(record, duplicate=True)
-    remove_content(unit, record)
+    _remove_content(unit, record)
     record.erased, record.held = True, ""
     if (task := without_addresses(record.task)) != record.task:
         record.task, unit.changes.renamed = task, record.id

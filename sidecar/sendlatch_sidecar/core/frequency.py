@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sendlatch_sidecar.core.addressing import mailbox_of
 from sendlatch_sidecar.core.record_pb2 import MailTimes, Record
 from sendlatch_sidecar.core.spans import DAY, WEEK
-from sendlatch_sidecar.core.states import APPROVED, CERTAINLY_UNSENT, SENT, possibly_sent
+from sendlatch_sidecar.core.states import APPROVED, SENT, possibly_sent, sent_at
 
 #: Of the emails that one person has had, only the latest so many are counted.
 MAX_GONE = 10_000
@@ -45,8 +45,8 @@ def booking_of(record: Record) -> Booking | None:
         return Booking(min(max(record.approved_at, record.not_before, 1), record.expires_at), record.expires_at)
     if record.state != SENT and not possibly_sent(record):
         return None
-    if tries := [attempt.at for attempt in record.attempts if attempt.outcome not in CERTAINLY_UNSENT]:
-        return Booking(max(tries))
+    if at := sent_at(record):
+        return Booking(at)
     # A restored store has lost any claim, which cannot have come before its time.
     return Booking(record.changed_at) if record.send_at <= record.changed_at else None
 

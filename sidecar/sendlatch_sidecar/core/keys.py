@@ -1,4 +1,4 @@
-"""Names the entries by which a request's key finds its grant."""
+"""Names the entries by which a request's key finds its grant, and those that count an actor's requests."""
 
 import hashlib
 
@@ -17,3 +17,11 @@ def merged_entry(key: str) -> str:
 def erased_entry(name: str) -> str:
     """Stands in for either once its grant is erased, since an agent may make a key of an address or a subject."""
     return name and f"erased-key:{hashlib.sha256(name.encode()).hexdigest()}"
+
+
+def pending_entry(actor: str) -> str:
+    return f"pending:{actor}"
+
+
+def stored_entry(actor: str) -> str:
+    return f"stored:{actor}"

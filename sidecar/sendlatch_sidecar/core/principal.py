@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fnmatch import translate
 from functools import lru_cache
-from itertools import product
 from typing import NamedTuple
 
 from sendlatch.errors import Forbidden, quoted
@@ -39,28 +38,6 @@ def joined(several: Iterable[Actors]) -> Actors:
     """The patterns that match what any of these do."""
     patterns = {pattern for actors in several for pattern in actors}
     return EVERY_ACTOR if any(set(pattern) == {"*"} for pattern in patterns) else tuple(sorted(patterns))
-
-
-def overlap(some: Iterable[str], others: Iterable[str]) -> bool:
-    """Whether any actor could match one pattern of each."""
-    return any(_overlap(one, other) for one, other in product(some, others))
-
-
-@lru_cache(maxsize=4096)
-def _overlap(one: str, other: str) -> bool:
-    # How far into each pattern one name can have got.
-    waiting, reached = [(0, 0)], set()
-    while waiting:
-        if (place := waiting.pop()) in reached or place[0] > len(one) or place[1] > len(other):
-            continue
-        reached.add(place)
-        at, there = place
-        pair = {one[at : at + 1], other[there : there + 1]}
-        if "*" in pair:
-            waiting += [(at + 1, there), (at, there + 1)]
-        elif len(pair) == 1 or "?" in pair:
-            waiting.append((at + 1, there + 1))
-    return (len(one), len(other)) in reached
 
 
 def is_access(reviewer: str) -> bool:

@@ -1,59 +1,48 @@
 """The whole life of a grant. docs/grants.md has the same rules as a table.
 
-What happens to a grant unasked is in circumstances.py, which grants carry the same email in copies.py, and whose
-votes count in votes.py.
+Every grant comes from `find` or `current`, which first apply what has happened to it unasked (circumstances.py).
 
 `decide` is a pure function of the stored facts, one command and the time. Its invariants:
 
 1. Only `_claim` hands out the right to send, and only for the approved fingerprint.
-2. A grant becomes APPROVED a second time only when its last claim is known not to have sent, or when a
+2. A grant that was claimed becomes APPROVED again only when its last claim is known not to have sent, or when a
    reviewer resolves "send again". A Revoke or an "accepted" bars that for good.
 3. Every change of state comes with its audit event (`Unit.move`).
 4. A refused command changes nothing. `decide` keeps only what happened unasked, and the event of a denial.
-5. Every command is safe to repeat.
-6. A vote or a claim needs the policies in force to have judged the email, and counts today's reviewers once each.
-7. The mailer claims a grant only for the mailbox that it names, and only while its actor may use that.
+5. Every command is safe to repeat. A repeated request finds its grant (repeats.py).
+6. A vote or a claim needs the policies in force to have judged the email, and counts today's reviewers once each
+   (votes.py).
+7. The mailer claims a grant only for the mailbox that it names, and only while its actor may use that (routes.py).
 8. Nothing is approved or claimed for a recipient on the suppression list (suppression.py).
 9. No claim comes before `send_at`, which never changes (schedule.py).
 10. A rule that counts a person's emails is judged on the counts of the moment, at each request and approval (caps.py).
+11. A restore sends every live grant back to a person, as possibly sent (restores.py).
 """
 
 from collections.abc import Callable
 from itertools import takewhile
 from typing import Any, TypeVar
 
-from sendlatch.errors import (
-    BadClock,
-    Conflict,
-    DenialReason,
-    Denied,
-    Invalid,
-    SendlatchError,
-    Stale,
-    Unavailable,
-    quoted,
-)
+from sendlatch.errors import DenialReason, Denied, Invalid, SendlatchError, Stale, Unavailable
 from sendlatch.v1 import gate_pb2, grant_pb2
-from sendlatch_sidecar.core import caps, denials, erasure, schedule, suppression, warnings
-from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core.circumstances import current, needs_verdict, reassess, reopen, still_approved
-from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
-from sendlatch_sidecar.core.copies import (
-    carriers_of,
-    copies_entry,
-    copy_since,
-    is_left_out,
-    join_copies,
-    join_redrafts,
-    move_deliveries,
-    named_by,
-    redraft_that_may_arrive,
-    rejoin_redrafts,
-    still_going,
+from sendlatch_sidecar.core import (
+    caps,
+    copies,
+    denials,
+    erasure,
+    quotas,
+    repeats,
+    restores,
+    schedule,
+    suppression,
+    suppression_changes,
+    warnings,
 )
-from sendlatch_sidecar.core.finding import find, is_damaged, last_edit, no_such_grant, whose
-from sendlatch_sidecar.core.keys import erased_entry, key_entry, merged_entry
-from sendlatch_sidecar.core.principal import READERS, Role
+from sendlatch_sidecar.core import commands as c
+from sendlatch_sidecar.core.circumstances import current, needs_verdict, reassess, still_approved
+from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
+from sendlatch_sidecar.core.finding import find, last_edit, no_such_grant
+from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.routes import route_of
 from sendlatch_sidecar.core.spans import HOUR
@@ -71,18 +60,13 @@ from sendlatch_sidecar.core.states import (
     SUPERSEDED,
     UNCERTAIN,
     claim_number,
-    may_arrive,
     possibly_sent,
 )
-from sendlatch_sidecar.core.terms import OverQuota
 from sendlatch_sidecar.core.unit import Changes, Facts, Unit
 from sendlatch_sidecar.core.votes import add_vote, counted_votes, has_voted, vote_of
 
 # Pauses and replays are not counted as tries, so this bounds the size of a record.
 _MAX_ATTEMPTS = 500
-_RESTORED_AT = "restored-at"
-# Unlike that one, it outlasts the end of a recovery.
-_LAST_RESTORE = "last-restore"
 _UNCOMPARED = "The checkpoints file cannot be read, so it is not known whether the store was restored from a copy."
 
 Answer = TypeVar("Answer")
@@ -109,25 +93,6 @@ def decide(facts: Facts, command: c.Command[Answer], now: int) -> tuple[Changes,
     return unit.changes, answer
 
 
-def entries_read_by(draft: Draft) -> list[str]:
-    """Most of the entries that making a grant reads, so that they can be fetched together."""
-    actor, key = draft.record.actor, key_entry(draft.record.actor, draft.key)
-    return [
-        _RESTORED_AT,
-        f"pending:{actor}",
-        f"stored:{actor}",
-        copies_entry(draft.digest_as_seen),
-        *filter(None, [key, erased_entry(key), draft.envelope]),
-        *draft.deliveries.values(),
-        *suppression.all_names(draft.recipients),
-    ]
-
-
-def _need_clock(unit: Unit, record: Record | None = None) -> None:
-    if not unit.clock_is_good(record):
-        raise BadClock("The store's clock is invalid or has gone back. Set it right, and try again.")
-
-
 def _stale(record: Record, wanted: str) -> Stale:
     if record.changes_requested:
         return Stale(f"A reviewer has asked for changes to grant {record.id}, so it cannot be {wanted}.", record.id)
@@ -140,104 +105,30 @@ def _stale(record: Record, wanted: str) -> Stale:
 
 def _open(unit: Unit, draft: Draft, replacing: Record | None = None, damaged: bool = False) -> Settled:
     """The one way to make a grant. A repeated request finds the grant that it made before, unless that is `damaged`."""
-    _need_clock(unit)
-    new = draft.record
-    key = key_entry(new.actor, draft.key)
-    if new.revises and not replacing:
-        new.revises = last_edit(unit, find(unit, new.revises)).id
-
-    keyed = unit.entry(key) or unit.entry(erased_entry(key)) if key else None
-    damaged |= keyed is not None and is_damaged(unit, keyed.decode())
-    record = find(unit, keyed.decode()) if keyed and not damaged else None
-    if record and not suppression.found_until(unit, last_edit(unit, record)):
-        record = None
-    if record and record.fingerprint != new.fingerprint:
-        raise Conflict(f"The key {quoted(draft.key)} was used for another email, grant {record.id}.", record.id)
-
-    overruling = False
-    if record is None and (draft.merge or not key):
-        for same_id in unit.facts.duplicates(new.fingerprint):
-            if is_damaged(unit, same_id):
-                damaged = True
-                continue
-            same = find(unit, same_id)
-            last = last_edit(unit, same)
-            if key and _passes_over(draft, last):
-                overruling |= last.revoked_by_reviewer
-                continue
-            if unit.now < suppression.found_until(unit, last) and _joins(draft, replacing, same, last):
-                if same.send_at == new.send_at:
-                    record = same
-                    break
-                record = record or (same if schedule.bars_another_time(unit, last) else None)
-                overruling |= last.revoked_by_reviewer
-
-    if record and record.send != new.send:
-        raise Conflict(f"This email is already grant {record.id}, with send={record.send}.", record.id)
-    duplicate = record is not None
-    if record is None:
-        record = _create(unit, draft, replacing, overruling, damaged)
-    else:
-        schedule.need_same_time(record, new)
-        reassess(unit, record, draft.verdict, final=False)
-    if key and keyed != record.id.encode():
-        if duplicate:
-            _charge(unit, new.actor, 1024)
-            unit.changes.entries[merged_entry(key)] = record.id.encode()
-        unit.changes.entries[key] = record.id.encode()
-    return Settled(record, duplicate)
+    unit.need_clock()
+    earlier = repeats.find_earlier(unit, draft, replacing, damaged)
+    if earlier.record:
+        reassess(unit, earlier.record, draft.verdict, final=False)
+    record = earlier.record or _create(unit, draft, replacing, earlier)
+    repeats.bind_key(unit, draft, earlier, record)
+    return Settled(record, duplicate=earlier.record is not None)
 
 
-def _joins(draft: Draft, replacing: Record | None, same: Record, last: Record) -> bool:
-    """Whether the draft is a repeat of `same`, a grant for the same email, whose last edit is `last`."""
-    if replacing:
-        # An edit must not become a second copy, and must not be lost to a grant that will never send it.
-        denied_before = bool(draft.verdict.denied_by or same.suppressed_by) and same.supersedes == replacing.id
-        return denied_before or (may_arrive(same) and same is last)
-    # A redraft may bring back an earlier wording, or the same one with an answer to the feedback in its note.
-    revises = draft.record.revises
-    return not (revises and last.changes_requested and same.revises != revises)
-
-
-def _passes_over(draft: Draft, earlier: Record) -> bool:
-    """Only for a draft with a key, which is what makes a repeat of this request find the grant that it makes."""
-    if draft.review:
-        return earlier.state in ENDED
-    return draft.retry and earlier.state in (FAILED, REVOKED) and not possibly_sent(earlier)
-
-
-def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool, damaged: bool) -> Record:
-    """`overruling` is for an email that a reviewer has just revoked, and `damaged` for one whose grant is that."""
-    record, verdict, limits = Record(), draft.verdict, unit.facts.limits
+def _create(unit: Unit, draft: Draft, replacing: Record | None, earlier: repeats.Earlier) -> Record:
+    record, verdict = Record(), draft.verdict
     record.CopyFrom(draft.record)
     if not replacing:
         schedule.need_sensible(unit, record)
-    if not replacing and unit.counter(f"pending:{record.actor}").total >= limits.pending:
-        raise OverQuota(f"{record.actor} has {limits.pending} requests waiting already (limits.pending).")
-    _charge(unit, record.actor, draft.new_bytes)
-    if join_copies(unit, draft, replacing):
+        quotas.need_room_to_wait(unit, record.actor)
+    quotas.charge(unit, record.actor, draft.new_bytes)
+    if copies.join_copies(unit, draft, replacing):
         flags, verdict = draft.as_copy
         del record.flags[:]
         record.flags.extend(flags)
     verdict = caps.counted(unit, record, verdict)
 
     record.created_at, record.expires_at = unit.now, schedule.review_ends(unit, record)
-    if replacing:
-        record.supersedes, record.recovered = replacing.id, possibly_sent(replacing)
-    elif _expects_repeats(unit):
-        record.recovered = True
-        record.reason = "The store was restored from a copy, which may have lost an earlier request for this email."
-    elif overruling:
-        record.reason = "A reviewer revoked this same email, and the agent has asked for it again."
-    elif unit.facts.uncompared and verdict.allowed_by:
-        record.reason = _UNCOMPARED
-    elif record.revises and verdict.allowed_by:
-        record.reason = "No rule may allow a redraft."
-    if damaged:
-        record.recovered, record.reason = True, "An earlier grant for this email is damaged, and may have been sent."
-    if record.revises and not replacing:
-        _link_redraft(unit, record)
-    if record.recovered or overruling or record.revises or draft.review or unit.facts.uncompared:
+    if _needs_a_person(unit, record, replacing, earlier, verdict) or draft.review:
         verdict = verdict._replace(allowed_by=())
     verdict = suppression.overrule(unit, record, verdict)
     record.policy = verdict.policy
@@ -268,10 +159,32 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, overruling: bool
     if verdict.denied_by:
         record.reason = verdict.reason
     elif allowed_by:
-        _start_approval(unit, record)
+        schedule.start_approval(unit, record)
     elif verdict.reason:
         record.reason = f"{record.reason} {verdict.reason}".strip()
     return record
+
+
+def _needs_a_person(
+    unit: Unit, record: Record, replacing: Record | None, earlier: repeats.Earlier, verdict: c.Verdict
+) -> bool:
+    """Notes on a new grant what went before it, and says whether that keeps every rule from allowing it."""
+    if replacing:
+        record.supersedes, record.recovered = replacing.id, possibly_sent(replacing)
+    elif restores.expects_repeats(unit):
+        record.recovered = True
+        record.reason = "The store was restored from a copy, which may have lost an earlier request for this email."
+    elif earlier.overruling:
+        record.reason = "A reviewer revoked this same email, and the agent has asked for it again."
+    elif unit.facts.uncompared and verdict.allowed_by:
+        record.reason = _UNCOMPARED
+    elif record.revises and verdict.allowed_by:
+        record.reason = "No rule may allow a redraft."
+    if earlier.damaged:
+        record.recovered, record.reason = True, "An earlier grant for this email is damaged, and may have been sent."
+    if record.revises and not replacing:
+        _link_redraft(unit, record)
+    return bool(record.recovered or earlier.overruling or record.revises or unit.facts.uncompared)
 
 
 def _link_redraft(unit: Unit, record: Record) -> None:
@@ -286,24 +199,10 @@ def _link_redraft(unit: Unit, record: Record) -> None:
     if earlier.state not in ENDED:
         raise _stale(earlier, "redrafted; revoke it first")
     record.recovered |= possibly_sent(earlier)
-    if other := join_redrafts(unit, record, earlier):
+    if other := copies.join_redrafts(unit, record, earlier):
         record.reason = f"The agent has another redraft of the same email, grant {other}."
     earlier.revised_by = record.id
     unit.changes.grants[earlier.id] = earlier
-
-
-def _expects_repeats(unit: Unit) -> bool:
-    """Whether a request may be an agent's repeat of one that was made, and sent, after the restored copy was."""
-    restored_at = int(unit.entry(_RESTORED_AT) or 0)
-    if not restored_at:
-        return False
-    return unit.now - unit.facts.clock.skipped_since(restored_at) < restored_at + unit.facts.times.after_restore
-
-
-def _charge(unit: Unit, actor: str, size: int) -> None:
-    hourly = unit.facts.limits.stored_bytes_per_hour
-    if not unit.spend(f"stored:{actor}", size, hourly):
-        raise OverQuota(f"{actor} may store {hourly:d} bytes an hour (limits.stored_bytes_per_hour).")
 
 
 def _request(unit: Unit, command: c.Request) -> Settled:
@@ -312,17 +211,10 @@ def _request(unit: Unit, command: c.Request) -> Settled:
 
 def _submit(unit: Unit, draft: Draft) -> Settled:
     """One grant at a time carries a message to a recipient, however its retries cut and order the envelope."""
-    named = named_by(unit, [draft.envelope, *draft.deliveries.values()])
-    damaged = {grant_id for grant_id in set(named.values()) if is_damaged(unit, grant_id)}
-    carriers = carriers_of(unit, (entry for entry, grant_id in named.items() if grant_id not in damaged))
-    going = {entry for entry, record in carriers.items() if may_arrive(record)}
-    if covered := {address: carriers[entry] for address, entry in draft.deliveries.items() if entry in going}:
-        left_out = [address for address in covered if is_left_out(unit, draft.deliveries[address])]
-        return Settled(next(iter(covered.values())), duplicate=True, covered=covered, left_out=left_out)
-    # A refusal holds for the same envelope only, since one recipient may have been the cause.
-    if (earlier := carriers.get(draft.envelope)) and suppression.found_until(unit, earlier):
-        return Settled(earlier, duplicate=True)
-    opened = _open(unit, draft, damaged=bool(damaged))
+    carried, damaged = repeats.find_carriers(unit, draft)
+    if carried:
+        return carried
+    opened = _open(unit, draft, damaged=damaged)
     unit.changes.entries.update(dict.fromkeys([draft.envelope, *draft.deliveries.values()], opened.record.id.encode()))
     return Settled(last_edit(unit, opened.record), duplicate=True) if opened.duplicate else opened
 
@@ -362,13 +254,13 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
             return Settled(successor, duplicate=True)
     if original.state != PENDING:
         raise _stale(original, "edited")
-    _need_clock(unit, original)
+    unit.need_clock(original)
     opened = _open(unit, command.draft, replacing=original)
     if opened.record.state == REJECTED:
         if command.check:
             raise Invalid(f"This edit is not allowed, and the draft is still waiting. {opened.record.reason}")
         return opened  # A denied edit replaces nothing.
-    move_deliveries(unit, command.draft, original, opened.record)
+    copies.move_deliveries(unit, command.draft, original, opened.record)
     if command.check:
         warnings.need_accepted(command.check, original, opened.record)
     warned = possibly_sent(original) and not opened.duplicate
@@ -408,22 +300,11 @@ def _vote_for(unit: Unit, settled: Settled, ttl: int) -> Settled:
     # Without a new vote there can be enough if an earlier one was in doubt at the time.
     enough = just_allowed or counted_votes(record, unit.command.in_force) >= record.quorum
     if voting or enough:
-        _need_clock(unit, record)
+        unit.need_clock(record)
         if enough:
-            _start_approval(unit, record)
+            schedule.start_approval(unit, record)
         unit.move(record, APPROVED if enough else PENDING, "approved", send_at=schedule.written(record.send_at))
     return settled
-
-
-def _start_approval(unit: Unit, record: Record) -> None:
-    times = unit.facts.times
-    usual = record.lifetime or (times.mailer_approval if record.send else times.approval)
-    lifetime = min((vote.ttl for vote in record.votes if vote.ttl), default=usual)
-    record.approved_at = unit.now
-    starts = schedule.approval_starts(record)
-    record.not_before = starts if starts > unit.now else 0
-    record.expires_at = starts + min(lifetime, record.lifetime or lifetime)
-    record.reason = ""
 
 
 def _reject(unit: Unit, command: c.Reject) -> Settled:
@@ -471,7 +352,7 @@ def _resolve(unit: Unit, command: c.Resolve) -> Settled:
         return Settled(record, duplicate=True)
     if command.resolution == gate_pb2.RESOLUTION_SEND_AGAIN and (record.revoked or _worn_out(record)):
         raise Stale(f"Grant {record.id} was revoked or has no tries left, so it cannot be sent again.", record.id)
-    _need_clock(unit, record)
+    unit.need_clock(record)
 
     record.attempts[-1].resolution = command.resolution
     if command.resolution == gate_pb2.RESOLUTION_ARRIVED:
@@ -484,7 +365,7 @@ def _resolve(unit: Unit, command: c.Resolve) -> Settled:
         caps.need_room(unit, record)
         state = APPROVED
         record.resent_by.CopyFrom(vote_of(unit, record))
-        _start_approval(unit, record)
+        schedule.start_approval(unit, record)
     finding = gate_pb2.Resolution.Name(command.resolution).removeprefix("RESOLUTION_")
     unit.move(record, state, "resolved", claim=command.claim, resolution=finding)
     return Settled(find(unit, record.id))
@@ -498,16 +379,13 @@ def _retry(unit: Unit, command: c.Retry) -> Settled:
     if obstacle := _obstacle_to_retry(unit, record, command):
         raise Stale(f"Grant {record.id} cannot be sent again. {obstacle}", record.id)
     suppression.need_none(unit, record, "sent again")
-    _need_clock(unit, record)
+    unit.need_clock(record)
 
     record.attempts[-1].resolution = gate_pb2.RESOLUTION_RETRY
     del record.votes[:]
     record.ClearField("resent_by")
-    reopen(unit, record, f"It failed, and {unit.by.label} wants it sent again.")
-    for entry in (copies_entry(command.digest_as_seen), *command.deliveries):
-        unit.changes.entries[entry] = record.id.encode()
-    if record.revises:
-        rejoin_redrafts(unit, record)
+    schedule.reopen(unit, record, f"It failed, and {unit.by.label} wants it sent again.")
+    copies.rejoin(unit, record, command)
     unit.move(record, PENDING, "resolved", claim=command.claim, resolution="RETRY")
     mailbox = record.mailbox
     find(unit, record.id)  # Now that it waits again, this holds it to today's policy and mailboxes.
@@ -518,20 +396,12 @@ def _retry(unit: Unit, command: c.Retry) -> Settled:
 def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | None:
     if possibly_sent(record):
         return "It may have gone."
-    if record.changed_at <= int(unit.entry(_LAST_RESTORE) or 0):
+    if restores.restored_since(unit, record):
         return "The store has been restored from a copy since it failed, so it may have gone."
     if record.revoked or record.purged or _worn_out(record):
         return "It was revoked, its content was removed, or it has no tries left."
-    if record.revised_by:
-        return f"The agent has redrafted it, as grant {record.revised_by}."
-    if record.revises and (redraft := redraft_that_may_arrive(unit, record)):
-        return f"The agent has another redraft of the same email, grant {redraft}."
-    if other := copy_since(unit, record, command.digest_as_seen):
-        return f"The same email was requested again, {whose(unit, other)}."
-    for carrier in still_going(unit, command.deliveries).values():
-        return f"The same message was submitted again for some of its recipients, as grant {carrier.id}."
-    if command.mailed_since:
-        return "The same email has been sent since."
+    if elsewhere := copies.going_another_way(unit, record, command):
+        return elsewhere
     assert command.verdict
     verdict = caps.counted(unit, record, command.verdict)
     if verdict.denied_by:
@@ -680,7 +550,7 @@ def _report(unit: Unit, command: c.Report) -> Settled:
     said = grant_pb2.Outcome.Name(command.outcome).removeprefix("OUTCOME_")
     unit.move(record, state, "reported", claim=attempt.claim, outcome=said, detail=command.detail)
     if outcome == grant_pb2.OUTCOME_REFUSED:
-        suppression.add_bounced(unit, record, command)
+        suppression_changes.add_bounced(unit, record, command)
     return Settled(find(unit, record.id))  # A retry may already be past the deadline.
 
 
@@ -694,53 +564,6 @@ def _mark_sent(unit: Unit, record: Record) -> None:
 
 def _tick(unit: Unit, command: c.Tick) -> Settled:
     return Settled(find(unit, command.grant_id))
-
-
-def _mark_restored(unit: Unit, command: c.MarkRestored) -> None:
-    _need_clock(unit)
-    unit.changes.entries[_RESTORED_AT] = unit.changes.entries[_LAST_RESTORE] = b"%d" % unit.now
-    lost_seq, lost_hash = command.lost or (0, "")
-    unit.audit("restored", None, cause=command.cause, lost_seq=lost_seq, lost_hash=lost_hash)
-
-
-def _end_recovery(unit: Unit, _: c.EndRecovery) -> bool:
-    if expected := _expects_repeats(unit):
-        unit.changes.entries[_RESTORED_AT] = b"0"
-        unit.audit("trusted", None)
-    return expected
-
-
-def _audit_denials(unit: Unit, command: c.AuditDenials) -> Settled:
-    record = find(unit, command.grant_id, *READERS)
-    denials.audit_the_rest(unit, record)
-    return Settled(record)
-
-
-def _recover(unit: Unit, command: c.Recover) -> Settled:
-    """After the copy was made, any live grant may have been approved, sent or revoked."""
-    # Not `_find`: an expiry now would call it certainly unsent.
-    record = None if is_damaged(unit, command.grant_id) else unit.load(command.grant_id)
-    if record is None or record.state in ENDED:
-        raise no_such_grant(command.grant_id)
-    record.recovered = True
-    record.reason = "The store was restored from a copy."
-    if record.state in (PENDING, APPROVED):
-        del record.votes[:]
-        reopen(unit, record, record.reason)
-        unit.move(record, PENDING, "recovered")
-    else:
-        record.attempts[-1].in_doubt = True
-        record.attempts[-1].replay_until = 0
-        unit.move(record, UNCERTAIN, "recovered")
-    return Settled(record)
-
-
-def _purge(unit: Unit, command: c.Purge) -> Settled:
-    record = find(unit, command.grant_id)
-    if record.state in ENDED and not record.purged and unit.now - record.changed_at >= command.age:
-        erasure.remove_content(unit, record)
-        unit.save(record, "purged", **command.digests)
-    return Settled(record)
 
 
 def _erase(unit: Unit, command: c.Erase) -> Settled:
@@ -761,15 +584,15 @@ _RULES: dict[type, Callable[[Unit, Any], Any]] = {
     c.Retry: _retry,
     c.Consume: _consume,
     c.Report: _report,
-    c.Suppress: suppression.add,
-    c.Unsuppress: suppression.remove,
-    c.EraseSuppressions: suppression.erase,
+    c.Suppress: suppression_changes.add,
+    c.Unsuppress: suppression_changes.remove,
+    c.EraseSuppressions: suppression_changes.erase,
     c.Tick: _tick,
-    c.MarkRestored: _mark_restored,
-    c.EndRecovery: _end_recovery,
-    c.AuditDenials: _audit_denials,
-    c.Recover: _recover,
-    c.Purge: _purge,
+    c.MarkRestored: restores.mark,
+    c.EndRecovery: restores.end_recovery,
+    c.AuditDenials: denials.audit_the_rest,
+    c.Recover: restores.recover,
+    c.Purge: erasure.purge,
     c.Erase: _erase,
     c.EraseKeys: erasure.erase_keys,
 }

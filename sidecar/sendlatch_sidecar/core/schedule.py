@@ -43,6 +43,22 @@ def review_ends(unit: Unit, record: Record) -> int:
     return max(unit.now, record.send_at) + unit.facts.times.request
 
 
+def reopen(unit: Unit, record: Record, reason: str) -> None:
+    """Readies a grant to go back to review."""
+    record.not_before, record.expires_at, record.reason = 0, review_ends(unit, record), reason
+
+
+def start_approval(unit: Unit, record: Record) -> None:
+    times = unit.facts.times
+    usual = record.lifetime or (times.mailer_approval if record.send else times.approval)
+    lifetime = min((vote.ttl for vote in record.votes if vote.ttl), default=usual)
+    record.approved_at = unit.now
+    starts = approval_starts(record)
+    record.not_before = starts if starts > unit.now else 0
+    record.expires_at = starts + min(lifetime, record.lifetime or lifetime)
+    record.reason = ""
+
+
 def approval_starts(record: Record) -> int:
     """When the approval's lifetime begins. An undo window runs while the email waits for its time."""
     approved_at = record.approved_at or max([record.created_at, *(vote.at for vote in record.votes)])

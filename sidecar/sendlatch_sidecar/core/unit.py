@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from sendlatch.errors import BadClock
 from sendlatch_sidecar.core import allowance
 from sendlatch_sidecar.core.commands import Command, Draft
+from sendlatch_sidecar.core.keys import pending_entry
 from sendlatch_sidecar.core.masking import lasting, without_addresses
 from sendlatch_sidecar.core.record_pb2 import Counter, Record
 from sendlatch_sidecar.core.spans import SECOND
@@ -109,6 +111,10 @@ class Unit:
     def clock_is_good(self, record: Record | None = None) -> bool:
         return bool(self.now) and (record is None or self.now >= record.changed_at - CLOCK_SLACK)
 
+    def need_clock(self, record: Record | None = None) -> None:
+        if not self.clock_is_good(record):
+            raise BadClock("The store's clock is invalid or has gone back. Set it right, and try again.")
+
     def load(self, grant_id: str) -> Record | None:
         if grant_id in self.changes.grants:
             return self.changes.grants[grant_id]
@@ -118,7 +124,7 @@ class Unit:
     def move(self, record: Record, state: State.ValueType, kind: str, **details: Any) -> None:
         """The only way that a grant's state changes, so none changes without its event."""
         if record.state != state and PENDING in (record.state, state):
-            name = f"pending:{record.actor}"
+            name = pending_entry(record.actor)
             pending = self.counter(name)
             pending.total += 1 if state == PENDING else -1
             self.save_counter(name, pending)

@@ -1,4 +1,4 @@
-"""One person is one vote, whether they come by token, by Slack or by single sign-on.
+"""Whose votes count: those of today's reviewers, and one for each person, by token, Slack or single sign-on.
 
 A person has several names: their entry's in the configuration, their Slack user's and their sign-on's. Votes that share
 a name, then or now, are one person's. That is not enough, since nothing may have tied one person's names together.
@@ -11,7 +11,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from sendlatch.errors import Forbidden
 from sendlatch.grant import name_shown
 from sendlatch_sidecar.core.commands import InForce
+from sendlatch_sidecar.core.principal import is_access
 from sendlatch_sidecar.core.record_pb2 import Record, Vote
+from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.core.unit import Unit
 
 #: See `InForce.ties`.
@@ -61,12 +63,51 @@ def add_vote(unit: Unit, record: Record, ttl: int) -> bool:
     return True
 
 
+def stands(in_force: InForce, vote: Vote, actor: str) -> bool:
+    """Whether the vote, on a grant of this actor, may be relied on now.
+
+    One by single sign-on stands with any of the access that gave it, each of which is here as a reviewer is.
+    """
+    if vote.access:
+        return any(_stands(in_force, access, vote.at, actor) for access in vote.access)
+    return _stands(in_force, vote.reviewer, vote.at, actor)
+
+
+def is_void(in_force: InForce, vote: Vote, actor: str) -> bool:
+    """Whether it never will be. Between the two, a vote is kept and a claim must wait."""
+    if vote.access:
+        return all(_is_void(in_force, access, vote.at, actor) for access in vote.access)
+    return _is_void(in_force, vote.reviewer, vote.at, actor)
+
+
+def _stands(in_force: InForce, reviewer: str, at: int, actor: str) -> bool:
+    if _was_taken_away(in_force, reviewer, at, actor) or reviewer in in_force.in_doubt:
+        return False
+    just_added = 0 <= at - in_force.complete_at <= 5 * SECOND
+    unsaid = in_force.reviewers is None and not (in_force.has_sign_on and is_access(reviewer))
+    reviews = unsaid or reviewer in (in_force.reviewers or ())
+    return (reviews and in_force.scopes.has(reviewer, actor)) or just_added
+
+
+def _is_void(in_force: InForce, reviewer: str, at: int, actor: str) -> bool:
+    if _was_taken_away(in_force, reviewer, at, actor):
+        return True
+    if _stands(in_force, reviewer, at, actor) or reviewer in in_force.in_doubt:
+        return False
+    may_come_back = not in_force.scopes.has(reviewer, actor) and in_force.scopes.may_have(reviewer, actor)
+    return at < in_force.complete_at and not may_come_back
+
+
+def _was_taken_away(in_force: InForce, reviewer: str, at: int, actor: str) -> bool:
+    return at <= in_force.removed_at.get(reviewer, 0) or in_force.scopes.lost_since(reviewer, at, actor)
+
+
 def fallen(record: Record, in_force: InForce) -> list[Vote]:
     """The votes that will never count again: a former reviewer's, and any that may now be someone's second."""
     void, standing = list[Vote](), list[Vote]()
     for vote in record.votes[:]:
-        stands = not in_force.voids(vote, record.actor) and _is_another(vote, standing, in_force.ties)
-        (standing if stands else void).append(vote)
+        kept = not is_void(in_force, vote, record.actor) and _is_another(vote, standing, in_force.ties)
+        (standing if kept else void).append(vote)
     return void
 
 
@@ -75,9 +116,14 @@ def counted_votes(record: Record, in_force: InForce | None) -> int:
         return len(record.votes)
     counted: list[Vote] = []
     for vote in record.votes[:]:
-        if in_force.counts(vote, record.actor) and _is_another(vote, counted, in_force.ties):
+        if stands(in_force, vote, record.actor) and _is_another(vote, counted, in_force.ties):
             counted.append(vote)
     return len(counted)
+
+
+def all_votes(record: Record) -> list[Vote]:
+    votes = record.votes[:]  # Twice as fast as iterating over the field.
+    return [*votes, record.resent_by] if record.HasField("resent_by") else votes
 
 
 def voter(vote: Vote) -> str:

@@ -9,9 +9,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from sendlatch.errors import NotConfigured, Unavailable
-from sendlatch_sidecar.core.ids import time_of
 from sendlatch_sidecar.core.spans import SECOND
-from sendlatch_sidecar.gate import Events, Monitor
+from sendlatch_sidecar.gate import Events, Monitor, time_of
 from sendlatch_sidecar.review import outcomes
 from sendlatch_sidecar.review.faults import Fault
 

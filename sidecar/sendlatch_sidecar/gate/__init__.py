@@ -4,6 +4,7 @@ from sendlatch_sidecar.gate.api import Gate
 from sendlatch_sidecar.gate.calls import UNREAD_BYTES, Operation, Stream
 from sendlatch_sidecar.gate.campaigns import WantedCampaign
 from sendlatch_sidecar.gate.deciding import MAX_REASON_CHARACTERS
+from sendlatch_sidecar.gate.ids import time_of
 from sendlatch_sidecar.gate.jobs import Job, Work
 from sendlatch_sidecar.gate.mirror import Changes, Mirror, Shown, Waiting
 from sendlatch_sidecar.gate.monitor import Events, Monitor
@@ -65,4 +66,5 @@ __all__ = [
     "challenge_of",
     "error_code",
     "fits",
+    "time_of",
 ]

@@ -7,11 +7,11 @@ from sendlatch.errors import LimitExceeded, SendlatchError, Unavailable
 from sendlatch.v1 import history_pb2 as pb
 from sendlatch.v1.gate_pb2 import Filter
 from sendlatch_sidecar.core.finding import no_such_grant
-from sendlatch_sidecar.core.ids import time_of
 from sendlatch_sidecar.core.principal import READERS, Principal
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.gate.ids import time_of
 from sendlatch_sidecar.gate.reach import check_page_token, is_grant_id, queries
 from sendlatch_sidecar.gate.walking import Period, Walk, record_in
 from sendlatch_sidecar.review import outcomes

@@ -1,8 +1,6 @@
 """Turns a requested email into a draft: all the work that grows with its size, done before any lock."""
 
 import hashlib
-import os
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,12 +13,12 @@ from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core import suppression
 from sendlatch_sidecar.core.commands import Draft
 from sendlatch_sidecar.core.frequency import people_of
-from sendlatch_sidecar.core.ids import id_at
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.schedule import LIMITS
 from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.core.unit import plausible
 from sendlatch_sidecar.gate import content, searching
+from sendlatch_sidecar.gate.ids import new_grant_id
 from sendlatch_sidecar.gate.routing import mailbox_for
 from sendlatch_sidecar.policy.strictest import Policies
 from sendlatch_sidecar.screening import flags, search, validation
@@ -137,8 +135,3 @@ def _send_at(request: RequestRequest) -> int:
     if not (0 <= nanos < 10**9 and (send_at := plausible(seconds * SECOND + (nanos + 999) // 1000))):
         raise Invalid(f"send_at: {seconds} seconds and {nanos} nanoseconds from 1970 cannot be used. {LIMITS}")
     return send_at
-
-
-def new_grant_id() -> str:
-    """The time, so that ids sort by age and new rows go to the end of an index, then 128 random bits."""
-    return id_at(time.time_ns() // 1000, os.urandom(16))

@@ -8,9 +8,10 @@ import orjson
 
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.masking import without_addresses
-from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Actors, overlap
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Actors
 from sendlatch_sidecar.core.spans import HOUR, SECOND
 from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.identity.overlap import overlap
 from sendlatch_sidecar.runtime.shared import SharedState
 
 _WITHHELD = "The cause may name another agent's recipient, so only those who see the whole tenant are shown it"

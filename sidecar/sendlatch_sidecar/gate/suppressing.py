@@ -1,4 +1,4 @@
-"""Reading and changing the suppression list. Its rules are in core/suppression.py."""
+"""Reading and changing the suppression list. Its rules are in core/suppression_changes.py."""
 
 import re
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import suppression
 from sendlatch_sidecar.core.principal import READERS, Principal, Role
 from sendlatch_sidecar.core.suppression import PREFIX, entry_name, names_covering
+from sendlatch_sidecar.core.suppression_changes import MAX_NOTE_BYTES
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import tenant_for
 from sendlatch_sidecar.runtime.plans import Plan, commit, work
@@ -27,7 +28,7 @@ class Suppressing:
 
     def add(self, call: Call, message: pb.AddSuppressionsRequest) -> Plan[pb.AddSuppressionsResponse]:
         who, tenant = call.principal, _tenant(call.principal, message.tenant, Role.AGENT, Role.REVIEWER)
-        validation.one_line("note", message.note, suppression.MAX_NOTE_BYTES)
+        validation.one_line("note", message.note, MAX_NOTE_BYTES)
         listed = yield from work(_by_name, message.addresses)
         added = yield from commit(c.Suppress(who, tenant, "", listed, message.note, trace=call.trace))
         return pb.AddSuppressionsResponse(added=added)

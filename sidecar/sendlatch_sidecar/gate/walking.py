@@ -10,10 +10,10 @@ from google.protobuf.message import DecodeError
 
 from sendlatch.errors import Invalid
 from sendlatch.v1 import gate_pb2 as pb
-from sendlatch_sidecar.core.ids import END_OF_TIME, id_at, time_of
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import FOREVER, HOUR
 from sendlatch_sidecar.gate import searching
+from sendlatch_sidecar.gate.ids import END_OF_TIME, id_at, time_of
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.store.interface import GrantRow, Query, Store
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.config.schema import PrincipalConfig
 from sendlatch_sidecar.config.sso import Access, Sso
-from sendlatch_sidecar.core.principal import EVERY_ACTOR, Role, overlap
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, Role
+from sendlatch_sidecar.identity.overlap import overlap
 from sendlatch_sidecar.identity.rights import Holders, references
 from sendlatch_sidecar.policy import Policy
 

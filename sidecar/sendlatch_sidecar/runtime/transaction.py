@@ -4,17 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
-from google.protobuf.message import DecodeError
-
 from sendlatch.errors import Unavailable
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.core import rules, states, suppression
 from sendlatch_sidecar.core.commands import Approve, Claimed, Command, Unfinished, WithDraft
-from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.tally import Tally
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.core.unit import Changes, Clock, plausible
-from sendlatch_sidecar.runtime import counting
+from sendlatch_sidecar.runtime import counting, prefetch
 from sendlatch_sidecar.runtime.clock import ClockWatch
 from sendlatch_sidecar.store.interface import (
     BlobRow,
@@ -112,24 +109,6 @@ def decide_all(
     return answers, events
 
 
-def _read_to_approve(stored: bytes) -> list[str]:
-    try:
-        record = Record.FromString(stored)
-    except DecodeError:
-        return []  # Its own command will fail over that, and no other.
-    return [f"pending:{record.actor}", *suppression.all_names(suppression.names_for(record.summary.recipients))]
-
-
-def _to_count(commands: Sequence[Command[object]]) -> tuple[list[str], list[int]]:
-    """The grants and the people whose counts the commands will read."""
-    judged = [
-        (one.draft.record.id, one.draft.verdict) if isinstance(one, WithDraft) else (one.grant_id, one.verdict)
-        for one in commands
-    ]
-    people = [person for _, verdict in judged if verdict and verdict.counting for person in verdict.counting.people]
-    return [grant_id for grant_id, _ in judged], people
-
-
 class _Facts:
     """One tenant's facts within a transaction, with the earlier commands of the group applied."""
 
@@ -158,11 +137,11 @@ class _Facts:
         """Reads in two queries what the commands would otherwise read one by one."""
         self._commands = commands
         drafts = [command.draft for command in commands if isinstance(command, WithDraft)]
-        names = {name for draft in drafts for name in rules.entries_read_by(draft)}
+        names = {name for draft in drafts for name in prefetch.to_request(draft)}
         names.update(*(suppression.all_names(command.recipients) for command in commands if command.recipients))
         self._load({command.grant_id for command in commands if command.grant_id}, names)
         if approving := [self._grants[one.grant_id] for one in commands if isinstance(one, Approve) and one.grant_id]:
-            self.entries_among({name for stored in approving if stored for name in _read_to_approve(stored)})
+            self.entries_among({name for stored in approving if stored for name in prefetch.to_approve(stored)})
         self._load_duplicates({draft.record.fingerprint for draft in drafts if draft.merge or not draft.key})
 
     def grant(self, grant_id: str) -> bytes | None:
@@ -188,7 +167,7 @@ class _Facts:
                 self._follower.follow()
                 changed = (row for row in self._writes.grants.values() if row.tenant == self._tenant)
                 self._follower.tally.note(counting.records(changed))
-                self._follower.tally.load(*_to_count(self._commands))
+                self._follower.tally.load(*prefetch.to_count(self._commands))
         if self._follower.lag > 0:
             raise counting.Behind("The counts for caps are being brought up to date.")
         return self._follower.tally

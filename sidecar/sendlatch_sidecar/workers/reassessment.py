@@ -9,10 +9,11 @@ from collections.abc import Callable
 from functools import partial
 
 from sendlatch.errors import Unavailable
-from sendlatch_sidecar.core.circumstances import has_void_vote, is_mistimed, needs_verdict
+from sendlatch_sidecar.core.circumstances import has_void_vote, needs_verdict
 from sendlatch_sidecar.core.commands import Tick, Way
 from sendlatch_sidecar.core.principal import SYSTEM
 from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.retiming import is_mistimed
 from sendlatch_sidecar.core.routes import needs_rerouting, route_of
 from sendlatch_sidecar.core.states import APPROVED, CONSUMED, PENDING, State
 from sendlatch_sidecar.gate.authority import Authority, Terms

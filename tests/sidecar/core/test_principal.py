@@ -1,13 +1,12 @@
 """Rights lend each other nothing."""
 
-from fnmatch import fnmatchcase
 from itertools import product
 
 import pytest
 
 from sendlatch.errors import Forbidden, NotFound
 from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core.principal import Principal, Right, Role, overlap
+from sendlatch_sidecar.core.principal import Principal, Right, Role
 from sendlatch_sidecar.review.rights import reach_in_words
 from tests.support.rules import TENANT, Rules, draft
 
@@ -33,16 +32,6 @@ def test_a_role_holds_only_for_the_tenants_and_actors_that_it_came_with():
         "You are a viewer in us.",
         "You decide in eu only for support-*.",
     ]
-
-
-def test_two_patterns_overlap_when_some_name_fits_both():
-    def spelt(letters, longest):
-        return ["".join(word) for length in range(1, longest + 1) for word in product(letters, repeat=length)]
-
-    names = spelt("ab", 4)
-    fitting = {pattern: {name for name in names if fnmatchcase(name, pattern)} for pattern in spelt("ab*?", 3)}
-    for one, other in product(fitting, repeat=2):
-        assert overlap([one], [other]) == bool(fitting[one] & fitting[other]), (one, other)
 
 
 def test_the_rules_themselves_refuse_a_viewer_and_hide_a_grant_from_another_actors_reviewer():

@@ -13,10 +13,10 @@ from sendlatch.errors import Invalid, LimitExceeded, NotFound
 from sendlatch.testing import LocalGate
 from sendlatch.v1.gate_pb2 import ListRequest
 from sendlatch.v1.history_pb2 import GetEmailsRequest, ListHistoryRequest
-from sendlatch_sidecar.core.ids import id_at
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE
 from sendlatch_sidecar.gate import sifting
+from sendlatch_sidecar.gate.ids import id_at
 from sendlatch_sidecar.review import outcomes
 from sendlatch_sidecar.store.interface import GrantRow, Writes
 from tests.support import approved, cli, email, eventually, state

@@ -9,6 +9,7 @@ from sendlatch.testing import LocalGate
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.record_pb2 import Vote
 from sendlatch_sidecar.core.spans import MINUTE
+from sendlatch_sidecar.core.votes import is_void, stands
 from sendlatch_sidecar.gate import narrowing
 from tests.support import approved, denial, email, eventually, state
 
@@ -24,7 +25,7 @@ def standing(actor, running, absent=(), removed_at=None, vote=VOTE):
     scopes = narrowing.scopes("default", running, absent, removed_at or {})
     in_force = c.InForce(reviewers=frozenset(["ann"]), complete_at=NOW, scopes=scopes)
     return {(True, False): "counts", (False, True): "void", (False, False): "kept"}[
-        in_force.counts(vote, actor), in_force.voids(vote, actor)
+        stands(in_force, vote, actor), is_void(in_force, vote, actor)
     ]
 
 

@@ -8,6 +8,7 @@ from sendlatch.errors import Unauthenticated
 from sendlatch_sidecar.config import loading
 from sendlatch_sidecar.core.record_pb2 import Vote
 from sendlatch_sidecar.core.spans import MINUTE
+from sendlatch_sidecar.core.votes import is_void, stands
 from sendlatch_sidecar.gate.authority import Authority, Fleet
 from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.policy import Policy
@@ -43,7 +44,7 @@ class Sidecar:
 
     def standing(self, vote, actor="sales-1"):
         in_force = self.authority.over("default").in_force
-        return "counts" if in_force.counts(vote, actor) else "void" if in_force.voids(vote, actor) else "kept"
+        return "counts" if stands(in_force, vote, actor) else "void" if is_void(in_force, vote, actor) else "kept"
 
 
 @pytest.mark.parametrize(("mended", "then"), [([SALES, SUPPORT], "counts"), ([SUPPORT], "void")])

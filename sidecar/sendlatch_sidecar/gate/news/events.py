@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from sendlatch_sidecar.core.commands import InForce
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import NAMES, PENDING, SENT, possibly_sent
-from sendlatch_sidecar.core.votes import counted_votes, voter
+from sendlatch_sidecar.core.votes import counted_votes, stands, voter
 from sendlatch_sidecar.gate.news.notices import Item, Outcome
 from sendlatch_sidecar.store.interface import EventRow, GrantRow
 
@@ -80,7 +80,7 @@ def item_of(row: GrantRow, record: Record, in_force: InForce) -> Item:
     item = Item(row.id, NAMES[row.state], row.actor, row.task, record.summary.subject)
     if row.state != PENDING:
         return item
-    voters = tuple(voter(vote) for vote in record.votes if in_force.counts(vote, row.actor))
+    voters = tuple(voter(vote) for vote in record.votes if stands(in_force, vote, row.actor))
     needs = max(record.quorum - counted_votes(record, in_force), 1)
     return item._replace(approved_by=voters, needs=needs, expires_at=row.due_at or 0, send_at=record.send_at)
 

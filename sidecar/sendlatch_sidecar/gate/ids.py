@@ -1,5 +1,8 @@
 """A grant's id starts with the time at which it was made, by the sidecar's clock, so ids sort by age."""
 
+import os
+from time import time_ns
+
 _DIGITS = 13
 #: The first time that no id can hold.
 END_OF_TIME = 16**_DIGITS
@@ -12,3 +15,8 @@ def id_at(time: int, random: bytes = bytes(16)) -> str:
 
 def time_of(grant_id: str) -> int:
     return int(grant_id[1 : 1 + _DIGITS], 16)
+
+
+def new_grant_id() -> str:
+    """New rows go to the end of an index, and 128 random bits follow the time."""
+    return id_at(time_ns() // 1000, os.urandom(16))
