@@ -27,8 +27,9 @@ def test_the_readmes_example_sends_an_email(gate, smtp):
 
 
 @pytest.mark.slow
-def test_the_python_pages_examples_run(tmp_path):
-    subprocess.run([sys.executable, "-c", "\n".join(blocks("docs/python.md", "python"))], check=True, cwd=tmp_path)
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/extending.md"])
+def test_a_pages_python_examples_run(page, tmp_path):
+    subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], check=True, cwd=tmp_path)
 
 
 @pytest.mark.slow
