@@ -30,14 +30,22 @@ class Presses:
         if payload.get("type") == "view_submission" and payload["view"].get("callback_id") == blocks.REQUEST_CHANGES:
             await self._feedback(payload, acknowledge)
             return
+        action = payload["actions"][0] if payload.get("type") == "block_actions" else {}
+        if action.get("action_id") in (blocks.APPROVE, blocks.REJECT):
+            await self._decide(payload, action, acknowledge)
+            return
         await acknowledge(None)
-        for action in payload["actions"] if payload.get("type") == "block_actions" else ():
-            channel, quoted = payload["container"]["channel_id"], action.get("value", "")
-            if action["action_id"] == blocks.REQUEST_CHANGES:
-                await self._ask_for_feedback(payload, channel, quoted)
-            elif action["action_id"] in (blocks.APPROVE, blocks.REJECT):
-                press = self._press(action["action_id"], channel, quoted)
-                await self._tell(payload, channel, await self._refusal(payload, press))
+        if action.get("action_id") == blocks.REQUEST_CHANGES:
+            await self._ask_for_feedback(payload, payload["container"]["channel_id"], action.get("value", ""))
+
+    async def _decide(self, payload: dict[str, Any], action: dict[str, Any], acknowledge: Acknowledge) -> None:
+        """Slack is answered once the decision is stored, so that its maker is warned of one that a crash has lost."""
+        channel = payload["container"]["channel_id"]
+        press = self._press(action["action_id"], channel, action.get("value", ""))
+        deciding = asyncio.create_task(self._refusal(payload, press))
+        await asyncio.wait([deciding], timeout=_GATE_SECONDS)
+        await acknowledge(None)
+        await self._tell(payload, channel, await deciding)
 
     async def _ask_for_feedback(self, payload: dict[str, Any], channel: str, quoted: str) -> None:
         """If the store is slow the form opens anyway, since sending it is checked too."""

@@ -245,6 +245,19 @@ def test_a_form_is_answered_in_time_while_the_store_is_slow_and_its_feedback_is_
         slack.updated(message, "ana asked for changes: Shorter.")
 
 
+def test_a_press_is_stored_before_slack_is_told_that_it_was_taken(serving, slack, tmp_path):
+    path = tmp_path / "sendlatch.db"
+    with serving() as gate, closing(sqlite3.connect(path, timeout=30, check_same_thread=False)) as store:
+        message = slack.message((grant := gate.agent.request(email())).id)
+        eventually(lambda: slack.sockets)
+        store.execute("BEGIN IMMEDIATE")
+        (freeing := threading.Timer(0.3, store.rollback)).start()
+        slack.press(message, "Reject", "UANA")
+        was_answered_early = store.in_transaction
+        freeing.join()
+        assert not was_answered_early and gate.agent.wait(grant.id, timeout=10).state.name == "REJECTED"
+
+
 def test_a_paused_mailbox_is_told_of(serving, slack, monkeypatch):
     monkeypatch.setattr(subscription, "_PAUSE_POLL_SECONDS", 0.05)
     with serving(more=f'[tenants.default.mail]\nurl = "smtp://127.0.0.1:{free_port()}"\nsenders = ["*"]') as gate:
