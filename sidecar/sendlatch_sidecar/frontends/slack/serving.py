@@ -47,8 +47,7 @@ class Slack:
             job.start(partial(job.while_held, partial(stay_connected, opener, job, presses.handle)))
 
     def _add(self, tenant: str, endpoint: Endpoint) -> None:
-        if not endpoint.channel:
-            raise NotConfigured(f'tenants.{tenant}.notify: a slack-app needs its channel, as in channel = "C024BE91L".')
+        _require_all(tenant, endpoint)
         job = self._gate.job(f"slack:{tenant}:{endpoint.channel}")
         if any(channel.job.name == job.name for channel in self._channels):
             raise NotConfigured(
@@ -64,6 +63,22 @@ class Slack:
     def _api(self, url: str, token_file: Path, prefix: str) -> Api:
         """Those with one token share its rate limits."""
         return self._apis.setdefault(_digest(f"{url} {read_token(token_file, prefix)}"), Api(url, token_file, prefix))
+
+
+def _require_all(tenant: str, endpoint: Endpoint) -> None:
+    """Names all that is missing at once, so that setting up takes one restart."""
+    missing = [] if endpoint.channel else ['It needs its channel, by the ID that ends its link: channel = "C024BE91L".']
+    for file, prefix, source in (
+        (endpoint.bot_token_file, "xoxb-", "OAuth & Permissions"),
+        (endpoint.app_token_file, "xapp-", "Basic Information"),
+    ):
+        try:
+            read_token(file, prefix)
+        except NotConfigured as error:
+            missing.append(f"{error} Slack gives it under {source}.")
+    if missing:
+        heading = f"tenants.{tenant}.notify: the slack-app is not set up yet. docs/slack.md has the steps."
+        raise NotConfigured("\n  ".join([heading, *missing]))
 
 
 async def _serve(channel: Channel) -> None:

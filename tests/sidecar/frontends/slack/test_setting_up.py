@@ -49,7 +49,8 @@ async def test_a_sidecar_that_could_not_serve_slack_says_why_before_it_starts(tm
         return str(caught.value)
 
     async with bare_gate(tmp_path) as bare:
-        assert "Cannot read the Slack app-level token" in await refusal(CHANNEL)
+        _, channel, bot, app_level = (await refusal(APP, bot="")).splitlines()
+        assert 'channel = "C024BE91L"' in channel and "slack-bot.token" in bot and "slack-app.token" in app_level
         (tmp_path / "slack-app.token").write_text(APP_TOKEN)
         assert "needs its channel" in await refusal(APP)
         assert "C1 is there twice" in await refusal(CHANNEL + CHANNEL)
