@@ -1,10 +1,12 @@
 """Signs a message and posts it to one endpoint."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -23,6 +25,15 @@ from sendlatch_sidecar.workers.notify import slack
 _TIMEOUT = 30
 
 
+def _signer(path: Path) -> Webhook:
+    secret = read_secret(path, "webhook secret")
+    # The library skips what is not base64, so from NAME=whsec_... it would make a key that no receiver has.
+    if re.fullmatch(r"(whsec_)?[A-Za-z0-9+/\s]+=*", secret):
+        with suppress(ValueError):
+            return Webhook(secret)
+    raise Invalid(f'{path} must hold only whsec_ and base64, as from: echo "whsec_$(openssl rand -base64 32)"')
+
+
 class Poster:
     def __init__(self, tenant: str, endpoint: Endpoint, engine: Engine) -> None:
         self._tenant, self._engine, self._is_slack = tenant, engine, endpoint.format == "slack"
@@ -37,12 +48,7 @@ class Poster:
         if not parts.hostname or not (parts.scheme == "https" or (parts.scheme == "http" and self._local)):
             raise Invalid(f"tenants.{tenant}.notify: the URL must be https://, except on loopback.")
         self.host = parts.hostname
-        self._signer = None
-        if endpoint.secret_file:
-            try:
-                self._signer = Webhook(read_secret(endpoint.secret_file, "webhook secret"))
-            except Exception:
-                raise Invalid(f"{endpoint.secret_file} must hold whsec_ and base64.") from None
+        self._signer = _signer(endpoint.secret_file) if endpoint.secret_file else None
         self._http: httpx.AsyncClient | None = None
 
     @asynccontextmanager

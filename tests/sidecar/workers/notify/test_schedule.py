@@ -6,12 +6,15 @@ from itertools import pairwise
 import pytest
 from pydantic import ValidationError
 
+from sendlatch.errors import SendlatchError
 from sendlatch_sidecar.config.notify import OUTCOMES, Endpoint
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE
 from sendlatch_sidecar.core.states import PENDING
 from sendlatch_sidecar.gate.news.reminders import Schedule, Wait, wait_of
 from sendlatch_sidecar.store.interface import GrantRow
+from sendlatch_sidecar.workers.notify.posting import Poster
+from tests.support.webhooks import SECRET
 
 START = 20_000 * DAY
 
@@ -108,3 +111,14 @@ def test_only_people_are_reminded_unasked():
 def test_a_mistaken_endpoint_is_refused(keys, said):
     with pytest.raises(ValidationError, match=said):
         endpoint(**keys)
+
+
+@pytest.mark.parametrize(
+    ("saved", "said"),
+    [(None, "No such file"), *((text, "only whsec_") for text in ("", "whsec_", "whsec_a", f"SECRET={SECRET}"))],
+)
+def test_a_secret_that_no_receiver_could_share_is_refused(tmp_path, saved, said):
+    if saved is not None:
+        (tmp_path / "s").write_text(saved)
+    with pytest.raises(SendlatchError, match=said):
+        Poster("default", endpoint(secret_file=tmp_path / "s"), None)
