@@ -65,8 +65,9 @@ class Job:
         await self._shared.put(f"{self.name}:{key}", value, FOREVER)
 
     def report(self, activity: str, failing: bool) -> None:
+        """Shows in health whether those whom it tells can be reached."""
         self._activities.add(activity)
-        self._engine.health.report(Fault.WORKER, failing, f"{self.name} {activity}")
+        self._engine.health.report(Fault.NOTIFICATION, failing, f"{self.name} {activity}")
 
     async def _lock(self) -> bool:
         asked = time.monotonic()

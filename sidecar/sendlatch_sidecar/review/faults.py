@@ -11,6 +11,7 @@ class Fault(StrEnum):
     FLEET = "fleet"
     MAILBOX = "mailbox"
     PAUSE = "pause"
+    NOTIFICATION = "notification"
     WORKER = "worker"
 
     @property
@@ -37,5 +38,6 @@ _WORDS = {
     Fault.FLEET: "Sidecars on this store have different policies for one tenant. The strictest of them holds.",
     Fault.MAILBOX: "Approved emails are held, because no mailbox in the configuration sends for their sender.",
     Fault.PAUSE: "A mailbox has paused, so its approved emails wait. The review page says why.",
+    Fault.NOTIFICATION: "Slack or a webhook keeps failing, so news of emails may be late. This holds up no mail.",
     Fault.WORKER: "Background work, such as sending mail, is stuck or keeps failing.",
 }

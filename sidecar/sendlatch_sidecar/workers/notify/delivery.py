@@ -76,7 +76,7 @@ class Delivery:
 
     def _report(self) -> None:
         failing = self._gone or max(self._failures.values(), default=0) >= _MAX_QUIET_FAILURES
-        self._engine.health.report(Fault.WORKER, failing, self._name)
+        self._engine.health.report(Fault.NOTIFICATION, failing, self._name)
 
 
 def asked_wait(response: httpx.Response) -> float:

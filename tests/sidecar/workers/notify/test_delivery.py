@@ -103,7 +103,7 @@ def test_410_stops_an_endpoint_and_says_so(hook):
         gate.agent.request(email())
         eventually(lambda: "410 Gone" in gate.log, 10)
         gate.agent.request(email())
-        assert "Background work" in cli("health", gate=gate, status=1)
+        assert "a webhook keeps failing" in cli("health", gate=gate, status=1)
         time.sleep(2)
     assert len(hook.posts) == 1
 
