@@ -9,6 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 from sendlatch._message import addresses, headers
 from sendlatch_sidecar.screening.validation import NAME
 
+# A URL, a Slack token, a webhook's secret, or a secret of Google's.
+_SECRET = re.compile(r"https?://|x(ox[a-z]|app)-\d+-|(whsec_|GOCSPX-)[\w+/=-]{24,}$")
+
 
 def matching(pattern: str, wanted: str) -> AfterValidator:
     def check(value: str) -> str:
@@ -21,6 +24,13 @@ def matching(pattern: str, wanted: str) -> AfterValidator:
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
     return Path(info.context or "", path.expanduser())
+
+
+def _is_no_secret(value: Any) -> Any:
+    """The error for a file that is not there quotes its path, and goes to the log."""
+    if isinstance(value, str) and _SECRET.match(value.strip()):
+        raise ValueError("is the path of a file. Save this value in one, and name that file here")
+    return value
 
 
 def anchored(url: str, folder: Path) -> str:
@@ -57,7 +67,7 @@ HOST_AND_PORT = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(?:[0-5]?\d{1,4}|6[0-4]\d{3}|65[
 Name = Annotated[str, matching(NAME, "letters, digits and . _ @ + -, without spaces, starting with a letter or digit")]
 ActorPattern = Annotated[str, matching(r"[\w.@+*?-]+", "a name, with * or ?")]
 SlackUserId = Annotated[str, matching("[TE][A-Z0-9]+/[UW][A-Z0-9]+", 'TEAM_ID/USER_ID, such as "T024BE7LD/U0G9QF9C6"')]
-File = Annotated[Path, AfterValidator(_beside_file)]
+File = Annotated[Path, BeforeValidator(_is_no_secret), AfterValidator(_beside_file)]
 Url = Annotated[str, AfterValidator(lambda url, info: anchored(url, info.context or Path.cwd()))]
 Address = Annotated[
     str, BeforeValidator(str), matching(f"off|{HOST_AND_PORT}", 'HOST:PORT, such as "127.0.0.1:8750", or "off"')

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from sendlatch._wire.connection import is_loopback
 from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore, matching
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, joined
-from sendlatch_sidecar.core.spans import SECOND
+from sendlatch_sidecar.core.spans import MINUTE, SECOND, parse_span
 from sendlatch_sidecar.core.terms import Section, Span
 
 SLACK_API = "https://slack.com/api/"
@@ -19,6 +19,20 @@ OUTCOMES = ("approved", "rejected", "changes_requested", "edited", "sent", "fail
 FOR_REVIEWERS = ("attention", "quorum", "mailbox")
 
 
+def _reminder_span(value: object) -> int | None:
+    if value == "off":
+        return None
+    try:
+        span = parse_span(value)
+    except ValueError as error:
+        raise ValueError(f'{error}, nor "off"') from None
+    if span < MINUTE and str(value)[-1].isdigit():
+        raise ValueError(f'{value} would be seconds. Give its unit, as in "{value}h"')
+    if span < SECOND // 10:
+        raise ValueError('must be at least "100ms", or "off"')
+    return span
+
+
 class Endpoint(Section):
     format: Literal["webhook", "slack", "slack-app"] = "webhook"
     url: str = ""
@@ -26,7 +40,7 @@ class Endpoint(Section):
     secret_file: File | None = None
     #: A burst ends after this long without news.
     gather: Span = 2 * SECOND
-    remind: Annotated[Span | None, BeforeValidator(lambda span: None if span == "off" else span)] = None
+    remind: Annotated[int | None, BeforeValidator(_reminder_span)] = None
     actors: Annotated[list[ActorPattern], OneOrMore, Field(min_length=1)] = Field(default=list(EVERY_ACTOR))
     events: Annotated[list[str], OneOrMore] = Field(default=sorted(FOR_REVIEWERS))
     channel: Annotated[str, matching("[CG][A-Z0-9]+", 'its ID, such as "C024BE91L", which ends its link')] = ""
@@ -40,13 +54,6 @@ class Endpoint(Section):
         """A program could take a reminder for a new request, so a webhook gets none unasked."""
         is_for_people = isinstance(data, dict) and data.get("format", "webhook") != "webhook"
         return {"remind": "4h", **data} if is_for_people else data
-
-    @field_validator("remind")
-    @classmethod
-    def _is_no_flood(cls, span: int | None) -> int | None:
-        if span and span < SECOND // 10:
-            raise ValueError('must be at least "100ms", or "off"')
-        return span
 
     @field_validator("events")
     @classmethod
@@ -70,9 +77,11 @@ class Endpoint(Section):
             fits = "not for" if self.format == "slack-app" else "only for"
             raise ValueError(f'{min(misplaced)} is {fits} format = "slack-app"')
         if self.format != "slack-app" and bool(self.url) == bool(self.url_file):
-            raise ValueError("needs one of url and url_file")
+            raise ValueError("has both url and url_file. Keep one" if self.url else "needs one of url and url_file")
         if self.format == "webhook" and not self.secret_file:
-            raise ValueError("a webhook is signed, so it needs secret_file")
+            raise ValueError('a webhook is signed, so it needs secret_file. For a URL of Slack\'s, set format = "slack"')
+        if self.format == "webhook" and self.url.startswith("https://hooks.slack.com/services/"):
+            raise ValueError('the url is an incoming webhook of Slack, so it needs format = "slack"')
         if self.format != "webhook" and self.outcomes:
             raise ValueError(f"only a webhook is told of outcomes. Slack's events are {', '.join(FOR_REVIEWERS)}")
         if self.format != "slack-app" and not (self.events or self.remind):

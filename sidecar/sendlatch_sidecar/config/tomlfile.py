@@ -62,6 +62,10 @@ def _explain(problem: Any, model: type[BaseModel], data: Any) -> str:
             else ""
         )
         message = "there is no such key here." + advice
+    elif problem["type"] == "list_type" and isinstance(data, dict):
+        message = "must be a list. A heading for one of its tables has double brackets, as in [[...]]"
+    elif problem["type"] == "too_short" and not data:
+        message = "must not be empty"
     return f"{place.removeprefix('.')}: {message}" if place else str(message)
 
 

@@ -8,6 +8,8 @@ from sendlatch_sidecar.core.terms import Limits, Times
 from tests.support import ROOT
 
 CLEAN = '[tenants.default]\ndomains = ["Bücher.example"]\n\n[times]\napproval = "10m"\n'
+NOTIFY = "[[tenants.default.notify]]\n"
+HOOK = NOTIFY + 'url = "https://a.example"\nsecret_file = "s"\n'
 PRINCIPAL = '[[principals]]\nname = "p"\n'
 
 
@@ -55,6 +57,18 @@ def test_flags_override_the_environment_which_overrides_the_file(load, monkeypat
         (PRINCIPAL + 'roles = ["agent"]\ntenants = ["a", "b"]', "only a reviewer"),
         (PRINCIPAL + 'roles = ["agent"]\ntokens = ["sl_secret"]', "sha256"),
         ((PRINCIPAL + 'roles = ["agent"]\n') * 2, "twice"),
+        ('[principals]\nname = "p"', "principals: .*double brackets"),
+        ('[tenants.default.notify]\nformat = "slack-app"', "notify: .*double brackets"),
+        (NOTIFY + 'format = "slack-app"\nbot_token_file = "xoxb-1-sl_secret"', "bot_token_file: is the path"),
+        (NOTIFY + 'format = "slack-app"\napp_token_file = "xapp-1-sl_secret"', "app_token_file: is the path"),
+        (NOTIFY + 'format = "slack"\nurl_file = "https://a.example/sl_secret"', "url_file: is the path"),
+        (HOOK.replace('"s"', f'"whsec_{"sl_secret" * 4}="'), "secret_file: is the path"),
+        (NOTIFY + 'url_file = "slack.url"', 'secret_file.*format = "slack"'),
+        (HOOK.replace("a.example", "hooks.slack.com/services/sl_secret"), 'needs format = "slack"'),
+        (HOOK + 'url_file = "u"', "both url and url_file"),
+        (HOOK + "actors = []", "actors: must not be empty"),
+        (HOOK + "remind = 4", 'would be seconds.*"4h"'),
+        (HOOK + "remind = false", 'nor "off"'),
     ],
 )
 def test_a_mistake_is_named(load, content, cause):
