@@ -109,6 +109,8 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         if page:
             supervisor.every(0.25, "page", partial(page.serve, gate), endless=True)
         maintenance.start()
+        if unheard := config.endpoints_without_agents():
+            log.warning("notifications match no agent", places=unheard, problem="Check the tenant's name, and actors.")
         for notifier in notifiers:
             notifier.start()
         if slack:

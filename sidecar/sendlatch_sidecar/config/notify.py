@@ -79,7 +79,9 @@ class Endpoint(Section):
         if self.format != "slack-app" and bool(self.url) == bool(self.url_file):
             raise ValueError("has both url and url_file. Keep one" if self.url else "needs one of url and url_file")
         if self.format == "webhook" and not self.secret_file:
-            raise ValueError('a webhook is signed, so it needs secret_file. For a URL of Slack\'s, set format = "slack"')
+            raise ValueError(
+                'a webhook is signed, so it needs secret_file. For a URL of Slack\'s, set format = "slack"'
+            )
         if self.format == "webhook" and self.url.startswith("https://hooks.slack.com/services/"):
             raise ValueError('the url is an incoming webhook of Slack, so it needs format = "slack"')
         if self.format != "webhook" and self.outcomes:

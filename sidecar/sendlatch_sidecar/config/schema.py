@@ -32,7 +32,7 @@ from sendlatch_sidecar.config.fields import (
 from sendlatch_sidecar.config.mail import Mail, Mailboxes
 from sendlatch_sidecar.config.notify import Endpoint
 from sendlatch_sidecar.config.sso import Sso, Subject
-from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Principal, Right, Role
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Principal, Right, Role, matcher
 from sendlatch_sidecar.core.spans import MINUTE
 from sendlatch_sidecar.core.terms import Limits, Section, Span, Times
 
@@ -209,6 +209,16 @@ class Config(Principals):
         if self.web != "off" and not is_local(self.web) and not self.public_url:
             raise ValueError("web: beyond loopback, set public_url to the https:// address that reviewers use")
         return self
+
+    def endpoints_without_agents(self) -> list[str]:
+        """The places of the endpoints whose tenant or actors fit no agent. That may be a typo, or one yet to come."""
+        agents = [(one.tenants[0], one.name) for one in self.principals if Role.AGENT in one.roles]
+        return [
+            f"tenants.{name}.notify[{index}]"
+            for name, tenant in self.tenants.items()
+            for index, endpoint in enumerate(tenant.notify)
+            if not any(home == name and matcher(endpoint.actor_patterns)(agent) for home, agent in agents)
+        ]
 
     def tenant(self, name: str) -> Tenant:
         return self.tenants.get(name) or _UNCONFIGURED

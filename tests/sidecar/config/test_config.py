@@ -77,6 +77,12 @@ def test_a_mistake_is_named(load, content, cause):
     assert "sl_secret" not in str(caught.value)
 
 
+def test_an_endpoint_whose_tenant_or_actors_fit_no_agent_is_found(load):
+    endpoints = HOOK + HOOK + 'actors = ["P*"]\n' + HOOK + 'actors = ["p*"]\n' + HOOK.replace("default", "defualt")
+    found = load(endpoints + PRINCIPAL + 'roles = ["agent"]').endpoints_without_agents()
+    assert found == ["tenants.default.notify[1]", "tenants.defualt.notify[0]"]
+
+
 def test_every_key_is_documented():
     documented = set(
         re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (ROOT / "docs/configuration.md").read_text())))
