@@ -45,7 +45,7 @@ def dangers_understood(grant: Grant) -> bool:
     typer.echo()
     for danger in found:
         display.print_field("Danger", danger, fg="red")
-    if is_suppressed(grant):
+    if is_suppressed(grant.message):
         say("Not approved. Edit them out, or first run `sendlatch suppress remove`.")
         return False
     if not (understood := confirmed("Approve it in spite of this?")):

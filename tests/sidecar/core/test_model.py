@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -18,6 +18,7 @@ from hypothesis.stateful import (
 
 from sendlatch import Denied, State
 from sendlatch.errors import Conflict, Invalid, Stale
+from sendlatch_sidecar.core import caps, circumstances, schedule, suppression
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.frequency import people_of
 from sendlatch_sidecar.core.spans import SECOND
@@ -399,16 +400,42 @@ class Life(RuleBasedStateMachine):
         self.reached |= {grant.state for grant in self.grants}
 
 
-def reaches_everything(start):
+def run(start, **options):
     """`start` gives a system and its clock. With fewer examples, whether the rarest state is reached is luck."""
-    reached = set()
-    run_state_machine_as_test(lambda: Life(start, reached), settings=settings(max_examples=200, stateful_step_count=40))
+    reached, size = set(), {"max_examples": 200, "stateful_step_count": 40}
+    run_state_machine_as_test(lambda: Life(start, reached), settings=settings(**size, **options))
+    return reached
+
+
+def alone(capped):
+    return (rules := RulesAlone(capped)), rules
+
+
+def reaches_everything(start):
     rules = {"capped", "capped for later", "claimed at its time", "stopped by the list", "bounced", "lifted"}
-    assert reached == {state.name for state in State} | rules
+    assert run(start) == {state.name for state in State} | rules
 
 
 def test_the_rules_do_what_the_model_does():
-    reaches_everything(lambda capped: (rules := RulesAlone(capped), rules))
+    reaches_everything(alone)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("module", "name", "broken"),
+    [
+        (schedule, "need_due", lambda *_: None),
+        (caps, "counted", lambda unit, record, verdict: verdict),
+        (circumstances, "stop_if_covered", lambda *_: None),
+        (suppression, "need_none", lambda *_: None),
+        (suppression, "overrule", lambda unit, record, verdict: verdict),
+    ],
+    ids=["early", "past the cap", "suppressed at the claim", "suppressed at the approval", "suppressed at the request"],
+)
+def test_the_model_catches_a_broken_rule(monkeypatch, module, name, broken):
+    monkeypatch.setattr(module, name, broken)
+    with pytest.raises((AssertionError, Stale)):
+        run(alone, phases=[Phase.generate], report_multiple_bugs=False)
 
 
 @pytest.mark.slow
