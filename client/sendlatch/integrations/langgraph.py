@@ -135,7 +135,8 @@ async def aresume_forever(
                 async for resumed in _one_async_pass(graph, threads, resuming):
                     yield resumed
             with suppress(TimeoutError):
-                await asyncio.wait_for(arrived.wait(), resuming.next_pause(woken))
+                async with asyncio.timeout(resuming.next_pause(woken)):
+                    await arrived.wait()
             woken = arrived.is_set()
 
 

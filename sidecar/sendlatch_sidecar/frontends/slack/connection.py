@@ -41,7 +41,8 @@ class _Socket(SocketModeClient):
         except TimeoutError:
             raise Failure("Socket Mode", "no connection") from None
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.over.wait(), _SETTLED_SECONDS)
+            async with asyncio.timeout(_SETTLED_SECONDS):
+                await self.over.wait()
             raise Failure("Socket Mode", "the connection ended at once")
         log.info("slack connected")
 

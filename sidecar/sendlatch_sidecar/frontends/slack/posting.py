@@ -57,7 +57,8 @@ class Posting:
                 continue
             backoff.worked()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._more.wait(), due and due - time.monotonic())
+                async with asyncio.timeout(due and due - time.monotonic()):
+                    await self._more.wait()
 
     async def _settle_doubts(self) -> None:
         for post in [post for post in self._ledger.posts.values() if not post.ts]:

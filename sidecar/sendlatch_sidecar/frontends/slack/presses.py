@@ -51,7 +51,8 @@ class Presses:
         """If the store is slow the form opens anyway, since sending it is checked too."""
         refusal, check = None, self._press("check", channel, quoted)
         with suppress(TimeoutError):
-            refusal = await asyncio.wait_for(self._refusal(payload, check), _GATE_SECONDS)
+            async with asyncio.timeout(_GATE_SECONDS):
+                refusal = await self._refusal(payload, check)
         if not refusal:
             try:
                 await self._bot(channel).open_view(payload["trigger_id"], blocks.feedback_form(f"{channel} {quoted}"))
@@ -96,7 +97,8 @@ class Presses:
         self._being_told.append(user)
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._whisper(channel, user, refusal), _MAX_WHISPER_WAIT)
+                async with asyncio.timeout(_MAX_WHISPER_WAIT):
+                    await self._whisper(channel, user, refusal)
         finally:
             self._being_told.remove(user)
 

@@ -61,7 +61,8 @@ class Updating:
             if not (post := posts[lead] if lead and is_due else self._ledger.surplus()):
                 backoff.worked()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._more.wait(), wait)
+                    async with asyncio.timeout(wait):
+                        await self._more.wait()
                 continue
             self._due.pop(post.lead, None)
             try:

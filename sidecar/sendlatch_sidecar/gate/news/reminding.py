@@ -54,7 +54,8 @@ class Reminding:
             earliest = now + min(self._every, self._lifetime, HOUR) // _MAX_SURVEYS
             while self._upsets() == upsets and (left := self._seconds_until(max(due, earliest))) > 0:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), None if due == FOREVER else min(left, _GLANCE_SECONDS))
+                    async with asyncio.timeout(None if due == FOREVER else min(left, _GLANCE_SECONDS)):
+                        await changed.wait()
                     await asyncio.sleep(min(left, self._every / SECOND / 8, _SETTLE_SECONDS))
                     changed.clear()
                     seq, sooner = await self._first_due_after(seq, schedule)

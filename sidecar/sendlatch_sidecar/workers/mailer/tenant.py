@@ -109,7 +109,8 @@ class TenantMailers:
     async def _keep_recorded(self) -> None:
         if not self._unrecorded:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), _RENEW_SECONDS)
+                async with asyncio.timeout(_RENEW_SECONDS):
+                    await self._changed.wait()
         self._changed.clear()
         await self._adopt_abandoned()
         lasting = {label: mailer.pause for label, mailer in self._mailers.items() if mailer.pause}

@@ -175,6 +175,24 @@ async def test_following_the_news_reads_nothing_while_idle_and_only_what_changes
         await asyncio.wait([following])
 
 
+@asynchronous
+async def test_reminding_stops_even_if_a_change_comes_at_the_same_moment(tmp_path):
+    async with bare_gate(tmp_path) as bare:
+        news = bare.gate.news.subscribe("default", Endpoint(url="x", secret_file="x", remind="4h"), "x")
+        await bare.gate.request(bare.agent, RequestRequest(action=email()))
+        await asyncio.sleep(0.5)  # The feed begins by waking everyone.
+        for turns in range(5):
+            idle = asyncio.Event()
+            reminding = asyncio.create_task(news.tell(Topic.REMINDER, None, idle.set))
+            await idle.wait()
+            news.audience.engine.feed.wake("default")
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            reminding.cancel()
+            await asyncio.wait([reminding], timeout=2)
+            assert reminding.cancelled()
+
+
 def test_a_quorum_that_needs_one_more_is_told_once_with_who_has_approved(hook, tmp_path):
     hook.refuses = b"grants.attention"  # So that this is seen to hold up no other type.
     with (
