@@ -8,6 +8,7 @@ from sendlatch_sidecar.cli import display
 from sendlatch_sidecar.cli.ids import short_id
 from sendlatch_sidecar.cli.options import say
 from sendlatch_sidecar.review import context, redrafts
+from sendlatch_sidecar.review.sections import TEXT
 
 _MARKS = {"added": "{{+{}+}}", "removed": "[-{}-]"}
 
@@ -31,7 +32,7 @@ def _print_context(grant: Grant) -> None:
     for item in context.items(grant.message.context_items):
         # All of it is behind the bar, so that its people cannot be taken for those of the email.
         parts = ["\n".join([f"({item.title})", *(f"{label}: {value}" for label, value in item.fields)])]
-        parts += (block.text if block.title == "Text" else f"({block.title})\n{block.text}" for block in item.blocks)
+        parts += (block.text if block.title == TEXT else f"({block.title})\n{block.text}" for block in item.blocks)
         display.print_block(f"Item {item.position + 1}", "\n\n".join(parts))
         for cause in item.unread:
             display.print_field("Not all shown", cause, fg="yellow")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import typer
 
-from sendlatch.v1.grant_pb2 import Level
 from sendlatch_sidecar.cli import display
 from sendlatch_sidecar.cli.options import say
 from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.drafts import PARTS
+from sendlatch_sidecar.review.presentation import level_in_words
 from sendlatch_sidecar.review.sections import target_in_words
 from sendlatch_sidecar.review.variation import Row, Slot, Variation
 
@@ -37,7 +37,7 @@ def print_campaign(shown: Variation) -> None:
     for label, value in (*shown.fields, *bodies.fields):
         _print_lines(label, slotted(value) if isinstance(value, str) else _slot(value))
     for flag in shown.flags:
-        display.print_field(Level.Name(flag.level).removeprefix("LEVEL_").title(), flag.detail or flag.kind)
+        display.print_field(level_in_words(flag), flag.detail or flag.kind)
 
     for number, row in enumerate(shown.rows, 1):
         _print_row(number, row, shown.columns)

@@ -15,11 +15,13 @@ from sendlatch_sidecar.cli.ids import short_id
 from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.delivery import in_undo_window
 from sendlatch_sidecar.review.presentation import (
+    agent_in_words,
     approvers,
     attachment_in_words,
     header_fields,
     span_in_words,
     state_in_words,
+    warns_possibly_sent,
 )
 from sendlatch_sidecar.review.sections import Block, sections, target_in_words
 from sendlatch_sidecar.screening.characters import visible, visible_line
@@ -33,7 +35,7 @@ def print_row(grant: Grant) -> None:
     more = f" +{summary.recipient_count - 1}" if summary.recipient_count > 1 else ""
     worst = next((flag for flag in grant.flags if flag.level is not Level.NOTE), None)
     warning = typer.style(f"  [{worst.kind}]", fg=_COLOURS[worst.level]) if worst else ""
-    if grant.possibly_sent and grant.state not in (State.CONSUMED, State.UNCERTAIN):
+    if warns_possibly_sent(grant.message):
         warning += typer.style("  [possibly sent]", fg="red")
     if grant.changes_requested or grant.revises:
         warning += "  [changes requested]" if grant.changes_requested else "  [redraft]"
@@ -93,7 +95,7 @@ def print_grant(grant: Grant, source: bool = False) -> None:
     typer.echo()
     print_field("Grant", grant.id)
     print_field("Fingerprint", grant.fingerprint)
-    print_field("Agent", " / ".join(filter(None, [grant.tenant, grant.actor, grant.task])))
+    print_field("Agent", agent_in_words(grant.message))
     if grant.mailbox:
         print_field("Mailbox", grant.mailbox)
     print_field("State", f"{grant.state.name}. {state_in_words(grant.message)}")

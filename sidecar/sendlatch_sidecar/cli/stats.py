@@ -23,15 +23,15 @@ def stats(
     """Show volume, time to review, and approval, edit and rejection rates, by agent and by rule."""
     from sendlatch._wire import periods
     from sendlatch_sidecar.cli.rights import tell_limits
-    from sendlatch_sidecar.review.stats import Tally
+    from sendlatch_sidecar.review.stats import ReportBuilder
 
     one_format(json=as_json, csv=as_csv)
-    period, tally = periods.period(since, until), Tally(periods.day_of)
+    period, builder = periods.period(since, until), ReportBuilder(periods.day_of)
     with connect() as client:
         tell_limits(client)
         for page in history(client, tenant, period, actor):
-            tally.add(page)
-    report = tally.report()
+            builder.add(page)
+    report = builder.report()
     if as_json:
         return say_json(report.as_json())
     return say_csv(report.rows()) if as_csv else _say_report(report, periods.period_in_words(period))

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sendlatch.errors import Stale
-from sendlatch.v1.grant_pb2 import Grant, Level
+from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import presentation as words
 from sendlatch_sidecar.review import schedule
-from sendlatch_sidecar.review.danger import dangers
+from sendlatch_sidecar.review.danger import POSSIBLY_SENT, dangers
 from sendlatch_sidecar.review.meanwhile import change_of
-from sendlatch_sidecar.review.sections import Sections, sections, target_in_words
+from sendlatch_sidecar.review.sections import HTML_SOURCE, Sections, sections, target_in_words
 from sendlatch_sidecar.screening.characters import visible, visible_line
 
 #: Of all the items together. Slack refuses a message at about 13,000, markup included.
@@ -24,7 +24,7 @@ MAX_LINES = 200
 _MARKUP_CHARACTERS = 120
 _EXCERPT_CHARACTERS, _EXCERPT_LINES = 600, 12
 _TOO_LONG = "It is too long to be shown whole."
-_MAY_BE_SENT, _DANGEROUS = "It may have been sent already.", "It has a Danger flag."
+_DANGEROUS = "It has a Danger flag."
 
 
 class Item(NamedTuple):
@@ -45,7 +45,7 @@ class Brief(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return {*self.obstacles} <= {_MAY_BE_SENT, _DANGEROUS}
+        return {*self.obstacles} <= {POSSIBLY_SENT, _DANGEROUS}
 
     @property
     def digest(self) -> str:
@@ -88,19 +88,19 @@ def excerpt(text: str) -> str:
 
 def _obstacles(grant: Grant, shown: Sections) -> Iterator[str]:
     if grant.possibly_sent:
-        yield _MAY_BE_SENT
+        yield POSSIBLY_SENT
     if dangers(Grant(flags=grant.flags)):
         yield _DANGEROUS
     if grant.action.attachments:
         yield "It has attachments."
-    if any(block.title == "HTML source" and block.kind != "source" for block in shown.html):
+    if any(block.title == HTML_SOURCE and block.kind != "source" for block in shown.html):
         yield "Its HTML may hold more than these words."
     yield from (f"It has {what}." for what in shown.beyond_words)
 
 
 def _fields(grant: Grant, shown: Sections) -> Iterator[Item]:
     action = grant.action
-    yield Item("field", "Agent", " / ".join(filter(None, [grant.tenant, grant.actor, grant.task])))
+    yield Item("field", "Agent", words.agent_in_words(grant))
     for field, label in words.PEOPLE.items():
         if people := words.people(action, field):
             yield Item("field", label, ", ".join(map(words.mailbox_in_words, people)))
@@ -118,7 +118,7 @@ def _fields(grant: Grant, shown: Sections) -> Iterator[Item]:
 
 
 def _passages(grant: Grant, shown: Sections) -> Iterator[Item]:
-    blocks = [block for block in (*shown.text, *shown.html) if block.title != "HTML source"]
+    blocks = [block for block in (*shown.text, *shown.html) if block.title != HTML_SOURCE]
     for block in blocks:
         yield Item("passage", block.title, block.text)
     if not blocks:
@@ -132,7 +132,7 @@ def _passages(grant: Grant, shown: Sections) -> Iterator[Item]:
 
 def _flags(grant: Grant) -> Iterator[Item]:
     for flag in grant.flags:
-        yield Item("flag", Level.Name(flag.level).removeprefix("LEVEL_").title(), flag.detail or flag.kind)
+        yield Item("flag", words.level_in_words(flag), flag.detail or flag.kind)
     if grant.state == states.PENDING and grant.HasField("undo"):
         span = words.span_in_words(grant.undo.ToMicroseconds())
         yield Item("flag", "Undo", f"After approval you have {span} to revoke it.")

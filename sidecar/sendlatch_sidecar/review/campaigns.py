@@ -181,7 +181,7 @@ class Grouping:
         self._campaigns: dict[_Group, None] = {}
         self._by_word: defaultdict[int, deque[str]] = defaultdict(lambda: deque(maxlen=2 * _TRIED))
         self._kept = 0
-        self._to_try_again = False
+        self._has_new_drafts = False
 
     def __contains__(self, grant_id: str) -> bool:
         return grant_id in self._groups
@@ -199,7 +199,7 @@ class Grouping:
         self._groups[grant_id] = None
         if draft is None:
             return
-        self._to_try_again = True
+        self._has_new_drafts = True
         if not self._join(draft, self._latest(), widen=False):
             sketch = _sketch(draft)
             if not self._join(draft, self._likeliest(sketch), widen=True):
@@ -226,13 +226,13 @@ class Grouping:
 
     def campaigns(self) -> list[Campaign]:
         """Each has had several drafts, though it may be down to one."""
-        if self._to_try_again and self._campaigns:
+        if self._has_new_drafts and self._campaigns:
             # An odd draft that came first could not be told from an unrelated one until the template had shown itself.
             for single in list(self._singles):
                 if self._join(single.first, self._latest(), widen=False):
                     single.drafts.clear()
                     self._drop(single)
-        self._to_try_again = False
+        self._has_new_drafts = False
         return [Campaign(group.first.fields, group.bodies, dict(group.drafts)) for group in self._campaigns]
 
     def _latest(self) -> list[_Group]:

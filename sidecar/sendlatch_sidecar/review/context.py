@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sendlatch.v1.action_pb2 import Attachment, EmailAction
 from sendlatch.v1.grant_pb2 import Context
-from sendlatch_sidecar.review.sections import Block, Section, sections
+from sendlatch_sidecar.review.sections import HTML_SOURCE, TEXT, Block, Section, sections
 from sendlatch_sidecar.screening.parts.content import Field
 
 #: Of all the items together.
@@ -37,7 +37,7 @@ def items(context: Sequence[Context]) -> list[Item]:
     found = []
     for position, one in enumerate(context):
         if one.HasField("text"):
-            found.append(Item("Text", position, [], [Block("Text", one.text, "")], []))
+            found.append(Item("Text", position, [], [Block(TEXT, one.text, "")], []))
         elif parts := read[position]:
             found += (_email(part, position, part.title if at else "Email") for at, part in enumerate(parts))
         else:
@@ -46,7 +46,7 @@ def items(context: Sequence[Context]) -> list[Item]:
 
 
 def _email(part: Section, position: int, title: str) -> Item:
-    blocks = [block for block in part.blocks if block.title != "HTML source"]
+    blocks = [block for block in part.blocks if block.title != HTML_SOURCE]
     return Item(title, position, part.fields, blocks, part.unread)
 
 

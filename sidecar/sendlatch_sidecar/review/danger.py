@@ -4,6 +4,7 @@ from sendlatch.v1.grant_pb2 import LEVEL_DANGER, Grant
 
 #: The one flag that no second step gets past.
 SUPPRESSED = "suppressed"
+POSSIBLY_SENT = "It may have been sent already."
 
 
 def is_suppressed(grant: Grant) -> bool:
@@ -13,4 +14,4 @@ def is_suppressed(grant: Grant) -> bool:
 def dangers(grant: Grant) -> list[str]:
     """What the second step must put before the reviewer. A draft with none needs no second step."""
     found = [flag.detail or flag.kind for flag in grant.flags if flag.level >= LEVEL_DANGER]
-    return ["It may have been sent already.", *found] if grant.possibly_sent else found
+    return [POSSIBLY_SENT, *found] if grant.possibly_sent else found

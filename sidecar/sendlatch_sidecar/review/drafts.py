@@ -12,7 +12,7 @@ from sendlatch_sidecar.review.presentation import PEOPLE, attachment_in_words, l
 from sendlatch_sidecar.review.sections import parts_in_words
 
 #: The labels of `Draft.bodies`. The last is what a mail program shows of the attachments.
-BODIES = TEXT, HTML, PARTS = ("Text", "HTML", "In the attachments")
+BODIES = _, HTML, PARTS = ("Text", "HTML", "In the attachments")
 TO, SUBJECT, ATTACHMENTS, IN_REPLY_TO = "To", "Subject", "Attachments", "In-Reply-To"
 #: A draft with more in one body, or in all its other fields, is reviewed alone.
 MAX_CHARACTERS = 200_000

@@ -29,17 +29,17 @@ def usual(values: Sequence[T]) -> T | None:
     return value if count > 1 and len(values) - count <= _few(values) else None
 
 
-def oddities(values: Sequence[str], gist: Callable[[str], str] = str) -> dict[int, Oddity]:
+def oddities(values: Sequence[str], simplified: Callable[[str], str] = str) -> dict[int, Oddity]:
     """By position. Where a value is odd in several ways, the rarest is given.
 
-    `gist` leaves out of a value what tells only whether it equals another.
+    `simplified` gives a value without the parts, such as a digest, that only show whether it equals another.
     """
     found: dict[int, Oddity] = {}
     if len(values) < 3:
         return found
-    gists = [*map(gist, values)]
+    simple = [*map(simplified, values)]
     tests = [] if usual(values) is not None else [_hosts, _lines, _amounts, _lengths, _lacks]
-    for at, oddity in chain(_rare_values(values), *(test(gists) for test in tests)):
+    for at, oddity in chain(_rare_values(values), *(test(simple) for test in tests)):
         if at not in found or oddity.among < found[at].among:
             found[at] = oddity
     return found

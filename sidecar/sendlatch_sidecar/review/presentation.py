@@ -8,10 +8,10 @@ from sendlatch._message.addresses import display, domain_of
 from sendlatch._message.headers import dropped_names
 from sendlatch.grant import name_shown
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Mailbox
-from sendlatch.v1.grant_pb2 import Grant
+from sendlatch.v1.grant_pb2 import Flag, Grant, Level
 from sendlatch_sidecar.core import states, suppression
 from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND
-from sendlatch_sidecar.review.danger import is_suppressed
+from sendlatch_sidecar.review.danger import POSSIBLY_SENT, is_suppressed
 from sendlatch_sidecar.screening.domains import readable
 
 PEOPLE = {"sender": "From", "to": "To", "cc": "Cc", "bcc": "Bcc", "reply_to": "Reply-To"}
@@ -35,6 +35,14 @@ def unicode_form(address: str) -> str:
 
 def mailbox_in_words(box: Mailbox) -> str:
     return display(box) + (f" ({form})" if (form := unicode_form(box.address)) else "")
+
+
+def agent_in_words(grant: Grant) -> str:
+    return " / ".join(filter(None, [grant.tenant, grant.actor, grant.task]))
+
+
+def level_in_words(flag: Flag) -> str:
+    return Level.Name(flag.level).removeprefix("LEVEL_").title()
 
 
 def recipients_in_words(grant: Grant) -> str:
@@ -118,14 +126,15 @@ def author(event: dict[str, Any]) -> str:
     return name_shown(event["by"], event.get("by_name", ""))
 
 
+def warns_possibly_sent(grant: Grant) -> bool:
+    """Whether that needs saying. The state of one that is being sent, or is uncertain, says it already."""
+    return grant.possibly_sent and grant.state not in (states.CONSUMED, states.UNCERTAIN)
+
+
 def outcome_in_words(grant: Grant) -> str:
     names = ", ".join(approvers(grant))
     words = {
-        states.PENDING: f"Approved by {names}, and needs {grant.quorum - len(grant.approvals)} more."
-        if names
-        else "Waiting for review."
-        if grant.quorum == 1
-        else f"Waiting for {grant.quorum} reviewers.",
+        states.PENDING: _waiting_in_words(grant, names),
         states.APPROVED: f"Approved by {names or 'the rule ' + grant.rule}.",
         states.CONSUMED: "Being sent.",
         states.SENT: "Sent.",
@@ -142,9 +151,15 @@ def outcome_in_words(grant: Grant) -> str:
         words += f" {who} may decide for {grant.actor}, so it cannot be approved until the configuration has more."
     if grant.revoked and grant.state != states.REVOKED:
         words += " It was revoked too late." if grant.state == states.SENT else " It was revoked, perhaps too late."
-    elif grant.possibly_sent and grant.state not in (states.CONSUMED, states.UNCERTAIN):
-        words += " It may have been sent already."
+    elif warns_possibly_sent(grant):
+        words += f" {POSSIBLY_SENT}"
     return words
+
+
+def _waiting_in_words(grant: Grant, approved_by: str) -> str:
+    if approved_by:
+        return f"Approved by {approved_by}, and needs {grant.quorum - len(grant.approvals)} more."
+    return "Waiting for review." if grant.quorum == 1 else f"Waiting for {grant.quorum} reviewers."
 
 
 def event_in_words(event: dict[str, Any]) -> str:

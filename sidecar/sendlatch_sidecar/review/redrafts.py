@@ -14,6 +14,7 @@ from sendlatch_sidecar.core import states
 from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.edits import BODIES, markdown_of
 from sendlatch_sidecar.review.presentation import attachment_in_words, label, mailbox_in_words
+from sendlatch_sidecar.review.sections import HTML_SOURCE, HTML_WORDS
 from sendlatch_sidecar.screening.reading import read
 
 _MAX_ROUNDS = 5
@@ -88,7 +89,7 @@ def changes(before: EmailAction, after: EmailAction) -> Iterator[Change]:
         else:
             # Words are easier to compare than markup, unless the markup is all that has changed.
             readings = _reading(old), _reading(new)
-            name, pair = ("HTML, as its words", readings) if readings[0] != readings[1] else ("HTML source", (old, new))
+            name, pair = (HTML_WORDS, readings) if readings[0] != readings[1] else (HTML_SOURCE, (old, new))
             yield Change(name, _Comparison().spans(*pair))
 
 

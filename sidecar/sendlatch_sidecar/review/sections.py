@@ -11,6 +11,9 @@ from sendlatch_sidecar.screening.flags.links import host_in_words, misleads
 from sendlatch_sidecar.screening.parts.content import Field
 from sendlatch_sidecar.screening.reading import Part, Reading, read
 
+#: The titles of the blocks that callers treat apart.
+TEXT, HTML_WORDS, HTML_SOURCE = "Text", "HTML, as its words", "HTML source"
+
 
 class Block(NamedTuple):
     title: str
@@ -59,7 +62,7 @@ def sections(action: EmailAction) -> Sections:
     remote = (url for one in (reading, *(part.reading for part in reading.parts)) for url in one.page.remote)
     return Sections(
         fields=_preview_line(reading),
-        text=[Block("Text", action.text, "text")] if action.text else [],
+        text=[Block(TEXT, action.text, "text")] if action.text else [],
         html=_html(action.html, reading, "html"),
         parts=[_section(part) for part in reading.parts],
         links=[_target(link) for link in reading.links],
@@ -91,11 +94,11 @@ def _preview_line(reading: Reading) -> list[Field]:
 def _html(source: str, reading: Reading, origin: str) -> list[Block]:
     page = reading.page
     blocks = [
-        Block("HTML, as its words", page.shown, origin, "words"),
+        Block(HTML_WORDS, page.shown, origin, "words"),
         Block("Only on some screens", page.conditional, origin),
         Block("Image descriptions and tooltips", page.labels, origin),
         Block("Hidden in the HTML", page.hidden, origin),
-        Block("HTML source", source, origin, "source" if page.whole and not page.unaccounted else "text"),
+        Block(HTML_SOURCE, source, origin, "source" if page.whole and not page.unaccounted else "text"),
     ]
     return [block for block in blocks if block.text]
 
@@ -108,7 +111,7 @@ def _section(part: Part) -> Section:
         Field("Attachment", f"{file.filename or '(no name)'} ({file.content_type}, {size_in_words(size)})")
         for file, size in content.files
     )
-    blocks = [Block("Text", content.text, origin)] if content.text else []
+    blocks = [Block(TEXT, content.text, origin)] if content.text else []
     blocks += _html(content.html, part.reading, origin)
     return Section(content.title, origin, list(dict.fromkeys(content.unread))[:5], fields, blocks, content.download)
 

@@ -154,7 +154,7 @@ class _Cell(NamedTuple):
     day: str
 
 
-class Tally:
+class ReportBuilder:
     def __init__(self, day_of: Callable[[int], str]) -> None:
         """`day_of` gives the reader's date at a time."""
         self._day_of = day_of

@@ -4,7 +4,7 @@ import io
 from sendlatch.v1 import history_pb2 as pb
 from sendlatch_sidecar.core.spans import DAY, MINUTE
 from sendlatch_sidecar.review.spreadsheet import csv_text
-from sendlatch_sidecar.review.stats import Tally, rate_in_words
+from sendlatch_sidecar.review.stats import ReportBuilder, rate_in_words
 
 
 def past(decision, minutes=0, day=0, actor="a", **fields):
@@ -14,7 +14,7 @@ def past(decision, minutes=0, day=0, actor="a", **fields):
 
 
 def report(*grants):
-    tally = Tally(lambda time: f"day {time // DAY}")
+    tally = ReportBuilder(lambda time: f"day {time // DAY}")
     tally.add(grants)
     return tally.report()
 

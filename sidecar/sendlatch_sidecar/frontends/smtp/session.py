@@ -81,7 +81,7 @@ class Session(SMTP):
     def _create_envelope(self) -> Envelope:
         return _Envelope()
 
-    def _lose_recipient(self) -> None:
+    def _mark_incomplete(self) -> None:
         if isinstance(self.envelope, _Envelope) and self.envelope.mail_from:
             self.envelope.is_incomplete = True
 
@@ -139,7 +139,7 @@ class Session(SMTP):
         await asyncio.sleep(0)
         if isinstance(status, str) and status.startswith("500"):  # aiosmtpd quotes the command.
             if status == _TOO_LONG:  # Which command it was is not told.
-                self._lose_recipient()
+                self._mark_incomplete()
             await super().push(replies.reply("500 5.5.2", status[4:100]))
         else:
             await super().push(status)
@@ -204,7 +204,7 @@ class Session(SMTP):
         count = len(recipients)
         await super().smtp_RCPT(arg)
         if len(recipients) == count:
-            self._lose_recipient()
+            self._mark_incomplete()
 
     async def smtp_DATA(self, arg: str) -> None:
         credential, envelope = self.credential, self.envelope

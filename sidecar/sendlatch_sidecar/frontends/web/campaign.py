@@ -11,12 +11,12 @@ from sendlatch.v1.gate_pb2 import Filter, ListRequest
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import live, outcome, stopping
-from sendlatch_sidecar.frontends.web.decisions import approve_or_reject, as_shown
+from sendlatch_sidecar.frontends.web.decisions import approve_or_reject, needs_second_step
 from sendlatch_sidecar.frontends.web.exchange import Exchange
+from sendlatch_sidecar.frontends.web.shown import parse_shown
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.gate import WantedCampaign
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS
-from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.delivery import one_of_each_route
 from sendlatch_sidecar.review.meanwhile import NEEDS_EVENTS, Change, change_of
 from sendlatch_sidecar.review.variation import variation
@@ -67,7 +67,7 @@ async def ask_to_reject(exchange: Exchange) -> Response:
 async def decide(exchange: Exchange) -> Response:
     gate, credential, decision, named = exchange.gate, exchange.credential, exchange.field("decision"), _named(exchange)
     understood = exchange.form.getlist("understood")
-    quoted = {as_shown(one).grant_id: one for one in (*exchange.form.getlist("shown"), *understood)}
+    quoted = {parse_shown(one).grant_id: one for one in (*exchange.form.getlist("shown"), *understood)}
     if not 0 < len(quoted) <= MAX_DRAFTS:
         raise Invalid("No draft was ticked, so nothing was done.")
     before = await gate.drafts(credential, [*quoted])
@@ -75,7 +75,8 @@ async def decide(exchange: Exchange) -> Response:
     waiting = [draft for draft in before.values() if draft.state == states.PENDING]
     # Without scripts the buttons cannot count, so the count is given on a page of its own.
     uncounted = bool(exchange.field("uncounted") and waiting)
-    if decision == "approve" and (uncounted or any(dangers(d) and quoted[d.id] not in understood for d in waiting)):
+    unconfirmed = any(needs_second_step(draft, quoted[draft.id], understood) for draft in waiting)
+    if decision == "approve" and (uncounted or unconfirmed):
         changes = await _changes(exchange, [draft for draft in before.values() if draft.state != states.PENDING])
         return await exchange.page("task_approve.html", named=named, drafts=waiting, quoted=quoted, changes=changes)
     if decision == "reject" and uncounted:

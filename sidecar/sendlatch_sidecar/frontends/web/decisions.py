@@ -1,14 +1,16 @@
 """What a reviewer does to one grant."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from starlette.responses import Response
 
 from sendlatch.errors import Invalid, SendlatchError, Stale
 from sendlatch.v1 import gate_pb2 as pb
+from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import grant as grant_page
 from sendlatch_sidecar.frontends.web.exchange import Exchange
+from sendlatch_sidecar.frontends.web.shown import parse_shown
 from sendlatch_sidecar.review.danger import dangers
 
 _FINDINGS = {
@@ -22,12 +24,9 @@ class SecondStep(Invalid):
     """An email with a Danger flag was approved without the tick that only its second step has."""
 
 
-def as_shown(quoted: str) -> pb.ApproveRequest.Shown:
-    """What a form says was on the page."""
-    grant_id, fingerprint, warned, mailbox, *_ = [*quoted.split(":", 3), "", "", ""]
-    return pb.ApproveRequest.Shown(
-        grant_id=grant_id, fingerprint=fingerprint, possibly_sent=warned == "1", mailbox=mailbox
-    )
+def needs_second_step(draft: Grant, quoted: str, understood: Container[str]) -> bool:
+    """`understood` are the values of the ticks that only a second step has."""
+    return draft.state == states.PENDING and bool(dangers(draft)) and quoted not in understood
 
 
 async def approve_or_reject(exchange: Exchange, quoted: Sequence[str]) -> list[SendlatchError]:
@@ -37,7 +36,7 @@ async def approve_or_reject(exchange: Exchange, quoted: Sequence[str]) -> list[S
     if decision == "approve":
         answers = await _approve(exchange, quoted)
     elif decision == "reject":
-        requests = [pb.RejectRequest(grant_id=one.grant_id, reason=reason) for one in map(as_shown, quoted)]
+        requests = [pb.RejectRequest(grant_id=one.grant_id, reason=reason) for one in map(parse_shown, quoted)]
         answers = await gate.reject.each(exchange.credential, requests)
     else:
         raise Invalid("The form holds no decision.")
@@ -46,15 +45,15 @@ async def approve_or_reject(exchange: Exchange, quoted: Sequence[str]) -> list[S
 
 async def _approve(exchange: Exchange, quoted: Sequence[str]) -> list[object]:
     gate, credential, understood = exchange.gate, exchange.credential, set(exchange.form.getlist("understood"))
-    drafts = await gate.drafts(credential, [as_shown(one).grant_id for one in quoted])
+    drafts = await gate.drafts(credential, [parse_shown(one).grant_id for one in quoted])
     exchange.require_decider(*drafts.values())
     refusals, approvals = [], []
     for one in quoted:
-        draft = drafts.get(as_shown(one).grant_id)
-        if draft and draft.state == states.PENDING and dangers(draft) and one not in understood:
+        draft = drafts.get(parse_shown(one).grant_id)
+        if draft and needs_second_step(draft, one, understood):
             refusals.append(SecondStep("It has a Danger flag, so it needs a second step.", draft.id))
         else:
-            approvals.append(pb.ApproveRequest(shown=as_shown(one)))
+            approvals.append(pb.ApproveRequest(shown=parse_shown(one)))
     return [*refusals, *await gate.approve.each(credential, approvals)]
 
 

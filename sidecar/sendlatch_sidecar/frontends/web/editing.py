@@ -9,9 +9,10 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import background, live
 from sendlatch_sidecar.frontends.web import grant as grant_page
-from sendlatch_sidecar.frontends.web.decisions import as_shown, back_to_campaign
+from sendlatch_sidecar.frontends.web.decisions import back_to_campaign
 from sendlatch_sidecar.frontends.web.exchange import Exchange
-from sendlatch_sidecar.frontends.web.rendering import MAX_SHOWN, shown
+from sendlatch_sidecar.frontends.web.rendering import MAX_SHOWN
+from sendlatch_sidecar.frontends.web.shown import parse_shown, quote_shown
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.review import edits
 from sendlatch_sidecar.review.preview import preview as inert_document
@@ -44,7 +45,7 @@ async def edit(exchange: Exchange) -> Response:
         campaign=exchange.query("campaign"),
         background=await background.of(exchange, grant),
         # A form that has gone stale stays so, until the reviewer has read the grant again.
-        quoted=exchange.field("shown") or shown(grant),
+        quoted=exchange.field("shown") or quote_shown(grant),
         stale=isinstance(problem, Stale),
         fields=fields | typed,
         is_markdown="html" not in editable,
@@ -71,7 +72,7 @@ def _removed(exchange: Exchange, grant: Grant) -> list[int]:
 
 
 async def _approve(exchange: Exchange, grant: Grant, action: EmailAction) -> pb.ApproveResponse:
-    seen = {field.name: value for field, value in as_shown(exchange.field("shown")).ListFields()}
+    seen = {field.name: value for field, value in parse_shown(exchange.field("shown")).ListFields()}
     change = pb.ApproveRequest.Edit(action=action, **seen)
     change.grant_id = grant.id
     checked = pb.ApproveRequest.CheckedEdit(edit=change, confirmation=exchange.field("confirmation"))

@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from sendlatch.errors import Busy, ErrorReason, LimitExceeded, SendlatchError
+from sendlatch.v1.gate_pb2 import GetRequest
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.frontends.web.focus import Focus, focus_of
@@ -37,7 +38,7 @@ _STATUS: dict[Any, int] = {
 }
 
 
-class Allowance:
+class FormAllowance:
     """Bounds the large forms of all who are not signed in. They are read only to give a reviewer their typing back."""
 
     def __init__(self) -> None:
@@ -56,7 +57,7 @@ class Site:
     gate: Gate
     #: Browsers share cookies between the ports of a host, so the name holds the port.
     cookie_name: str
-    strangers: Allowance = field(default_factory=Allowance)
+    signed_out_forms: FormAllowance = field(default_factory=FormAllowance)
 
     @property
     def secure(self) -> bool:
@@ -65,6 +66,13 @@ class Site:
     @property
     def cookie(self) -> str:
         return "__Host-sendlatch" if self.secure else self.cookie_name
+
+    def set_cookie(self, response: Response, name: str, value: str, seconds: int) -> None:
+        """Lax, as Starlette makes it, since a browser withholds a Strict one on the way back from another site."""
+        response.set_cookie(name, value, seconds, secure=self.secure, httponly=True)
+
+    def delete_cookie(self, response: Response, name: str) -> None:
+        response.delete_cookie(name, secure=self.secure, httponly=True)
 
 
 class Exchange:
@@ -84,8 +92,11 @@ class Exchange:
             if len(body) > _MAX_FORM_BYTES:
                 raise LimitExceeded(f"A form may hold {_MAX_FORM_BYTES} bytes.")
             if len(body) > _SMALL_FORM_BYTES and not self.identity:
-                self.site.strangers.spend(len(chunk))
+                self.site.signed_out_forms.spend(len(chunk))
         self.form = parse_form(body.decode(errors="replace"))
+
+    def form_is_of_this_session(self) -> bool:
+        return hmac.compare_digest(self.field("csrf").encode(), self.csrf.encode())
 
     def field(self, name: str) -> str:
         return self.form.get(name) or ""
@@ -136,6 +147,11 @@ class Exchange:
     async def grant(self) -> Grant:
         """The grant that the path names, with its email."""
         return await self.gate.show(self.credential, self.request.path_params["id"])
+
+    async def grant_without_email(self, grant_id: str = "") -> Grant:
+        """By default, the one that the path names."""
+        request = GetRequest(grant_id=grant_id or self.request.path_params["id"], omit_action=True)
+        return (await self.gate.get(self.credential, request)).grant
 
     async def page(self, template: str, problem: SendlatchError | None = None, **values: Any) -> Response:
         reviewer = self.identity and self.identity.principal

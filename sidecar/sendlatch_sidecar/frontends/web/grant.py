@@ -11,7 +11,7 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web import background, live, stopping
 from sendlatch_sidecar.frontends.web.exchange import Exchange, attachment
-from sendlatch_sidecar.frontends.web.rendering import shown
+from sendlatch_sidecar.frontends.web.shown import quote_shown
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.edits import BODIES
@@ -44,7 +44,7 @@ async def watching(exchange: Exchange, grant: Grant) -> dict[str, Any]:
 
 async def live_parts(exchange: Exchange) -> Response:
     """What may have changed on a grant's page since it was opened. It leaves out the email, which cannot."""
-    values, grant = await live.values(exchange), await live.without_email(exchange, exchange.request.path_params["id"])
+    values, grant = await live.values(exchange), await exchange.grant_without_email()
     events, scopes = await _events(exchange, grant), await stopping.scopes(exchange, [grant])
     decisions = [event for event in events[exchange.number("seen") :] if event["kind"] in _DECISIONS]
     values["news"] = event_in_words(decisions[-1]).rstrip(".") if decisions else None
@@ -63,12 +63,12 @@ def _choices(exchange: Exchange, grant: Grant) -> str:
         return "none"
     if grant.state in (states.APPROVED, states.CONSUMED):
         return f"on its way:{grant.revoked}"
-    return f"{grant.state}:{grant.claim}:{grant.revoked}:{shown(grant)}"
+    return f"{grant.state}:{grant.claim}:{grant.revoked}:{quote_shown(grant)}"
 
 
 async def confirm(exchange: Exchange) -> Response:
     """The second step, for an email with a Danger flag."""
-    values, grant = await live.values(exchange), await live.without_email(exchange, exchange.request.path_params["id"])
+    values, grant = await live.values(exchange), await exchange.grant_without_email()
     exchange.require_decider(grant)
     if grant.state != states.PENDING or not dangers(grant):
         return exchange.go_to(f"/grants/{grant.id}")

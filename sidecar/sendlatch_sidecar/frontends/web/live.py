@@ -7,8 +7,6 @@ from typing import Any
 from starlette.responses import PlainTextResponse, Response
 
 from sendlatch.errors import NotFound
-from sendlatch.v1.gate_pb2 import GetRequest
-from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.frontends.web.exchange import Exchange
 from sendlatch_sidecar.review.delivery import Mailers
 
@@ -34,9 +32,5 @@ async def values(exchange: Exchange) -> dict[str, Any]:
     (seen, mailers), done = await _revision_and_mailers(exchange), None
     with suppress(NotFound):
         if grant_id := exchange.query("done"):
-            done = await without_email(exchange, grant_id)
+            done = await exchange.grant_without_email(grant_id)
     return {"revision": seen, "done": done, "mailers": mailers}
-
-
-async def without_email(exchange: Exchange, grant_id: str) -> Grant:
-    return (await exchange.gate.get(exchange.credential, GetRequest(grant_id=grant_id, omit_action=True))).grant

@@ -27,9 +27,9 @@ from sendlatch_sidecar.frontends.web import (
     stopping,
     suppressions,
 )
+from sendlatch_sidecar.frontends.web.entrance import Entrance
 from sendlatch_sidecar.frontends.web.exchange import Site
-from sendlatch_sidecar.frontends.web.guard import Guard
-from sendlatch_sidecar.frontends.web.signin import Entrance
+from sendlatch_sidecar.frontends.web.same_origin import SameOrigin
 from sendlatch_sidecar.gate import CALLBACK, Gate
 
 
@@ -52,7 +52,7 @@ class WebServer:
         loopback = [f"http://{name}:{self._port}" for name in ("127.0.0.1", "localhost", "[::1]")]
         server = _Server(
             uvicorn.Config(
-                Guard(_routes(Entrance(Site(gate, f"sendlatch-{self._port}"))), [gate.public_url, *loopback]),
+                SameOrigin(_routes(Entrance(Site(gate, f"sendlatch-{self._port}"))), [gate.public_url, *loopback]),
                 log_config=None,
                 log_level="critical",
                 access_log=False,  # A sign-in link is in its path.

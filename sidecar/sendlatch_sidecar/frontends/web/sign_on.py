@@ -1,7 +1,7 @@
 """Single sign-on: off to the provider, and back.
 
 The way back only shows a form, which `sign_on.js` sends at once. That is how the session gets this browser's key
-(see signin.py). A key given at the start would have to wait in a cookie, where another port could put its own.
+(see entrance.py). A key given at the start would have to wait in a cookie, where another port could put its own.
 """
 
 import re
@@ -31,14 +31,13 @@ async def begin(exchange: Exchange) -> Response:
     response = RedirectResponse(address, 303)
     value = f"{attempt}.{quote(wanted or '', safe='')}"
     value = value if len(value) <= _MAX_ATTEMPTS_BYTES else attempt
-    # Lax, as Starlette makes it, since a browser withholds a Strict cookie on the way back from another site.
     name = _cookie(exchange, challenge_of(attempt).state)
-    response.set_cookie(name, value, ATTEMPT_LIFETIME // SECOND, secure=site.secure, httponly=True)
+    site.set_cookie(response, name, value, ATTEMPT_LIFETIME // SECOND)
     earlier = [one for one in exchange.request.cookies.items() if one[0].startswith(_cookie(exchange, ""))]
     size = len(value)
     for count, (name, value) in enumerate(reversed(earlier), 2):
         if (size := size + len(value)) > _MAX_ATTEMPTS_BYTES or count > _MAX_ATTEMPTS:
-            response.delete_cookie(name, secure=site.secure, httponly=True)
+            site.delete_cookie(response, name)
     return response
 
 
@@ -63,7 +62,7 @@ async def come_back(exchange: Exchange) -> Response:
         response = await signin.ask(exchange, wanted, problem)
         if isinstance(problem, Forbidden):  # Their session may be from before they lost their access.
             await signin.leave(exchange, response)
-    response.delete_cookie(_cookie(exchange, state), secure=exchange.site.secure, httponly=True)
+    exchange.site.delete_cookie(response, _cookie(exchange, state))
     return response
 
 

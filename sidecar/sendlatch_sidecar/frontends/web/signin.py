@@ -1,80 +1,25 @@
-"""Who gets in. Opening a link only shows a button, because scanners and chat previews open links too.
+"""Signing in and out. Opening a link only shows a button, because scanners and chat previews open links too."""
 
-A browser sends its cookie to every port of the page's host. So `signin.js` adds a key to each form, from storage that
-only this origin can read, and a session that was started with a key takes no form without it.
-"""
-
-import hmac
 import re
 import secrets
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from urllib.parse import urlencode
 
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match, Route
 
-from sendlatch.errors import Forbidden, NotFound, SendlatchError, Unauthenticated
+from sendlatch.errors import Forbidden, SendlatchError, Unauthenticated
 from sendlatch_sidecar.core.spans import SECOND
-from sendlatch_sidecar.frontends.web.exchange import Exchange, Handler, Site, parse_form, redirect
-from sendlatch_sidecar.gate import SESSION_LIFETIME, LoginLink, Token, fits
-from sendlatch_sidecar.logs import failure_of
-
-Endpoint = Callable[[Request], Awaitable[Response]]
+from sendlatch_sidecar.frontends.web.exchange import Exchange, Site, parse_form, redirect
+from sendlatch_sidecar.gate import SESSION_LIFETIME, LoginLink, Token
 
 _WANTED_SECONDS = 30 * 60
 _LEFT_SECONDS = 90 * 24 * 3600
-_SECRET_FIELDS = {"csrf", "key"}
 # They are given back to their form too, but mean nothing to a reader.
 _UNTYPED_FIELDS = {
     *("back", "claim", "confirmation", "decision", "draft", "failed", "grant", "opened"),
     *("remove", "scope", "shown", "uncounted", "understood"),
 }
 _MAX_TYPED_FIELDS = 20
-
-
-class Entrance:
-    """Makes routes' endpoints of handlers."""
-
-    def __init__(self, site: Site) -> None:
-        self._site = site
-
-    def public(self, handler: Handler) -> Endpoint:
-        async def endpoint(request: Request) -> Response:
-            exchange = Exchange(self._site, request)
-            try:
-                return await handler(exchange)
-            except Exception as error:
-                return await exchange.page("problem.html", problem=failure_of(error))
-
-        return endpoint
-
-    def signed_in(self, handler: Handler) -> Endpoint:
-        async def checked(exchange: Exchange) -> Response:
-            with suppress(Unauthenticated, Forbidden):
-                exchange.identity = await exchange.gate.signed_in(exchange.session)
-            if not exchange.posted:
-                return await handler(exchange) if exchange.identity else redirect("/login", next=exchange.address)
-            await exchange.read_form()
-            if exchange.identity and fits(exchange.session, exchange.field("key")):
-                return await (handler if _is_this_sessions(exchange) else _keep_form)(exchange)
-            exchange.identity = None
-            return await _keep_form(exchange)
-
-        return self.public(checked)
-
-    async def no_such_page(self, request: Request, error: Exception) -> Response:
-        """For an address that has no page, or that only takes a form."""
-        assert isinstance(error, HTTPException)
-        exchange = Exchange(self._site, request)
-        with suppress(SendlatchError):
-            exchange.identity = await exchange.gate.signed_in(exchange.session)
-        response = await exchange.page("problem.html", NotFound("There is no page at this address."))
-        response.status_code = error.status_code
-        response.headers.update(error.headers or {})
-        return response
 
 
 async def login(exchange: Exchange) -> Response:
@@ -102,10 +47,10 @@ async def enter(exchange: Exchange, session: str, wanted: str | None, kept: str 
     if exchange.session:
         await exchange.gate.sign_out(exchange.session)
     # A script would have taken what was kept, to put it back in its form.
-    response = await _show_kept(exchange, wanted, kept) if kept else redirect(wanted or "/")
-    response.set_cookie(site.cookie, session, SESSION_LIFETIME // SECOND, secure=site.secure, httponly=True)
+    response = await show_kept(exchange, wanted, kept) if kept else redirect(wanted or "/")
+    site.set_cookie(response, site.cookie, session, SESSION_LIFETIME // SECOND)
     for name in exchange.request.cookies.keys() & {_wanted_cookie(site), _left_cookie(site)}:
-        response.delete_cookie(name, secure=site.secure, httponly=True)
+        site.delete_cookie(response, name)
     return response
 
 
@@ -114,9 +59,9 @@ async def leave(exchange: Exchange, response: Response) -> None:
     site = exchange.site
     if exchange.session:
         await exchange.gate.sign_out(exchange.session)
-    response.delete_cookie(site.cookie, secure=site.secure, httponly=True)
+    site.delete_cookie(response, site.cookie)
     if exchange.gate.sign_on.offered:
-        response.set_cookie(_left_cookie(site), "1", _LEFT_SECONDS, secure=site.secure, httponly=True)
+        site.set_cookie(response, _left_cookie(site), "1", _LEFT_SECONDS)
 
 
 def has_left(exchange: Exchange) -> bool:
@@ -127,25 +72,10 @@ def has_left(exchange: Exchange) -> bool:
 async def logout(exchange: Exchange) -> Response:
     """It needs no key, so that a browser that has lost its own can still end the session."""
     await exchange.read_form()
-    if exchange.session and not _is_this_sessions(exchange):
+    if exchange.session and not exchange.form_is_of_this_session():
         raise Forbidden("This form is from an earlier sign-in, so you are still signed in. Open the page again.")
     await leave(exchange, response := redirect("/login"))
     return response
-
-
-def _is_this_sessions(exchange: Exchange) -> bool:
-    return hmac.compare_digest(exchange.field("csrf").encode(), exchange.csrf.encode())
-
-
-async def _keep_form(exchange: Exchange) -> Response:
-    """Does nothing that the form asks, and hands it back for the page that it came from."""
-    kept = urlencode([(name, value) for name, value in exchange.form.multi_items() if name not in _SECRET_FIELDS])
-    came_from = re.sub(r"^https?://[^/]*", "", exchange.request.headers.get("referer", ""))
-    wanted = page_at(exchange, came_from) or page_at(exchange, exchange.address)
-    if exchange.identity:
-        problem = Forbidden("This form is from an earlier sign-in, so nothing was done.")
-        return await _show_kept(exchange, wanted, kept, problem)
-    return await ask(exchange, wanted, Unauthenticated("Your sign-in has ended, so nothing was done."), kept)
 
 
 async def offer(exchange: Exchange, wanted: str | None, problem: SendlatchError | None = None) -> Response:
@@ -167,11 +97,11 @@ async def ask(
     # A link is made elsewhere and knows nothing of what was wanted, so the browser has to remember.
     if wanted and wanted != "/" and not by_link:
         site = exchange.site
-        response.set_cookie(_wanted_cookie(site), wanted, _WANTED_SECONDS, secure=site.secure, httponly=True)
+        site.set_cookie(response, _wanted_cookie(site), wanted, _WANTED_SECONDS)
     return response
 
 
-async def _show_kept(
+async def show_kept(
     exchange: Exchange, wanted: str | None, kept: str, problem: SendlatchError | None = None
 ) -> Response:
     return await exchange.page("not_done.html", problem, wanted=wanted, kept=kept, typed=_typed(kept))

@@ -16,11 +16,11 @@ from sendlatch_sidecar.frontends.web.exchange import Exchange, attachment
 from sendlatch_sidecar.frontends.web.threads import in_thread
 from sendlatch_sidecar.review import stats
 from sendlatch_sidecar.review.spreadsheet import csv_text
-from sendlatch_sidecar.review.stats import Figures, Report, Tally, merged
+from sendlatch_sidecar.review.stats import Figures, Report, ReportBuilder, merged
 
 _MAX_COLUMNS = 62
 # How many days a column of the chart may stand for.
-_STRETCHES = {1: "day", 7: "week", 28: "4 weeks", 364: "52 weeks"}
+_COLUMN_DAYS = {1: "day", 7: "week", 28: "4 weeks", 364: "52 weeks"}
 
 
 async def show(exchange: Exchange) -> Response:
@@ -42,14 +42,14 @@ async def download(exchange: Exchange) -> Response:
 
 
 async def _report(exchange: Exchange, period: Period | None, zone: tzinfo) -> Report:
-    request, tally = ListHistoryRequest(period=period), Tally(partial(day_of, zone=zone))
+    request, builder = ListHistoryRequest(period=period), ReportBuilder(partial(day_of, zone=zone))
     while not await exchange.request.is_disconnected():
         page = await exchange.gate.list_history(exchange.credential, request)
-        await in_thread(tally.add, page.grants)
+        await in_thread(builder.add, page.grants)
         if not page.next_page_token:
             break
         request.page_token = page.next_page_token
-    return await in_thread(tally.report)
+    return await in_thread(builder.report)
 
 
 def _columns(days: Mapping[str, Figures]) -> tuple[str, dict[date, Figures]]:
@@ -57,10 +57,10 @@ def _columns(days: Mapping[str, Figures]) -> tuple[str, dict[date, Figures]]:
     if not days:
         return "day", {}
     first, last = date.fromisoformat(min(days)), date.fromisoformat(max(days))
-    length = next((one for one in _STRETCHES if (last - first).days < one * _MAX_COLUMNS), max(_STRETCHES))
+    length = next((one for one in _COLUMN_DAYS if (last - first).days < one * _MAX_COLUMNS), max(_COLUMN_DAYS))
     if length > 1:
         first -= timedelta(first.weekday())
     groups = defaultdict(list)
     for day, figures in days.items():
         groups[(date.fromisoformat(day) - first).days // length].append(figures)
-    return _STRETCHES[length], {first + timedelta(at * length): merged(groups[at]) for at in range(max(groups) + 1)}
+    return _COLUMN_DAYS[length], {first + timedelta(at * length): merged(groups[at]) for at in range(max(groups) + 1)}

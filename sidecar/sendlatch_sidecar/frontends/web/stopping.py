@@ -12,7 +12,6 @@ from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web.exchange import Exchange, parse_form
-from sendlatch_sidecar.frontends.web.live import without_email
 
 _STOPPABLE = (states.PENDING, states.APPROVED)
 _MAX_SCOPES_OF_A_KIND = 6
@@ -50,9 +49,9 @@ async def stop(exchange: Exchange) -> Response:
     exchange.require_decider()
     reason = f"{exchange.reviewer.label} stopped it."
     if exchange.field("scope"):
-        scope = _named(exchange.field("scope"))
+        scope = _scope_in(exchange.field("scope"))
         done = await exchange.gate.revoke(exchange.credential, pb.RevokeRequest(all=scope.filter(), reason=reason))
-        return _tell(exchange, done.in_time, [*done.too_late, *await _sent_meanwhile(exchange, scope)])
+        return _go_to_result(exchange, done.in_time, [*done.too_late, *await _sent_meanwhile(exchange, scope)])
     # Oldest first, as the mailer goes.
     requests = [pb.RevokeRequest(grant_id=one, reason=reason) for one in sorted(set(exchange.form.getlist("grant")))]
     if not requests:
@@ -68,7 +67,7 @@ async def stop(exchange: Exchange) -> Response:
             return exchange.go_to(f"/grants/{answer.grant.id}")
         stopped += answer.in_time
         late += answer.too_late
-    return _tell(exchange, stopped, late, len(answers) - len(in_reach))
+    return _go_to_result(exchange, stopped, late, len(answers) - len(in_reach))
 
 
 async def show(exchange: Exchange) -> Response:
@@ -78,12 +77,12 @@ async def show(exchange: Exchange) -> Response:
     late = []
     for grant_id in exchange.query("ids").split()[:_MAX_LATE_LISTED]:
         with suppress(NotFound):
-            late.append(await without_email(exchange, grant_id))
+            late.append(await exchange.grant_without_email(grant_id))
     counts = {name: exchange.number(name) for name in ("stopped", "late", "refused")}
     return await exchange.page("stopped.html", None, listed=late, **counts)
 
 
-def _named(text: str) -> Scope:
+def _scope_in(text: str) -> Scope:
     given = parse_form(text)
     scope = Scope(*(given.get(name) or "" for name in Scope._fields))
     if scope.field not in ("actor", "task") or not scope.name:
@@ -99,7 +98,7 @@ async def _sent_meanwhile(exchange: Exchange, scope: Scope) -> list[str]:
     return [grant.id for grant in since if exchange.may_decide(grant)]
 
 
-def _tell(exchange: Exchange, stopped: int, late: list[str], refused: int = 0) -> Response:
+def _go_to_result(exchange: Exchange, stopped: int, late: list[str], refused: int = 0) -> Response:
     ids = sorted(set(late))
     return exchange.go_to(
         "/stop", stopped=str(stopped), late=len(ids), refused=refused, ids=" ".join(ids[:_MAX_LATE_LISTED])

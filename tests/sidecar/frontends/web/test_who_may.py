@@ -10,8 +10,8 @@ from starlette.routing import Route
 
 from sendlatch import Attachment
 from sendlatch.testing import LocalGate
+from sendlatch_sidecar.frontends.web.entrance import Entrance
 from sendlatch_sidecar.frontends.web.server import _routes
-from sendlatch_sidecar.frontends.web.signin import Entrance
 from tests.support import batch, email, people
 from tests.support.campaigns import DANGER
 from tests.support.sso import Visitor, hidden

@@ -38,8 +38,8 @@ function swap(page) {
       control.toggleAttribute(control.matches("button") ? "disabled" : "inert", overtaken);
     }
   }
-  const twin = () => [...main.querySelectorAll("a")].find((link) => link.href === Reflect.get(focused, "href"));
-  if (document.activeElement !== focused) (focused.isConnected ? focused : twin())?.focus({ preventScroll: true });
+  const sameLink = () => [...main.querySelectorAll("a")].find((link) => link.href === Reflect.get(focused, "href"));
+  if (document.activeElement !== focused) (focused.isConnected ? focused : sameLink())?.focus({ preventScroll: true });
   if (!main.dataset.source && !document.getElementById("follow")) document.title = page.title;
   main.dataset.revision = page.querySelector("main")?.dataset.revision;
   main.dispatchEvent(new Event("change", { bubbles: true }));

@@ -1,4 +1,4 @@
-"""What holds for every request and response, whatever the route."""
+"""Keeps other sites from using the page: checks each request's host and origin, and sets each response's headers."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class SameOrigin:
     def __init__(self, app: ASGIApp, origins: Sequence[str]) -> None:
         self._app, self._origins = app, set(origins)
         self._hosts = {origin.partition("://")[2] for origin in origins}
