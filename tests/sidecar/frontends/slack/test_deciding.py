@@ -93,7 +93,7 @@ def test_feedback_comes_from_a_form_that_stays_open_if_it_is_refused(gate, slack
     assert "Say what should change" in slack.submit(form, "  ", "UANA")["errors"]["feedback"]
     assert "not a reviewer" in slack.submit(form, "Mine.", "USTRANGER")["errors"]["feedback"]
     assert slack.submit(form, "Offer 10%.\nAnd <!channel>.", "UANA") is None
-    slack.updated(message, "ana asked for changes: Offer 10%. And <!channel>.")
+    slack.updated(message, "ana asked for changes: Offer 10%.\nAnd <!channel>.")
     now = gate.agent.get(grant.id)
     assert (now.changes_requested, now.reason) == (True, "Offer 10%.\nAnd <!channel>.")
     assert "no longer waiting" in slack.submit(form, "Something else.", "UBEN")["errors"]["feedback"]
