@@ -1,4 +1,4 @@
-"""Calls to Slack's Web API: paced to its rate limits, never repeated unasked, and failing with advice."""
+"""Calls to Slack's Web API, paced to its rate limits and never repeated unasked."""
 
 import asyncio
 import logging
@@ -17,6 +17,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from sendlatch._wire.connection import is_loopback, read_secret
 from sendlatch.errors import NotConfigured
+from sendlatch_sidecar.frontends.slack.failure import Failure, failure_in
 
 #: Shorter than a job's lock, so that a post is over before another sidecar can take the job.
 TIMEOUT = 10
@@ -34,33 +35,6 @@ _LIMITS = {
     "views.open": (0.75, 20),
     "apps.connections.open": (60.0, 10),
 }
-# After these, Slack may have done what was asked.
-_IN_DOUBT = ("internal_error", "fatal_error", "request_timeout", "service_unavailable")
-# As from a proxy that lets only some methods through.
-_TURNED_AWAY = (403, 404, 405)
-_ADVICE = {
-    "not_in_channel": "Invite the app to the channel, with /invite.",
-    "channel_not_found": "Check the channel's ID. If it is private, invite the app to it, with /invite.",
-    "is_archived": "Unarchive the channel, or configure another.",
-    "restricted_action": "Let the app post in the channel, in the channel's settings.",
-    "missing_scope": "Give the app the scopes in docs/slack.md, and install it again.",
-} | dict.fromkeys(
-    ("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "not_allowed_token_type"),
-    "Put a working token in {file}. That needs no restart.",
-)
-
-
-class Failure(Exception):
-    """A call that did not work. Its text is safe to log."""
-
-    #: Slack refused it for a reason that is not known here, which need not hold for another message.
-    may_be_the_message = False
-
-    def __init__(self, method: str, code: str, advice: str = "", *, in_doubt: bool = False) -> None:
-        super().__init__(f"{method}: {code}. {advice or 'It is tried again. Check that Slack can be reached.'}")
-        self.code, self.in_doubt = code, in_doubt
-        #: Whether it will go on failing until someone acts.
-        self.lasting = bool(advice)
 
 
 def read_token(path: Path, prefix: str) -> str:
@@ -77,14 +51,14 @@ class Api:
     def __init__(self, url: str, token_file: Path, prefix: str) -> None:
         self._url, self._file, self._prefix = url, token_file, prefix
         self.is_local = is_loopback(urlsplit(url).hostname or "")
-        # By method and channel: when its calls so far will have been paid for, and the end of a Retry-After.
-        self._paid_at: defaultdict[tuple[str, str], float] = defaultdict(float)
+        # By method and channel: when its calls so far no longer count, and the end of a Retry-After.
+        self._free_at: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._barred_until: defaultdict[tuple[str, str], float] = defaultdict(float)
 
     def ready_at(self, method: str, channel: str = "") -> float:
         """When a call would not have to wait, by the monotonic clock."""
         key, (interval, burst) = _limited_by(method, channel), _LIMITS[method]
-        return max(self._paid_at[key] - interval * (burst - 1), self._barred_until[key])
+        return max(self._free_at[key] - interval * (burst - 1), self._barred_until[key])
 
     async def post(self, channel: str, **message: Any) -> str:
         """Gives the new message's `ts`."""
@@ -143,7 +117,7 @@ class Api:
         key = _limited_by(method, channel)
         while (wait := self.ready_at(method, channel) - time.monotonic()) > 0:  # noqa: ASYNC110 - it waits for a time
             await asyncio.sleep(wait)
-        self._paid_at[key] = max(self._paid_at[key], time.monotonic()) + _LIMITS[method][0]
+        self._free_at[key] = max(self._free_at[key], time.monotonic()) + _LIMITS[method][0]
         try:
             return await make(self.client(read_token(self._file, self._prefix)))
         except NotConfigured as error:
@@ -158,16 +132,12 @@ class Api:
         if not isinstance(response, AsyncSlackResponse):
             return Failure(key[0], "an answer that is not JSON", in_doubt=True)
         said = str(response.data.get("error", "")) if isinstance(response.data, dict) else ""
-        code = said if re.fullmatch(r"[a-z_]{1,60}", said) else f"status {response.status_code}"
-        if response.status_code == 429 or code in ("ratelimited", "rate_limited"):
+        error = said if re.fullmatch(r"[a-z_]{1,60}", said) else ""
+        if response.status_code == 429 or error in ("ratelimited", "rate_limited"):
             asked = str(response.headers.get("Retry-After", ""))
             self._barred_until[key] = time.monotonic() + min(int(asked) if asked.isdecimal() else 30, _MAX_RETRY_AFTER)
             return Failure(key[0], "ratelimited")
-        advice = _ADVICE.get(code, "").format(file=self._file)
-        is_unexplained = code != said and response.status_code not in _TURNED_AWAY
-        failure = Failure(key[0], code, advice, in_doubt=code in _IN_DOUBT or is_unexplained)
-        failure.may_be_the_message = not (failure.lasting or failure.in_doubt)
-        return failure
+        return failure_in(key[0], error, response.status_code, self._file)
 
 
 def _limited_by(method: str, channel: str) -> tuple[str, str]:

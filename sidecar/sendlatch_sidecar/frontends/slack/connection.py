@@ -9,8 +9,9 @@ from typing import Any
 
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 
-from sendlatch_sidecar.frontends.slack.api import SILENT, TIMEOUT, Api, Failure
+from sendlatch_sidecar.frontends.slack.api import SILENT, TIMEOUT, Api
 from sendlatch_sidecar.frontends.slack.backoff import Backoff
+from sendlatch_sidecar.frontends.slack.failure import Failure
 from sendlatch_sidecar.gate import Job
 from sendlatch_sidecar.logs import failure_of, log
 
@@ -72,7 +73,7 @@ async def stay_connected(api: Api, job: Job, handle: Handler) -> None:
     sockets: list[_Socket] = []
     try:
         while True:
-            await asyncio.sleep(backoff.until - time.monotonic())
+            await asyncio.sleep(backoff.until() - time.monotonic())
             try:
                 sockets.append(socket := _Socket(api, await api.socket_url(), handle))
                 await socket.open()
@@ -81,7 +82,7 @@ async def stay_connected(api: Api, job: Job, handle: Handler) -> None:
                 if len(sockets) > 1:
                     await sockets.pop().end()
                 continue
-            backoff.worked()
+            backoff.clear()
             if len(sockets) > 1:
                 await sockets.pop(0).end()
             await socket.over.wait()

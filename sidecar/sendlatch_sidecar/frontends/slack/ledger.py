@@ -4,7 +4,7 @@ import hashlib
 import zlib
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -53,16 +53,18 @@ class Ledger:
         #: By lead.
         self.posts: dict[str, Post] = {}
         self._parts: defaultdict[str, dict[str, Post]] = defaultdict(dict)
-        self._several: defaultdict[str, dict[str, Post]] = defaultdict(dict)
+        # The campaigns and bursts, by actor and lead.
+        self._shared: defaultdict[str, dict[str, Post]] = defaultdict(dict)
 
     async def load(self) -> None:
         for stored in await self._job.recall([f"posts:{number}" for number in range(_PARTS)]):
             for fields in orjson.loads(stored or "[]"):
                 self.add(Post(*fields[: len(Post.__dataclass_fields__)]))
 
-    def several(self, actor: str) -> list[Post]:
-        """The actor's campaigns and bursts."""
-        return [*self._several.get(actor, {}).values()]
+    def open_post(self, actor: str, kind: str, task: str) -> Post | None:
+        """The campaign or burst that more drafts can join. Once none of its own waits, people have stopped looking."""
+        posted = (post for post in self._shared[actor].values() if post.ts)
+        return next((post for post in posted if (post.kind, post.task, post.stage) == (kind, task, "waiting")), None)
 
     def spanning(self, actors: Mapping[str, str]) -> Iterator[tuple[Post, list[str]]]:
         """The campaigns and bursts that span any of these grants, each with those. `actors` is by grant id."""
@@ -70,7 +72,7 @@ class Ledger:
         for grant_id in sorted(actors):
             by_actor[actors[grant_id]].append(grant_id)
         for actor, ids in by_actor.items():
-            for post in self.several(actor):
+            for post in [*self._shared[actor].values()]:
                 if spanned := ids[bisect_left(ids, post.first) : bisect_right(ids, post.last)]:
                     yield post, spanned
 
@@ -81,15 +83,16 @@ class Ledger:
             found |= {one: post for one in ids if post.kind == "burst" or post.task == digest(by_id[one].task)}
         return found | {one: self.posts[one] for one in by_id if one in self.posts}
 
-    def surplus(self) -> Post | None:
+    def surplus(self, besides: Container[str]) -> Post | None:
         if len(self.posts) <= MAX_POSTS:
             return None
-        return min((post for post in self.posts.values() if post.stage == "ended"), key=lambda p: p.lead, default=None)
+        ended = (post for post in self.posts.values() if post.stage == "ended" and post.lead not in besides)
+        return min(ended, key=lambda post: post.lead, default=None)
 
     def add(self, post: Post) -> None:
         self.posts[post.lead] = self._parts[_part(post)][post.lead] = post
         if post.kind != "email":
-            self._several[post.actor][post.lead] = post
+            self._shared[post.actor][post.lead] = post
 
     async def save(self, post: Post) -> None:
         await self._write(_part(post))
@@ -100,7 +103,7 @@ class Ledger:
 
     async def forget(self, post: Post) -> None:
         del self.posts[post.lead], self._parts[_part(post)][post.lead]
-        self._several[post.actor].pop(post.lead, None)
+        self._shared[post.actor].pop(post.lead, None)
         await self.save(post)
 
     async def _write(self, part: str) -> None:

@@ -7,11 +7,10 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
 from sendlatch_sidecar.frontends.slack import blocks
-from sendlatch_sidecar.frontends.slack.api import Failure
 from sendlatch_sidecar.frontends.slack.channel import Channel
+from sendlatch_sidecar.frontends.slack.failure import Failure
 from sendlatch_sidecar.frontends.slack.ledger import Ledger, Post
 from sendlatch_sidecar.gate import PAUSED, Item, Notice, PauseNotice, Topic, Waiting, Work
 
@@ -31,25 +30,24 @@ class Notices:
     def works(self) -> Iterator[Work]:
         subscription = self._channel.subscription
         for topic in subscription.topics:
-            yield partial(subscription.tell, topic, self._deliver, self._backoffs[topic].worked)
+            yield partial(subscription.tell, topic, self._deliver, self._backoffs[topic].clear)
         if _MAILBOX in self._channel.events:
-            yield partial(subscription.tell_of_pauses, self._deliver_pause, self._backoffs[_MAILBOX].worked)
+            yield partial(subscription.tell_of_pauses, self._deliver_pause, self._backoffs[_MAILBOX].clear)
 
     async def _deliver(self, notice: Notice) -> bool:
         items = await self._untold(notice.items) if notice.topic is Topic.ATTENTION else notice.items
         if not items:
             return True
-        # Under its message if it has one, and in the channel too, since few people follow a thread.
         posts = self._posts_of(items)
         threads = {posts[item.id].ts if item.id in posts else "" for item in items}
-        place = {"thread_ts": ts, "reply_broadcast": True} if len(threads) == 1 and (ts := threads.pop()) else {}
-        return await self._send(notice.topic, notice.key, self._message(notice.topic, items), place)
+        thread = threads.pop() if len(threads) == 1 else ""
+        return await self._send(notice.topic, notice.key, self._message(notice.topic, items), thread)
 
     async def _deliver_pause(self, notice: PauseNotice) -> bool:
         words = "A mailbox has paused." if notice.kind == PAUSED else "A mailbox is no longer paused."
         details = [notice.data[name] for name in ("mailbox", "cause", "advice") if name in notice.data]
         message = blocks.notice(words, {"Open the review page": self._channel.public_url}, "See the log.", details)
-        return await self._send(_MAILBOX, notice.key, message, {})
+        return await self._send(_MAILBOX, notice.key, message)
 
     async def _untold(self, items: Sequence[Item]) -> Sequence[Item]:
         """A draft's own message is the news that it is pending, unless that message is from an earlier time."""
@@ -57,30 +55,42 @@ class Notices:
         back = {grant for grant, seq in (await self._channel.mirror.returns(posts)).items() if seq > posts[grant].seq}
         return [item for item in items if item.state != "PENDING" or item.id in back]
 
-    async def _send(self, topic: str, key: str, message: blocks.Json, place: dict[str, Any]) -> bool:
+    async def _send(self, topic: str, key: str, message: blocks.Json, thread: str = "") -> bool:
         backoff = self._backoffs[topic]
         try:
-            await self._post_once(f"notice:{topic}", key, message, place)
+            await self._post_once(f"notice:{topic}", key, message, thread)
         except Failure as failure:
             backoff.failed(failure)
-            await self._channel.turn("chat.postMessage", backoff)
+            await self._channel.ready_for("chat.postMessage", backoff)
             return False
-        backoff.worked()
+        backoff.clear()
         return True
 
-    async def _post_once(self, note: str, key: str, message: blocks.Json, place: dict[str, Any]) -> None:
+    async def _post_once(self, name: str, key: str, message: blocks.Json, thread: str) -> None:
         channel = self._channel
-        (tried,) = await channel.job.recall([note])
+        (tried,) = await channel.job.recall([name])
         tried_key, _, tried_at = (tried or "").partition(" ")
         if tried_key == key and await channel.find(key, float(tried_at)):
             return
-        await channel.job.remember(note, f"{key} {time.time()}")
+        await channel.job.remember(name, f"{key} {time.time()}")
         try:
-            await channel.post(key, message, **place)
+            await self._post(key, message, thread)
         except Failure as failure:
             if not failure.in_doubt:
-                await channel.job.remember(note, "")
+                await channel.job.remember(name, "")
             raise
+
+    async def _post(self, key: str, message: blocks.Json, thread: str) -> None:
+        """In the channel as well as any thread, since few people follow one."""
+        if thread:
+            try:
+                await self._channel.post(key, message, thread_ts=thread, reply_broadcast=True)
+                return
+            except Failure as failure:
+                # A thread may be locked or gone, which must not hold up this notice and all that follow it.
+                if not failure.may_be_the_message:
+                    raise
+        await self._channel.post(key, message)
 
     def _message(self, topic: Topic, items: Sequence[Item]) -> blocks.Json:
         counts, channel = Counter(item.state for item in items), self._channel

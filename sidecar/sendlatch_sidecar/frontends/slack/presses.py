@@ -7,9 +7,10 @@ from typing import Any
 
 from sendlatch.errors import NotFound, SendlatchError, Unauthenticated
 from sendlatch_sidecar.frontends.slack import blocks
-from sendlatch_sidecar.frontends.slack.api import Api, Failure
+from sendlatch_sidecar.frontends.slack.api import Api
 from sendlatch_sidecar.frontends.slack.channel import place_of
 from sendlatch_sidecar.frontends.slack.connection import Acknowledge
+from sendlatch_sidecar.frontends.slack.failure import Failure
 from sendlatch_sidecar.gate import Gate, Press, SlackUser
 from sendlatch_sidecar.logs import Throttle
 

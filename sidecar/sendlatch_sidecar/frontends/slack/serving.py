@@ -103,7 +103,7 @@ async def _serve(channel: Channel) -> None:
         await ready.wait()
         await work()
 
-    works = [posting.run, updating.run, *Notices(channel, ledger).works()]
+    works = [posting.run, posting.resolve_doubts, updating.run, *Notices(channel, ledger).works()]
     await channel.job.while_held(follow, channel.check, *(partial(when_ready, work) for work in works))
 
 

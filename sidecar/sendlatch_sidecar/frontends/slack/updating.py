@@ -4,12 +4,13 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from sendlatch_sidecar.frontends.slack import blocks
-from sendlatch_sidecar.frontends.slack.api import Failure
 from sendlatch_sidecar.frontends.slack.channel import Channel
+from sendlatch_sidecar.frontends.slack.failure import Failure
 from sendlatch_sidecar.frontends.slack.ledger import Ledger, Post, digest
-from sendlatch_sidecar.frontends.slack.writing import UNFIT, version_of, write
+from sendlatch_sidecar.frontends.slack.writing import send, version_of, write
 from sendlatch_sidecar.gate import Changes
 from sendlatch_sidecar.logs import log
 
@@ -33,15 +34,15 @@ class Updating:
             leads = await self._channel.mirror.grants([*posts])
             for post in posts.values():
                 if post.stage != "ended" or post.lead not in leads or version_of(leads[post.lead]) != post.version:
-                    self.review(post)
+                    self.schedule(post)
         for post in posts.values():
             may_be_flagged = changes.is_list_changed and post.kind == "email" and post.stage != "ended"
             if may_be_flagged or post.lead in changes.touched or post.edit in changes.touched:
-                self.review(post)
+                self.schedule(post)
         for post, _ in self._ledger.spanning(changes.touched):
-            self.review(post)
+            self.schedule(post)
 
-    def review(self, post: Post) -> None:
+    def schedule(self, post: Post) -> None:
         self._due.setdefault(post.lead, time.monotonic() + (0 if post.kind == "email" else self._counting_pause))
         self._more.set()
 
@@ -51,15 +52,15 @@ class Updating:
     async def run(self) -> None:
         backoff = self._channel.backoff("updates")
         while True:
-            await self._channel.turn("chat.update", backoff)
+            await self._channel.ready_for("chat.update", backoff)
             self._more.clear()
             posts = self._ledger.posts
             self._due = {lead: at for lead, at in self._due.items() if lead in posts}
             lead = min((lead for lead in self._due if posts[lead].ts), key=self._due.__getitem__, default=None)
             wait = self._due[lead] - time.monotonic() if lead else None
             is_due = wait is not None and wait <= 0
-            if not (post := posts[lead] if lead and is_due else self._ledger.surplus()):
-                backoff.worked()
+            if not (post := posts[lead] if lead and is_due else self._ledger.surplus(besides=self._due)):
+                backoff.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait):
                         await self._more.wait()
@@ -67,10 +68,12 @@ class Updating:
             self._due.pop(post.lead, None)
             try:
                 await self._rewrite(post, to_forget=not is_due)
-                backoff.worked()
             except Failure as failure:
-                backoff.failed(failure)
-                self._due[post.lead] = time.monotonic()  # Behind the others, in case the fault is its own.
+                backoff.failed(failure, [post.lead])
+                self._due[post.lead] = max(backoff.until(post.lead), time.monotonic())
+            else:
+                backoff.clear()
+                backoff.clear(post.lead)
 
     async def _rewrite(self, post: Post, to_forget: bool) -> None:
         began = time.monotonic()
@@ -81,16 +84,11 @@ class Updating:
         message, before = written.bare if to_forget else written.message, replace(post)
         if written.edit != post.edit:  # Until now, a change to the edit has gone unheard.
             post.edit = written.edit
-            self.review(post)
+            self.schedule(post)
         if digest(message) != post.says:
             # Slack may take an update and lose its answer. What the message says is unknown until one is confirmed.
             post.says = ""
-            try:
-                await self._update(post, message)
-            except Failure as failure:
-                if failure.code not in UNFIT:
-                    raise
-                await self._update(post, written.bare)
+            await send(partial(self._update, post), message, written.bare)
         post.says, post.version, post.stage = digest(message), written.version, written.stage
         if (to_forget or written.is_final) and post.lead not in self._due:
             await self._ledger.forget(post)

@@ -1,6 +1,7 @@
 """What a message should say now. It is worked out from the grants alone, so no missed event can leave it wrong."""
 
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 from sendlatch.v1.gate_pb2 import Filter
@@ -8,11 +9,14 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.slack import blocks
 from sendlatch_sidecar.frontends.slack.channel import Channel
+from sendlatch_sidecar.frontends.slack.failure import Failure
 from sendlatch_sidecar.frontends.slack.ledger import Ledger, Post, Stage
 from sendlatch_sidecar.gate import Item
 
-#: Slack's ways of saying that it will not take this content.
-UNFIT = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long")
+T = TypeVar("T")
+
+# Slack's ways of saying that it will not take this content.
+_BAD_CONTENT = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long")
 
 
 class Written(NamedTuple):
@@ -36,6 +40,15 @@ async def write(post: Post, channel: Channel, ledger: Ledger) -> Written:
     elif lead := (await channel.mirror.grants([post.lead])).get(post.lead):
         return await _several(post, lead, channel, ledger)
     return Written(blocks.unknown(), blocks.unknown(), "ended", "", is_final=True)
+
+
+async def send(call: Callable[[blocks.Json], Awaitable[T]], message: blocks.Json, bare: blocks.Json) -> T:
+    try:
+        return await call(message)
+    except Failure as failure:
+        if failure.code not in _BAD_CONTENT:
+            raise
+        return await call(bare)
 
 
 def version_of(grant: Grant) -> str:

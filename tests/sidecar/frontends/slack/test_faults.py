@@ -6,7 +6,7 @@ import signal
 import sqlite3
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
@@ -71,7 +71,7 @@ def serving(slack, tmp_path, monkeypatch):
 
 
 def settled(gate, slack):
-    """Posts go in order, so once this one is there, any that was owed is too."""
+    """Posts go in order, so once this one is there, any that was owed has been tried."""
     slack.message(gate.agent.request(email()).id)
 
 
@@ -170,18 +170,69 @@ def test_an_email_that_slack_will_not_take_is_posted_without_its_text_and_cannot
         assert "All green" not in message.words and [*message.buttons] == ["Request changes", "Reject"]
 
 
-def test_an_email_that_slack_keeps_refusing_holds_up_no_other(serving, slack, monkeypatch):
-    def post(**message):
-        if "Poison" in str(message):
-            raise Refused("something_new")
-        return Slack._chat_postMessage(slack, **message)
+def refuse(slack, monkeypatch, method, words, error):
+    """Refuses each call that has these words, and gives the list of those."""
+    refused = []
 
-    monkeypatch.setattr(slack, "_chat_postMessage", post)
+    def call(**message):
+        if words in str(message):
+            refused.append(message)
+            raise Refused(error)
+        return getattr(Slack, method)(slack, **message)
+
+    monkeypatch.setattr(slack, method, call)
+    return refused
+
+
+@pytest.mark.parametrize("error", ["something_new", "internal_error"])
+def test_an_email_that_slack_keeps_failing_at_holds_up_no_other(serving, slack, monkeypatch, error):
+    refused = refuse(slack, monkeypatch, "_chat_postMessage", "Poison", error)
     with serving() as gate:
         poison = gate.agent.request(email(text="Poison"))
+        eventually(lambda: len(refused) > 1)
         settled(gate, slack)
         monkeypatch.delattr(slack, "_chat_postMessage")
         slack.message(poison.id)
+
+
+@pytest.mark.parametrize("method", ["_chat_postMessage", "_chat_update"])
+def test_the_growing_pause_of_one_message_is_not_that_of_the_others(serving, slack, monkeypatch, method):
+    refused = refuse(slack, monkeypatch, method, "Poison", "something_new")
+    with serving() as gate:
+        poison = gate.agent.request(email(text="Poison"))
+        if method == "_chat_update":
+            slack.message(poison.id)
+            gate.reviewer.reject(poison.id)
+        eventually(lambda: len(refused) > 8)
+        monkeypatch.setattr(backoff, "_MAX_PAUSE", 60)
+        so_far = len(refused)
+        with suppress(AssertionError):  # Its long pause may have begun already.
+            eventually(lambda: len(refused) > so_far, 1)
+        message = slack.message((grant := gate.agent.request(email())).id)
+        gate.reviewer.reject(grant.id)
+        slack.updated(message, "Rejected")
+
+
+@pytest.mark.parametrize("fault", [500, 429])
+def test_a_post_in_doubt_holds_up_no_other_while_the_history_cannot_be_read(serving, slack, fault):
+    slack.faults["conversations.history"].extend([fault] * 10_000)
+    slack.faults["chat.postMessage"].append("lost")
+    with serving() as gate:
+        message = slack.message((grant := gate.agent.request(email())).id)
+        settled(gate, slack)
+        slack.faults.clear()
+        gate.reviewer.reject(grant.id)
+        slack.updated(message, "Rejected")
+    assert len(slack.messages) == 2
+
+
+def test_a_notice_that_its_thread_will_not_take_goes_to_the_channel(serving, slack, monkeypatch):
+    refuse(slack, monkeypatch, "_chat_postMessage", "thread_ts", "restricted_action_thread_locked")
+    with serving() as gate:
+        slack.message((grant := gate.agent.request(email())).id)
+        gate.reviewer.approve(grant.id, grant.fingerprint)
+        gate.adapter.report(gate.adapter.consume(grant.id, grant.action), "uncertain")
+        slack.message("1 email uncertain")
 
 
 @pytest.mark.parametrize(
@@ -331,11 +382,9 @@ def test_only_so_many_messages_are_remembered_and_one_that_is_forgotten_keeps_no
 
 
 def test_a_flood_is_a_message_for_its_campaign_and_one_for_the_rest_also_after_a_restart(serving, slack):
-    slack.refusal = "not_in_channel"
-    with serving() as gate:
+    with serving(actors=["sales-*"]) as gate:
         batch(gate.agent, "request", [{"action": email()} for _ in range(150)])
         campaign(gate, 300)
-    slack.refusal = None
     for _ in range(2):
         with serving() as gate:
             slack.message("a burst")
