@@ -101,7 +101,7 @@ class Bench:
                     yield f"{name}_inbox", partial(probes.inbox, gate)
                 elif self.load:
                     yield f"{name}_{mode}", partial(self.load, mode, of(gate), callers=64, calls=4000)
-        yield "full_reads", partial(wide.reads, gates["full"])
+        yield "full_reads", partial(wide.stores.reads, gates["full"])
 
     def bodies(self, stack):
         for build, env in self.builds.items():
@@ -146,14 +146,15 @@ def main():
     parser.add_argument("--only", choices=groups, action="append")
     parser.add_argument("--stored", type=int, default=1_000_000, help="grants in the full store; a million take 8 GB")
     parser.add_argument(
-        "--wide", action="store_true", help="in place of the targets, time every interface on large inputs"
+        "--wide", nargs="*", choices=wide.PARTS, help="in place of the targets, time every interface on large inputs"
     )
+    parser.add_argument("--postgres", action="store_true", help="run --wide on PostgreSQL")
     options = parser.parse_args()
     taken = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), options.stored)
-        if options.wide:
-            return wide.main(bench, options.json)
+        if options.wide is not None:
+            return wide.main(bench, options.wide, options.postgres, options.json)
         for group in options.only or groups:
             with ExitStack() as stack:
                 measurements = list(getattr(bench, group)(stack))

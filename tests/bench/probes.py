@@ -32,9 +32,9 @@ def milliseconds(call, repeats=1):
 
 
 @contextmanager
-def signed_in(gate):
+def signed_in(gate, token=None):
     with httpx.Client(base_url=gate.url, trust_env=False, timeout=120) as http:
-        http.post("/login", data={"token": gate.tokens["reviewer"]})
+        http.post("/login", data={"token": token or gate.tokens["reviewer"]})
         yield http
 
 
