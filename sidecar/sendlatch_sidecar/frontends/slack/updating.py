@@ -18,6 +18,8 @@ _DELETED = "message_not_found"
 _FROZEN = ("cant_update_message", "edit_window_closed")
 # Counting a large campaign again and again may take this share of the time.
 _MAX_COUNTING_SHARE = 0.05
+# For this long, Slack may still make an update that it has not answered, over a later one.
+_LATE_UPDATE_SECONDS = 60
 
 
 class Updating:
@@ -25,6 +27,8 @@ class Updating:
         self._channel, self._ledger = channel, ledger
         # When to rewrite each message that may be out of date, by lead.
         self._due: dict[str, float] = {}
+        # The messages that an unanswered update may yet overwrite, by lead. Each is written again when that is over.
+        self._in_doubt: dict[str, asyncio.TimerHandle] = {}
         self._more = asyncio.Event()
         self._counting_pause = channel.gather_seconds
 
@@ -33,7 +37,8 @@ class Updating:
         if changes.is_fresh_start:
             leads = await self._channel.mirror.grants([*posts])
             for post in posts.values():
-                if post.stage != "ended" or post.lead not in leads or version_of(leads[post.lead]) != post.version:
+                is_current = post.says and post.lead in leads and version_of(leads[post.lead]) == post.version
+                if post.stage != "ended" or not is_current:
                     self.schedule(post)
         for post in posts.values():
             may_be_flagged = changes.is_list_changed and post.kind == "email" and post.stage != "ended"
@@ -59,7 +64,9 @@ class Updating:
             lead = min((lead for lead in self._due if posts[lead].ts), key=self._due.__getitem__, default=None)
             wait = self._due[lead] - time.monotonic() if lead else None
             is_due = wait is not None and wait <= 0
-            if not (post := posts[lead] if lead and is_due else self._ledger.surplus(besides=self._due)):
+            if not (
+                post := posts[lead] if lead and is_due else self._ledger.surplus(besides=self._due | self._in_doubt)
+            ):
                 backoff.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait):
@@ -69,14 +76,25 @@ class Updating:
             try:
                 await self._rewrite(post, to_forget=not is_due)
             except Failure as failure:
+                if failure.in_doubt:
+                    self._doubt(post)
                 backoff.failed(failure, [post.lead])
                 self._due[post.lead] = max(backoff.until(post.lead), time.monotonic())
             else:
                 backoff.clear()
                 backoff.clear(post.lead)
 
+    def _doubt(self, post: Post) -> None:
+        def end() -> None:
+            del self._in_doubt[post.lead]
+            self.schedule(post)
+
+        if earlier := self._in_doubt.get(post.lead):
+            earlier.cancel()
+        self._in_doubt[post.lead] = asyncio.get_running_loop().call_later(_LATE_UPDATE_SECONDS, end)
+
     async def _rewrite(self, post: Post, to_forget: bool) -> None:
-        began = time.monotonic()
+        began, will_stand = time.monotonic(), post.lead not in self._in_doubt
         written = await write(post, self._channel, self._ledger)
         if post.kind != "email":
             self._counting_pause = max(self._channel.gather_seconds, (time.monotonic() - began) / _MAX_COUNTING_SHARE)
@@ -89,8 +107,8 @@ class Updating:
             # Slack may take an update and lose its answer. What the message says is unknown until one is confirmed.
             post.says = ""
             await send(partial(self._update, post), message, written.bare)
-        post.says, post.version, post.stage = digest(message), written.version, written.stage
-        if (to_forget or written.is_final) and post.lead not in self._due:
+        post.says, post.version, post.stage = digest(message) if will_stand else "", written.version, written.stage
+        if (to_forget or written.is_final) and will_stand and post.lead not in self._due:
             await self._ledger.forget(post)
         elif post != before:
             await self._ledger.save(post)

@@ -18,7 +18,7 @@ from sendlatch.testing import LocalGate, free_port
 from sendlatch_sidecar import app
 from sendlatch_sidecar.cli.setup import initialise
 from sendlatch_sidecar.config import loading
-from sendlatch_sidecar.frontends.slack import api, backoff, channel, ledger
+from sendlatch_sidecar.frontends.slack import api, backoff, channel, ledger, updating
 from sendlatch_sidecar.gate.news import subscription
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.store import open_store
@@ -123,6 +123,22 @@ def test_a_post_whose_answer_was_lost_is_found_after_a_restart_among_many_and_br
     with serving() as gate:
         slack.updated(message, "Rejected")
     assert len(slack.times_of("chat.postMessage")) == 1
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_unanswered_update_that_slack_makes_late_is_put_right(serving, slack, monkeypatch, restarts):
+    monkeypatch.setattr(updating, "_LATE_UPDATE_SECONDS", 60 if restarts else 2)
+    with serving() as gate:
+        waiting = slack.message((grant := gate.agent.request(email())).id)
+        slack.faults["chat.update"].append("request_timeout")
+        gate.reviewer.reject(grant.id)
+        slack.updated(waiting, "Rejected")
+        slack.messages[waiting["ts"]] = waiting
+        settled(gate, slack)
+        if not restarts:
+            slack.updated(waiting, "Rejected")
+    with serving():
+        assert not slack.updated(waiting, "Rejected").buttons
 
 
 def test_a_reminder_whose_answer_was_lost_is_not_repeated_and_an_expiry_is_shown(serving, slack, monkeypatch):
