@@ -11,10 +11,10 @@ from contextlib import closing
 from sendlatch import canonical
 from sendlatch_sidecar.audit import chain
 from sendlatch_sidecar.core.frequency import people_of
-from sendlatch_sidecar.core.ids import id_at
 from sendlatch_sidecar.core.record_pb2 import Content, Record
 from sendlatch_sidecar.core.spans import WEEK
 from sendlatch_sidecar.gate import searching
+from sendlatch_sidecar.gate.ids import id_at
 from sendlatch_sidecar.gate.intake import new_grant_id
 from sendlatch_sidecar.screening import search
 from sendlatch_sidecar.store import open_store

@@ -13,8 +13,8 @@ PARTS = {
     "stores": stores.measure,
     "interfaces": interfaces.measure,
 }
-_LEGEND = """In ms, at the usual size and then at ten times it. `sidecar` and `caller` are CPU time. `held` is the most CPU
-time that the sidecar spent while one small Consume, made meanwhile, waited for its answer."""
+_LEGEND = """In ms, at the usual size and then at ten times it. `sidecar` and `caller` are CPU time. `held` is the
+most CPU time that the sidecar spent while one small Consume, made meanwhile, waited for its answer."""
 
 
 def _table(title, sizes):

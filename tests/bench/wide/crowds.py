@@ -41,16 +41,17 @@ def _approve(gate, grants):
     batch(gate.reviewer, "approve", [{"shown": {"grant_id": g.id, "fingerprint": g.fingerprint}} for g in grants])
 
 
-def _look(meter, task):
+def _inbox(meter):
+    """The first look compares the drafts."""
     meter.page("inbox", "/")
     meter.page("inbox, again", "/")
-    return meter.page("task", f"/task?tenant=default&task={task}")
 
 
 def _campaign(meter, size, smtp):
-    gate, task = meter.gate, uuid.uuid4().hex
+    task = uuid.uuid4().hex
     _request(meter, [offer(n, task, rich=True) for n in range(size)], send=True)
-    page = _look(meter, task)
+    _inbox(meter)
+    page = meter.page("task", f"/task?tenant=default&task={task}")
     meter.command("review", "review", "--task", task, input="s\n")
     form = {
         name: [*map(html.unescape, re.findall(f'name="{name}"[^>]* value="([^"]*)"', page.text))]
@@ -69,8 +70,7 @@ def _campaign(meter, size, smtp):
 def _drafts(meter, size, draft):
     task = uuid.uuid4().hex
     _request(meter, [draft(task, n) for n in range(size)])
-    meter.page("inbox", "/")
-    meter.page("inbox, again", "/")
+    _inbox(meter)
     meter("List", meter.gate.reviewer.list, states=["pending"])
     meter.command("review", "review", input="q\n")
     meter("revoke all", meter.gate.reviewer.revoke_all, tenant="default")
