@@ -1,6 +1,7 @@
 """`make soak`: racing callers and a campaign on three sidecars, while processes and the database are broken."""
 
 import argparse
+import asyncio
 import random
 import signal
 import sqlite3
@@ -11,6 +12,7 @@ import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from itertools import pairwise
 
 import grpc
 
@@ -26,6 +28,8 @@ from tests.support.postgres import Cluster
 
 TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nretry = "1ms"\nafter_restore = "1s"\n'
 LIMITS = "[limits]\nsuppressions_per_hour = 1_000_000\n"
+# In seconds. The server's delay lets sends overlap, and a fault fall between an arrival and its reply.
+_SMTP_DELAY, _MAX_SILENCE = 0.1, 120
 _HEAD = "SELECT max(seq) FROM heads"
 WEIGHTS = {"request": 18, "approve": 20, "edit": 3, "consume": 30, "report": 18, "resolve": 7, "revoke": 4}
 
@@ -45,7 +49,13 @@ class CountingSmtp(LocalSmtp):
     async def handle_DATA(self, server, session, envelope):
         reply = await super().handle_DATA(server, session, envelope)
         self.arrivals.append(Arrival(str(self.received.pop().message["Subject"]), time.time()))
+        await asyncio.sleep(_SMTP_DELAY)
         return reply
+
+    @property
+    def overlaps(self):
+        """How many emails arrived while another still waited for its reply."""
+        return sum(later.time - one.time < _SMTP_DELAY for one, later in pairwise(self.arrivals))
 
 
 class Callers:
@@ -55,15 +65,15 @@ class Callers:
         self.clients = [[impatient(gate.client(gate.tokens[role], timeout=0)) for role in roles] for gate in gates]
         # Few, so that callers collide.
         self._grants, self._claims, self._uncertain = deque(maxlen=8), deque(maxlen=6), deque(maxlen=4)
-        self.answered = 0
+        self.answered, self._answered_at = 0, time.monotonic()
 
     @property
     def finished(self):
         return self.answered >= self._operations
 
-    def repeat(self, step, seed, give_up):
+    def repeat(self, step, seed):
         dice = random.Random(seed)
-        while not self.finished and time.monotonic() < give_up:
+        while not self.finished and time.monotonic() < self._answered_at + _MAX_SILENCE:
             step(dice)
 
     def race(self, dice):
@@ -94,7 +104,8 @@ class Callers:
             elif call.kind != "suppress":
                 call.answer, call.state = answer.id, answer.state.name
         call.end = time.monotonic()
-        self.answered += call.result != "unknown"
+        if call.result != "unknown":
+            self.answered, self._answered_at = self.answered + 1, call.end
         self.history.append(call)
         return answer
 
@@ -176,10 +187,9 @@ def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True, 
         if not chaos:
             stop.set()
         breaking = pool.submit(break_things, gates, url, cluster, random.Random(seed), stop, failovers)
-        give_up = time.monotonic() + 120 + operations / 50
         jobs = [callers.race] * racers + [campaign.Campaign(callers).send_one] * campaign.SENDERS
         try:
-            list(pool.map(lambda at: callers.repeat(jobs[at], f"{seed}/{at}", give_up), range(len(jobs))))
+            list(pool.map(lambda at: callers.repeat(jobs[at], f"{seed}/{at}"), range(len(jobs))))
         finally:
             stop.set()
         done = breaking.result()
@@ -195,7 +205,7 @@ def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True, 
         c.kind for c in callers.history if c.result == "ok"
     )
     counts += done + Counter(stopped_by(lines))
-    counts.update(grants=len(states), events=len(lines), arrived=len(smtp.arrivals))
+    counts.update(grants=len(states), events=len(lines), arrived=len(smtp.arrivals), overlaps=smtp.overlaps)
     return list(faults(callers.history, lines, states, failovers, smtp.arrivals)), dict(counts)
 
 
@@ -206,12 +216,12 @@ def main():
     parser.add_argument("--store", choices=["sqlite", "postgres"], action="append")
     options, failed = parser.parse_args(), False
     for store in options.store or ["sqlite", "postgres"]:
+        began = time.monotonic()
         with Cluster() if store == "postgres" else tempfile.TemporaryDirectory() as place:
             url, cluster = (place.new_database(), place) if store == "postgres" else (f"sqlite:{place}/soak.db", None)
             broken, counts = soak(url, cluster, options.operations, options.seed)
-        print(
-            f"{store}, seed {options.seed}: {len(broken)} broken promises", counts, *broken[:20], sep="\n  ", flush=True
-        )
+        result = f"{store}, seed {options.seed}: {len(broken)} broken promises in {time.monotonic() - began:.0f} s"
+        print(result, counts, *broken[:20], sep="\n  ", flush=True)
         failed |= bool(broken)
     sys.exit(failed)
 

@@ -11,7 +11,7 @@ from tests.support.postgres import Cluster
 def check_soak(url, cluster, *faults):
     broken, counts = soak(url, cluster, 8000, seed=1)
     assert broken == []
-    met = [*WEIGHTS, "unknown", "kill", "arrived", "too early", "cap", BY_THE_LIST, *faults]
+    met = [*WEIGHTS, "unknown", "kill", "arrived", "overlaps", "too early", "cap", BY_THE_LIST, *faults]
     assert all(map(counts.get, met)), counts
 
 
