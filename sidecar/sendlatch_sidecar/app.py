@@ -29,6 +29,7 @@ from sendlatch_sidecar.workers.indexer import Indexer
 from sendlatch_sidecar.workers.maintenance import Maintenance
 from sendlatch_sidecar.workers.reassessment import Reassessment
 from sendlatch_sidecar.workers.recovery import Recovery
+from sendlatch_sidecar.workers.retention import Retention
 from sendlatch_sidecar.workers.roster import Roster
 
 if TYPE_CHECKING:
@@ -77,17 +78,17 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         page, smtp = _page(config, stack), _smtp(config, stack)
         public_url = config.public_url or (page.url if page else "")
         gate = Gate(config, authority, engine, shared, signer, public_url)
-        maintenance = Maintenance(config, engine, shared, signer)
+        maintenance, retention = Maintenance(config, engine, shared, signer), Retention(config, engine, shared)
         mailers = await _mailers(config, gate, directory, engine, shared)
         notifiers = await _notifiers(config, gate, engine, shared)
         slack = await _slack(config, gate)
         _metrics(config, gate, mailers, maintenance, stack)
 
-        stack.push_async_callback(_parting, engine, roster.leave)
+        stack.push_async_callback(_if_store_works, engine, roster.leave)
         await roster.join(target)
         await server.start(gate)
         if config.audit.key:
-            stack.push_async_callback(_parting, engine, maintenance.checkpoint)
+            stack.push_async_callback(_if_store_works, engine, maintenance.checkpoint)
         stack.push_async_callback(_logging_failure, recovery.stop)
         stack.push_async_callback(_drain, server, smtp, mailers, engine)
         if smtp:
@@ -99,7 +100,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         poll(1, "recovery", recovery.run)
         poll(0, "roster", roster.run)
         poll(0.25, "reassessment", Reassessment(authority, engine).run)
-        busy = [engine.is_busy, followed.will_retry, policy.will_retry, roster.is_busy, maintenance.is_busy]
+        busy = [engine.is_busy, followed.will_retry, policy.will_retry, roster.is_busy, retention.is_busy]
         if index := word_index(store):
             indexer = Indexer(index, engine, shared)
             poll(1, "indexer", indexer.run)
@@ -109,6 +110,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         if page:
             supervisor.every(0.25, "page", partial(page.serve, gate), endless=True)
         maintenance.start()
+        retention.start()
         if unheard := config.endpoints_without_agents():
             log.warning("notifications match no agent", places=unheard, problem="Check the tenant's name, and actors.")
         for notifier in notifiers:
@@ -147,8 +149,8 @@ async def _engine(config: Config, store: Store) -> AsyncIterator[tuple[Engine, S
         engine.supervisor.every(0.5, "clock", clock.save, polls=True)
         yield engine, shared
     finally:
-        await _parting(engine, clock.save)
-        await _parting(engine, shared.unlock_all)
+        await _if_store_works(engine, clock.save)
+        await _if_store_works(engine, shared.unlock_all)
         await engine.stop()
 
 
@@ -162,8 +164,8 @@ async def _drain(server: RpcServer, smtp: "SmtpServer | None", mailers: list["Te
     await server.stop(_CALL_GRACE)
 
 
-async def _parting(engine: Engine, step: Callable[[], Awaitable[None]]) -> None:
-    """A last use of the store, which a stop does not wait for while the store is failing."""
+async def _if_store_works(engine: Engine, step: Callable[[], Awaitable[None]]) -> None:
+    """For a last use of the store. A stop must not wait for one that is failing."""
     if engine.health.store_works:
         await _logging_failure(step)
 

@@ -17,9 +17,6 @@ from sendlatch_sidecar.config.tomlfile import read_text
 _ALGORITHM = "EdDSA"
 warnings.filterwarnings("ignore", ".*EdDSA", SecurityWarning)
 
-CHECKPOINT = "sendlatch-checkpoint"
-RECEIPT = "sendlatch-receipt"
-
 
 def public_path(key_path: Path) -> Path:
     return key_path.with_suffix(".pub")

@@ -1,6 +1,5 @@
 """Signs checkpoints and receipts, outside any transaction, and only for a chain that it has checked."""
 
-import hashlib
 import os
 import threading
 from collections.abc import Iterator, Mapping
@@ -12,7 +11,8 @@ from sendlatch.errors import NotConfigured
 from sendlatch_sidecar.audit import chain, delivered, forks
 from sendlatch_sidecar.audit.chain import Broken
 from sendlatch_sidecar.audit.checkpoints import CheckpointFile
-from sendlatch_sidecar.audit.lineage import store_id
+from sendlatch_sidecar.audit.kinds import CHECKPOINT, RECEIPT
+from sendlatch_sidecar.audit.lineage import holds, store_id
 from sendlatch_sidecar.config.schema import Audit
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.store.interface import Head, Store
@@ -58,7 +58,7 @@ class Signer:
             for head, _ in self._walk(tenant, anchors[0], anchors):  # noqa: B007
                 pass
             claims = {"tenant": tenant, "seq": head.seq, "hash": head.hash, "store": store, "branch": branch}
-            token = self._sign("sendlatch-checkpoint", claims)
+            token = self._sign(CHECKPOINT, claims)
             if lost:
                 log.warning("signed events lost in a restore", tenant=tenant, seq=max(lost).seq)
             if lost or not self._file.holds(tenant, head):
@@ -82,7 +82,7 @@ class Signer:
         reports = [event for event in events if event["kind"] == "reported"]
         about_this_email = [one for one in (stored, *events) if one["fingerprint"] == asked["fingerprint"]]
         return self._sign(
-            "sendlatch-receipt",
+            RECEIPT,
             {
                 **{name: asked.get(name, "") for name in ("tenant", "grant", "actor", "task", "tool", "fingerprint")},
                 **{name: one[name] for one in about_this_email for name in delivered.CLAIMS if name in one},
@@ -103,8 +103,7 @@ class Signer:
         """Each event after `head`, up to the store's own head. The chain must pass through `anchors`."""
         end = self._store.heads().get(tenant, Head())
         for anchor in anchors:
-            at_anchor = self._store.events(tenant, anchor.seq - 1, 1) if anchor.seq else []
-            if anchor.seq and not (at_anchor and hashlib.sha256(at_anchor[0].line).hexdigest() == anchor.hash):
+            if not holds(self._store, tenant, anchor):
                 raise Broken(
                     anchor.seq,
                     f"The chain of {tenant} no longer holds event {anchor.seq} as it was signed, and no recovery "

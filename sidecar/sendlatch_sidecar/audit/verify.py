@@ -3,6 +3,7 @@
 An export is one tenant's events, a line each from the first, and then a signed checkpoint of the last.
 """
 
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from itertools import chain as one_after_another
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from joserfc.jwk import KeySet
 from sendlatch.errors import Invalid
 from sendlatch_sidecar.audit import chain, checkpoints, keys
 from sendlatch_sidecar.audit.chain import Broken
+from sendlatch_sidecar.audit.kinds import CHECKPOINT
 from sendlatch_sidecar.store.interface import Head
 
 
@@ -29,11 +31,11 @@ class Verified(NamedTuple):
 
 def verify_export(lines: Iterable[bytes], public: KeySet, kept: Iterable[str] = ()) -> Verified:
     """Raises `Broken` at the first fault. `kept` are checkpoints that were stored out of the sidecar's reach."""
-    stripped = filter(None, (line.removeprefix(b"\xef\xbb\xbf").strip() for line in lines))
+    stripped = filter(None, (line.removeprefix(BOM_UTF8).strip() for line in lines))
     first = next(stripped, b"")
     try:
         opening = orjson.loads(first)
-        tenant = opening.get("tenant") or keys.verify(opening["checkpoint"], public, keys.CHECKPOINT)["tenant"]
+        tenant = opening.get("tenant") or keys.verify(opening["checkpoint"], public, CHECKPOINT)["tenant"]
     except (ValueError, KeyError, AttributeError):
         raise Broken(1, "The file does not start with an event. An export is JSON lines in UTF-8.") from None
 
@@ -44,7 +46,7 @@ def verify_export(lines: Iterable[bytes], public: KeySet, kept: Iterable[str] = 
     for line in one_after_another([first], stripped):
         if sealed := line.startswith(b'{"checkpoint"'):
             try:
-                claims = keys.verify(orjson.loads(line)["checkpoint"], public, keys.CHECKPOINT)
+                claims = keys.verify(orjson.loads(line)["checkpoint"], public, CHECKPOINT)
             except (ValueError, AttributeError) as error:
                 raise Broken(head.seq, f"After event {head.seq}: {error}") from None
             if claims["tenant"] != tenant:
@@ -92,7 +94,7 @@ def _read_kept(kept: Iterable[str], public: KeySet, tenant: str) -> tuple[dict[i
         if checkpoints.is_torn(token):
             torn += 1
             continue
-        claims = keys.verify(token, public, keys.CHECKPOINT)
+        claims = keys.verify(token, public, CHECKPOINT)
         # Not the export's store, which whoever rewrites a chain could choose.
         store = store or claims.get("store")
         if claims["tenant"] != tenant:

@@ -44,7 +44,7 @@ def erase(
     from sendlatch_sidecar.screening.people import Part, Person
     from sendlatch_sidecar.store import schema_at
     from sendlatch_sidecar.store.sql import Schema
-    from sendlatch_sidecar.workers.erasure import Eraser, plan
+    from sendlatch_sidecar.workers.erasure import Eraser, dry_run
 
     person, loaded = Person(_one_address(address)), load_config(config, store=store)
     if (schema := schema_at(loaded.store)) is Schema.MISSING:
@@ -66,7 +66,7 @@ def erase(
                 return outcome
 
         try:
-            outcome = asyncio.run(erasing()) if yes else plan(opened, tenants, person, wanted, show)
+            outcome = asyncio.run(erasing()) if yes else dry_run(opened, tenants, person, wanted, show)
         except Unavailable as fault:
             raise Unavailable(f"The erasure is not complete. {fault}") from None
     if as_json:

@@ -120,11 +120,11 @@ def _address(text: str, flag: str) -> str:
 
 
 def _try(mail: "Mail", sender: str, recipient: str, config: "Config", tenant: str) -> str:
-    from sendlatch_sidecar.workers.mailer import Guarded
+    from sendlatch_sidecar.workers.mailer import GuardedTransport
 
     senders = [sender] if sender else mail.own_addresses or mail.known_senders
     try:
-        with closing(Guarded(mail)) as transport:
+        with closing(GuardedTransport(mail)) as transport:
             for one in senders or [mail.likely_sender]:
                 mail.check_keeps(one)
                 transport.check_envelope(one, recipient or one)

@@ -11,6 +11,7 @@ import typer
 
 from sendlatch import fingerprint
 from sendlatch.errors import Invalid
+from sendlatch_sidecar.audit.kinds import RECEIPT
 from sendlatch_sidecar.cli.options import AsJson, say, say_json
 from sendlatch_sidecar.cli.progress import Show, progress_bar
 from sendlatch_sidecar.screening.characters import visible_line
@@ -34,8 +35,6 @@ def _start_of(path: Path) -> bytes:
 
 def is_receipt(path: Path) -> bool:
     """By what its header says. Its signature is not checked."""
-    from sendlatch_sidecar.audit.keys import RECEIPT
-
     try:
         return bool(json.loads(urlsafe_b64decode(_start_of(path).partition(b".")[0] + b"=="))["typ"] == RECEIPT)
     except (ValueError, KeyError, TypeError):
@@ -61,7 +60,7 @@ def verify(
 
     public = keys.load_public(key)
     if _start_of(file).startswith(b"eyJ"):
-        claims = keys.verify(read_text(file), public, keys.RECEIPT)
+        claims = keys.verify(read_text(file), public, RECEIPT)
         if checkpoints:
             raise Invalid(f"--checkpoints goes with an export, and {file} is a receipt.")
         matched = _match(action, claims) if action else None

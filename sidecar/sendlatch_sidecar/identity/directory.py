@@ -163,7 +163,7 @@ class Directory:
         found = clashes(entries, sso, self._policy)
         if sso and found:
             holders, sso = without_new(found, holders, sso, self._last_whole, self._last_sso)
-        self._say(explained(found, self._policy) if found else "")
+        self._report_double_votes(explained(found, self._policy) if found else "")
         self.is_whole = principals_are_whole and sso_is_whole
         if principals_are_whole:
             self._last_whole, self._last_entries = holders, entries
@@ -177,7 +177,7 @@ class Directory:
         for listener in self.listeners:
             listener()
 
-    def _say(self, double_votes: str) -> None:
+    def _report_double_votes(self, double_votes: str) -> None:
         if double_votes and double_votes != self._double_votes:
             log.error("set-up refused", problem=double_votes)
         self._double_votes = double_votes

@@ -49,13 +49,13 @@ def without_new(
     The rest holds, so that taking a right away always works. So does the policy: the last one asked for less.
     """
     credentials = {one for clash in found for one in references(clash.entry)} - holders_before.keys()
-    had = {_gist(entry) for entry in sso_before.access} if sso_before else set()
-    refused = [clash.access for clash in found if _gist(clash.access) not in had]
+    had = {_access_key(entry) for entry in sso_before.access} if sso_before else set()
+    refused = [clash.access for clash in found if _access_key(clash.access) not in had]
     kept = {credential: who for credential, who in holders.items() if credential not in credentials}
     return kept, sso.with_only(entry for entry in sso.access if entry not in refused)
 
 
-def _gist(entry: Access) -> tuple[str, str, str]:
+def _access_key(entry: Access) -> tuple[str, str, str]:
     """An entry with other tenants or actors is not new, since it may be an old one that was narrowed."""
     return entry.claim, entry.value, entry.role
 

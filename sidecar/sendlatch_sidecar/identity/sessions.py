@@ -36,7 +36,7 @@ class Sessions:
             credential = await self._spend(credential)
         elif isinstance(credential, SignOnCode):
             credential, lifetime = await self._sign_on.finish(credential)
-        return await self._keep("session", self._reader(credential).proof, lifetime, _lock_for(key) if key else "")
+        return await self._keep("session", self._reader(credential).proof, lifetime, _suffix_for(key) if key else "")
 
     async def resume(self, session: str) -> Identity:
         reference = await self._shared.get(_name("session", session))
@@ -70,11 +70,11 @@ class Sessions:
 
 def fits(session: str, key: str) -> bool:
     """Whether this is the key that the session was started with. One that was started without a key needs none."""
-    _, dot, lock = session.partition(".")
-    return not dot or hmac.compare_digest(f".{lock}".encode(), _lock_for(key).encode())
+    _, dot, hashed = session.partition(".")
+    return not dot or hmac.compare_digest(f".{hashed}".encode(), _suffix_for(key).encode())
 
 
-def _lock_for(key: str) -> str:
+def _suffix_for(key: str) -> str:
     return "." + token_hash(key).removeprefix("sha256:")
 
 

@@ -41,14 +41,14 @@ class SignOn:
 
     async def begin(self, attempt: str, ask_who: bool) -> str:
         """Gives the address at the provider."""
-        async with self._turn() as sso:
+        async with self._calling_provider() as sso:
             from sendlatch_sidecar.identity import provider
 
             return await provider.address(sso, client_secret(sso), self._redirect_uri, challenge_of(attempt), ask_who)
 
     async def finish(self, answer: SignOnCode) -> tuple[Proof, int]:
         """Gives the proof, and how long it lasts."""
-        async with self._turn() as sso:
+        async with self._calling_provider() as sso:
             from sendlatch_sidecar.identity import provider
 
             challenge = challenge_of(answer.attempt)
@@ -74,7 +74,7 @@ class SignOn:
         return people
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[Sso]:
+    async def _calling_provider(self) -> AsyncIterator[Sso]:
         """A slow provider must not use up the page's connections."""
         sso = self._people().sso
         if self._waiting >= _MAX_AT_ONCE:

@@ -145,12 +145,12 @@ class Recovery:
     def checker(self, tenants: Collection[str]) -> Callable[[Transaction], bool]:
         if self._sightings or not all(tenant in self._heads for tenant in tenants):
             return lambda _: False
-        look = self._looker([Sighting(tenant, self._heads[tenant]) for tenant in tenants])
+        read_chain = self._chain_reader([Sighting(tenant, self._heads[tenant]) for tenant in tenants])
 
         def is_unbroken(txn: Transaction, tenant: str) -> bool:
             if txn.heads[tenant] == self._heads[tenant]:
                 return True  # A recovery would have moved it.
-            held, lineage = look(txn, tenant, self._heads[tenant])
+            held, lineage = read_chain(txn, tenant, self._heads[tenant])
             return held and lineage.unfinished is None and lineage.number <= self._number
 
         return lambda txn: server_of(txn) == self._server and all(is_unbroken(txn, tenant) for tenant in tenants)
@@ -160,12 +160,12 @@ class Recovery:
         if claimed and self._heads_file:
             self._heads_file.append(Seen(heads, self._number).sightings())
 
-    def _looker(self, sightings: Sequence[Sighting]) -> Callable[[Transaction, str, Head], tuple[bool, Lineage]]:
+    def _chain_reader(self, sightings: Sequence[Sighting]) -> Callable[[Transaction, str, Head], tuple[bool, Lineage]]:
         """Gives whether a chain passes through one of these heads, and its lineage. Call it before the transaction."""
         native = reads_under_lock(self._store)
         gone = {one[:2] for one in sightings if not native and not holds(self._store, one.tenant, one.head)}
 
-        def look(txn: Transaction, tenant: str, head: Head) -> tuple[bool, Lineage]:
+        def read_chain(txn: Transaction, tenant: str, head: Head) -> tuple[bool, Lineage]:
             if native:
                 line, entry = under_lock(txn).event_and_entry(tenant, head.seq, ENTRY)
                 held = is_event(head, line)
@@ -173,7 +173,7 @@ class Recovery:
                 held, entry = (tenant, head) not in gone, txn.entries(tenant, [ENTRY]).get(ENTRY)
             return txn.heads[tenant] == head or (held and head.seq < txn.heads[tenant].seq), Lineage.parse(entry)
 
-        return look
+        return read_chain
 
     def _catch_up(self, tenants: Collection[str]) -> None:
         is_unbroken = self.checker(tenants)
@@ -190,7 +190,7 @@ class Recovery:
         """Begins or carries on any recovery that is needed. Returns how many grants it marked."""
         count = 0
         for rounds in range(_MAX_ROUNDS):
-            unfinished = self._review(tenants, forced and not rounds)
+            unfinished = self._weigh_evidence(tenants, forced and not rounds)
             if not unfinished:
                 if rounds:
                     log.warning("restored store recovered", grants=count)
@@ -205,20 +205,20 @@ class Recovery:
                     count += marked
         raise Unavailable("The store keeps changing from one server or copy to another. Give it only one primary.")
 
-    def _review(self, wanted: Collection[str], forced: bool) -> list[str]:
+    def _weigh_evidence(self, wanted: Collection[str], forced: bool) -> list[str]:
         """Holds all the evidence against the store, and gives the tenants whose recovery is unfinished."""
         store = self._store
         sightings = [*self._sightings, *Seen(self._heads, self._number).sightings()]
         tenants = sorted({*wanted, *self._tenants(), *self._heads, *store.heads(), *(s.tenant for s in sightings)})
         unanswered_mark = self._backup_mark(tenants)
         recent, marked_as = store.note(_RECENTLY_RESTORED), _COPY if store.note(RESTORED) == _COPY else "backup"
-        look = self._looker(sightings)
+        read_chain = self._chain_reader(sightings)
         with store.transaction(tenants) as txn:
             server, writes = server_of(txn), Writes()
-            before = {tenant: look(txn, tenant, Head())[1] for tenant in tenants}
+            before = {tenant: read_chain(txn, tenant, Head())[1] for tenant in tenants}
             recoveries = [recovered for lineage in before.values() for recovered in lineage.recoveries]
             number = max((recovered.number for recovered in recoveries), default=0)
-            lost = [one for one in sightings if not look(txn, one.tenant, one.head)[0]]
+            lost = [one for one in sightings if not read_chain(txn, one.tenant, one.head)[0]]
             servers = [(self._server, self._number), *((one.server, one.since) for one in before.values())]
             changed = {part for old, since in servers if since >= number for part in changed_parts(old, server)}
             signs = {

@@ -71,9 +71,9 @@ class Roster:
         self._policies = {"": Policy()}
         self._running: dict[str, _Entry] = {}
         self._absent_at_start: list[_Entry] = []
-        self._synced_at = self._started = self._patient_until = self._announced_at = 0
+        self._synced_at = self._started = self._grace_until = self._announced_at = 0
         self._quiet: frozenset[str] = frozenset()
-        self._differs = self._has_company = False
+        self._differs = self._has_others = False
         self._changed = asyncio.Event()
         authority.listeners.append(self._changed.set)
 
@@ -107,7 +107,7 @@ class Roster:
 
     def is_busy(self) -> bool:
         """What it knows of other sidecars, and of a reviewer who has gone missing, changes with time alone."""
-        return self._has_company or self._changed.is_set() or bool(self._authority.own_missing())
+        return self._has_others or self._changed.is_set() or bool(self._authority.own_missing())
 
     async def leave(self) -> None:
         roster, now = await self._read()
@@ -170,14 +170,14 @@ class Roster:
     ) -> None:
         # After an outage, a sleep or a jump of the clock, every entry looks old. That says nothing of its sidecar.
         if self._synced_at and abs(now - self._synced_at) > _RECONNECTING:
-            self._patient_until = ticks() + _RECONNECTING
+            self._grace_until = ticks() + _RECONNECTING
         running = {sidecar: entry for sidecar, entry in others.items() if entry["until"] > now}
-        self._running = self._running | running if ticks() < self._patient_until else running
+        self._running = self._running | running if ticks() < self._grace_until else running
         self._synced_at = now
         absent = [entry for entry in others.values() if entry["until"] > now - _RESTARTING]
         if ticks() < self._started + _RESTARTING:
             absent += self._absent_at_start
-        self._has_company = bool(absent or self._running)
+        self._has_others = bool(absent or self._running)
 
         policies: defaultdict[str, dict[str, Policy]] = defaultdict(dict)
         for entry in self._running.values():

@@ -14,6 +14,7 @@ from sendlatch import from_eml
 from sendlatch.testing import LocalGate
 from sendlatch_sidecar.audit import chain, keys
 from sendlatch_sidecar.audit.chain import Broken
+from sendlatch_sidecar.audit.kinds import CHECKPOINT
 from sendlatch_sidecar.audit.verify import verify_export
 from sendlatch_sidecar.store.interface import Head
 from tests.support import ROOT, approved, cli, memory
@@ -52,7 +53,7 @@ def edited(lines, seq):
 
 def sealed(gate, head, key=None):
     claims = {"tenant": "default", "seq": head.seq, "hash": head.hash}
-    return json.dumps({"checkpoint": keys.sign(key or gate.folder / "signing.key", keys.CHECKPOINT, claims)}).encode()
+    return json.dumps({"checkpoint": keys.sign(key or gate.folder / "signing.key", CHECKPOINT, claims)}).encode()
 
 
 def test_an_export_verifies_offline_across_a_change_of_key(gate, trail, tmp_path):

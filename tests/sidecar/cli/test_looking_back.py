@@ -13,6 +13,7 @@ import pytest
 from sendlatch import Attachment
 from sendlatch.testing import LocalGate, free_port
 from sendlatch_sidecar.audit import keys, matching
+from sendlatch_sidecar.audit.kinds import RECEIPT
 from tests.support import cli, email, environment, events, eventually, forked
 from tests.support.policy import rule
 
@@ -66,7 +67,7 @@ def test_the_eml_is_what_the_server_got_and_verifies_until_a_byte_changes(gate, 
     matched = json.loads(cli("audit", "verify", receipt, "--key", key, "--action", saved, "--json"))["matched"]
     assert (matched != "delivered" and b"audit@acme" in copy) or "bcc" not in KINDS[kind]
 
-    claims = keys.verify(receipt.read_text(), keys.load_public(key), keys.RECEIPT)
+    claims = keys.verify(receipt.read_text(), keys.load_public(key), RECEIPT)
     substance = [
         b"bot@",
         b"team@",

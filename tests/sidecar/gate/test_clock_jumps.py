@@ -16,7 +16,7 @@ from sendlatch_sidecar.core.unit import Clock
 from sendlatch_sidecar.runtime import clock
 from sendlatch_sidecar.runtime.shared import SharedState
 from sendlatch_sidecar.store import open_store, sqlite
-from sendlatch_sidecar.workers.maintenance import Maintenance
+from sendlatch_sidecar.workers.retention import Retention
 from tests.support import approved, denial, email, events, eventually, state
 from tests.support import clock as clocks
 from tests.support.clock import ClockedGate
@@ -166,11 +166,11 @@ async def test_retention_believes_a_jump_only_at_its_second_pass(tmp_path):
     async with bare_gate(tmp_path, clocks.Clock) as bare:
         grant = (await bare.gate.request(bare.agent, pb.RequestRequest(action=email()))).grant
         await bare.gate.reject(bare.reviewer, pb.RejectRequest(grant_id=grant.id))
-        maintenance = Maintenance(Config(retention="7d"), bare.engine, SharedState(bare.engine), None)
+        retention = Retention(Config(retention="7d"), bare.engine, SharedState(bare.engine))
         purged = []
         for skew in (0, JUMP, JUMP):
             bare.engine.store.skew = skew
-            await maintenance._purge()
+            await retention._purge()
             purged.append((await bare.gate.get(bare.agent, pb.GetRequest(grant_id=grant.id))).grant.purged)
         assert purged == [False, False, True]
 
@@ -183,6 +183,6 @@ async def test_retention_believes_no_jump_at_a_start_and_goes_on_through_restart
         shared, purged = SharedState(bare.engine), []
         for skew in (JUMP, 0, JUMP, JUMP, JUMP + 40 * MINUTE, JUMP + 80 * MINUTE):
             bare.engine.store.skew = skew
-            await Maintenance(Config(retention="7d"), bare.engine, shared, None)._purge()
+            await Retention(Config(retention="7d"), bare.engine, shared)._purge()
             purged.append((await bare.gate.get(bare.agent, pb.GetRequest(grant_id=grant.id))).grant.purged)
         assert purged == [False] * 5 + [True]

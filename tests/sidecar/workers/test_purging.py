@@ -21,7 +21,7 @@ from sendlatch_sidecar.store import sqlite
 from sendlatch_sidecar.store.interface import ContentRow, Writes
 from sendlatch_sidecar.store.sqlite import SqliteStore
 from sendlatch_sidecar.store.sqlite_gaps import zero_gaps
-from sendlatch_sidecar.workers import maintenance
+from sendlatch_sidecar.workers import retention
 from tests.support import approved, email, events, eventually
 from tests.support.inprocess import asynchronous, bare_gate
 
@@ -176,12 +176,12 @@ def test_erasing_keeps_the_locks_that_stop_another_process_from_removing_the_log
 @asynchronous
 async def test_erasing_that_is_held_up_backs_off_and_shows_in_health(tmp_path, monkeypatch):
     clock = SimpleNamespace(now=1, monotonic=lambda: clock.now)
-    monkeypatch.setattr(maintenance, "time", clock)
+    monkeypatch.setattr(retention, "time", clock)
     async with bare_gate(tmp_path) as bare:
         store, health, tries = bare.engine.store, bare.engine.health, []
         erase = store._erase_from
         store._erase_from = lambda page: tries.append(clock.now) or erase(page)
-        worker = maintenance.Maintenance(Config(retention="7d"), bare.engine, SharedState(bare.engine), None)
+        worker = retention.Retention(Config(retention="7d"), bare.engine, SharedState(bare.engine))
         with closing(sqlite3.connect(store.path, isolation_level=None)) as reader:
             reader.execute("BEGIN")
             reader.execute("SELECT count(*) FROM grants").fetchall()
@@ -210,7 +210,7 @@ async def test_erasing_leaves_the_write_lock_to_other_sidecars_for_half_of_the_t
     async with bare_gate(tmp_path) as bare:
         ((size, count),) = bare.engine.store._read("SELECT * FROM pragma_page_size, pragma_page_count")
         monkeypatch.setattr(sqlite, "_BYTES_ERASED_AT_ONCE", size * count // 3)
-        worker = maintenance.Maintenance(Config(retention="7d"), bare.engine, SharedState(bare.engine), None)
+        worker = retention.Retention(Config(retention="7d"), bare.engine, SharedState(bare.engine))
         await worker._purge()
         await worker._erase()
     assert len(held) >= 3

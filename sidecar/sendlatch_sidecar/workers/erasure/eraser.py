@@ -57,19 +57,19 @@ class Outcome:
     #: Whether the store cannot list its entries, so that keys and suppressions of +tags stay as they are.
     entries_kept: bool = False
 
-    def note_revoked(self, grant_id: str, state: int) -> None:
+    def add_revoked(self, grant_id: str, state: int) -> None:
         self.revoked.add(grant_id)
         if state in (CONSUMED, UNCERTAIN):
             self.may_arrive.add(grant_id)
 
-    def note_erased(self, rows: Iterable[GrantRow]) -> None:
+    def add_erased(self, rows: Iterable[GrantRow]) -> None:
         """The rows are as they were before."""
         for row in rows:
             self.erased.add(row.id)
             if row.state in LIVE:
-                self.note_revoked(row.id, row.state)
+                self.add_revoked(row.id, row.state)
 
-    def note_the_rest(self, survey: Survey, wanted: Collection[Part]) -> None:
+    def add_what_remains(self, survey: Survey, wanted: Collection[Part]) -> None:
         kept = [item for item in survey.found(wanted).items() if item[1] not in wanted]
         self.kept_as_sender |= {grant_id for grant_id, part in kept if part is Part.SENDER}
         self.kept_as_mentioned |= {grant_id for grant_id, part in kept if part is Part.MENTIONED}
@@ -77,15 +77,17 @@ class Outcome:
         self.events += survey.count_events()
 
 
-def plan(store: Store, tenants: Iterable[str], person: Person, wanted: Collection[Part], progress: Progress) -> Outcome:
+def dry_run(
+    store: Store, tenants: Iterable[str], person: Person, wanted: Collection[Part], progress: Progress
+) -> Outcome:
     """Only reads."""
     outcome = Outcome()
     for tenant in tenants:
         survey = Survey(store, tenant, person, progress)
         survey.read("Reading grants")
         for ids in _lots(_to_erase(survey, wanted)):
-            outcome.note_erased(store.grants(ids))
-        outcome.note_the_rest(survey, wanted)
+            outcome.add_erased(store.grants(ids))
+        outcome.add_what_remains(survey, wanted)
     return outcome
 
 
@@ -116,14 +118,14 @@ class Eraser:
                 live = [row.id for row in await work(self._store.grants, ids) if row.state in LIVE]
                 answers = await self._decide([c.Revoke(operator, tenant, one, REVOKED_BECAUSE) for one in live])
                 for record in (answer.record for answer in answers if not answer.duplicate):
-                    self._outcome.note_revoked(record.id, record.state)
+                    self._outcome.add_revoked(record.id, record.state)
             await self._suppress(operator, tenant)
         for tenant, survey in surveys.items():
             await work(survey.read, "Reading grants")
             await self._erase_found(operator, tenant, survey)
             for names in _lots(await work(self._keys_to_erase, tenant, survey.erased)):
                 await self._decide([c.EraseKeys(operator, tenant, "", [*names, *map(merged_entry, names)])])
-            await work(self._outcome.note_the_rest, survey, self._wanted)
+            await work(self._outcome.add_what_remains, survey, self._wanted)
         await self._engine.committer.write(self._clear_files)
         return self._outcome
 
@@ -151,7 +153,7 @@ class Eraser:
                 rows = await self._engine.work(self._store.grants, ids)
                 digests = await self._engine.work(self._digests, rows)
                 await self._decide([c.Erase(operator, tenant, one, digests[one]) for one in ids if one in digests])
-                self._outcome.note_erased(rows)
+                self._outcome.add_erased(rows)
                 survey.erased.update(ids)
         raise Unavailable("An agent keeps requesting emails that hold this person. Stop it, and run this again.")
 

@@ -45,7 +45,7 @@ _LIKELY_ABOUT_RECIPIENT = re.compile(
 Wording = frozenset[str]
 
 
-class Fault(Enum):
+class Culprit(Enum):
     EMAIL = auto()
     #: The email's, unless others meet the same.
     SUSPECTED = auto()
@@ -53,7 +53,7 @@ class Fault(Enum):
 
 
 class Finding(NamedTuple):
-    fault: Fault
+    culprit: Culprit
     #: What to report.
     outcome: Outcome
 
@@ -102,26 +102,26 @@ class Blame:
         outcome, words = result.outcome, _without_email(result.detail, grant)
         certain = result.about_email or _says(_ABOUT_RECIPIENT, words)
         if certain and outcome in (Outcome.REFUSED, Outcome.NOT_SENT):
-            return Finding(Fault.EMAIL, outcome)
+            return Finding(Culprit.EMAIL, outcome)
         recipients = _refused_recipients(result.detail, grant)
         wording = _wording(words)
         strikes = self._strikes(grant.id, wording, now, outcome)
         self._refusals[grant.id] += 1
 
         if outcome is Outcome.REFUSED and wording in self._passed_at and strikes < _STRIKES_IN_DOUBT:
-            return Finding(Fault.ACCOUNT, self.excused(grant.id))
+            return Finding(Culprit.ACCOUNT, self.excused(grant.id))
         if outcome is Outcome.PAUSED:
             in_doubt = crowded or result.retry_after or self._emails_by_wording[wording] > 1
             if strikes >= (_STRIKES_IN_DOUBT if in_doubt else 1):
-                return Finding(Fault.EMAIL, Outcome.NOT_SENT)
-            return Finding(Fault.ACCOUNT, self.excused(grant.id))
+                return Finding(Culprit.EMAIL, Outcome.NOT_SENT)
+            return Finding(Culprit.ACCOUNT, self.excused(grant.id))
 
         if outcome is Outcome.REFUSED:
             if self._extends_long_run(grant.id, now):
-                return Finding(Fault.ACCOUNT, self.excused(grant.id))
+                return Finding(Culprit.ACCOUNT, self.excused(grant.id))
             presumed = wording in self._witnesses
             if recipients and not presumed and _says(_LIKELY_ABOUT_RECIPIENT, words):
-                return Finding(Fault.EMAIL, outcome)
+                return Finding(Culprit.EMAIL, outcome)
 
         witnesses = {key: at for key, at in self._witnesses.pop(wording, {}).items() if at > self.worked_at}
         if not strikes:
@@ -130,11 +130,11 @@ class Blame:
         if len(self._witnesses) > _MAX_WORDINGS:
             del self._witnesses[next(iter(self._witnesses))]
         if outcome is Outcome.UNCERTAIN:  # It may have gone, so there is no excusing it.
-            return Finding(Fault.ACCOUNT if len(witnesses) >= _WITNESSES else Fault.EMAIL, outcome)
+            return Finding(Culprit.ACCOUNT if len(witnesses) >= _WITNESSES else Culprit.EMAIL, outcome)
         if len(witnesses) >= _WITNESSES:
-            return Finding(Fault.ACCOUNT, self.excused(grant.id))
+            return Finding(Culprit.ACCOUNT, self.excused(grant.id))
         deferred_again = strikes and outcome is Outcome.NOT_SENT
-        return Finding(Fault.EMAIL if deferred_again else Fault.SUSPECTED, outcome)
+        return Finding(Culprit.EMAIL if deferred_again else Culprit.SUSPECTED, outcome)
 
     def after_success(self, grant_id: str, outcome: Outcome) -> Outcome:
         """What to report of a suspected refusal, now that a later email has got through."""

@@ -15,7 +15,7 @@ from sendlatch.grant import Outcome
 from sendlatch_sidecar.config.mail import Mail
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.runtime.lane import Lane
-from sendlatch_sidecar.workers.mailer.guarded import Guarded, TransportFailed
+from sendlatch_sidecar.workers.mailer.guarded import GuardedTransport, TransportFailed
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class Use(Enum):
 class Connection:
     def __init__(self, mail: Mail, name: str) -> None:
         self._mail, self._name = mail, name
-        self.transport = Guarded(mail)
+        self.transport = GuardedTransport(mail)
         self.use, self.since = Use.CLOSED, time.monotonic()
         #: Whether to make the transport afresh before it opens. The password may have been put right meanwhile.
         self.renew = False
@@ -58,7 +58,7 @@ class Connection:
         def in_thread() -> Idempotency | None:
             if renew:
                 with suppress(SendlatchError):
-                    self.transport = Guarded(self._mail)
+                    self.transport = GuardedTransport(self._mail)
             self.transport.open()
             return self.transport.idempotency
 

@@ -10,7 +10,7 @@ from sendlatch.errors import MailUnavailable, SendlatchError
 from sendlatch.grant import Outcome
 from sendlatch_sidecar.config.mail import Mail
 from sendlatch_sidecar.config.transports import transport_for
-from sendlatch_sidecar.gate.deciding import MAX_REASON_CHARACTERS
+from sendlatch_sidecar.gate import MAX_REASON_CHARACTERS
 from sendlatch_sidecar.logs import frames_of
 
 
@@ -45,7 +45,7 @@ def storable(said: object) -> str:
     return str(said or "")[:MAX_REASON_CHARACTERS].encode(errors="replace").decode()
 
 
-class Guarded(Transport):
+class GuardedTransport(Transport):
     def __init__(self, mail: Mail) -> None:
         with _guarding("set-up", SendlatchError):
             self._inner = transport_for(mail)

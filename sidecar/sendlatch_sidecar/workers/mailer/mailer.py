@@ -19,27 +19,27 @@ from sendlatch_sidecar.core.masking import without_email
 from sendlatch_sidecar.core.states import APPROVED, CONSUMED, UNCERTAIN
 from sendlatch_sidecar.gate.pauses import Pause
 from sendlatch_sidecar.logs import failure_of, frames_of, log
-from sendlatch_sidecar.review.faults import Fault as HealthFault
+from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.health import Health
-from sendlatch_sidecar.workers.mailer.access import Access
 from sendlatch_sidecar.workers.mailer.backlog import Backlog
-from sendlatch_sidecar.workers.mailer.blame import Blame, Fault
+from sendlatch_sidecar.workers.mailer.blame import Blame, Culprit
 from sendlatch_sidecar.workers.mailer.connection import STOPPED, Connection, Use
+from sendlatch_sidecar.workers.mailer.gate_client import GateClient
 from sendlatch_sidecar.workers.mailer.guarded import TransportFailed, storable
-from sendlatch_sidecar.workers.mailer.pace import Rate
 from sendlatch_sidecar.workers.mailer.pause import MAX_RETRY_AFTER, Cause, Paused, loggable
 from sendlatch_sidecar.workers.mailer.pool import LINGER_SECONDS, Pool
+from sendlatch_sidecar.workers.mailer.rate import Rate
 
 _RETRY_AFTER = {DenialReason.TOO_EARLY: 0.5, DenialReason.CLOCK: 10.0, DenialReason.POLICY: 30.0}
 _RETRY_AFTER_ERROR = 10.0
 # The gate may be waiting out a jump of its clock, which can be put right sooner.
 _MAX_TOO_EARLY = 300.0
-# A suspected refusal waits this long for another email to come, and at most this long for one to tell.
+# How long a suspected refusal's report is held back: with no other email to compare it with, and with some.
 _MIN_HOLD, _MAX_HOLD = 2.0, 15.0
-# A provider that asks for a longer wait than this has more in mind than the number of connections.
-_MAX_QUIET = 15.0
-# Health passes over a shorter pause, as the next look may well end it.
-_MAX_QUIET_PAUSE = 10.0
+# A provider that asks for a longer wait than this objects to more than the number of connections.
+_MAX_CROWDED_WAIT = 15.0
+# Health passes over a shorter pause, as the next probe may well end it.
+_MAX_UNREPORTED_PAUSE = 10.0
 _TICK = 0.1
 
 
@@ -63,7 +63,7 @@ class Mailer:
         self,
         tenant: str,
         mail: Mail,
-        access: Access,
+        client: GateClient,
         health: Health,
         on_pause: Callable[["Mailer"], None],
         now: Callable[[], float],
@@ -71,7 +71,7 @@ class Mailer:
         """`on_pause` is called when `pause` has changed. `now` is in seconds, by the store's clock."""
         self._now = now
         self.tenant, self.mail, self.name = tenant, mail, f"mailer {tenant} {mail.label}"
-        self._access, self._health, self._on_pause = access, health, on_pause
+        self._client, self._health, self._on_pause = client, health, on_pause
         self._log = log.bind(tenant=tenant, mailbox=mail.label)
         self._pool = Pool(mail, self.name, self._spawn)
         self._backlog, self._blame = Backlog(), Blame()
@@ -79,7 +79,7 @@ class Mailer:
         #: What reviewers are told, while it has paused.
         self.pause: Pause | None = None
         self._paused: Paused | None = None
-        self._quiet_until = self._next_look = self._paused_at = 0.0
+        self._quiet_until = self._next_probe = self._paused_at = 0.0
         self._in_hand: dict[str, Grant] = {}
         #: The grants between Consume and Report, each with what Watch has said of it meanwhile.
         self._taken: dict[str, Grant | None] = {}
@@ -115,9 +115,9 @@ class Mailer:
 
     def check(self) -> None:
         """A stuck call is waited for, since it cannot be stopped."""
-        if self._paused and time.monotonic() - self._paused_at >= _MAX_QUIET_PAUSE:
-            self._health.report(HealthFault.PAUSE, True, self.name)
-        lease = self._access.lease
+        if self._paused and time.monotonic() - self._paused_at >= _MAX_UNREPORTED_PAUSE:
+            self._health.report(Fault.PAUSE, True, self.name)
+        lease = self._client.lease
         for connection in self._pool.all:
             if (busy := connection.transport.busy) and time.monotonic() - busy[1] > lease:
                 raise SendlatchError(
@@ -134,9 +134,9 @@ class Mailer:
             self._release_held(now)
         if not self._finishing and now >= self._quiet_until:
             if self._paused:
-                self._look(self._paused, now)
+                self._probe(self._paused, now)
             else:
-                self._fill(now)
+                self._start_emails(now)
         self._pool.close_spare(now, keep=0 if self._paused or self._finishing else None)
         if self._timer or self._finishing:
             return
@@ -153,14 +153,14 @@ class Mailer:
         if self.rate:
             room = self.rate.room(len(self._in_hand), now)
             limit = min(limit or room, room) if room else 0
-        return self._backlog.startable(self._pool.width.allowed(now), self._in_hand.values(), limit)
+        return self._backlog.startable(self._pool.limit.allowed(now), self._in_hand.values(), limit)
 
-    def _fill(self, now: float) -> None:
+    def _start_emails(self, now: float) -> None:
         """A connection opens with no email in hand, so one that the server keeps waiting holds up none."""
-        free = self._pool.width.allowed(now) - len(self._in_hand)
+        free = self._pool.limit.allowed(now) - len(self._in_hand)
         if free <= 0 or not self._backlog.any_due:
             return
-        grants, idle = self._startable(free, now), self._pool.those(Use.IDLE)
+        grants, idle = self._startable(free, now), self._pool.with_use(Use.IDLE)
         for grant, connection in zip(grants, idle, strict=False):
             self._take(connection, grant)
             self._spawn(self._send(connection, grant))
@@ -168,11 +168,11 @@ class Mailer:
             connection.become(Use.OPENING)
             self._spawn(self._open(connection))
 
-    def _look(self, paused: Paused, now: float) -> None:
+    def _probe(self, paused: Paused, now: float) -> None:
         """Finds out on one connection whether the pause is over: by connecting, or if need be with an email."""
-        if paused.looking or now < self._next_look or not (closed := self._pool.those(Use.CLOSED)):
+        if paused.probing or now < self._next_probe or not (closed := self._pool.with_use(Use.CLOSED)):
             return
-        self._next_look = now + min(paused.wait / 4, 1)  # Choosing reads the whole backlog.
+        self._next_probe = now + min(paused.wait / 4, 1)  # Choosing reads the whole backlog.
         # With nothing held up, no email is left to show more than a connection can.
         held_up = self._backlog.any_due or self._taken or any(grant.claim for grant in self._backlog)
         if held_up and paused.cause is not Cause.CONNECTING:
@@ -182,11 +182,11 @@ class Mailer:
             grant = None
         else:
             return
-        paused.looking = True
+        paused.probing = True
         closed[0].become(Use.OPENING)
-        self._spawn(self._look_with(closed[0], paused, grant))
+        self._spawn(self._probe_with(closed[0], paused, grant))
 
-    async def _look_with(self, connection: Connection, paused: Paused, grant: Grant | None) -> None:
+    async def _probe_with(self, connection: Connection, paused: Paused, grant: Grant | None) -> None:
         try:
             await self._open(connection)
             if connection.use is not Use.IDLE or self._finishing or self._paused is not paused:
@@ -198,7 +198,7 @@ class Mailer:
                 self._take(connection, grant)
                 await self._send(connection, grant)
         finally:
-            paused.looking, paused.last_look = False, time.monotonic()
+            paused.probing, paused.last_probe = False, time.monotonic()
 
     def _take(self, connection: Connection, grant: Grant) -> None:
         connection.become(Use.SENDING)
@@ -254,7 +254,7 @@ class Mailer:
     async def _claim_and_send(self, connection: Connection, grant: Grant, idempotency: Idempotency | None) -> _Try:
         if self._finishing:
             raise Denied(DenialReason.TOO_EARLY, "The sidecar is stopping.")
-        email = await self._access.consume(grant, idempotency)
+        email = await self._client.consume(grant, idempotency)
         result = STOPPED if self._recalling else await connection.send(email)
         return _Try(grant, dispatchable.spend_for_report(email), result, time.monotonic())
 
@@ -275,19 +275,21 @@ class Mailer:
             return self._report(answered, result.outcome)
 
         crowded = self._pool.crowded(connection)
-        fault, outcome = self._blame.judge(grant, result, now, crowded)
-        if fault is Fault.SUSPECTED:
+        culprit, outcome = self._blame.judge(grant, result, now, crowded)
+        if culprit is Culprit.SUSPECTED:
             self._held.append(answered)
         else:
             self._report(answered, outcome)
         # The transport may have hung up, and opening again is no job for a connection with an email in hand.
         self._pool.close(connection)
-        if fault is not Fault.ACCOUNT:
+        if culprit is not Culprit.ACCOUNT:
             return None
         self._wait_as_asked(grant, min(result.retry_after, MAX_RETRY_AFTER), now)
-        if result.outcome is Outcome.PAUSED and crowded and not self._paused and result.retry_after <= _MAX_QUIET:
-            return self._narrow(len(self._pool.those(Use.SENDING)), result.detail)
-        paused = self._rest(_cause_of(result.outcome, connection), without_email(result.detail, grant.summary.subject))
+        may_be_too_many = crowded and result.outcome is Outcome.PAUSED and result.retry_after <= _MAX_CROWDED_WAIT
+        if may_be_too_many and not self._paused:
+            return self._use_fewer_connections(len(self._pool.with_use(Use.SENDING)), result.detail)
+        refusal = without_email(result.detail, grant.summary.subject)
+        paused = self._pause_for(_cause_of(result.outcome, connection), refusal)
         paused.tried(grant)
         held, self._held = self._held, []
         for witness in held:
@@ -298,7 +300,7 @@ class Mailer:
     def _release_held(self, now: float) -> None:
         """Reports the suspected refusals that another email has shown to be their own, or that none is left to."""
         others_may_tell = self._backlog.any_due or self._in_hand
-        longest = min(_MAX_HOLD if others_may_tell else _MIN_HOLD, self._access.lease / 4)
+        longest = min(_MAX_HOLD if others_may_tell else _MIN_HOLD, self._client.lease / 4)
         stopping = self._recalling or (self._finishing and not self._in_hand)
         held, self._held = self._held, []
         for one in held:
@@ -317,7 +319,7 @@ class Mailer:
 
         async def reporting() -> None:
             try:
-                after = await self._access.report(grant.id, answered.token, result, bool(self._in_hand))
+                after = await self._client.report(grant.id, answered.token, result, bool(self._in_hand))
             except SendlatchError as error:
                 self._log.error("outcome not reported", grant=grant.id, outcome=outcome.name, problem=str(error))
                 after = None
@@ -340,9 +342,9 @@ class Mailer:
         if isinstance(error, TransportFailed):
             self._failed(error)
         if self._paused or not crowded:
-            self._rest(Cause.CONNECTING, storable(error))
+            self._pause_for(Cause.CONNECTING, storable(error))
             return
-        self._narrow(len(self._pool.those(Use.IDLE, Use.SENDING)), str(error))
+        self._use_fewer_connections(len(self._pool.with_use(Use.IDLE, Use.SENDING)), str(error))
 
     def _wait_as_asked(self, grant: Grant, seconds: float, now: float) -> None:
         if not self.mail.acts_as_each_sender:
@@ -350,22 +352,22 @@ class Mailer:
         elif seconds:
             self._backlog.hold_sender(grant, self._now(), seconds)
 
-    def _narrow(self, working: int, refusal: str) -> None:
+    def _use_fewer_connections(self, working: int, refusal: str) -> None:
         """One of several connections was turned away, which need only mean that they are too many."""
-        self._pool.width.narrow(working, now := time.monotonic())
+        self._pool.limit.narrow(working, now := time.monotonic())
         if not working:  # Then the next stands alone, and if it too is turned away, the account is at fault.
             self._quiet_until = max(self._quiet_until, now + 2 * LINGER_SECONDS)
         self._log.info("mailer uses fewer connections", connections=max(working, 1), problem=loggable(refusal))
 
-    def _rest(self, cause: Cause, refusal: str) -> Paused:
+    def _pause_for(self, cause: Cause, refusal: str) -> Paused:
         now = time.monotonic()
         if not self._paused:
             self._paused, self._paused_at = Paused(now), now
         paused = self._paused
-        if paused.looking or not paused.failures:  # Not for the emails that were in hand when it began.
-            paused.cause, paused.last_look = cause, now
+        if paused.probing or not paused.failures:  # Not for the emails that were in hand when it began.
+            paused.cause, paused.last_probe = cause, now
             paused.failures += 1
-            self._next_look = 0
+            self._next_probe = 0
             self._log.warning("mailer paused", seconds=paused.wait, problem=loggable(refusal))
             for connection in self._pool.all:
                 connection.renew = True
@@ -376,9 +378,9 @@ class Mailer:
 
     def _resume(self) -> None:
         self.pause = self._paused = None
-        self._pool.width.reset()
+        self._pool.limit.reset()
         self._log.info("mailer resumed")
-        self._health.report(HealthFault.PAUSE, False, self.name)
+        self._health.report(Fault.PAUSE, False, self.name)
         self._recovered()
         self._on_pause(self)
 
@@ -386,13 +388,13 @@ class Mailer:
         if str(error) != self._failure:
             self._failure = str(error)
             log.error("worker failed", worker=self.name, problem=self._failure, frames=frames_of(error))
-            self._health.report(HealthFault.WORKER, True, self.name)
+            self._health.report(Fault.WORKER, True, self.name)
 
     def _recovered(self) -> None:
         if self._failure:
             self._failure = ""
             log.info("worker recovered", worker=self.name)
-            self._health.report(HealthFault.WORKER, False, self.name)
+            self._health.report(Fault.WORKER, False, self.name)
 
     # Stopping
 

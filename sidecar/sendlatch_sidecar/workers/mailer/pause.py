@@ -1,4 +1,4 @@
-"""A mailbox that has paused: when to look whether it works again, and with which email.
+"""A mailbox that has paused: when to probe whether it works again, and with which email.
 
 Times are by the monotonic clock.
 """
@@ -8,13 +8,14 @@ from collections import Counter
 from collections.abc import Sequence
 from enum import Enum
 
+from sendlatch._message.addresses import domain_of
 from sendlatch.v1.grant_pb2 import Grant
 
 _FIRST_WAIT = 0.5
 # Connecting spends nothing, and an email that has not been tried may well be waiting for another's fault.
 _MAX_SHORT_WAIT = 30.0
 _MAX_WAIT = 300.0
-# Each look may leave one more email for a person to settle.
+# Each probe may leave one more email for a person to settle.
 _FIRST_WAIT_IN_DOUBT = 4.0
 _FIRST_REPEAT = 4.0
 _MAX_DOUBLINGS = 10
@@ -45,10 +46,10 @@ class Cause(Enum):
 
 class Paused:
     def __init__(self, began: float) -> None:
-        self.began = self.last_look = self._repeated_at = began
+        self.began = self.last_probe = self._repeated_at = began
         self.cause = Cause.ACCOUNT
         #: Whether a connection is finding out now.
-        self.looking = False
+        self.probing = False
         self.failures = 0
         self._tried = Counter[str]()
         self._kinds: set[tuple[str, ...]] = set()
@@ -64,15 +65,15 @@ class Paused:
         self._kinds.add(_kind(grant))
 
     def may_connect(self, now: float) -> bool:
-        return now >= self.last_look + min(self.wait, _MAX_SHORT_WAIT)
+        return now >= self.last_probe + min(self.wait, _MAX_SHORT_WAIT)
 
     def choose(self, due: Sequence[Grant], now: float) -> Grant | None:
         """The email to find out with, if it is time. The less it is like those that were refused, the more it tells."""
         untried = [grant for grant in due if grant.id not in self._tried]
         short_wait = _doubled(min(self.failures, len(self._tried)), _MAX_SHORT_WAIT)
-        if untried and now >= self.last_look + (self.wait if self.cause is Cause.UNCERTAIN else short_wait):
+        if untried and now >= self.last_probe + (self.wait if self.cause is Cause.UNCERTAIN else short_wait):
             return next((grant for grant in reversed(untried) if _kind(grant) not in self._kinds), untried[0])
-        if not (self._is_time_to_repeat(now) if untried else now >= self.last_look + self.wait):
+        if not (self._is_time_to_repeat(now) if untried else now >= self.last_probe + self.wait):
             return None
         refused = (grant for grant in due if grant.id in self._tried)
         if again := min(refused, key=lambda grant: self._tried[grant.id], default=None):
@@ -95,5 +96,5 @@ def _doubled(failures: int, longest: float, first: float = _FIRST_WAIT) -> float
 
 
 def _kind(grant: Grant) -> tuple[str, ...]:
-    domains = sorted({address.rpartition("@")[2] for address in grant.summary.recipients})
+    domains = sorted({domain_of(address) for address in grant.summary.recipients})
     return grant.actor, grant.task, grant.summary.sender, *domains

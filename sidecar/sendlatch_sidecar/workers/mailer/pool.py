@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 
 from sendlatch_sidecar.config.mail import Mail
 from sendlatch_sidecar.workers.mailer.connection import Connection, Use
-from sendlatch_sidecar.workers.mailer.pace import Width
+from sendlatch_sidecar.workers.mailer.connection_limit import ConnectionLimit
 
 _IDLE_SECONDS = 30.0
 #: A server may still count a connection for this long after it was closed.
@@ -17,18 +17,18 @@ class Pool:
         first = Connection(mail, name)
         several = first.transport.concurrent or "connections" in mail.model_fields_set
         self.all = [first, *(Connection(mail, name) for _ in range(mail.connections - 1 if several else 0))]
-        self.width = Width(len(self.all))
+        self.limit = ConnectionLimit(len(self.all))
         self._spawn = spawn
         self._left_at = float("-inf")
 
-    def those(self, *uses: Use) -> list[Connection]:
+    def with_use(self, *uses: Use) -> list[Connection]:
         return [connection for connection in self.all if connection.use in uses]
 
     def to_open(self, wanted: int, now: float) -> list[Connection]:
         """Closed connections, enough that `wanted` are opening."""
-        closed, opening = self.those(Use.CLOSED), len(self.those(Use.OPENING))
+        closed, opening = self.with_use(Use.CLOSED), len(self.with_use(Use.OPENING))
         # One goes first, so that a wrong password is not tried many times over.
-        allowed = self.width.allowed(now) if self.those(Use.IDLE, Use.SENDING) else 1
+        allowed = self.limit.allowed(now) if self.with_use(Use.IDLE, Use.SENDING) else 1
         return closed[: max(min(wanted - opening, allowed - (len(self.all) - len(closed))), 0)]
 
     def crowded(self, connection: Connection) -> bool:
@@ -51,8 +51,8 @@ class Pool:
 
     def close_spare(self, now: float, keep: int | None = None) -> None:
         """Closes those that have been idle for long, or are more than the server allows."""
-        idle = self.those(Use.IDLE)
-        keep = self.width.allowed(now) - len(self.those(Use.SENDING)) if keep is None else keep
+        idle = self.with_use(Use.IDLE)
+        keep = self.limit.allowed(now) - len(self.with_use(Use.SENDING)) if keep is None else keep
         for place, connection in enumerate(idle):
             if place >= keep or now - connection.since > _IDLE_SECONDS:
                 self.close(connection)

@@ -15,9 +15,9 @@ from sendlatch_sidecar.gate import Gate
 from sendlatch_sidecar.gate.pauses import Pause, Pauses
 from sendlatch_sidecar.identity.directory import Directory
 from sendlatch_sidecar.runtime.engine import Engine
-from sendlatch_sidecar.workers.mailer.access import NAME, Access
+from sendlatch_sidecar.workers.mailer.gate_client import NAME, GateClient
 from sendlatch_sidecar.workers.mailer.mailer import Mailer
-from sendlatch_sidecar.workers.mailer.pace import recent_tries
+from sendlatch_sidecar.workers.mailer.rate import recent_tries
 
 _RENEW_SECONDS = 15
 _ABANDONED_SECONDS = 3 * _RENEW_SECONDS
@@ -30,9 +30,9 @@ class TenantMailers:
         self, name: str, tenant: Tenant, times: Times, gate: Gate, directory: Directory, engine: Engine, pauses: Pauses
     ) -> None:
         self.name, self._mailboxes, self._engine, self._pauses = name, tenant.mailboxes, engine, pauses
-        self._access = Access(name, gate, directory, times.lease / SECOND)
+        self._client = GateClient(name, gate, directory, times.lease / SECOND)
         self._mailers = {
-            mail.label: Mailer(name, mail, self._access, engine.health, self._on_pause, self._now)
+            mail.label: Mailer(name, mail, self._client, engine.health, self._on_pause, self._now)
             for mail in tenant.mail
             if mail.url
         }
@@ -63,7 +63,7 @@ class TenantMailers:
     async def _watch(self) -> None:
         if not self._restored:
             await self._restore()
-        await self._access.watch(self._on_response)
+        await self._client.watch(self._on_response)
 
     async def _restore(self) -> None:
         """Takes up what a restart must not forget: the pauses, and the tries of the last minute."""

@@ -10,11 +10,12 @@ from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.gate import Pause
 from sendlatch_sidecar.gate.news.pauses import next_notice
 from sendlatch_sidecar.workers.mailer.backlog import MAX_BYTES_IN_HAND, Backlog
-from sendlatch_sidecar.workers.mailer.blame import MAX_EXCUSES, Blame, Fault
-from sendlatch_sidecar.workers.mailer.pace import Rate, Width
+from sendlatch_sidecar.workers.mailer.blame import MAX_EXCUSES, Blame, Culprit
+from sendlatch_sidecar.workers.mailer.connection_limit import ConnectionLimit
 from sendlatch_sidecar.workers.mailer.pause import Cause, Paused, loggable
+from sendlatch_sidecar.workers.mailer.rate import Rate
 
-EMAIL, SUSPECTED, ACCOUNT = Fault
+EMAIL, SUSPECTED, ACCOUNT = Culprit
 NUMBERS = count()
 CAP = Result(Outcome.PAUSED, "550 5.4.5 Over the cap")
 
@@ -30,7 +31,7 @@ def faults(blame, details, to=None, outcome=Outcome.REFUSED):
         d.format(to=g.summary.recipients[0], id=g.id, subject=g.summary.subject)
         for g, d in zip(grants, details, strict=True)
     )
-    return [blame.judge(g, Result(outcome, d), 1).fault for g, d in zip(grants, said, strict=True)]
+    return [blame.judge(g, Result(outcome, d), 1).culprit for g, d in zip(grants, said, strict=True)]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,7 @@ def test_a_run_of_refusals_that_were_the_emails_own_pauses_only_once():
     blame, grants, words = Blame(), [grant() for _ in range(20)], ("x" * length for length in count(1))
 
     def judged(now):
-        return {blame.judge(one, Result(Outcome.REFUSED, f"554 {next(words)}"), now).fault for one in grants}
+        return {blame.judge(one, Result(Outcome.REFUSED, f"554 {next(words)}"), now).culprit for one in grants}
 
     assert ACCOUNT in judged(1)
     blame.accepted(2)
@@ -102,7 +103,7 @@ def test_a_run_of_refusals_that_were_the_emails_own_pauses_only_once():
 def test_only_an_email_that_began_after_a_refusal_clears_the_account_of_it(began, third):
     faults(blame := Blame(), ["554 No"] * 2)
     blame.accepted(began)
-    assert blame.judge(grant(), Result(Outcome.REFUSED, "554 No"), 3).fault is third
+    assert blame.judge(grant(), Result(Outcome.REFUSED, "554 No"), 3).culprit is third
 
 
 def test_three_uncertain_sends_pause_and_stay_uncertain():
@@ -113,7 +114,7 @@ def test_three_uncertain_sends_pause_and_stay_uncertain():
 
 def test_emails_that_are_refused_again_after_another_got_through_do_not_pause_again():
     blame, grants, spam = Blame(), [grant() for _ in range(3)], Result(Outcome.REFUSED, "554 Spam")
-    assert [blame.judge(one, spam, 1).fault for one in grants][-1] is ACCOUNT
+    assert [blame.judge(one, spam, 1).culprit for one in grants][-1] is ACCOUNT
     blame.accepted(2)
     assert {blame.judge(one, spam, 3)[:2] for one in grants} == {(SUSPECTED, Outcome.REFUSED)}
 
@@ -128,7 +129,7 @@ def test_a_limit_that_lets_one_waiting_email_through_at_a_time_costs_the_rest_no
         blame.forget(sent)
         assert {blame.judge(one, limit, now + 1)[:2] for one in waiting} == {(ACCOUNT, Outcome.PAUSED)}
     blame.forget(waiting.pop().id)
-    assert blame.judge(grant(), limit._replace(outcome=Outcome.REFUSED), 11).fault is SUSPECTED
+    assert blame.judge(grant(), limit._replace(outcome=Outcome.REFUSED), 11).culprit is SUSPECTED
 
 
 @pytest.mark.parametrize(("crowded", "others", "excused"), [(False, 0, 1), (True, 0, 3), (False, 1, 3)])
@@ -171,7 +172,7 @@ def looks(cause, seconds):
     for now in range(seconds):
         if chosen := paused.choose(due, now):
             paused.tried(chosen)
-            paused.failures, paused.last_look = paused.failures + 1, now
+            paused.failures, paused.last_probe = paused.failures + 1, now
             found.append((now, chosen.id))
     return found, {one.id for one in due[:3]}
 
@@ -239,13 +240,13 @@ def test_the_rate_counts_emails_in_hand_and_for_a_minute_after():
 
 
 def test_a_server_that_keeps_refusing_more_connections_is_asked_ever_more_seldom():
-    width, asked = Width(8), []
+    limit, asked = ConnectionLimit(8), []
     for now in range(400):
-        if width.allowed(now) > 3:
+        if limit.allowed(now) > 3:
             asked.append(now)
-            width.narrow(3, now)
+            limit.narrow(3, now)
     assert asked[:5] == [0, 1, 3, 7, 15] and asked[-1] - asked[-2] == 60
-    assert [width.allowed(now) for now in range(1000, 1003)] == [4, 6, 8]
+    assert [limit.allowed(now) for now in range(1000, 1003)] == [4, 6, 8]
 
 
 def test_a_pause_is_news_once_it_has_lasted_and_names_no_recipient():
@@ -267,7 +268,7 @@ def test_the_log_gives_a_systems_error_in_words_where_it_knows_them(cause, logge
 def test_only_emails_that_shared_a_refusal_get_another_try_once_one_gets_through_and_only_one():
     blame, (first, second, alone) = Blame(), (grant() for _ in range(3))
     for one, detail in ((first, "554 Closed"), (second, "554 Closed"), (alone, "554 Spam")):
-        assert blame.judge(one, Result(Outcome.REFUSED, detail), 1).fault is SUSPECTED
+        assert blame.judge(one, Result(Outcome.REFUSED, detail), 1).culprit is SUSPECTED
     blame.accepted(2)
     after = [blame.after_success(one.id, Outcome.REFUSED) for one in (first, second, alone)]
     assert after == [Outcome.PAUSED, Outcome.PAUSED, Outcome.REFUSED]

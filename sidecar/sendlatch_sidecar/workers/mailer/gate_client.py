@@ -28,7 +28,7 @@ _FIRST_RETRY_DELAY, _MAX_RETRY_DELAY = 0.02, 0.5
 _GATHER_SECONDS = 0.01
 
 
-class Access:
+class GateClient:
     def __init__(self, tenant: str, gate: Gate, directory: Directory, lease: float) -> None:
         """`lease` is in seconds."""
         self._gate, self.lease = gate, lease

@@ -1,7 +1,4 @@
-"""How fast a mailbox may send: its `per_minute`, and how many connections the server is found to allow.
-
-Times are by the monotonic clock.
-"""
+"""A mailbox's `per_minute`. Times are by the monotonic clock."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -14,7 +11,6 @@ from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.store.interface import Store
 
 _MINUTE = 60.0
-_FIRST_WAIT, _MAX_WAIT = 1.0, 60.0
 _PAGE = 500
 
 
@@ -55,30 +51,3 @@ def recent_tries(store: Store, tenant: str, by: str, wanted: Callable[[Record], 
 def _records(store: Store, ids: list[str]) -> Iterable[Record]:
     for at in range(0, len(ids), _PAGE):
         yield from (Record.FromString(row.record) for row in store.grants(ids[at : at + _PAGE]))
-
-
-class Width:
-    """How many connections to use. It falls when the server turns one away, and is tried wider again, ever later."""
-
-    def __init__(self, configured: int) -> None:
-        self._configured = self._allowed = configured
-        self._narrowed_at, self._widen_at = float("-inf"), 0.0
-        self._wait, self._step = _FIRST_WAIT, 1
-
-    def allowed(self, now: float) -> int:
-        if self._allowed < self._configured and now >= self._widen_at:
-            self._allowed = min(self._allowed + self._step, self._configured)
-            self._step, self._widen_at = self._step * 2, now + _FIRST_WAIT
-        return self._allowed
-
-    def narrow(self, working: int, now: float) -> None:
-        """`working` is how many connections the server has not turned away."""
-        if now - self._narrowed_at > 2 * _MAX_WAIT:
-            self._wait = _FIRST_WAIT
-        elif now >= self._narrowed_at + self._wait:  # Several that were turned away together count once.
-            self._wait = min(self._wait * 2, _MAX_WAIT)
-        self._allowed = max(min(working, self._allowed), 1)
-        self._step, self._narrowed_at, self._widen_at = 1, now, now + self._wait
-
-    def reset(self) -> None:
-        self._allowed = self._configured
