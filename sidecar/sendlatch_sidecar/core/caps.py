@@ -2,15 +2,22 @@
 
 An approval reserves its place: it counts from then on, so a claim need not count again. It keeps that place
 through a change of policy, unless the change is to a rule that counts, or puts the email off.
+
+A cap that asks for review puts a notice in the grant's reason, and no vote is taken before it is there.
 """
+
+import re
 
 from sendlatch.errors import Stale
 from sendlatch_sidecar.core.commands import UNSETTLED, Counting, Verdict
 from sendlatch_sidecar.core.frequency import Counts
 from sendlatch_sidecar.core.record_pb2 import Place, Record
 from sendlatch_sidecar.core.spans import WEEK
-from sendlatch_sidecar.core.states import APPROVED
+from sendlatch_sidecar.core.states import APPROVED, PENDING
 from sendlatch_sidecar.core.unit import Unit
+
+_LEFT_TO_REVIEW = "Policy leaves that to review: once approved, it goes all the same, unless a rule denies it by then."
+_NOTICE = re.compile(rf"A recipient has [^.]*\. {re.escape(_LEFT_TO_REVIEW)}")
 
 
 def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
@@ -26,11 +33,27 @@ def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
     told = f"A recipient has {emails} in the same week, and {day:,} in the same 24 hours."
     if found.denied_by:
         return found if found.denied_by == verdict.denied_by else found._replace(reason=f"{found.reason} {told}")
-    same_review = (found.reviewed_by, found.quorum) == (verdict.reviewed_by, verdict.quorum) and not verdict.allowed_by
+    same_review = found.reviews <= verdict.reviews and found.quorum <= verdict.quorum and not verdict.allowed_by
     if found.allowed_by or same_review:
         return found
-    yours = "Policy leaves that to review: once approved, it goes all the same, unless a rule denies it by then."
-    return found._replace(reason=f"{told} {yours}")
+    return found._replace(reason=f"{told} {_LEFT_TO_REVIEW}")
+
+
+def notice(record: Record | None) -> str:
+    """What a waiting draft tells its reviewer of a cap, if anything."""
+    found = _NOTICE.search(record.reason) if record and record.state == PENDING else None
+    return found[0] if found else ""
+
+
+def give_notice(record: Record, verdict: Verdict) -> None:
+    """`verdict` is from `counted`, and does not deny."""
+    if record.state == PENDING and not notice(record):
+        record.reason = f"{record.reason} {verdict.reason}".strip()
+
+
+def notice_for_edit(original: Record, edit: Record) -> str:
+    """The edit's notice, unless its writer has had one for the same people."""
+    return "" if notice(original) and set(edit.people) <= set(original.people) else notice(edit)
 
 
 def _judged(unit: Unit, record: Record, verdict: Verdict, counting: Counting) -> tuple[Verdict, dict[int, Counts]]:

@@ -95,8 +95,6 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = 
             return
         allowed &= bool(verdict.allowed_by)
         tightened = _tighten(record, verdict, allowed)
-        if record.state == PENDING:
-            record.reason = record.reason or verdict.reason
 
     dropped = fallen(record, in_force)
     shown = {vote.reviewer: voter(vote) for vote in dropped}
@@ -116,6 +114,8 @@ def reassess(unit: Unit, record: Record, verdict: Verdict | None, final: bool = 
         record.reason = why
         if short:
             reopen(unit, record, why)
+    if verdict and not verdict.unsure:
+        caps.give_notice(record, verdict)
     if short or former or tightened:
         policy = verdict.policy if verdict else ""
         state = PENDING if short else record.state

@@ -54,6 +54,8 @@ class Verdict(NamedTuple):
     unsure: bool = False
     #: Set if a rule names `sent_day` or `sent_week`. The rules then use this verdict only through `caps.counted`.
     counting: Counting | None = None
+    #: Every review rule that matched.
+    reviews: frozenset[str] = frozenset()
 
 
 class Way(Enum):

@@ -160,8 +160,8 @@ def _create(unit: Unit, draft: Draft, replacing: Record | None, earlier: repeats
         record.reason = verdict.reason
     elif allowed_by:
         schedule.start_approval(unit, record)
-    elif verdict.reason:
-        record.reason = f"{record.reason} {verdict.reason}".strip()
+    else:
+        caps.give_notice(record, verdict)
     return record
 
 
@@ -237,8 +237,8 @@ def _approve(unit: Unit, command: c.Approve) -> Settled | Unfinished:
 def _approve_whole(unit: Unit, command: c.ApproveWhole) -> Settled:
     unit.by.require_decider(command.tenant, command.draft.record.actor)
     opened = _open(unit, command.draft)
-    # Only a reviewer who has been shown the warning can risk a second copy.
-    return opened if possibly_sent(opened.record) else _vote_for(unit, opened, command.ttl)
+    # Only a reviewer who has been shown the warning can risk a second copy, or pass a cap.
+    return opened if possibly_sent(opened.record) or caps.notice(opened.record) else _vote_for(unit, opened, command.ttl)
 
 
 def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
@@ -264,7 +264,8 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
     if command.check:
         warnings.need_accepted(command.check, original, opened.record)
     warned = possibly_sent(original) and not opened.duplicate
-    if warned or not possibly_sent(opened.record):
+    told = command.check or not caps.notice_for_edit(original, opened.record)
+    if told and (warned or not possibly_sent(opened.record)):
         _vote_for(unit, opened, command.ttl)
     original.superseded_by = opened.record.id
     unit.move(original, SUPERSEDED, "edited", superseded_by=opened.record.id)
@@ -272,6 +273,7 @@ def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:
 
 
 def _as_shown(unit: Unit, command: c.Approve | c.ApproveEdit) -> Record:
+    untold = command.verdict is not None and not caps.notice(unit.load(command.grant_id))
     record = find(unit, command.grant_id, Role.REVIEWER)
     if record.fingerprint != command.fingerprint:
         raise Stale(f"That is not the fingerprint of grant {record.id}. Read the grant again.", record.id)
@@ -279,6 +281,8 @@ def _as_shown(unit: Unit, command: c.Approve | c.ApproveEdit) -> Record:
         raise Stale(f"Grant {record.id} now goes by another mailbox, {record.mailbox}. Read it again.", record.id)
     if record.state == PENDING and possibly_sent(record) and not command.warned:
         raise Stale(f"Grant {record.id} may have been sent already. Read it again before you approve it.", record.id)
+    if untold and (notice := caps.notice(record)):
+        raise Stale(f"Grant {record.id} has reached a cap since it was shown, and still waits. {notice}", record.id)
     return record
 
 
@@ -389,8 +393,9 @@ def _retry(unit: Unit, command: c.Retry) -> Settled:
     unit.move(record, PENDING, "resolved", claim=command.claim, resolution="RETRY")
     mailbox = record.mailbox
     find(unit, record.id)  # Now that it waits again, this holds it to today's policy and mailboxes.
-    # Nobody has yet been shown the mailbox that it has moved to.
-    return _vote_for(unit, Settled(record), 0) if record.mailbox == mailbox else Settled(record)
+    # Nobody has yet been shown the mailbox that it has moved to, or the cap that it has reached.
+    unseen = record.mailbox != mailbox or caps.notice(record)
+    return Settled(record) if unseen else _vote_for(unit, Settled(record), 0)
 
 
 def _obstacle_to_retry(unit: Unit, record: Record, command: c.Retry) -> str | None:

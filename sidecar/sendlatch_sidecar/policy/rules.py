@@ -151,4 +151,5 @@ class Policy:
             quorum=max((rule.quorum for rule in rules), default=1),
             lifetime=min((rule.lifetime for rule in rules if rule.lifetime), default=0),
             undo=max((rule.undo or 0 for rule in rules), default=0),
+            reviews=frozenset(rule.name for rule in reviews),
         )

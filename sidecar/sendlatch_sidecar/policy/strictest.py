@@ -60,4 +60,5 @@ class Policies:
             undo=max(verdict.undo for verdict in verdicts),
             judged_by=UNSETTLED if denials else self.name,
             unsure=bool(denials),
+            reviews=frozenset(rule for verdict in verdicts for rule in verdict.reviews),
         )

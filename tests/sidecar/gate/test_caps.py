@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sendlatch import Denied
-from sendlatch.errors import Invalid, Stale
+from sendlatch.errors import Invalid, Stale, Unconfirmed
 from sendlatch.testing import LocalGate
 from sendlatch.v1.gate_pb2 import BatchRequest
 from sendlatch_sidecar.core.record_pb2 import Record
@@ -32,6 +32,7 @@ POLICY = "".join(
         rule("under", 'sender.name == "allow" && recipients.all(r, r.sent_week < 3)', "allow", budget=10_000),
         rule("cap", f'sender.name == "deny" && {OVER}', "deny", reason="Three a week."),
         rule("look", f'sender.name == "review" && {OVER}', "review"),
+        rule("also", 'subject == "Review twice"', "review"),
         rule("two", f'sender.name == "quorum" && {OVER}', "review", quorum=2),
         rule("daily", 'sender.name == "daily" && recipients.exists(r, r.sent_day >= 1)', "deny"),
         rule("slow", 'subject == "Slow"', "allow", undo="2d"),
@@ -117,14 +118,52 @@ def test_an_email_with_an_undo_window_is_counted_for_when_that_ends(capped, zoe)
     assert states(ask(capped, f"x{zoe}", "twice", subject="Spaced") for _ in range(5)) == {"APPROVED": 3, "REJECTED": 2}
 
 
-@pytest.mark.parametrize(("cap", "rest"), [("deny", "REJECTED"), ("quorum", "PENDING"), ("review", "APPROVED")])
+@pytest.mark.parametrize(("cap", "rest"), [("deny", "REJECTED"), ("quorum", "PENDING"), ("review", "PENDING")])
 def test_a_campaign_that_is_approved_at_once_is_held_to_the_cap(capped, zoe, cap, rest):
     drafts = [ask(capped, zoe, cap, subject="Review") for _ in range(5)]
     answers = approve_all(capped.reviewer, drafts)
     after = [capped.agent.get(draft.id) for draft in drafts]
     assert [grant.state.name for grant in after] == ["APPROVED"] * 3 + [rest] * 2
     assert ("Three a week." in answers[4].error.message) == (cap == "deny")
-    assert ("3 other emails" in after[4].reason) == (rest != "APPROVED")
+    assert "3 other emails" in after[4].reason and "3 other emails" in answers[4].error.message
+    approve_all(capped.reviewer, drafts)
+    assert state(capped, drafts[4]) == ("APPROVED" if cap == "review" else rest)
+
+
+def test_a_cap_is_told_beside_another_rule_or_reason_for_review(capped, zoe):
+    first = ask(capped, zoe, "allow")
+    capped.agent.revoke(first.id)
+    redraft = capped.agent.request(mail(zoe, "allow"), revises=first.id)
+    for _ in range(3):
+        ask(capped, zoe)
+    assert "3 other emails" in ask(capped, zoe, "review", subject="Review twice").reason
+    with pytest.raises(Stale, match="has reached a cap"):
+        capped.reviewer.approve(redraft.id, redraft.fingerprint)
+    assert capped.agent.get(redraft.id).reason.startswith("No rule may allow a redraft. A recipient has 3 other")
+
+
+def test_no_way_to_approve_passes_a_cap_untold(capped, zoe):
+    failed = go(capped, ask(capped, zoe, "review"), "refused")
+    checked, unchecked = (ask(capped, f"x{zoe}", "review", subject="Review") for _ in range(2))
+    for _ in range(3):
+        ask(capped, zoe)
+    reviewer, told = capped.reviewer, ask(capped, zoe, "review")
+    waiting = [
+        reviewer.resolve(failed.id, "retry", 1),
+        reviewer.approve(unchecked.id, unchecked.fingerprint, edited=mail(zoe, "review")),
+        reviewer.approve_action(mail(zoe, "review", actor="agent")),
+    ]
+    assert states(waiting) == {"PENDING": 3} and all("3 other emails" in one.reason for one in waiting)
+    edit = mail(zoe, "review")
+    with pytest.raises(Unconfirmed) as held:
+        reviewer.approve(checked.id, checked.fingerprint, edited=edit, confirmation="")
+    assert [flag.kind for flag in held.value.warnings] == ["cap"]
+    passed = [
+        reviewer.approve(checked.id, checked.fingerprint, edited=edit, confirmation=held.value.confirmation),
+        reviewer.approve(told.id, told.fingerprint, edited=mail(zoe, "review"), confirmation=""),
+        *(reviewer.approve(one.id, one.fingerprint) for one in waiting),
+    ]
+    assert states(passed) == {"APPROVED": 5}
 
 
 def test_no_other_way_to_approve_passes_the_cap(capped, zoe):
