@@ -9,6 +9,7 @@ A cap that asks for review puts a notice in the grant's reason, and no vote is t
 import re
 
 from sendlatch.errors import Stale
+from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Flag, Grant
 from sendlatch_sidecar.core.commands import UNSETTLED, Counting, Verdict
 from sendlatch_sidecar.core.frequency import Counts
 from sendlatch_sidecar.core.record_pb2 import Place, Record
@@ -39,10 +40,15 @@ def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
     return found._replace(reason=f"{told} {_LEFT_TO_REVIEW}")
 
 
-def notice(record: Record | None) -> str:
+def notice(record: Record | Grant | None) -> str:
     """What a waiting draft tells its reviewer of a cap, if anything."""
     found = _NOTICE.search(record.reason) if record and record.state == PENDING else None
     return found[0] if found else ""
+
+
+def as_flags(words: str) -> list[Flag]:
+    """A notice, or none, for where it is shown among the flags. Policy never sees it."""
+    return [Flag(kind="cap", level=LEVEL_CHECK, detail=words)] if words else []
 
 
 def give_notice(record: Record, verdict: Verdict) -> None:

@@ -238,7 +238,9 @@ def _approve_whole(unit: Unit, command: c.ApproveWhole) -> Settled:
     unit.by.require_decider(command.tenant, command.draft.record.actor)
     opened = _open(unit, command.draft)
     # Only a reviewer who has been shown the warning can risk a second copy, or pass a cap.
-    return opened if possibly_sent(opened.record) or caps.notice(opened.record) else _vote_for(unit, opened, command.ttl)
+    return (
+        opened if possibly_sent(opened.record) or caps.notice(opened.record) else _vote_for(unit, opened, command.ttl)
+    )
 
 
 def _approve_edit(unit: Unit, command: c.ApproveEdit) -> Settled:

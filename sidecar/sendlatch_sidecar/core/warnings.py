@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sendlatch.errors import Stale
 from sendlatch.v1.gate_pb2 import Warnings
 from sendlatch.v1.grant_pb2 import LEVEL_CHECK, LEVEL_DANGER, Flag
-from sendlatch_sidecar.core.caps import notice_for_edit
+from sendlatch_sidecar.core import caps
 from sendlatch_sidecar.core.commands import Check
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import possibly_sent
@@ -25,8 +25,7 @@ def need_accepted(check: Check, original: Record, edit: Record) -> None:
     flags = sorted([*_new_or_dangerous(original.flags, edit.flags), *check.broken], key=lambda flag: -flag.level)
     if original.mailbox not in ("", edit.mailbox):
         flags.append(Flag(kind="mailbox", level=LEVEL_CHECK, detail=f"Another mailbox will send it: {edit.mailbox}"))
-    if notice := notice_for_edit(original, edit):
-        flags.append(Flag(kind="cap", level=LEVEL_CHECK, detail=notice))
+    flags += caps.as_flags(caps.notice_for_edit(original, edit))
     if possibly_sent(original):
         flags.insert(0, Flag(kind="possibly_sent", level=LEVEL_DANGER, detail="It may have been sent already."))
     accepted = repr([original.id, edit.fingerprint, [(flag.kind, flag.level, flag.detail) for flag in flags]])

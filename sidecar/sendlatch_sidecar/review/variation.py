@@ -14,6 +14,7 @@ from typing import NamedTuple
 from sendlatch.grant import name_shown
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Flag, Grant
+from sendlatch_sidecar.core import caps
 from sendlatch_sidecar.review import schedule
 from sendlatch_sidecar.review.campaigns import MAX_DRAFTS, Campaign
 from sendlatch_sidecar.review.danger import dangers
@@ -236,7 +237,10 @@ def _columns(slots: list[Slot]) -> list[Slot]:
 
 
 def _rows(grants: list[Grant], slots: list[Slot]) -> tuple[list[Flag], list[Row]]:
-    flags = [{(flag.level, flag.kind, flag.detail): flag for flag in grant.flags} for grant in grants]
+    flags = [
+        {(flag.level, flag.kind, flag.detail): flag for flag in (*grant.flags, *caps.as_flags(caps.notice(grant)))}
+        for grant in grants
+    ]
     common = {key: flag for key, flag in flags[0].items() if all(key in some for some in flags)}
     differences: list[list[Difference]] = [[] for _ in grants]
     rarity = [len(grants)] * len(grants)
@@ -255,7 +259,7 @@ def _rows(grants: list[Grant], slots: list[Slot]) -> tuple[list[Flag], list[Row]
             differences[at],
             [flag for key, flag in flags[at].items() if key[0] == LEVEL_CHECK and key not in common],
             dangers(grant),
-            [state_in_words(grant)] if grant.approvals or grant.reason or grant.quorum != quorum else [],
+            _remarks(grant, quorum),
         )
         for at, grant in enumerate(grants)
     ]
@@ -266,6 +270,12 @@ def _rows(grants: list[Grant], slots: list[Slot]) -> tuple[list[Flag], list[Row]
             rarity[at] = min(rarity[at], flagged - 1 if row.dangers else flagged)
     order = sorted(range(len(rows)), key=lambda at: (not rows[at].stands_out, rarity[at], not rows[at].dangers))
     return list(common.values()), [rows[at] for at in order]
+
+
+def _remarks(grant: Grant, usual_quorum: int) -> list[str]:
+    notice = caps.notice(grant)  # It is among the row's flags.
+    unusual = grant.approvals or grant.reason != notice or grant.quorum != usual_quorum
+    return [state_in_words(grant).replace(notice, "").strip()] if unusual else []
 
 
 def _fitting(rows: list[Row]) -> Iterator[Row]:

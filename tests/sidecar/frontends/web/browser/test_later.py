@@ -21,6 +21,7 @@ NINE = (datetime.now(ZoneInfo("Asia/Kolkata")) + timedelta(days=3)).replace(hour
 @pytest.fixture(scope="module")
 def gate(module_smtp):
     cap = rule("cap", 'recipients.exists(r, r.sent_week >= 2 && r.domain == "capped.example")', "deny")
+    cap += rule("look", 'recipients.exists(r, r.sent_week >= 1 && r.address == "zoe@x.example")', "review")
     with LocalGate(mail=module_smtp.url, web=True, policy=cap) as running:
         yield running
 
@@ -68,3 +69,18 @@ def test_a_campaigns_other_times_stand_out_and_what_a_cap_stops_is_listed(gate, 
     expect(page.get_by_role("heading", level=1)).to_contain_text("You approved 9 drafts")
     expect(page.get_by_text("8 emails scheduled")).to_be_visible()
     expect(page.get_by_text("2 other emails in the same week")).to_be_visible()
+
+
+def test_a_draft_that_a_campaign_takes_to_a_review_cap_is_listed_and_then_stands_out(gate, page):
+    task = uuid.uuid4().hex
+    people = [{"to": "zoe@x.example"}] * 2 + [{}] * 3
+    drafts = [gate.agent.request(offer(at, task, **to), send=True, send_at=NINE) for at, to in enumerate(people, 20)]
+    page.goto(f"/task?tenant=default&task={task}")
+    page.get_by_role("button", name="Tick all").click()
+    press(page, "Approve 5 ticked")
+    expect(page.get_by_text("has reached a cap")).to_contain_text("1 other email in the same week")
+    assert [state(gate, one) for one in drafts[:2]] == ["APPROVED", "PENDING"]
+    for at in range(25, 30):
+        gate.agent.request(offer(at, task), send=True, send_at=NINE)
+    page.goto(f"/task?tenant=default&task={task}")
+    expect(page.get_by_label("What stands out")).to_contain_text("1 other email in the same week")
