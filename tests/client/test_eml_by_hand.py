@@ -7,7 +7,7 @@ import time
 import pytest
 
 from sendlatch import from_eml
-from sendlatch._message import mime_reader
+from sendlatch._message import header_people
 from sendlatch._message.eml import read_message
 from sendlatch._message.flowed import unflowed
 from sendlatch.errors import Invalid, LimitExceeded
@@ -72,7 +72,7 @@ def test_people_past_the_limit_are_refused_before_the_rest_are_read(header):
 
 @pytest.mark.parametrize("form", ["{}", "{} (Ann)", "Ann B. Lee <{}>", '"Lee, Ann" <{}>', "=?UTF-8?Q?Zo=C3=AB?= <{}>"])
 def test_a_long_list_of_usual_addresses_is_spared_the_slow_parser(form, monkeypatch):
-    monkeypatch.delattr(mime_reader, "_parsed_people")
+    monkeypatch.delattr(header_people, "_parsed_people")
     addresses = [f"u{number}@x.example" for number in range(200)]
     action = from_eml(f"{FROM}To: {', '.join(map(form.format, addresses))}\n\nHello")
     assert [box.address for box in action.to] == addresses
@@ -86,8 +86,8 @@ def test_the_quick_reading_of_people_agrees_with_the_email_package():
         value = name + rng.choice(
             [" <a.b@x.example>", " <o'b@x.example>, b@y.example", "a@x.example,", "<a@x.example> (A)"]
         )
-        if people := mime_reader._plain_people("To", value):
-            assert people == mime_reader._parsed_people("To", value), value
+        if people := header_people._plain_people("To", value):
+            assert people == header_people._parsed_people("To", value), value
             compared += 1
     assert compared > 100
 

@@ -41,10 +41,10 @@ def read_message(
     """As `from_eml`, for a caller that may know the tenant's `allow_headers`, its limits and the envelope's sender."""
     # These load the email package, which is slow to import.
     from sendlatch._message.mime_reader import refusing_malformed
-    from sendlatch._message.outgoing import Allowance, Outgoing
+    from sendlatch._message.outgoing import HeaderBudget, Outgoing
 
     with refusing_malformed():
-        message = Outgoing(source, Allowance(max_header_bytes, max_recipients))
+        message = Outgoing(source, HeaderBudget(max_header_bytes, max_recipients))
         found = message.fields(fields, allow_headers, mail_from)
         if envelope is not None and "message_id" not in fields:
             found["message_id"] = message.own_id()

@@ -8,7 +8,6 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from email.base64mime import header_encode
 from email.generator import BytesGenerator
 from email.header import Header
 from email.message import Message
@@ -18,9 +17,11 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from sendlatch._message import addresses, invitation
+from sendlatch._message import invitation
 from sendlatch._message.addresses import QUOTED_STRING
 from sendlatch._message.flowed import unflowed
+from sendlatch._message.header_people import in_pieces, people_in
+from sendlatch._message.header_text import SUPERSETS, decoded, require_decoded, unfolded
 from sendlatch.errors import Invalid, quoted
 from sendlatch.v1.action_pb2 import Attachment, Mailbox
 
@@ -34,32 +35,7 @@ _UNSUPPORTED_TYPES = {
     "application/x-pkcs7-mime": "is signed or encrypted with S/MIME",
     "multipart/report": "is a delivery report, whose structure an action cannot hold",
 }
-# Mail programs put these labels on text in a larger character set.
-_SUPERSETS = {
-    "us-ascii": "utf-8",
-    "x-unknown": "utf-8",
-    "unknown-8bit": "utf-8",
-    "iso-8859-1": "cp1252",
-    "gb2312": "gb18030",
-    "ks_c_5601-1987": "cp949",
-    "shift_jis": "cp932",
-    "windows-874": "cp874",
-}
 _BOUNDARY = rf'(?i){QUOTED_STRING}|\([^()]*+\)|;\s*+(?P<name>boundary[*\d]*+)\s*+=\s*+(?P<unquoted>[^";\s(]*+)'
-ENCODED_WORD = r"=\?[^?\s]+\?[bBqQ]\?[^?\s]*\?="
-_ENCODED_RUN = rf"{ENCODED_WORD}(?:\s++{ENCODED_WORD})*+"
-_NAMED_BY_ADDRESS = re.compile(
-    rf"{QUOTED_STRING}|(?:^|(?<=[,;]))\s*+(?P<address>[\w.+'-]++@[\w.-]++)(?=\s*+<(?P=address)>)", re.IGNORECASE
-)
-_PLAIN_ADDRESS = r"[\w+'-]++(?:\.[\w+'-]++)*+@[\w-]++(?:\.[\w-]++)*+"
-_PLAIN_NAME = (
-    r"(?P<words>[\w'-][\w.'-]*+(?: [\w'&-][\w.'-]*+)*+)"
-    r'|"(?P<quoted>[^"\\]*+)"|(?P<encoded>=\?(?i:utf-8\?[bq])\?[\w=+/-]+\?=)'
-)
-_PLAIN_PERSON = re.compile(
-    rf"[ \t]*+(?:(?P<bare>(?a:{_PLAIN_ADDRESS}))|(?:(?:{_PLAIN_NAME}) )?<(?P<address>(?a:{_PLAIN_ADDRESS}))>)"
-    r"(?: ?\([\w .,'-]*+\))?(?:,|\Z)"
-)
 _UNQUOTED_NAME = rf'(?i)({QUOTED_STRING})|(\b(?:file)?name=)([^";]+)(?=;|$)'
 # Python has these codecs, but they are no character sets, and some take quadratic time.
 _NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
@@ -71,8 +47,6 @@ MAX_PARTS = 1000
 _MAX_HEAD_BYTES = 2**20
 MAX_CONTENT_HEADER_BYTES = 8192
 _MAX_CONTENT_HEADER_MARKS = 500
-_MAX_ENCODED_CHARACTERS = 32_768
-_MAX_PEOPLE_CHARACTERS = 2000
 # A line of uuencode has 61 bytes. One that is cut short is filled up with zeros.
 _MIN_UUENCODED_LINE = 30
 
@@ -174,11 +148,11 @@ class SavedMessage:
 
     def _each_person(self, name: str) -> Iterator[Mailbox]:
         for whole in self.values(name):
-            for piece in _in_pieces(name, whole):
+            for piece in in_pieces(name, whole):
                 yield from self._people_in(name, piece)
 
     def _people_in(self, name: str, value: str) -> list[Mailbox]:
-        return _plain_people(name, value) or _parsed_people(name, value)
+        return people_in(name, value)
 
     def content(self, strict: bool = True) -> Content:
         """The text, the HTML and the attachments. Unless strict, a signed message gives what it signs."""
@@ -230,7 +204,7 @@ class SavedMessage:
             # Some programs leave a name unquoted although it has spaces or is an encoded word.
             value = re.sub(_UNQUOTED_NAME, lambda m: m[1] or f'{m[2]}"{m[3]}"', self.header(header))
             if name := self._parsed(header, value).params.get(key):
-                return _checked("attachment's name in the " + header, name)
+                return require_decoded("attachment's name in the " + header, name)
         return ""
 
     def pieces(self) -> Iterator[bytes]:
@@ -284,7 +258,7 @@ class SavedMessage:
         charset = self._message.get_content_charset() or "utf-8"
         content = self._bytes()
         try:
-            codec = codecs.lookup(_SUPERSETS.get(charset, charset)).name
+            codec = codecs.lookup(SUPERSETS.get(charset, charset)).name
             if codec in _NOT_CHARSETS:
                 raise LookupError(codec)
             text = content.decode(codec)
@@ -389,100 +363,3 @@ def _without_repeated_calendars(files: list[Attachment]) -> list[Attachment]:
         else:
             kept.append(file)
     return kept
-
-
-def unfolded(name: str, raw: str) -> str:
-    raw = re.sub(r"=\?([\w-]+)\?(?=[bBqQ]\?)", lambda m: f"=?{_SUPERSETS.get(m[1].lower(), m[1])}?", raw)
-    try:
-        return re.sub(r"\r?\n", "", raw).strip(" \t").encode("ascii", "surrogateescape").decode()
-    except UnicodeDecodeError:
-        raise Invalid(f"The {name} header is not UTF-8. Save the message as UTF-8.") from None
-
-
-def decoded(name: str, value: str) -> str:
-    if "=?" not in value:
-        return value
-    if len(value) > _MAX_ENCODED_CHARACTERS:
-        raise Invalid(f"The {name} header has encoded words, and more than {_MAX_ENCODED_CHARACTERS} characters.")
-    return _checked(name, str(email.policy.default.header_factory("Subject", value)), value)
-
-
-def _plain_people(name: str, value: str) -> list[Mailbox]:
-    """Reads the usual spellings many times faster than the email package. A list with any other gives nobody."""
-    people, at = [], 0
-    while at < len(value):
-        if not (found := _PLAIN_PERSON.match(value, at)):
-            return []
-        shown = decoded(name, found["encoded"]) if found["encoded"] else found["words"] or found["quoted"] or ""
-        if not shown.isprintable() or "=?" in shown or "  " in shown:
-            return []
-        people.append(Mailbox(name=_checked(name, shown), address=found["bare"] or found["address"]))
-        at = found.end()
-    return people
-
-
-def _parsed_people(name: str, value: str) -> list[Mailbox]:
-    value = _as_programs_read_it(name, value) if "=?" in value else value
-    value = _NAMED_BY_ADDRESS.sub(lambda m: f'"{m["address"]}"' if m["address"] else m[0], value)
-    # Spaces between encoded words are not text, but the parser keeps them in a name.
-    joined = re.sub(rf"{ENCODED_WORD}(?:\s+{ENCODED_WORD})+", lambda m: _one_word(name, m[0]), value)
-    if ":" not in re.sub(r'"[^"]*"', "", joined):  # Outside a group, a semicolon separates people.
-        joined = re.sub(rf"({QUOTED_STRING}|\([^()]*\))|;", lambda m: m[1] or ",", joined)
-    try:
-        header = email.policy.default.header_factory(name, joined)
-        broken = any(isinstance(d, email.errors.InvalidHeaderDefect) for d in header.defects)
-    except (ValueError, IndexError, AttributeError, TypeError):  # The parser's own faults.
-        broken = True
-    if broken or re.search(rf"{ENCODED_WORD}[^\s<,]*@|@[^\s>,]*{ENCODED_WORD}", value):
-        raise Invalid(
-            f"{name}: {quoted(value)} is not a clear list of addresses. Write Name <name@example.com>, "
-            "with commas between people and double quotes around a name that has punctuation."
-        )
-    return [Mailbox(name=_checked(name, person.display_name), address=person.addr_spec) for person in header.addresses]
-
-
-def _in_pieces(name: str, people: str) -> Iterator[str]:
-    """A long list is read a person at a time, without the names of its groups."""
-    if len(people) <= _MAX_PEOPLE_CHARACTERS:
-        yield people
-        return
-    for item in addresses.split(people, name):
-        # The legacy API may have encoded many people as one.
-        for piece in addresses.split(_whole(name, item), name) if re.fullmatch(_ENCODED_RUN, item) else [item]:
-            if len(piece) > _MAX_PEOPLE_CHARACTERS:
-                raise Invalid(f"{name}: {quoted(piece)} is too long for a name and an address.")
-            yield re.sub(rf'^(?:{QUOTED_STRING}|[^"<(@:])*+:', "", piece)
-
-
-def _whole(name: str, words: str) -> str:
-    text = decoded(name, words)
-    boxes = addresses.parse(text, name) if "@" in text else ()
-    return ", ".join(f"{_word(box.name)} <{box.address}>" for box in boxes) or words
-
-
-def _as_programs_read_it(name: str, people: str) -> str:
-    """Respells a name that was encoded and then quoted, and people who were encoded with their addresses."""
-
-    def respelt(found: re.Match[str]) -> str:
-        if found["whole"]:
-            return _whole(name, found["whole"])
-        if found["name"] and re.search(ENCODED_WORD, found["name"]):
-            return _word(decoded(name, re.sub(r"\\(.)", r"\1", found["name"][1:-1]))) + " "
-        return found[0]
-
-    whole = rf"(?:^|(?<=[,;]))\s*+(?P<whole>{_ENCODED_RUN})\s*+(?=[,;]|$)"
-    return re.sub(rf"{whole}|(?P<name>{QUOTED_STRING})(?=\s*+<)|{QUOTED_STRING}", respelt, people)
-
-
-def _one_word(name: str, words: str) -> str:
-    return _word(decoded(name, words))
-
-
-def _word(text: str) -> str:
-    return header_encode(text.encode(), "utf-8")
-
-
-def _checked(name: str, text: str, source: str = "") -> str:
-    if re.search("[\ufffd\ud800-\udfff]", text) and "\ufffd" not in source:
-        raise Invalid(f"The {name} header is not valid in the character set that it names.")
-    return text

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from sendlatch._message import addresses, headers
+from sendlatch._message.header_text import ENCODED_WORD, decoded, unfolded
 from sendlatch._message.media_types import type_of
-from sendlatch._message.mime_reader import ENCODED_WORD, MAX_CONTENT_HEADER_BYTES, SavedMessage, decoded, gap, unfolded
+from sendlatch._message.mime_reader import MAX_CONTENT_HEADER_BYTES, SavedMessage, gap
 from sendlatch.errors import Invalid, LimitExceeded, quoted
 from sendlatch.v1.action_pb2 import Attachment, Mailbox
 
@@ -37,7 +38,7 @@ _COMMENT = re.compile(r"(?P<link><[^<>]*+>)| ?\([^()]*+\)")
 _MBOX_SEPARATOR = re.compile(rb"\nFrom \S{1,256} +(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [^\n]{10,60}\n>?[!-9;-~]{1,76}[: ]")
 
 
-class Allowance:
+class HeaderBudget:
     """What the headers of a message and all its parts may hold, which is what reading it mostly costs."""
 
     def __init__(self, max_bytes: int, max_recipients: int | None = None) -> None:
@@ -60,14 +61,14 @@ class Allowance:
 
 
 class Outgoing(SavedMessage):
-    def __init__(self, source: bytes | str | Path | Message, allowance: Allowance, depth: int = 0) -> None:
-        self._allowance = allowance
+    def __init__(self, source: bytes | str | Path | Message, budget: HeaderBudget, depth: int = 0) -> None:
+        self._budget = budget
         super().__init__(source, depth)
         if not depth and self._message.get_unixfrom() and _MBOX_SEPARATOR.search(b"\n" + self._body):
             raise Invalid("This is an mbox file with several messages. Split it, and give one message at a time.")
 
     def _part(self, source: bytes) -> "Outgoing":
-        return Outgoing(source, self._allowance, self._depth + 1)
+        return Outgoing(source, self._budget, self._depth + 1)
 
     def _from_the_start(self, source: bytes) -> bytes:
         """A string in a program often has an empty line or an indent before its first header."""
@@ -81,7 +82,7 @@ class Outgoing(SavedMessage):
         return stripped
 
     def people(self, name: str) -> list[Mailbox]:
-        return self._allowance.take(self._each_person(name))
+        return self._budget.take(self._each_person(name))
 
     def _people_in(self, name: str, value: str) -> list[Mailbox]:
         if _NOBODY.fullmatch(value):
@@ -115,7 +116,7 @@ class Outgoing(SavedMessage):
         return file
 
     def _mended(self, head: bytes) -> bytes:
-        self._allowance.spend(head)
+        self._budget.spend(head)
         head = _UNTYPED_DISPOSITION.sub(rb"\1 attachment;", head)
         return _ENCODED_WHOLE.sub(_written_out, head) if b"=?" in head else head
 

@@ -1,22 +1,29 @@
 """The methods of both clients, each written once as a generator of steps. steps.py says how they are run."""
 
 import logging
-import math
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime, timedelta
-from enum import Enum
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple
 
-from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
-from google.protobuf.timestamp_pb2 import Timestamp
 
 from sendlatch import canonical, errors
 from sendlatch._wire import dispatchable
+from sendlatch._wire.arguments import (
+    ContextItem,
+    Span,
+    build,
+    context_items,
+    duration_of,
+    grant_filter,
+    member,
+    one_or_many,
+    seconds_of,
+    timestamp_of,
+)
 from sendlatch._wire.dispatchable import DispatchableAction
 from sendlatch._wire.periods import When, period
 from sendlatch._wire.steps import Session, Steps
@@ -25,22 +32,8 @@ from sendlatch.errors import DenialReason, Denied, Invalid, Unconfirmed
 from sendlatch.grant import Grant, Outcome, Resolution, Revocation, State, flags_of
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.action_pb2 import EmailAction
-from sendlatch.v1.grant_pb2 import Context
-
-M = TypeVar("M", bound=Message)
-E = TypeVar("E", bound=Enum)
 
 _MAX_WAIT_FOR_SEND_AT = 60
-
-
-class SavedEmail(Protocol):
-    """An `email.message.Message`, which is slow to import."""
-
-    def as_bytes(self) -> bytes: ...
-
-
-Span = float | timedelta
-ContextItem = bytes | str | os.PathLike[str] | SavedEmail
 
 
 class Idempotency(NamedTuple):
@@ -88,10 +81,10 @@ def request(
 
     With `send_at`, a datetime with a time zone, it goes no sooner than that. To change the time, revoke and ask again.
     """
-    options = {"send": send, "merge": merge, "review": review, "retry": retry, "send_at": _timestamp(send_at)}
-    message = _build(pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, **options)
+    options = {"send": send, "merge": merge, "review": review, "retry": retry, "send_at": timestamp_of(send_at)}
+    message = build(pb.RequestRequest, action=canonical.require_action(action), key=key, note=note, **options)
     if context is not None or revises is not None:
-        message.MergeFrom(_build(pb.RequestRequest, context=context_items(context), revises=revises))
+        message.MergeFrom(build(pb.RequestRequest, context=context_items(context), revises=revises))
     response = yield from session.call(message, pb.RequestResponse)
     if send_at and not response.grant.HasField("send_at"):
         yield from _refuse_unscheduled(session, response)
@@ -100,14 +93,14 @@ def request(
 
 def get(session: Session, grant_id: str, *, context: bool = True) -> Steps[Grant]:
     """Reads a grant with its email, and its context unless that is not wanted."""
-    message = _build(pb.GetRequest, grant_id=grant_id, with_context=context)
+    message = build(pb.GetRequest, grant_id=grant_id, with_context=context)
     grant = (yield from session.call(message, pb.GetResponse)).grant
     if grant.purged:
         return Grant(grant, partial(_purged, grant.id))
     if grant.possibly_sent and grant.state == State.PENDING.value:
         session.warned_of.add(grant.id)
     if grant.mailbox and grant.state == State.PENDING.value:
-        session.note_mailbox(grant.id, grant.mailbox)
+        session.remember_mailbox(grant.id, grant.mailbox)
     return session.grant(grant, action=canonical.verified(grant.action, grant.fingerprint))
 
 
@@ -119,10 +112,10 @@ def wait(session: Session, grant_id: str, timeout: Span | None = None) -> Steps[
     It outlasts a restart of the sidecar. An approved grant whose `send_at` lies beyond the timeout, or more than a
     minute ahead, is returned at once, and is `scheduled`.
     """
-    deadline = None if timeout is None else time.monotonic() + _seconds(timeout, "timeout")
+    deadline = None if timeout is None else time.monotonic() + seconds_of(timeout, "timeout")
     if deadline is None or time.monotonic() < deadline:
         # A watch reconnects for ever, so a call that can give up first shows that the target is right.
-        yield from session.call(_build(pb.GetRequest, grant_id=grant_id, omit_action=True), pb.GetResponse)
+        yield from session.call(build(pb.GetRequest, grant_id=grant_id, omit_action=True), pb.GetResponse)
         while (settled := (yield from _until_settled(session, grant_id, deadline))) and settled.superseded_by:
             grant_id = settled.superseded_by
     grant = yield from get(session, grant_id, context=False)
@@ -152,7 +145,7 @@ def list_grants(
     `approved_by` is a reviewer's name.
     """
     wanted = {"search": search, "short_id": short_id, "period": period(since, until), "approved_by": approved_by}
-    message = _build(pb.ListRequest, filter=grant_filter(states, tenant, actor, task), **wanted)
+    message = build(pb.ListRequest, filter=grant_filter(states, tenant, actor, task), **wanted)
     grants: list[Grant] = []
     while limit is None or len(grants) < limit:
         message.page_size = 1000 if limit is None else min(1000, limit - len(grants))
@@ -198,7 +191,7 @@ def approve(
         if edited is None:
             raise Invalid("confirmation: only an edit takes one, so give `edited` too.")
         form = {"checked_edit": form | {"confirmation": confirmation}}
-    response = yield from session.call(_build(pb.ApproveRequest, ttl=_duration(ttl), **form), pb.ApproveResponse)
+    response = yield from session.call(build(pb.ApproveRequest, ttl=duration_of(ttl), **form), pb.ApproveResponse)
     if response.HasField("warnings"):
         raise Unconfirmed(flags_of(response.warnings.flags), response.warnings.confirmation)
     if response.grant.state != State.PENDING.value:
@@ -217,9 +210,9 @@ def approve_action(
     send_at: datetime | None = None,
 ) -> Steps[Grant]:
     """Requests and approves in one call, for a trusted approval service. `action.actor` names the agent."""
-    options = {"key": key, "note": note, "send": send, "send_at": _timestamp(send_at)}
-    whole = _build(pb.RequestRequest, action=canonical.require_action(action), **options)
-    response = yield from session.call(pb.ApproveRequest(whole=whole, ttl=_duration(ttl)), pb.ApproveResponse)
+    options = {"key": key, "note": note, "send": send, "send_at": timestamp_of(send_at)}
+    whole = build(pb.RequestRequest, action=canonical.require_action(action), **options)
+    response = yield from session.call(pb.ApproveRequest(whole=whole, ttl=duration_of(ttl)), pb.ApproveResponse)
     if send_at and not response.grant.HasField("send_at"):
         yield from _refuse_unscheduled(session, response)
     return _with_action(session, response, whole.action)
@@ -227,13 +220,13 @@ def approve_action(
 
 def reject(session: Session, grant_id: str, reason: str = "") -> Steps[Grant]:
     """Refuses a pending grant. The agent is shown the reason."""
-    response = yield from session.call(_build(pb.RejectRequest, grant_id=grant_id, reason=reason), pb.RejectResponse)
+    response = yield from session.call(build(pb.RejectRequest, grant_id=grant_id, reason=reason), pb.RejectResponse)
     return session.grant(response.grant)
 
 
 def request_changes(session: Session, grant_id: str, feedback: str) -> Steps[Grant]:
     """Ends a pending grant, and asks its agent for a redraft. It is then REJECTED, with `changes_requested`."""
-    message = _build(pb.RejectRequest, grant_id=grant_id, reason=feedback, request_changes=True)
+    message = build(pb.RejectRequest, grant_id=grant_id, reason=feedback, request_changes=True)
     return session.grant((yield from session.call(message, pb.RejectResponse)).grant)
 
 
@@ -242,7 +235,7 @@ def revoke(session: Session, grant_id: str, reason: str = "") -> Steps[Grant]:
 
     It came too late if the grant is SENT, and may have if `possibly_sent` is true.
     """
-    response = yield from session.call(_build(pb.RevokeRequest, grant_id=grant_id, reason=reason), pb.RevokeResponse)
+    response = yield from session.call(build(pb.RevokeRequest, grant_id=grant_id, reason=reason), pb.RevokeResponse)
     return session.grant(response.grant)
 
 
@@ -250,7 +243,7 @@ def revoke_all(
     session: Session, *, tenant: str = "", actor: str = "", task: str = "", reason: str = ""
 ) -> Steps[Revocation]:
     """Withdraws every live grant of a tenant, actor or task."""
-    message = _build(pb.RevokeRequest, all=grant_filter((), tenant, actor, task), reason=reason)
+    message = build(pb.RevokeRequest, all=grant_filter((), tenant, actor, task), reason=reason)
     response = yield from session.call(message, pb.RevokeResponse)
     return Revocation(response.count, tuple(response.too_late))
 
@@ -260,8 +253,8 @@ def resolve(session: Session, grant_id: str, resolution: Resolution | str, claim
 
     With "retry" it approves afresh a FAILED grant that certainly did not go, under today's policy and quorum.
     """
-    finding = _member(Resolution, resolution).value
-    message = _build(pb.ResolveRequest, grant_id=grant_id, claim=claim, resolution=finding)
+    finding = member(Resolution, resolution).value
+    message = build(pb.ResolveRequest, grant_id=grant_id, claim=claim, resolution=finding)
     return session.grant((yield from session.call(message, pb.ResolveResponse)).grant)
 
 
@@ -278,13 +271,13 @@ def consume(
         action, fingerprint = None, action
     if (action is None) == (fingerprint is None):
         raise Invalid("consume() needs either the action or its fingerprint.")
-    message = _build(
+    message = build(
         pb.ConsumeRequest,
         grant_id=grant_id,
         action=None if action is None else canonical.require_action(action),
         fingerprint=fingerprint,
         attempt_id=os.urandom(16).hex(),
-        idempotency={"scope": idempotency.scope, "window": _duration(idempotency.window)} if idempotency else None,
+        idempotency={"scope": idempotency.scope, "window": duration_of(idempotency.window)} if idempotency else None,
     )
     since = dispatchable.Stopwatch()
     response = yield from session.call(message, pb.ConsumeResponse)
@@ -312,21 +305,12 @@ def report(
     With "refused", `unknown_recipients` are those of whom the server said that there is no such user. They join the
     suppression list. If none is given, the gate reads `detail` for such a reply.
     """
-    message = _build(pb.ReportRequest, outcome=_member(Outcome, outcome).value, detail=detail, provider_id=provider_id)
+    message = build(pb.ReportRequest, outcome=member(Outcome, outcome).value, detail=detail, provider_id=provider_id)
     if unknown_recipients:
-        message.MergeFrom(_build(pb.ReportRequest, unknown_recipients=several(unknown_recipients)))
+        message.MergeFrom(build(pb.ReportRequest, unknown_recipients=one_or_many(unknown_recipients)))
     message.token = dispatchable.spend_for_report(email)
     message.grant_id = email.grant_id
     return session.grant((yield from session.call(message, pb.ReportResponse)).grant)
-
-
-def several(given: str | Iterable[str]) -> Iterable[str]:
-    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
-
-
-def grant_filter(states: Iterable[State | str], tenant: str, actor: str, task: str) -> pb.Filter:
-    numbers = [_member(State, state).value for state in ([states] if isinstance(states, str) else states)]
-    return _build(pb.Filter, states=numbers, tenant=tenant, actor=actor, task=task)
 
 
 def _until_settled(session: Session, grant_id: str, deadline: float | None) -> Steps[Grant | None]:
@@ -366,68 +350,5 @@ def _with_action(session: Session, response: pb.RequestResponse | pb.ApproveResp
     return session.grant(grant, response.duplicate, partial(canonical.verified, sent, grant.fingerprint))
 
 
-def context_items(given: Any) -> list[Context]:
-    one = isinstance(given, str | bytes | bytearray | os.PathLike) or hasattr(given, "as_bytes")
-    items = [] if given is None else [given] if one or not isinstance(given, Iterable) else given
-    return [_context_item(item) for item in items]
-
-
-def _context_item(item: object) -> Context:
-    try:
-        if isinstance(item, str):
-            return Context(text=item)
-        if isinstance(item, bytes | bytearray):
-            return Context(email=bytes(item))
-        if isinstance(item, os.PathLike):
-            return Context(email=Path(item).read_bytes())
-        if hasattr(item, "as_bytes"):
-            return Context(email=item.as_bytes())
-    except (OSError, ValueError) as error:
-        raise Invalid(f"context: cannot use this {type(item).__name__}: {error}") from error
-    raise Invalid(f"context: expected text, or an email as bytes, a Path or a Message, and got {type(item).__name__}.")
-
-
 def _purged(grant_id: str) -> EmailAction:
     raise errors.NotFound(f"Retention or an erasure has removed the content of grant {grant_id}.")
-
-
-def _build(kind: Callable[..., M], **fields: Any) -> M:
-    try:
-        return kind(**fields)
-    except (TypeError, ValueError) as error:
-        if isinstance(fields.get("grant_id") or fields.get("revises"), Grant):
-            raise Invalid("Pass grant.id, and not the grant.") from error
-        given = ", ".join(f"{name}: {type(value).__name__}" for name, value in fields.items())
-        raise Invalid(f"An argument has the wrong type or is not valid Unicode ({given}).") from error
-
-
-def _member(kind: type[E], value: E | str) -> E:
-    name = value.name if isinstance(value, kind) else str(value).upper().replace("-", "_")
-    if name not in kind.__members__:
-        raise Invalid(f"{value!r} is not one of: {', '.join(kind.__members__).lower()}.")
-    return kind[name]
-
-
-def _seconds(span: Span, name: str) -> float:
-    seconds = span.total_seconds() if isinstance(span, timedelta) else span
-    if not isinstance(seconds, int | float) or not math.isfinite(seconds) or abs(seconds) > 1e10:
-        raise Invalid(f"{name} is a number of seconds or a timedelta, and not {span!r}.")
-    return seconds
-
-
-def _timestamp(send_at: datetime | None) -> Timestamp | None:
-    if send_at is None:
-        return None
-    if not isinstance(send_at, datetime) or send_at.utcoffset() is None:
-        example = 'datetime(2030, 1, 7, 9, tzinfo=ZoneInfo("Europe/Paris"))'
-        raise Invalid(f"send_at is a datetime with a time zone, such as {example}, and not {send_at!r}.")
-    seconds = send_at.replace(microsecond=0).timestamp()
-    return Timestamp(seconds=int(seconds), nanos=send_at.microsecond * 1000)
-
-
-def _duration(span: Span | None) -> Duration | None:
-    if span is None:
-        return None
-    duration = Duration()
-    duration.FromMicroseconds(round(_seconds(span, "ttl") * 1e6))
-    return duration

@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from sendlatch._wire import calls, suppressions
+from sendlatch._wire.arguments import grant_filter
 from sendlatch._wire.connection import DEFAULT_TIMEOUT, Connection, FilePath
 from sendlatch._wire.steps import Call, Open, Receive, Session, Sleep, Step, Steps
 from sendlatch._wire.watch import Watch
@@ -75,7 +76,7 @@ class _Base:
         return stub
 
     def _watch(self, states: Iterable[State | str], tenant: str, actor: str, task: str) -> Watch:
-        request = WatchRequest(filter=calls.grant_filter(states, tenant, actor, task))
+        request = WatchRequest(filter=grant_filter(states, tenant, actor, task))
         # A closed client reconnects at its next call, so only a later `close` ends this watch.
         times_closed = self._times_closed
         return Watch(self._session, request, closed=lambda: self._times_closed != times_closed)
@@ -175,10 +176,8 @@ class Client(_Base):
 
     def _take(self, step: Step) -> object:
         match step:
-            case Call(request, timeout):
-                return self._start(request, timeout)
-            case Open(request, timeout):
-                return self._start(request, timeout)
+            case Call() | Open():
+                return self._start(step.request, step.timeout)
             case Receive(stream):
                 return next(cast("Iterator[Message]", stream), None)
             case Sleep(seconds):

@@ -21,8 +21,8 @@ from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1 import grant_pb2
 from sendlatch.v1.action_pb2 import EmailAction
 
-# An agent reads grants for ever, and approves none.
-_MAX_NOTED = 10_000
+# An agent reads grants and approves none, so without a limit their mailboxes would be remembered for ever.
+_MAX_MAILBOXES = 10_000
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
@@ -87,9 +87,9 @@ class Session:
     #: The mailbox that each waiting grant had when this client last read it by `get`.
     mailboxes: OrderedDict[str, str] = field(default_factory=OrderedDict)
 
-    def note_mailbox(self, grant_id: str, mailbox: str) -> None:
+    def remember_mailbox(self, grant_id: str, mailbox: str) -> None:
         self.mailboxes[grant_id] = mailbox
-        if len(self.mailboxes) > _MAX_NOTED:
+        if len(self.mailboxes) > _MAX_MAILBOXES:
             self.mailboxes.popitem(last=False)
 
     def grant(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from sendlatch._wire.calls import _build, several
+from sendlatch._wire.arguments import build, one_or_many
 from sendlatch._wire.steps import Session, Steps
 from sendlatch.errors import Invalid
 from sendlatch.grant import Suppression
@@ -28,7 +28,7 @@ def suppress(session: Session, addresses: str | Iterable[str], note: str = "", *
 
     added = 0
     for lot in _lots(addresses):
-        message = _build(pb.AddSuppressionsRequest, tenant=tenant, addresses=lot, note=note)
+        message = build(pb.AddSuppressionsRequest, tenant=tenant, addresses=lot, note=note)
         added += (yield from session.call(message, pb.AddSuppressionsResponse)).added
     return added
 
@@ -39,7 +39,7 @@ def unsuppress(session: Session, addresses: str | Iterable[str], *, tenant: str 
 
     removed = 0
     for lot in _lots(addresses):
-        message = _build(pb.RemoveSuppressionsRequest, tenant=tenant, addresses=lot)
+        message = build(pb.RemoveSuppressionsRequest, tenant=tenant, addresses=lot)
         removed += (yield from session.call(message, pb.RemoveSuppressionsResponse)).removed
     return removed
 
@@ -51,7 +51,7 @@ class Pages:
         if address == "":
             raise Invalid("address: it is empty. Leave it out to read the whole list.")
         self._session, self._response = session, pb.ListSuppressionsResponse
-        self._request = _build(pb.ListSuppressionsRequest, tenant=tenant, address=address, page_size=_PAGE)
+        self._request = build(pb.ListSuppressionsRequest, tenant=tenant, address=address, page_size=_PAGE)
         self.ended = False
 
     def next(self) -> Steps[Iterator[Suppression]]:
@@ -67,5 +67,5 @@ def _suppression(entry: "suppression_pb2.Suppression") -> Suppression:
 
 
 def _lots(addresses: str | Iterable[str]) -> Iterator[list[str]]:
-    rest = iter(several(addresses))
+    rest = iter(one_or_many(addresses))
     return iter(lambda: list(islice(rest, MAX_AT_ONCE)), [])

@@ -114,7 +114,7 @@ class ApiTransport(Transport):
             return Result(Outcome.PAUSED, str(error))
 
     def _try(self, email: DispatchableAction, post: Post, sender: str) -> tuple[Result, bool]:
-        """Also says whether the token was turned away at the door, and a new one is worth a try."""
+        """Also says whether the token was refused, and a new one is worth a try."""
         token, upload = self._token(sender), _Upload(email, post.body)
         headers = post.headers | {"Authorization": f"Bearer {token}", "Content-Length": str(len(post.body))}
         try:

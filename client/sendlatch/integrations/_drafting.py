@@ -9,7 +9,7 @@ from sendlatch import canonical
 from sendlatch._message import markdown as rendering
 from sendlatch._message.draft import compose
 from sendlatch._message.reply import compose_reply
-from sendlatch._wire import calls
+from sendlatch._wire.arguments import context_items
 from sendlatch.errors import Invalid, LimitExceeded, quoted
 from sendlatch.integrations import _arguments as read
 from sendlatch.integrations._files import Files
@@ -57,12 +57,12 @@ class Drafter:
             except Invalid as error:
                 raise Invalid(f"replying_to: {error}") from error
             # Read once, so that the quote and the reviewer's copy cannot differ.
-            self._original = calls.context_items(saved)[0].email
+            self._original = context_items(saved)[0].email
         #: Its emails hold more than the model's arguments and a signature.
         self.adds_content = bool(self._always or self._reply)
         #: Tells one original from another.
         self.answering = canonical.fingerprint(self._reply) if self._reply else ""
-        items = calls.context_items(self._original or None) + calls.context_items(context)
+        items = context_items(self._original or None) + context_items(context)
         self.context = [item.email if item.HasField("email") else item.text for item in items]
 
     def action(self, given: Mapping[str, Any], files: list[Attachment] | None = None) -> EmailAction:

@@ -1,27 +1,33 @@
 """What the send_email tool does, in every framework."""
 
-import hashlib
-import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
 from functools import partial
-from itertools import takewhile
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from sendlatch._message.draft import File, compose
-from sendlatch._wire.calls import ContextItem
+from sendlatch._message.draft import File
+from sendlatch._wire.arguments import ContextItem
 from sendlatch._wire.client import Client
-from sendlatch.errors import Conflict, Invalid, LimitExceeded, NotConfigured, NotFound, SendlatchError, Stale, quoted
+from sendlatch.errors import Conflict, Invalid, NotConfigured, NotFound, SendlatchError, Stale, quoted
 from sendlatch.grant import Grant, State
 from sendlatch.integrations import _answers as answers
 from sendlatch.integrations import _arguments as read
 from sendlatch.integrations._answers import Answer, answer_errors
 from sendlatch.integrations._drafting import NAME, Drafter
-from sendlatch.integrations._earlier import Earlier, Frequent, is_for
-from sendlatch.integrations._files import NoSuchFile, Source
+from sendlatch.integrations._earlier import Earlier, Frequent
+from sendlatch.integrations._files import Source
+from sendlatch.integrations._old_requests import OldCall, asked_as_plain_text, old_grant
+from sendlatch.integrations._reruns import (
+    differences,
+    get_by_key,
+    grants_with_keys,
+    has_other_files,
+    key_of,
+    keys_of,
+    may_retry,
+)
 from sendlatch.integrations._schema import schema
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.gate_pb2 import GetRequest
@@ -31,19 +37,6 @@ __all__ = ["NAME", "Answer", "EmailTool", "OldCall"]
 T = TypeVar("T")
 #: A value, or a function that is given the run and returns one.
 Setting: TypeAlias = T | Callable[[Any], T | None]
-
-_MAX_CLOCK_SKEW = timedelta(minutes=5)
-_ENDED_UNSENT = (State.FAILED, State.REVOKED, State.EXPIRED)
-
-
-class OldCall(NamedTuple):
-    """How to find a request that 0.1.0 filed, whose key held only a call id that others may have used."""
-
-    id: str
-    #: When this step began. A request made since is the step's own.
-    since: datetime | None = None
-    #: The step was paused on a request, so one is looked for under other tasks too.
-    paused: bool = False
 
 
 class EmailTool:
@@ -131,32 +124,32 @@ class EmailTool:
             try:
                 drafter = self._drafter_with(of_run) if self._by_run else self._drafter
             except Invalid as error:
-                if step and (filed := self._grants_with_keys(_keys(call_id, step))):
+                if step and (filed := grants_with_keys(self.client, keys_of(call_id, step))):
                     return self._follow(filed[-1], wait)
                 raise NotConfigured(str(error)) from error
             same_call = [given, again, revises, drafter.answering, drafter.task]
-            keys = _keys(call_id, step or (same_call if call_id else os.urandom(16).hex()))
-            found = self._grants_with_keys(keys) if step or call_id else []
+            keys = keys_of(call_id, step or (same_call if call_id else os.urandom(16).hex()))
+            found = grants_with_keys(self.client, keys) if step or call_id else []
             earlier = found[-1] if found else None
-            if earlier and resumed and not _has_other_files(drafter, earlier, given):
+            if earlier and resumed and not has_other_files(drafter, earlier, given):
                 earlier.duplicate = False  # The model has asked only once, so it must not be told how to ask again.
                 return self._follow(earlier, wait)
             if not earlier and not again and not revises and (call := old if step else old or OldCall(call_id)):
-                earlier = self._old_grant(drafter, call, given)
+                earlier = old_grant(self.client, self._frequent, drafter, call, given)
             if earlier:
                 answer = self._rerun(drafter, earlier, given, wait)
-                if not step and not again and _may_retry(earlier):
+                if not step and not again and may_retry(earlier):
                     return answer._replace(text=f"{answer.text} This call repeats that one. To retry, set ask_again.")
                 return answer
             history = Earlier(self.client, self._frequent)
-            plain = None if revises else _asked_as_plain_text(history, drafter, given, again)
+            plain = None if revises else asked_as_plain_text(history, drafter, given, again)
             action = plain or drafter.action(given)
             send_at = read.send_at(given.get("send_at"), self._send_later)
             request = partial(self._request, action, keys, again, note=note, context=drafter.context, send_at=send_at)
             try:
                 grant = self._linked(request, revises, [] if revises or plain else history.awaiting_redraft(action))
             except Conflict as conflict:
-                if not _differences(drafter, earlier := self.client.get(conflict.grant_id), given):
+                if not differences(drafter, earlier := self.client.get(conflict.grant_id), given):
                     raise
                 if earlier.send_at != send_at and earlier.send:
                     return Answer(answers.other_time(self._wait(earlier, 0)))
@@ -182,7 +175,7 @@ class EmailTool:
         def revoke_own() -> Answer:
             merged = False
             with suppress(NotFound):
-                for key in _keys(call_id, step):
+                for key in keys_of(call_id, step):
                     merged = self.client.call(GetRequest(key=key, omit_action=True)).merged
             if not merged:
                 return self.withdraw(grant_id, reason)
@@ -198,7 +191,7 @@ class EmailTool:
 
     def check_old(self, call_id: str, wait: float = 0) -> Answer:
         """`check`, for the request that 0.1.0 filed for a call."""
-        return answer_errors(lambda: self._follow(self._get_by_key(_key(self._drafter.task, call_id)), wait))
+        return answer_errors(lambda: self._follow(get_by_key(self.client, key_of(self._drafter.task, call_id)), wait))
 
     def _drafter_with(self, of_run: dict[str, Any]) -> Drafter:
         return Drafter(**self._fixed | of_run)
@@ -229,39 +222,13 @@ class EmailTool:
         """Makes a grant or joins one. It sees an ended grant before it retries, since a no must stand."""
         request = partial(self.client.request, action, send=True, merge=True, review=again, **options)
         grant = request(key=keys[0])
-        if grant.duplicate and _may_retry(self._wait(grant, 0) if grant.superseded_by else grant):
+        if grant.duplicate and may_retry(self._wait(grant, 0) if grant.superseded_by else grant):
             return request(key=keys[1], retry=True)
         return grant
 
-    def _grants_with_keys(self, keys: list[str]) -> list[Grant]:
-        return list(filter(None, takewhile(bool, map(self._grant_with_key, keys))))
-
-    def _get_by_key(self, key: str) -> Grant:
-        found = self.client.call(GetRequest(key=key, omit_action=True)).grant
-        return Grant(found, lambda: self.client.get(found.id).action)
-
-    def _grant_with_key(self, key: str) -> Grant | None:
-        try:
-            grant = self._get_by_key(key)
-        except NotFound:
-            return None
-        grant.duplicate = True
-        return grant
-
-    def _old_grant(self, drafter: Drafter, call: OldCall, given: Mapping[str, Any]) -> Grant | None:
-        grant = self._grant_with_key(_key(drafter.task, call.id)) if call.id else None
-        if grant is None and call.paused and (plain := drafter.as_plain_text(given)):
-            keys = (_key(task, call.id) for task in Earlier(self.client, self._frequent).tasks_of(plain))
-            grant = next(filter(None, map(self._grant_with_key, keys)), None)
-        if grant is None or (call.since and grant.create_time >= call.since):
-            return grant
-        if call.since and grant.create_time < call.since - _MAX_CLOCK_SKEW:
-            return None
-        return None if _differences(drafter, grant, given) else grant
-
     def _rerun(self, drafter: Drafter, earlier: Grant, given: Mapping[str, Any], wait: float) -> Answer:
         """A rerun is not the model asking again, so it files nothing, whatever became of the first."""
-        if difference := _differences(drafter, earlier, given):
+        if difference := differences(drafter, earlier, given):
             return Answer(
                 f"CHANGED: this version was not sent. {difference} "
                 f"As for the email that this call first asked for: {self._follow(earlier, 0).text}"
@@ -293,62 +260,3 @@ class EmailTool:
                 with suppress(SendlatchError):
                     text += answers.edits(asked.action, grant.action)
         return Answer(text, grant)
-
-
-def _asked_as_plain_text(
-    history: Earlier, drafter: Drafter, given: Mapping[str, Any], again: bool
-) -> EmailAction | None:
-    """A repeat must join a request that was made without Markdown or a signature, as all of 0.1.0's were."""
-    plain = None if drafter.adds_content else drafter.as_plain_text(given)
-    copy = plain and history.standing_copy(plain, only_live=again)
-    return plain if copy and not _may_retry(copy) else None
-
-
-def _has_other_files(drafter: Drafter, earlier: Grant, given: Mapping[str, Any]) -> bool:
-    """Whether a file that the model named is no longer the one in its email. One that has gone undoes nothing."""
-    with suppress(SendlatchError):
-        files = compose(attachments=drafter.named_files(given)).attachments
-        return not earlier.purged and any(file not in earlier.action.attachments for file in files)
-    return False
-
-
-def _differences(drafter: Drafter, earlier: Grant, given: Mapping[str, Any]) -> str | None:
-    """How these arguments differ from the email that a grant is for, in words for the model."""
-    try:
-        if read.send_at(given.get("send_at"), allowed=True) != earlier.send_at:
-            return "It differs in send_at."
-        try:
-            files = drafter.named_files(given)
-        except NoSuchFile:
-            # A file that has gone since, with its folder or its process, does not undo the request.
-            if earlier.purged or (copies := drafter.files_of(earlier.action, given)) is None:
-                raise
-            files = copies
-        if (plain := drafter.as_plain_text(given, files)) and is_for(earlier, plain):
-            return None
-        action = drafter.action(given, files)
-    except (Invalid, LimitExceeded) as error:
-        return f"It is invalid. {answers.problem(error)}"
-    if is_for(earlier, action):
-        return None
-    action.tenant, action.actor, action.task = earlier.tenant, earlier.actor, earlier.task
-    fields = ["content"]
-    if not earlier.purged:
-        with suppress(SendlatchError):
-            fields = answers.changed(earlier.action, action)
-    return f"It differs in {', '.join(map(answers.argument, fields))}."
-
-
-def _keys(call_id: str, step: object) -> list[str]:
-    """One for the call's request, and one for its retry if that meets a grant that has ended."""
-    # No setting is part of it, or a rerun after the setting had changed would make a second request.
-    first = _key("", json.dumps([step, call_id], sort_keys=True, default=str))
-    return [first, f"{first}:1"]
-
-
-def _key(task: str, call_id: str) -> str:
-    return "call:" + hashlib.sha256(f"{task} {call_id}".encode()).hexdigest()
-
-
-def _may_retry(grant: Grant) -> bool:
-    return grant.state in _ENDED_UNSENT and not grant.possibly_sent and not answers.declined(grant)

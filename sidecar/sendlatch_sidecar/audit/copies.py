@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sendlatch._message import addresses, invitation
+from sendlatch._message.header_text import decoded
 from sendlatch._message.headers import is_allowed
-from sendlatch._message.mime_reader import SavedMessage, decoded, reading
+from sendlatch._message.mime_reader import SavedMessage, reading
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Attachment, EmailAction, Header, Mailbox
 from sendlatch_sidecar.audit.delivered import normal_file

@@ -15,7 +15,7 @@ _STRIKING = names("s strike del")
 _LABELS = ("title", "aria-label", "summary", "abbr")
 _WORDED = {"textarea": "placeholder", "option": "label", "optgroup": "label", "v:textpath": "string"}
 _LOADING = ("src", "background", "poster", "data")
-#: The elements and attributes that `note` and `words` look at.
+#: The elements and attributes that `add_effects` and `words` look at.
 TAGS = _ACTIVE | _UNFOLLOWED | _DRAWINGS | _STRIKING | names("meta dialog")
 NAMES = frozenset(_LABELS + _LOADING) | names("""href xlink:href alt srcset action formaction value placeholder label
     start shadowrootmode onload onerror onclick ontoggle onfocus onmouseover""")
@@ -81,7 +81,7 @@ def _list_number(tag: str, attributes: dict[str, str]) -> str:
     return number[1] if number else ""
 
 
-def note(page: Page, tag: str, attributes: dict[str, str]) -> None:
+def add_effects(page: Page, tag: str, attributes: dict[str, str]) -> None:
     """Adds what the element loads and does."""
     page.remote += [attributes[name] for name in _LOADING if name in attributes]
     if tag in ("image", "use", "feImage"):

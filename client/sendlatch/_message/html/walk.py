@@ -117,7 +117,7 @@ class Walk:
 
     def _element(self, node: LexborNode, tag: str, attributes: dict[str, str], style: Style, depth: int) -> None:
         text = self.text
-        given.note(self.page, tag, attributes)
+        given.add_effects(self.page, tag, attributes)
         text.tooltips += given.labels(tag, attributes)
         if not style.undisplayed:
             self._pulled += style.pull

@@ -10,8 +10,6 @@ from sendlatch.adapter.oauth.flows import Flow, UnknownUser, flow_for
 from sendlatch.adapter.oauth.settings import OAuth
 from sendlatch.errors import MailUnavailable
 
-__all__ = ["Tokens", "UnknownUser", "tokens_for"]
-
 # A token is replaced this long before it ends, or when a quarter of a short life is left.
 _MAX_MARGIN = 300.0
 

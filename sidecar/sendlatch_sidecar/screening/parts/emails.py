@@ -1,7 +1,8 @@
 """Reads an attached email. Every alternative counts, since mail programs differ on which they show."""
 
+from sendlatch._message.header_text import decoded
 from sendlatch._message.invitation import parameters
-from sendlatch._message.mime_reader import SavedMessage, content_headers, decoded, gap, reading
+from sendlatch._message.mime_reader import SavedMessage, content_headers, gap, reading
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Attachment
 from sendlatch_sidecar.screening.parts.content import Budget, Content, Field, File, check_charset
