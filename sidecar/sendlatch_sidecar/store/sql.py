@@ -1,6 +1,7 @@
 """The store in SQL, for both databases. A subclass supplies connections, locking, a clock and its dialect."""
 
 import queue
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -57,6 +58,7 @@ _GRANT = ", ".join(_GRANT_COLUMNS)
 _GRANT_CHANGES = ", ".join(f"{name} = excluded.{name}" for name in _GRANT_COLUMNS[5:])
 _STATES = range(1, 11)
 _FEW = 8
+_FEW_OF_ACTORS = 500
 _READERS = 2
 _WAIT = 10.0
 _LEASE_SLACK = 5_000_000
@@ -432,7 +434,17 @@ def refuse_newer(version: int) -> None:
 
 
 def _find(db: Connection, query: Query, limit: int, columns: str = _GRANT) -> list[GrantRow]:
-    # One ordered walk of the index for each state, merged, so the cost follows the page and not the store.
+    # Where the actors have few grants, a walk would pass everyone else's before its page was full.
+    if query.actors and len(ids := _some_of_actors(db, query)) < _FEW_OF_ACTORS:
+        found, values = select_among(db, ids, query)
+    else:
+        found, values = _walks(query, limit)
+    sql = f"SELECT {columns} FROM grants WHERE id IN ({found} ORDER BY id DESC LIMIT {limit:d}) ORDER BY id DESC"
+    return list(map(GrantRow._make, db.run(sql, values)))
+
+
+def _walks(query: Query, limit: int) -> tuple[str, list[Any]]:
+    """One ordered walk of the index for each state, merged, so the cost follows the page and not the store."""
     walks = [where(replace(query, states=[state])) for state in query.states or _STATES]
     if query.task or (query.actor and not query.states):
         walks = [where(query)]
@@ -444,8 +456,17 @@ def _find(db: Connection, query: Query, limit: int, columns: str = _GRANT) -> li
         f"SELECT id FROM (SELECT id FROM grants WHERE {conditions} ORDER BY id DESC LIMIT {limit:d}) AS walk"
         for conditions, _ in walks
     )
-    sql = f"SELECT {columns} FROM grants WHERE id IN ({union} ORDER BY id DESC LIMIT {limit:d}) ORDER BY id DESC"
-    return list(map(GrantRow._make, db.run(sql, [value for _, values in walks for value in values])))
+    return union, [value for _, values in walks for value in values]
+
+
+def _some_of_actors(db: Connection, query: Query) -> list[str]:
+    """Up to `_FEW_OF_ACTORS` ids of grants whose actor starts as one of the patterns does."""
+    sql = "SELECT id FROM grants WHERE tenant = ? AND actor >= ? AND actor < ? ORDER BY actor, id LIMIT ?"
+    ids: list[str] = []
+    for start in {re.split("[*?]", pattern)[0] for pattern in query.actors}:
+        if room := _FEW_OF_ACTORS - len(ids):
+            ids += (row[0] for row in db.run(sql, (query.tenant, start, f"{start}\U0010ffff", room)))
+    return ids
 
 
 def _grants(db: Connection, ids: Collection[str], columns: str = _GRANT) -> list[GrantRow]:
@@ -469,8 +490,8 @@ def where(query: Query) -> tuple[str, list[Any]]:
     patterns = [_literal(actor).replace("*", "%").replace("?", "_") for actor in query.actors]
     conditions: list[tuple[str, Sequence[Any]]] = [
         ("tenant = ?", [query.tenant]),
-        ("(" + " OR ".join([r"actor LIKE ? ESCAPE '\'"] * len(patterns)) + ")", patterns),
-        # With states or a task, the concatenation keeps the planner off the index of all that an actor ever sent.
+        # The concatenations keep the planner off the index of all that an actor ever sent.
+        ("(" + " OR ".join([r"actor || '' LIKE ? ESCAPE '\'"] * len(patterns)) + ")", patterns),
         ("actor || '' = ?" if query.states or query.task else "actor = ?", query.actor and [query.actor]),
         ("task = ?", query.task and [query.task]),
         (f"task NOT IN ({', '.join('?' * len(query.except_tasks))})", query.except_tasks),
@@ -485,6 +506,14 @@ def where(query: Query) -> tuple[str, list[Any]]:
         ),
     ]
     return " AND ".join(sql for sql, values in conditions if values), [v for _, vs in conditions for v in vs]
+
+
+def select_among(db: Connection, ids: Collection[str], query: Query) -> tuple[str, list[Any]]:
+    """A statement for those of these ids that the query finds, and its parameters."""
+    (among, listed), (conditions, values) = db.any_of("id", ids), where(query)
+    # The LIMIT keeps the planner on these ids, and off the indexes of the tenant's grants.
+    these = f"SELECT id, tenant, actor, task, state, changed_at FROM grants WHERE {among} LIMIT ?"
+    return f"SELECT id FROM ({these}) AS grants WHERE {conditions}", [listed, len(ids), *values]
 
 
 def containing(text: str) -> str:

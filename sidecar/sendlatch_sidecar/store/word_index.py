@@ -14,7 +14,7 @@ from functools import partial
 from typing import ClassVar
 
 from sendlatch_sidecar.store.interface import GrantRow, Query
-from sendlatch_sidecar.store.sql import Connection, SqlStore, containing, where
+from sendlatch_sidecar.store.sql import Connection, SqlStore, containing, select_among, where
 from sendlatch_sidecar.store.terms import Terms
 
 #: Part of schema 2. Triggers on `searches` do the queueing and the purging.
@@ -187,11 +187,7 @@ class _Search:
                 yield wanted[at : at + _MAX_CHECKED_AT_ONCE]
 
     def _keep(self, ids: Collection[str]) -> None:
-        among, values = self._db.any_of("id", ids)
-        conditions, more = where(replace(self._query, search=""))
-        # The LIMIT keeps the planner on these ids, and off the indexes of the tenant's grants.
-        these = f"SELECT id, tenant, actor, task, state, changed_at FROM grants WHERE {among} LIMIT {BLOCK}"
-        rows = self._db.run(f"SELECT id FROM ({these}) AS grants WHERE {conditions}", (values, *more))
+        rows = self._db.run(*select_among(self._db, ids, replace(self._query, search="")))
         page = sorted(self.found.union(row[0] for row in rows), reverse=True)[: self._limit]
         self.found = set(page)
         if len(page) == self._limit:
