@@ -20,6 +20,8 @@ from sendlatch_sidecar.core.unit import Unit
 Ties = Mapping[str, frozenset[str]]
 
 _CONFIGURATION = ""
+# A reviewer whom another sidecar has added may take this long to be known here.
+_JUST_ADDED = 5 * SECOND
 
 
 def sign_on_alias(name: str, register: str) -> str:
@@ -83,19 +85,20 @@ def is_void(in_force: InForce, vote: Vote, actor: str) -> bool:
 def _stands(in_force: InForce, reviewer: str, at: int, actor: str) -> bool:
     if _was_taken_away(in_force, reviewer, at, actor) or reviewer in in_force.in_doubt:
         return False
-    just_added = 0 <= at - in_force.complete_at <= 5 * SECOND
-    unsaid = in_force.reviewers is None and not (in_force.has_sign_on and is_access(reviewer))
-    reviews = unsaid or reviewer in (in_force.reviewers or ())
-    return (reviews and in_force.scopes.has(reviewer, actor)) or just_added
+    if in_force.reviewers is None:
+        reviews = not (in_force.has_sign_on and is_access(reviewer))
+    else:
+        reviews = reviewer in in_force.reviewers
+    return (reviews and in_force.scopes.has(reviewer, actor)) or 0 <= at - in_force.complete_at <= _JUST_ADDED
 
 
 def _is_void(in_force: InForce, reviewer: str, at: int, actor: str) -> bool:
+    if _stands(in_force, reviewer, at, actor):
+        return False
     if _was_taken_away(in_force, reviewer, at, actor):
         return True
-    if _stands(in_force, reviewer, at, actor) or reviewer in in_force.in_doubt:
-        return False
     may_come_back = not in_force.scopes.has(reviewer, actor) and in_force.scopes.may_have(reviewer, actor)
-    return at < in_force.complete_at and not may_come_back
+    return at < in_force.complete_at and reviewer not in in_force.in_doubt and not may_come_back
 
 
 def _was_taken_away(in_force: InForce, reviewer: str, at: int, actor: str) -> bool:
@@ -104,7 +107,8 @@ def _was_taken_away(in_force: InForce, reviewer: str, at: int, actor: str) -> bo
 
 def fallen(record: Record, in_force: InForce) -> list[Vote]:
     """The votes that will never count again: a former reviewer's, and any that may now be someone's second."""
-    void, standing = list[Vote](), list[Vote]()
+    void: list[Vote] = []
+    standing: list[Vote] = []
     for vote in record.votes[:]:
         kept = not is_void(in_force, vote, record.actor) and _is_another(vote, standing, in_force.ties)
         (standing if kept else void).append(vote)

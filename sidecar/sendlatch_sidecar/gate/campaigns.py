@@ -12,7 +12,6 @@ from sendlatch_sidecar.core.principal import READERS
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.grouping import Groupings
-from sendlatch_sidecar.gate.news.events import record_in
 from sendlatch_sidecar.gate.reach import is_grant_id, queries
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.recipients import warn_if_suppressed
@@ -119,11 +118,7 @@ class Campaigns:
     async def members(self, call: Call, task: Filter) -> list[list[str]]:
         """The pending drafts of each of a task's campaigns. One may be down to a single draft."""
         found = queries(call.principal, task)
-
-        def undamaged() -> list[GrantRow]:
-            return [row for row in self._rows(found) if record_in(row).tenant]
-
-        records = await self._engine.run(call.ticket, self._reading.current(call, undamaged))
+        records = await self._engine.run(call.ticket, self._reading.current(call, lambda: self._rows(found)))
         while (look := await self._look(call, records)).unfinished:
             pass
         return [[record.id for record in drafts] for _, drafts in look.campaigns]

@@ -12,6 +12,7 @@ from sendlatch.v1.grant_pb2 import Context
 from sendlatch_sidecar.audit import delivered
 from sendlatch_sidecar.core.record_pb2 import Content, Record
 from sendlatch_sidecar.runtime.admission import Ticket
+from sendlatch_sidecar.runtime.records import parts_of
 from sendlatch_sidecar.store.interface import Store
 
 _MIN_BLOB = 8 * 1024
@@ -56,19 +57,19 @@ def load(store: Store, record: Record, ticket: Ticket | None = None) -> bytes:
 
 
 def read(store: Store, record: Record) -> bytes:
-    """Blocks to read a grant's canonical bytes, and checks them against its fingerprint.
+    """Blocks to read a grant's canonical bytes, and checks them against its fingerprint."""
+    if email := if_whole(store, record, store.content(record.id) or b""):
+        return email
+    raise SendlatchError(f"The stored email of grant {record.id} is gone or does not match its fingerprint.")
 
-    Give the ticket of a call that will keep them.
-    """
-    return assembled(store, record, store.content(record.id) or b"")
 
-
-def assembled(store: Store, record: Record, content: bytes) -> bytes:
-    """As `read`, for content that has been read already."""
-    parts = _parts(store, record, Content.FromString(content).pieces)
-    if canonical.digest(parts) != record.fingerprint:
-        raise SendlatchError(f"The stored email of grant {record.id} is gone or does not match its fingerprint.")
-    return b"".join(parts)
+def if_whole(store: Store, record: Record, content: bytes) -> bytes:
+    """As `read`, for content that has been read already. Empty if the email is gone or damaged."""
+    try:
+        parts = parts_of(store, record, Content.FromString(content).pieces)
+    except DecodeError:
+        return b""
+    return b"".join(parts) if canonical.digest(parts) == record.fingerprint else b""
 
 
 def load_with_context(store: Store, record: Record, ticket: Ticket) -> tuple[bytes, list[Context]]:
@@ -95,15 +96,11 @@ def context_in(store: Store, record: Record, content: Content) -> list[Context]:
 
 def joined(store: Store, record: Record, pieces: Iterable[Content.Piece]) -> bytes:
     """Unchecked: a blob that is gone is left out."""
-    return b"".join(_parts(store, record, pieces))
+    return b"".join(parts_of(store, record, pieces))
 
 
 def context_size(context: Sequence[Context]) -> int:
     return sum(item.ByteSize() for item in context)
-
-
-def _parts(store: Store, record: Record, pieces: Iterable[Content.Piece]) -> list[bytes]:
-    return [(store.blob(record.tenant, piece.blob) or b"") if piece.blob else piece.data for piece in pieces]
 
 
 def delivered_digests(store: Store, stored_record: bytes) -> dict[str, str]:

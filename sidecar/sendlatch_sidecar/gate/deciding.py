@@ -26,6 +26,7 @@ from sendlatch_sidecar.gate.recipients import commit_with_recipients
 from sendlatch_sidecar.gate.view import set_time, span_of
 from sendlatch_sidecar.review import edits
 from sendlatch_sidecar.runtime.plans import Plan, commit, commit_each, work, write
+from sendlatch_sidecar.runtime.records import records_in
 from sendlatch_sidecar.store.interface import Query
 from sendlatch_sidecar.store.paging import Pages
 
@@ -170,9 +171,10 @@ class Deciding:
         return response
 
     def _oldest_first(self, wanted: list[Query]) -> list[tuple[str, str]]:
-        """Blocks to read the id and tenant of every grant that matches."""
+        """Blocks to read the id and tenant of every grant that matches. A damaged one cannot be sent anyway."""
         pages = (Pages(self._store, query, _REVOKED_AT_ONCE) for query in wanted)
-        return sorted((row.id, row.tenant) for one in pages for rows in iter(one.next, []) for row in rows)
+        rows = (row for one in pages for page in iter(one.next, []) for row in page)
+        return sorted((record.id, record.tenant) for record in records_in(rows))
 
     def resolve(self, call: Call, message: pb.ResolveRequest) -> Plan[pb.ResolveResponse]:
         who = call.principal

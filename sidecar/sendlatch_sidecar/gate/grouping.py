@@ -8,9 +8,6 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from google.protobuf.message import DecodeError
-
-from sendlatch.errors import SendlatchError, Unavailable
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content
@@ -92,14 +89,9 @@ class Groupings:
 
     def _read(self, record: Record, stored: bytes, reader: DraftReader) -> Draft | None:
         """A draft that is damaged, or has a field of a later release, is left to its own page, which says so."""
-        try:
-            email = content.assembled(self._engine.store, record, stored)
-            action = EmailAction.FromString(email)
-        except Unavailable:
-            raise
-        except (SendlatchError, DecodeError):
-            return None
+        email = content.if_whole(self._engine.store, record, stored)
+        action = EmailAction.FromString(email)
         action.DiscardUnknownFields()
-        if action.ByteSize() != len(email):
+        if not email or action.ByteSize() != len(email):
             return None
         return reader.read(record, action)

@@ -1,9 +1,8 @@
 """The history that statistics count and a policy is replayed over. Reading it changes nothing, not even an expiry."""
 
 import orjson
-from google.protobuf.message import DecodeError
 
-from sendlatch.errors import LimitExceeded, SendlatchError, Unavailable
+from sendlatch.errors import LimitExceeded
 from sendlatch.v1 import history_pb2 as pb
 from sendlatch.v1.gate_pb2 import Filter
 from sendlatch_sidecar.core.finding import no_such_grant
@@ -13,9 +12,10 @@ from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.ids import time_of
 from sendlatch_sidecar.gate.reach import check_page_token, is_grant_id, queries
-from sendlatch_sidecar.gate.walking import Period, Walk, record_in
+from sendlatch_sidecar.gate.walking import Period, Walk
 from sendlatch_sidecar.review import outcomes
 from sendlatch_sidecar.runtime.plans import Plan, work
+from sendlatch_sidecar.runtime.records import record_in
 from sendlatch_sidecar.store.interface import Store, contents
 
 _PAGE = 1000
@@ -79,12 +79,5 @@ class History:
             size += record.summary.size
         call.ticket.load(size)
         stored = contents(self._store, [record.id for record in records])
-        return pb.GetEmailsResponse(emails=[self._email(record, stored.get(record.id, b"")) for record in records])
-
-    def _email(self, record: Record, stored: bytes) -> bytes:
-        try:
-            return content.assembled(self._store, record, stored)
-        except Unavailable:
-            raise
-        except (SendlatchError, DecodeError):
-            return b""
+        emails = [content.if_whole(self._store, record, stored.get(record.id, b"")) for record in records]
+        return pb.GetEmailsResponse(emails=emails)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sendlatch_sidecar.core import states
-from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.records import record_in
 from sendlatch_sidecar.runtime.transaction import Events as Events
 from sendlatch_sidecar.store.interface import Query
 
@@ -55,6 +55,6 @@ class Monitor:
         for tenant in store.heads():
             counts = {states.NAMES[state]: store.count(Query(tenant, states=[state])) for state in states.LIVE}
             oldest = store.oldest(Query(tenant, states=[states.PENDING]))
-            age = store.now() - Record.FromString(oldest.record).created_at if oldest else 0
+            age = store.now() - record.created_at if oldest and (record := record_in(oldest)) else 0
             found[tenant] = Backlog(counts, age / SECOND)
         return found

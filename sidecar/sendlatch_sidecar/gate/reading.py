@@ -21,6 +21,7 @@ from sendlatch_sidecar.gate.reach import check_page_token, is_grant_id, is_short
 from sendlatch_sidecar.gate.sifting import sift
 from sendlatch_sidecar.gate.view import view
 from sendlatch_sidecar.runtime.plans import Plan, commit_each, work
+from sendlatch_sidecar.runtime.records import record_in, records_in
 from sendlatch_sidecar.screening import validation
 from sendlatch_sidecar.store.interface import GrantRow, Store
 
@@ -116,6 +117,10 @@ class Reading:
         if is_grant_id(grant_id):
             for record in (yield from self.current(call, lambda: self.store.grants([grant_id]))):
                 return record
+            for row in (yield from work(self.store.grants, [grant_id])):
+                known = Record(tenant=row.tenant, actor=row.actor, send=True)
+                if call.principal.reaches(known) and record_in(row) is None:
+                    raise SendlatchError(f"Grant {grant_id} is damaged in the store, so it cannot be read or sent.")
         raise no_such_grant(grant_id)
 
     def current(self, call: Call, read: Callable[[], Sequence[GrantRow]]) -> Plan[list[Record]]:
@@ -125,7 +130,7 @@ class Reading:
         def within_reach() -> tuple[dict[str, Record], list[GrantRow]]:
             rows = read()
             now = self.store.now() if any(row.due_at is not None for row in rows) else 0
-            records = {row.id: record for row in rows if who.reaches(record := Record.FromString(row.record))}
+            records = {record.id: record for record in records_in(rows) if who.reaches(record)}
             return records, [row for row in rows if row.id in records and row.due_at is not None and row.due_at <= now]
 
         records, due = yield from work(within_reach)

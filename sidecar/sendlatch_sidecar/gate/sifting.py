@@ -9,8 +9,9 @@ from sendlatch.grant import name_shown
 from sendlatch.v1.gate_pb2 import ListRequest
 from sendlatch_sidecar.core.record_pb2 import Record, Vote
 from sendlatch_sidecar.core.states import CERTAINLY_UNSENT
-from sendlatch_sidecar.gate.walking import Period, Walk, record_in
+from sendlatch_sidecar.gate.walking import Period, Walk
 from sendlatch_sidecar.runtime.plans import Plan, work
+from sendlatch_sidecar.runtime.records import record_in
 from sendlatch_sidecar.screening import validation
 from sendlatch_sidecar.store.interface import GrantRow, Query, Store
 

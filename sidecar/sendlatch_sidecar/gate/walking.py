@@ -2,19 +2,15 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from google.protobuf.message import DecodeError
-
 from sendlatch.errors import Invalid
 from sendlatch.v1 import gate_pb2 as pb
-from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import FOREVER, HOUR
 from sendlatch_sidecar.gate import searching
 from sendlatch_sidecar.gate.ids import END_OF_TIME, id_at, time_of
-from sendlatch_sidecar.logs import log
+from sendlatch_sidecar.runtime.records import record_in
 from sendlatch_sidecar.store.interface import GrantRow, Query, Store
 
 
@@ -80,12 +76,3 @@ class Walk:
         times = range(until + HOUR, end, HOUR)
         at = bisect_left(times, True, key=is_past)
         return id_at(times[at] if at < len(times) else end)
-
-
-def record_in(row: GrantRow) -> Record | None:
-    """None if it is damaged, which must not end a walk through all the others."""
-    with suppress(DecodeError):
-        if (record := Record.FromString(row.record)).id == row.id:
-            return record
-    log.warning("damaged grant passed over", grant=row.id)
-    return None

@@ -6,18 +6,15 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from urllib.parse import parse_qsl, urlencode
 
 import orjson
-from google.protobuf.message import DecodeError
 
 from sendlatch.errors import Invalid, Unavailable
 from sendlatch.v1.gate_pb2 import Filter, WatchRequest, WatchResponse
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.principal import READERS, Principal
-from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.reach import matches, queries
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.identity.directory import Directory
-from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.store.interface import GrantRow, Store
 from sendlatch_sidecar.store.paging import Pages
@@ -92,7 +89,7 @@ class Watching:
                     places[tenant], numbers[tenant] = min(places[tenant], recovered.seq), recovered.number
 
     async def _matching(self, call: Call, wanted: Filter, read: Callable[[], Sequence[GrantRow]]) -> list[Grant]:
-        records = await self._engine.run(call.ticket, self._reading.current(call, lambda: [*filter(_is_whole, read())]))
+        records = await self._engine.run(call.ticket, self._reading.current(call, read))
         return [self._reading.view(record) for record in records if matches(wanted, record)]
 
     async def _wait(self, call: Call, changed: asyncio.Event) -> None:
@@ -122,16 +119,6 @@ class _Changes:
         # A denial changes nothing, and would set a worker that consumes what it sees going round.
         order = {event.grant_id: event.seq for event in events if orjson.loads(event.line)["kind"] != "denied"}
         return sorted(self._store.grants(order), key=lambda row: order[row.id]) if order else []
-
-
-def _is_whole(row: GrantRow) -> bool:
-    """A damaged grant would otherwise end every watch, and so stop the mailer from sending the others."""
-    try:
-        Record.FromString(row.record)
-    except DecodeError:
-        log.error("damaged grant left out of a watch", tenant=row.tenant, grant=row.id)
-        return False
-    return True
 
 
 def _reach_of(who: Principal) -> dict[str, int]:

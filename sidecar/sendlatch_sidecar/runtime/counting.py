@@ -4,7 +4,7 @@ Only a command that needs the counts does any of this. So a tenant without caps 
 later finds every email of the last week, whichever sidecar or release sent it.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 
@@ -21,7 +21,8 @@ from sendlatch_sidecar.core.spans import DAY, WEEK
 from sendlatch_sidecar.core.states import APPROVED
 from sendlatch_sidecar.core.tally import Tally
 from sendlatch_sidecar.core.unit import plausible
-from sendlatch_sidecar.store.interface import GrantRow, Head, Query, Store, Transaction, Writes
+from sendlatch_sidecar.runtime.records import parts_of, records_in
+from sendlatch_sidecar.store.interface import Head, Query, Store, Transaction, Writes
 from sendlatch_sidecar.store.paging import Pages
 
 #: How many events one transaction follows, which bounds how long it keeps others from the lock.
@@ -57,7 +58,8 @@ class Follower:
             self.seq = events[-1].seq
 
     def note(self, grant_ids: Collection[str]) -> None:
-        self.tally.note(records(self._txn.grants(grant_ids) if grant_ids else ()))
+        """A damaged grant goes on counting as it last did."""
+        self.tally.note(records_in(self._txn.grants(grant_ids) if grant_ids else ()))
 
     def save(self, writes: Writes) -> None:
         """`writes` may have further events, whose grants the tally has been given."""
@@ -66,12 +68,6 @@ class Follower:
         if seq != self._stored:
             entries[_CURSOR] = b"%d" % seq
         writes.entries.update(((self._tenant, name), value) for name, value in entries.items())
-
-
-def records(rows: Iterable[GrantRow]) -> Iterator[Record]:
-    for row in rows:
-        with suppress(DecodeError):  # A damaged grant goes on counting as it last did.
-            yield Record.FromString(row.record)
 
 
 def first_steps(store: Store, tenant: str) -> tuple[int, list[list[str]]]:
@@ -119,6 +115,5 @@ def _people_in_email(store: Store, record: Record) -> list[int]:
     if len(named) < record.summary.recipient_count:
         with suppress(DecodeError):
             pieces = Content.FromString(store.content(record.id) or b"").pieces
-            parts = ((store.blob(record.tenant, one.blob) or b"") if one.blob else one.data for one in pieces)
-            named += recipients(EmailAction.FromString(b"".join(parts)))
+            named += recipients(EmailAction.FromString(b"".join(parts_of(store, record, pieces))))
     return people_of(named)

@@ -13,6 +13,7 @@ from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.core.unit import Changes, Clock, plausible
 from sendlatch_sidecar.runtime import counting, prefetch
 from sendlatch_sidecar.runtime.clock import ClockWatch
+from sendlatch_sidecar.runtime.records import records_in
 from sendlatch_sidecar.store.interface import (
     BlobRow,
     ContentRow,
@@ -166,7 +167,7 @@ class _Facts:
             if self._follower.lag <= counting.MAX_EVENTS:
                 self._follower.follow()
                 changed = (row for row in self._writes.grants.values() if row.tenant == self._tenant)
-                self._follower.tally.note(counting.records(changed))
+                self._follower.tally.note(records_in(changed))
                 self._follower.tally.load(*prefetch.to_count(self._commands))
         if self._follower.lag > 0:
             raise counting.Behind("The counts for caps are being brought up to date.")

@@ -6,10 +6,11 @@ import time
 import urllib.request
 from contextlib import closing
 
+import httpx
 import pytest
 import uvicorn
 
-from sendlatch import SendlatchError
+from sendlatch.errors import NotFound, SendlatchError
 from sendlatch.testing import LocalGate, free_port
 from sendlatch.v1.gate_pb2 import RequestRequest
 from sendlatch_sidecar.review.faults import Fault
@@ -137,12 +138,23 @@ def test_more_than_a_page_of_damaged_grants_is_logged_and_shown_and_the_rest_exp
         assert "Background work" in cli("health", gate=gate, status=1)
 
 
-def test_a_damaged_grant_does_not_stop_the_mailer(smtp):
-    with LocalGate(mail=smtp.url) as gate:
+@pytest.mark.parametrize("damage", [b"\xff", b""], ids=["garbled", "emptied"])
+def test_a_damaged_grant_stops_neither_the_mailer_nor_the_inbox_nor_revoking_all(smtp, damage):
+    with LocalGate(mail=smtp.url, web=True) as gate:
         damaged = gate.agent.request(email(text="Damaged"), send=True)
         gate.stop()
-        sql(gate, "UPDATE grants SET record = x'ff'")
+        sql(gate, "UPDATE grants SET record = ?", damage)
         gate.start()
+        whole = gate.agent.request(email(text="Whole"))
+        assert [grant.id for grant in gate.reviewer.list()] == [whole.id]
+        with httpx.Client(base_url=gate.url, trust_env=False) as page:
+            page.post("/login", data={"token": gate.tokens["reviewer"]})
+            assert whole.id in page.get("/").text
+        with pytest.raises(SendlatchError, match="is damaged in the store"):
+            gate.agent.get(damaged.id)
+        with pytest.raises(NotFound):
+            gate.client(gate.add_token("another", "agent")).get(damaged.id)
+        assert gate.reviewer.revoke_all(tenant="default").revoked == 1
         becomes(gate, approved(gate, send=True), "SENT")
         assert [line for line in gate.log.splitlines() if "left out" in line and damaged.id in line]
 

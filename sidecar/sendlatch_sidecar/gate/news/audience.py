@@ -8,9 +8,10 @@ from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, matcher
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import PENDING, UNCERTAIN
 from sendlatch_sidecar.gate.authority import Authority
-from sendlatch_sidecar.gate.news.events import Event, event_in, item_of, record_in
+from sendlatch_sidecar.gate.news.events import Event, event_in, item_of
 from sendlatch_sidecar.gate.news.notices import Item
 from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.records import record_in
 from sendlatch_sidecar.store.interface import GrantRow, Query
 from sendlatch_sidecar.store.paging import Pages
 
@@ -69,4 +70,8 @@ class Audience:
 
 
 def _parsed(rows: Sequence[GrantRow]) -> list[tuple[GrantRow, Record]]:
-    return [(row, record_in(row)) for row in rows]
+    return [(row, record_in(row) or _all_that_is_known(row)) for row in rows]
+
+
+def _all_that_is_known(damaged: GrantRow) -> Record:
+    return Record(id=damaged.id, actor=damaged.actor, task=damaged.task, created_at=damaged.changed_at, recovered=True)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import orjson
-from google.protobuf.message import DecodeError
 
 from sendlatch_sidecar.core.commands import InForce
 from sendlatch_sidecar.core.record_pb2 import Record
@@ -67,13 +66,6 @@ def outcome_of(event: Event) -> str | None:
     if event.get("changes_requested"):
         return "changes_requested"
     return "edited" if state == "SUPERSEDED" else state.lower()
-
-
-def record_in(row: GrantRow) -> Record:
-    try:
-        return Record.FromString(row.record)
-    except DecodeError:  # One damaged grant must not hold up the news of the rest.
-        return Record(id=row.id, actor=row.actor, task=row.task, created_at=row.changed_at, recovered=True)
 
 
 def item_of(row: GrantRow, record: Record, in_force: InForce) -> Item:

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.core.record_pb2 import Content, Record
 from sendlatch_sidecar.gate import content
+from sendlatch_sidecar.runtime.records import record_in
 from sendlatch_sidecar.screening import parts
 from sendlatch_sidecar.screening.people import Part, Person
 from sendlatch_sidecar.store.interface import EventRow, GrantRow, Head, Query, Store, contents
@@ -90,11 +91,7 @@ class Survey:
     def _examine(self, rows: Sequence[GrantRow]) -> None:
         stored = contents(self._store, [row.id for row in rows]) if rows else {}
         for row in rows:
-            try:
-                record = Record.FromString(row.record)
-            except DecodeError:
-                record = Record()
-            if record.id != row.id:
+            if (record := record_in(row)) is None:
                 if self._is_in_bytes(row.record, stored.get(row.id, b"")):
                     self.damaged.add(row.id)
                 continue

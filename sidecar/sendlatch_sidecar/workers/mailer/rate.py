@@ -8,6 +8,7 @@ import orjson
 
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import SECOND
+from sendlatch_sidecar.runtime.records import records_in
 from sendlatch_sidecar.store.interface import Store
 
 _MINUTE = 60.0
@@ -50,4 +51,4 @@ def recent_tries(store: Store, tenant: str, by: str, wanted: Callable[[Record], 
 
 def _records(store: Store, ids: list[str]) -> Iterable[Record]:
     for at in range(0, len(ids), _PAGE):
-        yield from (Record.FromString(row.record) for row in store.grants(ids[at : at + _PAGE]))
+        yield from records_in(store.grants(ids[at : at + _PAGE]))
