@@ -38,7 +38,7 @@ _BEFORE = re.compile(r"(-)?(?: ?([$€£¥₹₩₽₪₿](?:su|ac|ua|zn|[car])?
 # Normalising would make 45 of a 4 with a raised 5, and 11/2 of one and a half.
 _RAISED = re.compile("(?<=[0-9])(?=[\xb2\xb3\xb9\xbc-\xbe\u2070\u2074-\u2079\u2080-\u2089])")
 _DIGIT = re.compile("[0-9]")
-_WORD = re.compile(r"[^\W\d_]+")
+WORD = re.compile(r"[^\W\d_]+")
 _GROUPS = re.compile(r"[0-9](?<![0-9]{2})[0-9]*+(?:(?:[ -]|\) ?| \()\d{2,}+)++")
 _INTEGER = re.compile(r"[0-9][0-9]*+(?:[,.' ]\d{3}(?!\d))*+")
 _NUMBERING = re.compile(r"\n[ \t>]*+\(?(\d{1,3})[.)](?=\s)|\[\d{1,2}\]")
@@ -98,7 +98,7 @@ def read(text: str, decimal_mark: str, day_first: bool) -> Iterator[Figure]:
     while (digit := _DIGIT.search(text, at)) and (found := _FIGURE.match(text, digit.start())):
         at = found.end()
         before = text[max(0, found.start() - 40) : found.start()]
-        words = _WORD.findall(before)
+        words = WORD.findall(before)
         lead = _BEFORE.match(before[::-1])
         assert lead  # The pattern also matches nothing.
         written, unit = found[0], ""
@@ -127,7 +127,7 @@ def read(text: str, decimal_mark: str, day_first: bool) -> Iterator[Figure]:
             if (lead[1] or lead[3]) and not before[: len(before) - lead.end()].replace("-", "a")[-1:].isalnum():
                 value, written = f"-{value}", f"-{written}"
         line = before.rpartition("\n")[2]
-        yield Figure(written, value, unit, tuple(words[:-3:-1]), not _WORD.search(line))
+        yield Figure(written, value, unit, tuple(words[:-3:-1]), not WORD.search(line))
 
 
 def _date(written: str, day_first: bool) -> tuple[str, int, int]:

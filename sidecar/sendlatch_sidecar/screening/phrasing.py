@@ -10,7 +10,6 @@ from itertools import chain, groupby
 
 from sendlatch_sidecar.screening import figures
 
-WORD = re.compile(r"[^\W\d_]+")
 ADDRESS = re.compile(r"©|\b(?:copyright|suite|street|st|road|rd|avenue|ave|blvd|box|floor)\b|, [a-z]{2},? \d{5}\b")
 MAX_FOOTER_LINE = 200
 

@@ -16,9 +16,9 @@ from tests.support import batch, eventually
 from tests.support.campaigns import offer
 from tests.support.smtp import ScriptedSmtp
 
-CAP = """[[rules]]
+_CAP = """[[rules]]
 name = "cap"
-when = 'recipients.exists(r, r.sent_week >= 100000)'
+when = 'recipients.exists(r, r.sent_week >= {0})'
 effect = "deny"
 """
 _RULE = """[[rules]]
@@ -26,6 +26,10 @@ name = "rule-{0}"
 when = 'words.contains("secret{0}") || recipients.exists(r, r.domain == "rival{0}.example")'
 effect = "deny"
 """
+
+
+def cap(emails):
+    return _CAP.format(emails)
 
 
 def rules(count):
@@ -131,7 +135,7 @@ def measure(bench, stack, new_store):
             yield title, meter.at_both_sizes(usual, _drafts, draft)
         yield "waiting agents", meter.at_both_sizes(100, _waiters)
         yield "suppressed addresses", meter.at_both_sizes(5000, _suppressions, bench.folder)
-    with sidecar(store=new_store(), web=True, mail=smtp.url, policy=CAP) as gate, Meter(gate) as meter:
+    with sidecar(store=new_store(), web=True, mail=smtp.url, policy=cap(100_000)) as gate, Meter(gate) as meter:
         yield "scheduled under a cap", meter.at_both_sizes(200, _scheduled, "{}-{}@customer.example".format)
         yield "scheduled for one person", meter.at_both_sizes(200, _scheduled, "{}@customer.example".format)
     found = {}

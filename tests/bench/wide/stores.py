@@ -2,14 +2,15 @@
 
 from functools import partial
 
+from sendlatch import State
 from sendlatch.v1 import audit_pb2
 from tests.bench import seed
 from tests.bench.lives import email
 from tests.bench.probes import milliseconds, signed_in
 from tests.bench.servers import sidecar
-from tests.bench.wide.crowds import CAP, rules
+from tests.bench.wide.crowds import cap, rules
 from tests.bench.wide.meter import Meter
-from tests.support import approved
+from tests.support import approved, eventually
 
 #: For the words that seed.py plants.
 SEARCHES = {
@@ -24,6 +25,8 @@ SEARCHES = {
     "rare_state": {"search": "green", "states": ["failed"]},
     "actor": {"search": "green", "actor": "newcomer"},
 }
+#: The first and the last have only the ten oldest grants, and the second has all the others.
+_REACHES = ("early-*", "agent-*", "*-bird")
 _PAGES = {
     "inbox": "/",
     "sent": "/?view=sent",
@@ -66,17 +69,23 @@ def _calls(meter):
         meter.page(name, address)
 
 
-def _limited(meter, token):
-    """A reviewer of the actor that has only the oldest few grants."""
+def _limited(meter, pattern, token):
     with signed_in(meter.gate, token) as http:
-        for name, address in _PAGES.items():
-            meter.page(f"{name}, for few actors", address, http)
-    meter.command("audit list, for few actors", "audit", "list", role=token)
+        for name in ("inbox", "sent", "search", "changes"):
+            meter.page(f"{name}, for {pattern}", _PAGES[name], http)
+    meter.command(f"audit list, for {pattern}", "audit", "list", role=token)
+
+
+def _new_cap(meter):
+    gate = meter.gate
+    (gate.folder / "policy.toml").write_text(cap(10))
+    for name in ("first under a new cap", "next under that cap"):
+        meter(name, eventually, lambda: gate.agent.request(email(to=seed.REGULAR)).state is State.REJECTED)
 
 
 def _commands(meter, folder, url):
     gate = meter.gate
-    (candidate := folder / "candidate.toml").write_text(rules(3) + CAP)
+    (candidate := folder / "candidate.toml").write_text(rules(3) + cap(10))
     files, export = ("--config", gate.config), gate.folder / "export"
     meter.command("stats", "stats")
     meter.command("stats --since 1d", "stats", "--since", "1d")
@@ -93,11 +102,13 @@ def measure(bench, stack, new_store):
     for size in (3000, 30_000):
         url = new_store() or f"sqlite:{bench.folder}/{size}.db"
         with sidecar(store=url, web=True) as gate:
-            token = gate.add_token("few", "reviewer", actors=["early-*"])
+            tokens = {one: gate.add_token(f"lead-{n}", "reviewer", actors=[one]) for n, one in enumerate(_REACHES)}
             seed.fill(gate, url, size, varied=True)
             with Meter(gate) as meter:
                 _calls(meter)
-                _limited(meter, token)
+                for pattern, token in tokens.items():
+                    _limited(meter, pattern, token)
+                _new_cap(meter)
                 _commands(meter, bench.folder, url)
                 found[size] = meter.take()
     yield "stored grants", found

@@ -35,6 +35,10 @@ def flags(
         found += [*files.flags(action.attachments), *parts.flags(action, reading, own_domains, history)]
     if history.has("email", message_digest):
         found.append(Flag(kind="sent_before", level=CHECK, detail="This same email has been sent before."))
+    return _ranked(found)
+
+
+def _ranked(found: list[Flag]) -> list[Flag]:
     return sorted(found, key=lambda flag: -flag.level)
 
 
@@ -47,7 +51,7 @@ def _dropped(action: EmailAction) -> Flag:
 
 def as_asked_again(found: list[Flag]) -> list[Flag]:
     detail = "The agent is asking again for an email that it says was sent or rejected. No rule may allow it."
-    return sorted([Flag(kind="asked_again", level=CHECK, detail=detail), *found], key=lambda flag: -flag.level)
+    return _ranked([Flag(kind="asked_again", level=CHECK, detail=detail), *found])
 
 
 def as_copy(found: list[Flag]) -> list[Flag]:
@@ -55,4 +59,4 @@ def as_copy(found: list[Flag]) -> list[Flag]:
     if any(flag.kind == "sent_before" for flag in found):
         return found
     copy = Flag(kind="sent_before", level=CHECK, detail="This same email is already waiting, or on its way.")
-    return sorted([*found, copy], key=lambda flag: -flag.level)
+    return _ranked([*found, copy])

@@ -13,9 +13,9 @@ from sendlatch._message.html import Page
 from sendlatch.v1.grant_pb2 import Flag
 from sendlatch_sidecar.screening import domains, figures, phrasing, urls
 from sendlatch_sidecar.screening.characters import without_invisible
-from sendlatch_sidecar.screening.figures import Figure
+from sendlatch_sidecar.screening.figures import WORD, Figure
 from sendlatch_sidecar.screening.flags.making import CHECK, NOTE, flag
-from sendlatch_sidecar.screening.phrasing import ADDRESS, MAX_FOOTER_LINE, WORD
+from sendlatch_sidecar.screening.phrasing import ADDRESS, MAX_FOOTER_LINE
 from sendlatch_sidecar.screening.reading import Reading
 
 _MAX_ODD_WORDS = 0.3

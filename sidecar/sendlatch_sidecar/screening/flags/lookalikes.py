@@ -25,10 +25,11 @@ def flags(action: EmailAction, reading: Reading, own: Sequence[str], history: Hi
     verb = "is not" if own else "differs from the sender's"
     of_ours, of_mailed = [], []
     sites = [domains.site(ours) for ours in home] if suspects else []
+    home_and_sites = list(dict.fromkeys([*home, *sites]))
     for domain in suspects:
         # The parent of one of ours is no imitation, and a name under it can imitate only its neighbours.
         near = domains.within(domain, sites)
-        originals = [ours for ours in home if domains.site(ours) == domains.site(domain)] if near else [*home, *sites]
+        originals = [ours for ours in home if domains.site(ours) == domains.site(domain)] if near else home_and_sites
         if original := next((ours for ours in originals if domains.imitates(domain, ours)), None):
             of_ours.append(f"{domains.spelled_out(domain)} {verb} {domains.readable(original)}")
         elif not near and history.has_only_similar(domain):

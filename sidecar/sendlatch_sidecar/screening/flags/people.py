@@ -16,11 +16,15 @@ _ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w-]+(?:\.[\w-]+)+")
 
 
 def outsiders(action: EmailAction, own_domains: Sequence[str]) -> list[str]:
-    return [to for to in addresses.recipients(action) if not domains.within(domain_of(to), own_domains)]
+    return _not_within(addresses.recipients(action), own_domains)
+
+
+def _not_within(boxes: list[str], inside: Sequence[str]) -> list[str]:
+    return [box for box in boxes if not domains.within(domain_of(box), inside)]
 
 
 def flags(action: EmailAction, own: Sequence[str], history: History) -> Iterator[Flag]:
-    outside = _strangest_first(outsiders(action, own), history)
+    outside = _outside(addresses.recipients(action), own, history)
     home = [*own, domain_of(action.sender.address)]
     posing = [box for box in addresses.everyone(action) if _poses(box)]
     posing.sort(key=lambda box: domains.within(domain_of(box.address), own))
@@ -50,11 +54,8 @@ def _poses(box: Mailbox) -> bool:
 
 
 def _outside(boxes: list[str], inside: Sequence[str], history: History) -> list[str]:
-    return _strangest_first([box for box in boxes if not domains.within(domain_of(box), inside)], history)
-
-
-def _strangest_first(boxes: list[str], history: History) -> list[str]:
     """Those at a domain that was never mailed, then new ones at a known domain. Among equals, the rarer domain."""
+    boxes = _not_within(boxes, inside)
     if len(boxes) < 2:
         return boxes
     count = Counter(map(domain_of, boxes))
