@@ -1,8 +1,8 @@
 """Finds the addresses and domains in a saved list. Where the file could mean two things, it stops and says which."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from io import BufferedReader
 from itertools import chain, islice
 from typing import NamedTuple
@@ -22,6 +22,11 @@ _PUBLIC_PROVIDER = re.compile(
     r"(?:gmail|googlemail|outlook|hotmail|live|msn|yahoo|ymail|aol|icloud|gmx|yandex|proton|protonmail)(?:\.\w{2,3}){1,2}"
     r"|(?:me|mac|mail|qq|163|126|naver|zoho|fastmail)\.com|web\.de|t-online\.de|orange\.fr|mail\.ru|comcast\.net"
 )
+# Only a whole site, since a page such as linkedin.com/company/x says nothing of who gets mail at its host.
+_SITE = re.compile(r"(?<![^\s\",;|])https?://([\w.-]+)/?(?![^\s\",;|])", re.IGNORECASE)
+_ADDRESS = re.compile(r"\w@[\w-]+\.\w")
+_AT = re.compile("[@\uff20]")
+_STATUSES = {"subscribed", "unsubscribed"}
 _EVERY_COLUMN = "all"
 
 
@@ -33,13 +38,18 @@ class BadRow(NamedTuple):
 def _entries(cell: str) -> list[str]:
     if "#" in cell or "/" in cell:
         cell = _TRAILING_COMMENT.sub("", cell)
-    entries = entries_in(_BULLET.sub("", cell))
+    # A word processor curls the apostrophe of o'brien@, and that entry would stop nothing.
+    entries = entries_in(_BULLET.sub("", cell).replace("\u2019", "'"))
     for entry in entries:
         if "\ufffd" in entry:
             raise Invalid(f"{quoted(entry)} has bytes that are not UTF-8. Save the file as CSV UTF-8.")
         if "." not in entry.rpartition("@")[2]:
             raise Invalid(f"{quoted(entry)} has no dot in its domain. If that is right, use `suppress add`.")
     return entries
+
+
+def _sites_as_domains(lines: Iterable[Line]) -> Iterator[Line]:
+    return ((number, _SITE.sub(r"\1", text)) for number, text in lines)
 
 
 def _kind(cell: str) -> str | None:
@@ -51,6 +61,10 @@ def _kind(cell: str) -> str | None:
         return None
 
 
+def _is_garbled(cell: str) -> bool:
+    return _ADDRESS.search(cell) is not None and not _kind(cell)
+
+
 def _width(rows: Sequence[Row]) -> int:
     """How many cells most of them have."""
     widths = Counter(len(row.cells) for row in rows)
@@ -58,11 +72,11 @@ def _width(rows: Sequence[Row]) -> int:
 
 
 def _separator(sample: Sequence[Line]) -> str:
-    """The one that leaves the most rows with an entry, and then that cuts them finest."""
+    """The one that leaves the most rows with an entry, then the fewest garbled addresses, and then cuts finest."""
 
-    def score(separator: str) -> tuple[int, int]:
+    def score(separator: str) -> tuple[int, int, int]:
         rows = [row for row in rows_of(sample, separator) if any(map(_kind, row.cells))]
-        return len(rows), _width(rows)
+        return len(rows), -sum(_is_garbled(cell) for row in rows for cell in row.cells), _width(rows)
 
     return max(_SEPARATORS, key=score)
 
@@ -76,6 +90,8 @@ class ListFile:
         sample = list(islice(lines, _SAMPLE_LINES))
         while sample and not any(rows_of(sample, ",")):
             sample = list(islice(lines, _SAMPLE_LINES))
+        if not any("@" in text for _, text in sample):  # Beside addresses, a site is only a fact about a person.
+            sample, lines = list(_sites_as_domains(sample)), _sites_as_domains(lines)
         declared = _DECLARED.fullmatch(sample[0][1]) if sample else None
         self._separator = declared[1] if declared else _separator(sample)
         rest = rows_of(chain(sample[1:] if declared else sample, lines), self._separator)
@@ -88,6 +104,7 @@ class ListFile:
         self._has_addresses = any(_kind(cell) == "addresses" for row in data for cell in row.cells)
         width = _width([row for row in data if any(map(_kind, row.cells))])
         self._header = next((row.cells for row in reversed(self.headings) if len(row.cells) >= width), [])
+        self._statuses = defaultdict[int, set[str]](set)
         #: None if the address may be in any.
         self._columns: list[int] | None = None
         #: Whether the columns are certain, so that an address in another is passed over.
@@ -102,6 +119,8 @@ class ListFile:
         for row in self._rows:
             if row.cells == self._header:
                 continue  # Exports have been joined.
+            if "subscribed" in row.text.lower():
+                self._need_one_status(row)
             cells = self._cells(row) if self._is_table else [self._only_cell(row)]
             if not cells:
                 yield BadRow(row.line, f"{quoted(row.text)} has no address{self._where()}.")
@@ -110,8 +129,24 @@ class ListFile:
                     yield from self._entries_in_cell(cell)
                 except Invalid as error:
                     yield BadRow(row.line, str(error))
+            if cells and self._is_table and not self._columns_are_certain and row.text.count("@") > 1:
+                for cell in row.cells:
+                    # A bounce's reason quotes the row's own address.
+                    if _is_garbled(cell) and not any(one.lower() in cell.lower() for one in cells):
+                        yield BadRow(row.line, f"{quoted(cell)} holds an address that could not be read.")
             if '"' in row.text and any(self._may_hide_rows(cell) for cell in row.cells if cell not in cells):
                 yield BadRow(row.line, "A quoted cell runs over lines that look like rows. Check its quotes.")
+
+    def _need_one_status(self, row: Row) -> None:
+        """An export of a whole audience would stop the mail of everyone in it."""
+        for at, status in enumerate(map(str.lower, row.cells)):
+            if status in _STATUSES:
+                self._statuses[at].add(status)
+                if self._statuses[at] == _STATUSES:
+                    raise Invalid(
+                        f"Column {self._label(at)} has both subscribed and unsubscribed people. Nothing was imported. "
+                        "Take out the rows of those who may be mailed, or that column to suppress them all."
+                    )
 
     def _entries_in_cell(self, cell: str) -> list[str]:
         """Among addresses, a bare gmail.com is what is left of one, and would stop much of the tenant's mail."""
@@ -197,11 +232,17 @@ def _headings(rows: Sequence[Row]) -> list[Row]:
     """The rows before the first entry, up to the last that could be a header. Any after that are bad rows."""
     first = next((at for at, row in enumerate(rows) if any(map(_kind, row.cells))), None)
     if first is None:
+        for row in rows:
+            if _ADDRESS.search(row.text):
+                raise Invalid(
+                    f"No address could be read. Line {row.line} is {quoted(row.text)}. "
+                    "Put each address on a line or in a cell of its own."
+                )
         if len(rows) > 1 or any("@" in row.text or not _NAMES_ADDRESSES.search(row.text) for row in rows):
             raise Invalid(f"No address or domain was found. Line {rows[0].line} is {quoted(rows[0].text)}.")
         raise Invalid("The file has no address or domain.")
     before = rows[: min(first, _MAX_HEADINGS)]
-    without_address = [at for at, row in enumerate(before) if "@" not in row.text]
+    without_address = [at for at, row in enumerate(before) if not _AT.search(row.text)]
     named = [at for at in without_address if any(map(_NAMES_ADDRESSES.search, before[at].cells))]
     widest = max((len(before[at].cells) for at in without_address), default=0)
     headers = [at for at in named if len(before[at].cells) == widest] or without_address

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Literal
 from urllib.parse import unquote
 
 from sendlatch._message import addresses
@@ -15,9 +16,10 @@ _MAX_CHARACTERS = 1000
 # Nearly every row of a long list, which then needs no parsing.
 _PLAIN = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]*@[A-Za-z0-9.-]*[A-Za-z]")
 _WHOLE_DOMAIN = re.compile(r"(?:\*?@)?(?:\*?\.)?([^\s@<>\"(),;:/*]+)")
+_WWW = re.compile(r"^www\.", re.IGNORECASE)
 _LINK = re.compile(r"mailto:([^?\s>]*)(?:\?[^\s>]*)?", re.IGNORECASE)
 # In quotes, with a spreadsheet's marks for text, or as Exchange exports it.
-_WRAPPED = re.compile(r"'([^']*)'|=?\"([^\"]*)\"|(?:'|smtp:)(\S+)", re.IGNORECASE)
+_WRAPPED = re.compile(r"'([^']*)'|=?\"([^\"]*)\"|\u201c([^\u201d]*)\u201d|(?:'|smtp:)(\S+)", re.IGNORECASE)
 _FORMS = "Write jane@example.com, or example.com for a whole domain."
 
 
@@ -40,15 +42,21 @@ def entries_in(typed: str) -> list[str]:
         return [_checked(typed)]
     if len(typed) > _MAX_CHARACTERS:
         raise Invalid(f"{quoted(typed)} is too long for an address.")
-    text = unicodedata.normalize("NFC", _LINK.sub(lambda link: unquote(link[1]), typed)).strip()
+    # With a full-width @, the whole address was typed in that mode.
+    form: Literal["NFC", "NFKC"] = "NFKC" if "\uff20" in typed else "NFC"
+    text = unicodedata.normalize(form, _LINK.sub(lambda link: unquote(link[1]), typed)).strip()
     # Copying from a page brings along characters that nobody sees, and that no address may have.
     text = INVISIBLE.sub("", text).strip()
     if wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[wrapped.lastindex or 0].strip()
     if domain := _WHOLE_DOMAIN.fullmatch(text):
-        return [_domain(domain[1].rstrip("."), typed)]
+        # Nobody gets mail at a site's www, so that entry would stop nothing.
+        name = domain[1] if "@" in text else _WWW.sub("", domain[1])
+        return [_domain(name.rstrip("."), typed)]
     if "@" not in text:
         raise Invalid(f"{quoted(typed)} is neither an address nor a domain. {_FORMS}")
+    if all(map(_PLAIN.fullmatch, words := text.split())):
+        return [*map(_checked, words)]
     if text.count("@") == 1 and text.endswith(">"):
         text = text[max(text.rfind("<"), 0) :]  # The name is not kept, so it need not be quoted as mail would have it.
     try:
