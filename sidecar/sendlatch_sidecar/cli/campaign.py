@@ -7,12 +7,13 @@ from collections.abc import Iterator
 import orjson
 import typer
 
-from sendlatch import Client, Grant, SendlatchError, State
+from sendlatch import Client, Grant, SendlatchError, State, canonical
 from sendlatch.errors import Unavailable
 from sendlatch.v1.audit_pb2 import ListEventsRequest
 from sendlatch_sidecar.cli import display
 from sendlatch_sidecar.cli.background import print_in_full
 from sendlatch_sidecar.cli.campaign_display import print_campaign
+from sendlatch_sidecar.cli.emails import stored_emails
 from sendlatch_sidecar.cli.options import say
 from sendlatch_sidecar.cli.prompts import ask, ask_reason, confirmed
 from sendlatch_sidecar.review.campaigns import Campaign, Grouping
@@ -26,14 +27,15 @@ _BYTES_AT_ONCE = 512 * 2**20
 
 def review_task(client: Client, waiting: list[Grant]) -> Iterator[str]:
     """Takes a task's campaigns in turn, and gives the ids of the drafts that are to be reviewed one by one."""
-    ids = [grant.id for grant in waiting]
+    grants = {grant.id: grant for grant in waiting}
+    ids = list(grants)
     while len(ids) > 1:
         grouping, reader, room = Grouping(), DraftReader(), _BYTES_AT_ONCE
-        for grant_id in ids:
+        for grant, email in zip(map(grants.__getitem__, ids), stored_emails(client, ids), strict=True):
             if grouping.full or room < 0:
                 break
-            grant = client.get(grant_id, context=False)
-            grouping.add(grant_id, None if grant.purged else reader.read(grant.message, grant.action))
+            draft = reader.read(grant.message, canonical.decode(email, grant.fingerprint)) if email else None
+            grouping.add(grant.id, draft)
             room -= grant.summary.size
         campaigns = {grant_id: campaign for campaign in grouping.campaigns() for grant_id in campaign.drafts}
         seen: set[str] = set()

@@ -10,6 +10,7 @@ import typer
 
 from sendlatch import Client, EmailAction
 from sendlatch.v1.gate_pb2 import Period
+from sendlatch_sidecar.cli.emails import stored_emails
 from sendlatch_sidecar.cli.history import Since, Until, history
 from sendlatch_sidecar.cli.options import DEFAULT_CONFIG, AsJson, TenantName, config_option, connect, say, say_json
 from sendlatch_sidecar.cli.policy import PolicyFile, load_policy
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from sendlatch.v1.history_pb2 import PastGrant
     from sendlatch_sidecar.policy.replay import Result
 
-_AT_ONCE = 250
 _MAX_ROWS = 50
 
 
@@ -55,15 +55,8 @@ def replay(
 
 
 def _with_emails(client: Client, grants: Sequence["PastGrant"]) -> Iterator[tuple["PastGrant", EmailAction | None]]:
-    from sendlatch.v1.history_pb2 import GetEmailsRequest
-
-    done, at_once = 0, _AT_ONCE
-    while wanted := grants[done : done + at_once]:
-        emails = client.call(GetEmailsRequest(grant_ids=[past.id for past in wanted])).emails
-        for past, email in zip(wanted, emails, strict=False):
-            yield past, EmailAction.FromString(email) if email else None
-        # Of large emails, an answer holds only the first few.
-        done, at_once = done + len(emails), min(2 * len(emails), _AT_ONCE)
+    for past, email in zip(grants, stored_emails(client, [past.id for past in grants]), strict=True):
+        yield past, EmailAction.FromString(email) if email else None
 
 
 def _say_result(client: Client, result: "Result", grants: Sequence["PastGrant"], when: str) -> None:

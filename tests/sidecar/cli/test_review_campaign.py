@@ -5,9 +5,11 @@ import pty
 import select
 import subprocess
 from contextlib import contextmanager
+from unittest.mock import Mock
 
 import pytest
 
+from sendlatch_sidecar.cli.campaign import review_task
 from tests.support import cli, email, environment, eventually, forked, state
 from tests.support.campaigns import BAD, DANGER, campaign
 
@@ -34,6 +36,13 @@ def test_rejecting_all_is_counted_and_confirmed(gate):
     drafts = campaign(gate, 3)
     shown = review(gate, drafts, "r", "r", "l", "3", "r", "yes", "Too soon", "s")
     assert "Reject 3 drafts?" in shown and "You rejected 2" in shown and states(gate, drafts) == "RRP"
+
+
+def test_a_task_is_compared_without_a_call_for_each_draft(gate):
+    task, client = email().task, Mock(wraps=gate.reviewer)
+    drafts = [gate.agent.request(email(task=task, subject=word, text=f"{word} " * 9)) for word in ("A", "B", "C")]
+    assert list(review_task(client, drafts)) == [draft.id for draft in drafts]
+    assert len(client.method_calls) == 1
 
 
 class Terminal:
