@@ -5,8 +5,8 @@ import os
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+from tests.bench.probes import cpu_seconds
 from tests.support import memory
 from tests.support.listener import ENVELOPE, ListeningGate, Raw, auth_line, message
 
@@ -14,10 +14,6 @@ from tests.support.listener import ENVELOPE, ListeningGate, Raw, auth_line, mess
 def large():
     content = base64.encodebytes(os.urandom(20_000_000 * 57 // 78)).decode().replace("\n", "\r\n")
     return message("Content-Type: application/octet-stream", "Content-Transfer-Encoding: base64", body=content)
-
-
-def cpu_seconds(pid):
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def submit(raw, data):
