@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tests.bench.wide import SEARCHES
+from tests.bench.wide.stores import SEARCHES
 
 
 class Row(NamedTuple):
