@@ -92,9 +92,9 @@ def _review_together(client: Client, campaign: Campaign, drafts: dict[str, Grant
         elif choice != "r" or confirmed(f"Reject {len(chosen)} drafts?"):
             break
     decided = {"a": safe, "r": chosen, "o": []}[choice]
-    if decided:
-        _decide(client, decided, ask_reason() if choice == "r" else None)
     done = {draft.id for draft in decided}
+    if decided:
+        done -= _decide(client, decided, ask_reason() if choice == "r" else None)
     return [grant_id for grant_id in ids.values() if grant_id not in done], later
 
 
@@ -106,8 +106,8 @@ def print_change(client: Client, grant: Grant) -> None:
     display.print_field("Meanwhile", f"{change.to}: {change.words}", fg="yellow")
 
 
-def _decide(client: Client, drafts: list[Grant], reason: str | None) -> None:
-    """Without a reason, it approves."""
+def _decide(client: Client, drafts: list[Grant], reason: str | None) -> set[str]:
+    """Without a reason, it approves. Gives the ids of those that were refused and still wait."""
     first = drafts[0]
     pending = {one.id for one in _pending(client, first)}
     decided, missed = [], []
@@ -129,11 +129,14 @@ def _decide(client: Client, drafts: list[Grant], reason: str | None) -> None:
         say(f"Scheduled, and not sent yet: {later}.")
     if short := sum(1 for draft in decided if draft.state is State.PENDING):
         say(f"{short} still need another reviewer's approval.")
+    undecided = set()
     for draft, why in missed:
         if (now := client.get(draft.id)).state is State.PENDING:
             display.print_field("Not decided", f"{change_of(now.message, []).to}: {why}", fg="yellow")
+            undecided.add(draft.id)
         else:
             print_change(client, now)
+    return undecided
 
 
 def approve_as_shown(client: Client, grant: Grant) -> Grant:

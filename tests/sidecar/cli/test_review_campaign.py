@@ -9,9 +9,11 @@ from unittest.mock import Mock
 
 import pytest
 
+from sendlatch.testing import LocalGate
 from sendlatch_sidecar.cli.campaign import review_task
 from tests.support import cli, email, environment, eventually, forked, state
-from tests.support.campaigns import BAD, DANGER, campaign
+from tests.support.campaigns import BAD, DANGER, campaign, offer
+from tests.support.policy import rule
 
 
 def states(gate, drafts):
@@ -43,6 +45,14 @@ def test_a_task_is_compared_without_a_call_for_each_draft(gate):
     drafts = [gate.agent.request(email(task=task, subject=word, text=f"{word} " * 9)) for word in ("A", "B", "C")]
     assert list(review_task(client, drafts)) == [draft.id for draft in drafts]
     assert len(client.method_calls) == 1
+
+
+@pytest.mark.slow
+def test_a_draft_that_reaches_a_cap_comes_next_with_the_notice():
+    with LocalGate(policy=rule("cap", "recipients.exists(r, r.sent_day >= 1)", "review")) as gate:
+        drafts = [gate.agent.request(offer(number, "sale", to="zoe@x.example")) for number in range(3)]
+        shown = review(gate, drafts, "a", "a", "s")
+        assert "You approved 1" in shown and shown.count("Not decided") == 2 and states(gate, drafts) == "AAP"
 
 
 class Terminal:
