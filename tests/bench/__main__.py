@@ -8,14 +8,16 @@ import statistics
 import sys
 import tempfile
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
 from sendlatch.v1.audit_pb2 import GetCheckpointRequest
+from sendlatch_sidecar.store import open_store
 from tests.bench import campaigns, delivery, lives, probes, seed, servers, wide
 from tests.bench.servers import Missing, of, sidecar
 from tests.bench.targets import ROWS
+from tests.support import eventually
 from tests.support.postgres import Cluster, programs
 
 BATCH = {"callers": 8, "calls": 400, "each": 32}
@@ -26,6 +28,7 @@ class Bench:
 
     def __init__(self, folder, stored):
         self.folder, self.stored, self.missing = folder, stored, set()
+        self._indexes = []
         self.load = self.optional(lambda: servers.Generator(folder))
         #: The variables that run this code and the release's, by the suffix of their measurements' names.
         self.builds = {"": {}}
@@ -37,6 +40,25 @@ class Bench:
             return start()
         except Missing as missing:
             self.missing.add(str(missing))
+
+    def sidecar(self, stack, **options):
+        """One that runs for a whole group."""
+        gate = stack.enter_context(sidecar(**options))
+        if not options.get("env"):
+            store = stack.enter_context(closing(open_store(options.get("store", f"sqlite:{gate.folder}/sendlatch.db"))))
+            self._indexes.append(store.word_index)
+            stack.callback(self._indexes.pop)
+        return gate
+
+    def settle(self):
+        """A sidecar indexes for search once calls stop, which would take a core from whatever is measured next."""
+        eventually(lambda: not any(index.backlog() for index in self._indexes), 600)
+
+    def indexing(self, server):
+        self.load("request", server, callers=64, calls=1000)
+        waiting, before = sum(index.backlog() for index in self._indexes), probes.cpu_seconds(server.pid)
+        self.settle()
+        return {"cpu_us": (probes.cpu_seconds(server.pid) - before) / waiting * 1e6}
 
     def postgres(self, stack):
         if programs():
@@ -54,7 +76,7 @@ class Bench:
 
     def campaign(self, stack):
         for build, env in self.builds.items():
-            yield f"campaign{build}", partial(campaigns.page, stack.enter_context(sidecar(web=True, env=env)))
+            yield f"campaign{build}", partial(campaigns.page, self.sidecar(stack, web=True, env=env))
         yield "campaign_peak", campaigns.peak
 
     def peers(self, stack):
@@ -65,8 +87,8 @@ class Bench:
             for peer in (servers.echo, servers.vault, servers.etcd)
         )
         echo, vault, etcd = started
-        gates = {build: of(stack.enter_context(sidecar(env=env))) for build, env in self.builds.items()}
-        fleet = (url := self.postgres(stack)) and of(stack.enter_context(sidecar(store=url)))
+        gates = {build: of(self.sidecar(stack, env=env)) for build, env in self.builds.items()}
+        fleet = (url := self.postgres(stack)) and of(self.sidecar(stack, store=url))
         for name, mode, server, size in [
             ("echo64", "echo", echo, {"callers": 64, "calls": 10_000}),
             *((f"consume64{build}", "consume", gates[build], {"callers": 64, "calls": 6000}) for build in gates),
@@ -83,16 +105,17 @@ class Bench:
         ]:
             if server:
                 yield name, partial(self.load, mode, server, **size)
+        yield "indexing", partial(self.indexing, gates[""])
 
     def lives(self, stack):
-        gates = {build: stack.enter_context(sidecar(env=env)) for build, env in self.builds.items()}
+        gates = {build: self.sidecar(stack, env=env) for build, env in self.builds.items()}
         for build, gate in gates.items():
             yield f"life_async{build}", partial(lives.with_async_client, gate, 1000)
         yield "langgraph", partial(lives.with_langgraph, self.folder, 400)
         yield "life_sync", partial(lives.with_client, gates[""], 1000)
 
     def million(self, stack):
-        gates = {name: stack.enter_context(sidecar(web=True)) for name in ("empty", "full")}
+        gates = {name: self.sidecar(stack, web=True) for name in ("empty", "full")}
         seed.fill(gates["full"], f"sqlite:{gates['full'].folder}/sendlatch.db", self.stored)
         gates["full"].reviewer.call(GetCheckpointRequest())  # In real use, the chain is checked as it grows.
         for mode in ("consume", "request", "inbox"):
@@ -105,7 +128,7 @@ class Bench:
 
     def bodies(self, stack):
         for build, env in self.builds.items():
-            yield f"bodies{build}", partial(probes.bodies, stack.enter_context(sidecar(env=env)))
+            yield f"bodies{build}", partial(probes.bodies, self.sidecar(stack, env=env))
 
     def footprint(self, stack):
         yield "mb5", partial(probes.attachment, 5, {})
@@ -161,6 +184,7 @@ def main():
                 for number in range(options.rounds):
                     print(f"{group}: round {number + 1} of {options.rounds}", file=sys.stderr)
                     for name, measure in measurements:
+                        bench.settle()
                         for figure, value in measure().items():
                             taken[f"{name}.{figure}"].append(value)
 

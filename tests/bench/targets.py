@@ -29,6 +29,7 @@ ROWS = [
     Row("Small email behind a slow one / alone, time", "queue.behind_ms", "queue.alone_ms", most=1.25),
     Row("Request with 75 KB of HTML / 2 KB of text, time", "bodies.html_ms", "bodies.text_ms", most=4),
     Row("Request, 64 callers / Consume", "request64.rate", "consume64.rate", least=0.6),
+    Row("Indexing for search afterwards / Request, CPU", "indexing.cpu_us", "request64.cpu_us"),
     Row("Consume, 64 callers / Vault", "consume64.rate", "vault64.rate", least=5),
     Row("Consume, 64 callers / etcd", "consume64.rate", "etcd64.rate", least=2),
     Row("Consume, 64 callers / echo", "consume64.rate", "echo64.rate", least=0.65),

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -207,9 +207,10 @@ class Mailboxes:
                 sharing.setdefault(pattern, []).append(mail)
         # The sort is stable, so of two patterns that are as narrow the first in the file wins.
         self._patterns = sorted(sharing.items(), key=lambda item: _width(item[0]))
+        #: The mailbox that sends for an address and actor. Raises Forbidden, or Barred. Each step of a grant asks.
+        self.choose = lru_cache(256)(self._choose)
 
-    def choose(self, sender: str, actor: str) -> Mail:
-        """The mailbox that sends for this address and actor. Raises Forbidden, or Barred."""
+    def _choose(self, sender: str, actor: str) -> Mail:
         address = sender.lower()
         # Recipients take ceo+x@, or ceo@ in wide letters, for ceo@ itself.
         is_plain = address.isascii() and "+" not in address
