@@ -83,7 +83,7 @@ def print_undo(grants: Iterable[Grant], named: str) -> None:
     """For those that are approved and still held back. `named` is what `revoke` takes for them."""
     now = time.time_ns() // 1000
     if ends := [grant.message.not_before.ToDatetime(UTC) for grant in grants if in_undo_window(grant.message, now)]:
-        print_field("Undo", f"Until {min(ends).astimezone():%Y-%m-%d %H:%M:%S}, with: sendlatch revoke {named}")
+        print_field("Undo", f"Until {min(ends).astimezone():%Y-%m-%d %H:%M:%S %Z}, with: sendlatch revoke {named}")
 
 
 def print_grant(grant: Grant, source: bool = False) -> None:

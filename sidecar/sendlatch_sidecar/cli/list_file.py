@@ -38,8 +38,7 @@ class BadRow(NamedTuple):
 def _entries(cell: str) -> list[str]:
     if "#" in cell or "/" in cell:
         cell = _TRAILING_COMMENT.sub("", cell)
-    # A word processor curls the apostrophe of o'brien@, and that entry would stop nothing.
-    entries = entries_in(_BULLET.sub("", cell).replace("\u2019", "'"))
+    entries = entries_in(_BULLET.sub("", cell))
     for entry in entries:
         if "\ufffd" in entry:
             raise Invalid(f"{quoted(entry)} has bytes that are not UTF-8. Save the file as CSV UTF-8.")

@@ -47,6 +47,7 @@ def entries_in(typed: str) -> list[str]:
     text = unicodedata.normalize(form, _LINK.sub(lambda link: unquote(link[1]), typed)).strip()
     # Copying from a page brings along characters that nobody sees, and that no address may have.
     text = INVISIBLE.sub("", text).strip()
+    text = text.replace("\u2019", "'")  # A phone curls the apostrophe of o'brien@, and that entry would stop nothing.
     if wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[wrapped.lastindex or 0].strip()
     if domain := _WHOLE_DOMAIN.fullmatch(text):

@@ -26,6 +26,7 @@ def read(saved, *columns):
         *((one, JANE) for one in [f"'{JANE}", f"'{JANE}'", f"SMTP:{JANE}", f"\u200b{JANE}\u200e", f"{JANE} (Jane);"]),
         *((one, "example.com") for one in ["Example.COM.", "@example.com", "*@example.com", "*.example.com"]),
         ("o'brien+Tag@Faß.example", "o'brien+tag@xn--fa-hia.example"),
+        ("o\u2019brien@example.com", "o'brien@example.com"),
         ("@bücher.example", "xn--bcher-kva.example"),
         ("WWW.example.com", "example.com"),
         ("@www.example.com", "www.example.com"),
