@@ -4,12 +4,13 @@ import json
 import sys
 from contextlib import ExitStack
 
-from tests.bench.wide import crowds, emails, interfaces, stores
+from tests.bench.wide import configurations, crowds, emails, interfaces, stores
 from tests.bench.wide.meter import Cost
 
 PARTS = {
     "emails": emails.measure,
     "crowds": crowds.measure,
+    "configurations": configurations.measure,
     "stores": stores.measure,
     "interfaces": interfaces.measure,
 }
@@ -18,10 +19,11 @@ most CPU time that the sidecar spent while one small Consume, made meanwhile, wa
 
 
 def _table(title, sizes):
-    print(f"\n{title}, {' and '.join(f'{size:,}' for size in sizes)}".ljust(45), *(f"{n:>17}" for n in Cost._fields))
+    heading = f"{title}, {' and '.join(f'{size:,}' for size in sizes)}"
+    print(f"\n{heading:54}", *(f"{name:>16}" for name in Cost._fields))
     for step in list(sizes.values())[-1]:
         columns = zip(*(costs[step] for costs in sizes.values() if step in costs), strict=True)
-        print(f"  {step:42}", *("".join(f"{value:8.0f}" for value in column).rjust(17) for column in columns))
+        print(f"  {step:52}", *("".join(f"{value:8.0f}" for value in column).rjust(16) for column in columns))
     sys.stdout.flush()
 
 

@@ -1,4 +1,4 @@
-"""Many live grants, rules or suppressed addresses at once."""
+"""Many live grants or suppressed addresses at once."""
 
 import asyncio
 import html
@@ -21,19 +21,10 @@ name = "cap"
 when = 'recipients.exists(r, r.sent_week >= {0})'
 effect = "deny"
 """
-_RULE = """[[rules]]
-name = "rule-{0}"
-when = 'words.contains("secret{0}") || recipients.exists(r, r.domain == "rival{0}.example")'
-effect = "deny"
-"""
 
 
 def cap(emails):
     return _CAP.format(emails)
-
-
-def rules(count):
-    return "".join(map(_RULE.format, range(count)))
 
 
 def _request(meter, drafts, **more):
@@ -116,6 +107,14 @@ def _scheduled(meter, size, recipient):
     meter("revoke all", gate.reviewer.revoke_all, tenant="default")
 
 
+def _stricter(meter, size):
+    gate, word = meter.gate, uuid.uuid4().hex
+    _request(meter, [email(text=f"The code is {word}.") for _ in range(size)])
+    rule = f'[[rules]]\nname = "code"\nwhen = \'words.contains("{word}")\'\neffect = "deny"\n'
+    (gate.folder / "policy.toml").write_text(rule)
+    meter("reject them all", eventually, lambda: time.sleep(0.2) or not gate.reviewer.list(states=["pending"], limit=1))
+
+
 def _suppressions(meter, size, folder):
     listed = [f"{os.urandom(6).hex()}@d{n % 500}.example" for n in range(size)]
     (file := folder / "list.csv").write_text("\n".join(["email", *listed]))
@@ -138,11 +137,4 @@ def measure(bench, stack, new_store):
     with sidecar(store=new_store(), web=True, mail=smtp.url, policy=cap(100_000)) as gate, Meter(gate) as meter:
         yield "scheduled under a cap", meter.at_both_sizes(200, _scheduled, "{}-{}@customer.example".format)
         yield "scheduled for one person", meter.at_both_sizes(200, _scheduled, "{}@customer.example".format)
-    found = {}
-    for size in (30, 300):
-        with sidecar(store=new_store(), web=True, policy=rules(size)) as gate, Meter(gate) as meter:
-            grants = _request(meter, [email() for _ in range(100)])
-            meter("Approve, in batches", _approve, gate, grants)
-            meter.command("policy check", "policy", "check", gate.folder / "policy.toml")
-            found[size] = meter.take()
-    yield "rules, for 100 emails", found
+        yield "drafts under a stricter policy", meter.at_both_sizes(200, _stricter)

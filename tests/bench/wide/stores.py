@@ -8,7 +8,8 @@ from tests.bench import seed
 from tests.bench.lives import email
 from tests.bench.probes import milliseconds, signed_in
 from tests.bench.servers import sidecar
-from tests.bench.wide.crowds import cap, rules
+from tests.bench.wide.configurations import rules
+from tests.bench.wide.crowds import cap
 from tests.bench.wide.meter import Meter
 from tests.support import approved, eventually
 
