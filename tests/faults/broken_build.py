@@ -8,7 +8,6 @@ from sendlatch_sidecar.core import caps, circumstances, rules
 
 FAULTS = {
     "second claim": (rules, "unit.move(record, CONSUMED,", "unit.move(record, APPROVED,"),
-    "claim after revoke": (rules, "record.revoked = True", "pass"),
     "claim past the deadline": (circumstances, "unit.now < due:", "unit.now < due + 2_000_000:"),
     "acknowledged change lost": (
         rules,
@@ -17,6 +16,7 @@ FAULTS = {
     ),
 }
 CAMPAIGN_FAULTS = {
+    "claim after revoke": (rules, "record.revoked = True", "pass"),
     "claim before its time": (rules, "schedule.need_due(unit, record)", "pass"),
     "claim past the cap": (caps, "if not counts:", "if True:"),
     "consumed for a suppressed person": (

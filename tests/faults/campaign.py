@@ -3,6 +3,7 @@
 import itertools
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from tests.faults.history import CAMPAIGN_LIFETIME, CAP, Call, address_of
 from tests.support import email
@@ -12,6 +13,7 @@ POLICY = rule("cap", f'recipients.exists(r, r.domain == "campaign.example" && r.
 SENDERS = 3
 # In seconds. A sender waits out the short one, and the long one is still ahead on a loaded machine.
 _SOON, _LATER = 0.3, 2
+_BACKOFF = 0.01
 
 
 class Campaign:
@@ -38,6 +40,15 @@ class Campaign:
         if by_mailer:
             return
         self._callers.contest(grant)
+
+        def consume():
+            return make(Call("consume", grant.id), lambda: adapter.consume(grant.id, grant.fingerprint))
+
         for pause in [0, _SOON] if wait == _SOON else [0]:
             time.sleep(pause)
-            make(Call("consume", grant.id), lambda: adapter.consume(grant.id, grant.fingerprint))
+            if (claim := consume()) and dice.random() < 0.5:
+                # On a loaded machine, the racers' approvals are too short for these three to follow a claim.
+                make(Call("revoke", grant.id), partial(agent.revoke, grant.id))
+                make(Call("report", grant.id, "not_sent", claim), partial(adapter.report, claim, "not_sent"))
+                time.sleep(_BACKOFF)
+                consume()

@@ -29,7 +29,7 @@ from tests.support.postgres import Cluster
 TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nretry = "1ms"\nafter_restore = "1s"\n'
 LIMITS = "[limits]\nsuppressions_per_hour = 1_000_000\n"
 # In seconds. The server's delay lets sends overlap, and a fault fall between an arrival and its reply.
-_SMTP_DELAY, _MAX_SILENCE = 0.1, 120
+_SMTP_DELAY, _MAX_SILENCE = 0.2, 120
 _HEAD = "SELECT max(seq) FROM heads"
 WEIGHTS = {"request": 18, "approve": 20, "edit": 3, "consume": 30, "report": 18, "resolve": 7, "revoke": 4}
 
