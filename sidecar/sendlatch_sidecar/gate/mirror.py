@@ -12,7 +12,7 @@ from sendlatch.v1.gate_pb2 import Filter
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
 from sendlatch_sidecar.core.principal import Principal, Right, Role
-from sendlatch_sidecar.core.spans import FOREVER
+from sendlatch_sidecar.core.spans import SECOND
 from sendlatch_sidecar.gate.calls import Call, Calls
 from sendlatch_sidecar.gate.campaigns import Campaigns
 from sendlatch_sidecar.gate.news.audience import PAGE
@@ -30,6 +30,8 @@ from sendlatch_sidecar.store.paging import Pages
 
 # After a change, so that a busy tenant wakes a mirror only a few times a second.
 _SETTLE_SECONDS = 0.2
+# It outlasts a hand-over between sidecars, and ends soon after the last of them has stopped showing grants there.
+_PLACE_SECONDS = 60
 
 
 class Waiting(NamedTuple):
@@ -70,9 +72,14 @@ class Mirror:
         self.seq = 0
 
     async def show_in(self, place: str) -> None:
-        """Lets presses from there decide its grants. Repeat it at each fresh start, since a restore can undo it."""
+        """Lets presses from there decide its grants for a while. Repeat it after a restore, which can undo it."""
         note, actors = place_note(self._tenant, place), orjson.dumps(self._audience.actors).decode()
-        await self._engine.committer.write(self._store.put_note, note, actors, FOREVER)
+        await self._engine.committer.write(self._store.put_note, note, actors, _PLACE_SECONDS * SECOND)
+
+    async def keep_showing_in(self, place: str) -> None:
+        while True:
+            await asyncio.sleep(_PLACE_SECONDS / 6)
+            await self.show_in(place)
 
     async def changes(self) -> AsyncGenerator[Changes, None]:
         """Starts afresh at first and after each restore, so there is no cursor to keep."""

@@ -104,7 +104,8 @@ async def _serve(channel: Channel) -> None:
         await work()
 
     works = [posting.run, posting.resolve_doubts, updating.run, *Notices(channel, ledger).works()]
-    await channel.job.while_held(follow, channel.check, *(partial(when_ready, work) for work in works))
+    keep_showing = partial(channel.mirror.keep_showing_in, channel.place)
+    await channel.job.while_held(follow, keep_showing, channel.check, *(partial(when_ready, work) for work in works))
 
 
 def _app_of(token: str) -> str:

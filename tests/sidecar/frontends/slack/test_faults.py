@@ -19,6 +19,7 @@ from sendlatch_sidecar import app
 from sendlatch_sidecar.cli.setup import initialise
 from sendlatch_sidecar.config import loading
 from sendlatch_sidecar.frontends.slack import api, backoff, channel, ledger, updating
+from sendlatch_sidecar.gate import mirror
 from sendlatch_sidecar.gate.news import subscription
 from sendlatch_sidecar.policy import Policy
 from sendlatch_sidecar.store import open_store
@@ -286,6 +287,32 @@ def test_one_app_cannot_decide_the_emails_of_another(serving, slack, tmp_path):
             message = slack.message((grant := gate.agent.request(email())).id)
             assert "is not shown" in second.refused(message, "Approve", "UANA")
             assert gate.reviewer.get(grant.id).state.name == "PENDING"
+
+
+def test_buttons_stop_working_in_a_channel_that_has_left_the_configuration(serving, slack, monkeypatch):
+    monkeypatch.setattr(mirror, "_PLACE_SECONDS", 2)
+    with serving() as gate:
+        kept, left = (slack.message(gate.agent.request(email()).id) for _ in range(2))
+        time.sleep(2)
+        slack.press(kept, "Approve", "UANA")
+        slack.updated(kept, "Approved by ana")
+    with serving(channel="C0NEW"):
+        time.sleep(2)
+        assert "is not shown" in slack.refused(left, "Approve", "UANA")
+
+
+def test_a_message_follows_a_policy_that_is_tightened(serving, slack, tmp_path):
+    rule = '[[rules]]\nname = "new"\nwhen = "true"\n'
+    with serving(more=person("ben")) as gate:
+        message = slack.message((grant := gate.agent.request(email())).id)
+        gate.reviewer.approve(grant.id, grant.fingerprint)
+        slack.updated(message, "Approved by reviewer.")
+        (tmp_path / "policy.toml").write_text(f'{rule}effect = "review"\nquorum = 2')
+        assert "Approve" in (waiting := slack.updated(message, "and needs 1 more")).buttons
+        eventually(lambda: slack.having("1 email back for review"))
+        (tmp_path / "policy.toml").write_text(f'{rule}effect = "deny"')
+        assert not slack.updated(message, "Policy rejected it").buttons
+        assert "no longer waiting" in slack.refused(waiting, "Approve", "UANA")
 
 
 def test_someone_who_presses_without_end_builds_no_queue_of_refusals(serving, slack, monkeypatch):
