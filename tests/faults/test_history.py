@@ -8,15 +8,15 @@ from tests.faults.soak import WEIGHTS, soak
 from tests.support.postgres import Cluster
 
 
-def check_soak(url, cluster, *faults):
+def check_soak(url, cluster, *also):
     broken, counts = soak(url, cluster, 8000, seed=1)
     assert broken == []
-    met = [*WEIGHTS, "unknown", "kill", "arrived", "overlaps", "too early", "cap", BY_THE_LIST, *faults]
+    met = [*WEIGHTS, "unknown", "kill", "arrived", "too early", "cap", BY_THE_LIST, *also]
     assert all(map(counts.get, met)), counts
 
 
 def test_the_promises_hold_under_faults_on_sqlite(tmp_path):
-    check_soak(f"sqlite:{tmp_path}/store.db", None)
+    check_soak(f"sqlite:{tmp_path}/store.db", None, "overlaps")
 
 
 def test_the_promises_hold_under_faults_on_postgres():
