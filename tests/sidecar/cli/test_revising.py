@@ -70,7 +70,7 @@ def test_the_undo_window_is_shown_before_approval_and_its_deadline_after(gate):
     for drafts in (campaign(gate, 1), campaign(gate, 3)):
         before, after = review(gate, drafts[0], ["a"]).split("[a] approve")
         assert "you have 10 minutes to undo" in before
-        deadline, command = re.search(r"Until (.{19}), with: sendlatch ([^(\n]*)", after).groups()
+        deadline, command = re.search(r"Until (.{19}) \S+, with: sendlatch ([^(\n]*)", after).groups()
         assert deadline == f"{gate.agent.get(drafts[0].id).not_before.astimezone():%Y-%m-%d %H:%M:%S}"
         cli(*command.split(), gate=gate)
         assert {state(gate, draft) for draft in drafts} == {"REVOKED"}
