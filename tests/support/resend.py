@@ -38,7 +38,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         known = self.headers["Authorization"] == f"Bearer {API_KEY}"
-        self.answer(*[401 if known else 400], name="restricted_api_key" if known else "validation_error")
+        self.answer(401 if known else 400, name="restricted_api_key" if known else "validation_error")
 
     def do_POST(self):
         server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
