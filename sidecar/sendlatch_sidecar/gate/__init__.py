@@ -9,7 +9,7 @@ from sendlatch_sidecar.gate.jobs import Job, Work
 from sendlatch_sidecar.gate.mirror import Changes, Mirror, Shown, Waiting
 from sendlatch_sidecar.gate.monitor import Events, Monitor
 from sendlatch_sidecar.gate.news import MAX_FOCUSED_ACTORS, Item, Notice, Outcome, Subscription, Topic
-from sendlatch_sidecar.gate.news.pauses import PAUSED, PauseNotice
+from sendlatch_sidecar.gate.news.pauses import MAILBOX, PAUSED, PauseNotice
 from sendlatch_sidecar.gate.pauses import Pause
 from sendlatch_sidecar.gate.pressing import Press
 from sendlatch_sidecar.gate.submitting import Accepted, Submission
@@ -29,6 +29,7 @@ from sendlatch_sidecar.identity.sign_on import ATTEMPT_LIFETIME, CALLBACK
 __all__ = [
     "ATTEMPT_LIFETIME",
     "CALLBACK",
+    "MAILBOX",
     "MAX_FOCUSED_ACTORS",
     "MAX_REASON_CHARACTERS",
     "PAUSED",

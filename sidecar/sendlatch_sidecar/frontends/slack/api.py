@@ -71,7 +71,7 @@ class Api:
     async def update(self, channel: str, ts: str, **message: Any) -> None:
         await self._call("chat.update", channel, lambda web: web.chat_update(channel=channel, ts=ts, **message))
 
-    async def whisper(self, channel: str, user: str, **message: Any) -> None:
+    async def post_privately(self, channel: str, user: str, **message: Any) -> None:
         await self._call(
             "chat.postEphemeral", channel, lambda web: web.chat_postEphemeral(channel=channel, user=user, **message)
         )

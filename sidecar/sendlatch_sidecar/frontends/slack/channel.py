@@ -28,7 +28,7 @@ class Channel:
     def __init__(
         self, endpoint: Endpoint, app: str, api: Api, subscription: Subscription, mirror: Mirror, public_url: str
     ) -> None:
-        self.id, self.events, self.place = endpoint.channel, endpoint.events, place_of(app, endpoint.channel)
+        self.id, self.place = endpoint.channel, place_of(app, endpoint.channel)
         #: How long a draft waits for others of its campaign.
         self.gather_seconds = endpoint.gather / SECOND
         self.api, self.subscription, self.job, self.mirror = api, subscription, subscription.job, mirror

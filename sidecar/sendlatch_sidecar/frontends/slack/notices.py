@@ -5,16 +5,14 @@ A notice holds no word of any email, so it never has to be rewritten.
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 from sendlatch_sidecar.frontends.slack import blocks
 from sendlatch_sidecar.frontends.slack.channel import Channel
 from sendlatch_sidecar.frontends.slack.failure import Failure
 from sendlatch_sidecar.frontends.slack.ledger import Ledger, Post
-from sendlatch_sidecar.gate import PAUSED, Item, Notice, PauseNotice, Topic, Waiting, Work
+from sendlatch_sidecar.gate import MAILBOX, PAUSED, Item, Notice, PauseNotice, Topic, Waiting, Work
 
-_MAILBOX = "mailbox"
 _WORDS = {
     Topic.ATTENTION: {"PENDING": "back for review", "UNCERTAIN": "uncertain", "FAILED": "failed", "EXPIRED": "expired"},
     Topic.QUORUM: {"PENDING": "waiting for one more approval"},
@@ -25,14 +23,11 @@ _WORDS = {
 class Notices:
     def __init__(self, channel: Channel, ledger: Ledger) -> None:
         self._channel, self._ledger = channel, ledger
-        self._backoffs = {topic: channel.backoff(topic) for topic in (*channel.subscription.topics, _MAILBOX)}
+        self._backoffs = {topic: channel.backoff(topic) for topic in (*channel.subscription.topics, MAILBOX)}
 
-    def works(self) -> Iterator[Work]:
+    def works(self) -> list[Work]:
         subscription = self._channel.subscription
-        for topic in subscription.topics:
-            yield partial(subscription.tell, topic, self._deliver, self._backoffs[topic].clear)
-        if _MAILBOX in self._channel.events:
-            yield partial(subscription.tell_of_pauses, self._deliver_pause, self._backoffs[_MAILBOX].clear)
+        return subscription.works(self._deliver, self._deliver_pause, idle=lambda topic: self._backoffs[topic].clear())
 
     async def _deliver(self, notice: Notice) -> bool:
         items = await self._untold(notice.items) if notice.topic is Topic.ATTENTION else notice.items
@@ -47,7 +42,7 @@ class Notices:
         words = "A mailbox has paused." if notice.kind == PAUSED else "A mailbox is no longer paused."
         details = [notice.data[name] for name in ("mailbox", "cause", "advice") if name in notice.data]
         message = blocks.notice(words, {"Open the review page": self._channel.public_url}, "See the log.", details)
-        return await self._send(_MAILBOX, notice.key, message)
+        return await self._send(MAILBOX, notice.key, message)
 
     async def _untold(self, items: Sequence[Item]) -> Sequence[Item]:
         """A draft's own message is the news that it is pending, unless that message is from an earlier time."""

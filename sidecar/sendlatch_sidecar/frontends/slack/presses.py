@@ -16,8 +16,8 @@ from sendlatch_sidecar.logs import Throttle
 
 # Slack waits three seconds for an envelope's answer, and as long for a form to be opened. This leaves time for those.
 _GATE_SECONDS = 1.5
-_MAX_WHISPER_WAIT = 10
-_MAX_WHISPERS_EACH = 3
+_MAX_REFUSAL_SECONDS = 10
+_MAX_REFUSALS_EACH = 3
 _MAX_ERROR_CHARACTERS = 150
 
 
@@ -43,18 +43,15 @@ class Presses:
         """Slack is answered once the decision is stored, so that its maker is warned of one that a crash has lost."""
         channel = payload["container"]["channel_id"]
         press = self._press(action["action_id"], channel, action.get("value", ""))
-        deciding = asyncio.create_task(self._refusal(payload, press))
-        await asyncio.wait([deciding], timeout=_GATE_SECONDS)
+        deciding = await self._start(payload, press)
         await acknowledge(None)
         await self._tell(payload, channel, await deciding)
 
     async def _ask_for_feedback(self, payload: dict[str, Any], channel: str, quoted: str) -> None:
         """If the store is slow the form opens anyway, since sending it is checked too."""
-        refusal, check = None, self._press("check", channel, quoted)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_GATE_SECONDS):
-                refusal = await self._refusal(payload, check)
-        if not refusal:
+        checking = await self._start(payload, self._press("check", channel, quoted))
+        checking.cancel()
+        if not (refusal := checking.result() if checking.done() else None):
             try:
                 await self._bot(channel).open_view(payload["trigger_id"], blocks.feedback_form(f"{channel} {quoted}"))
             except Failure as failure:
@@ -67,8 +64,7 @@ class Presses:
         channel, _, quoted = payload["view"]["private_metadata"].partition(" ")
         typed = payload["view"]["state"]["values"][blocks.FEEDBACK][blocks.FEEDBACK]["value"] or ""
         press = self._press(blocks.REQUEST_CHANGES, channel, quoted)._replace(feedback=typed.strip())
-        deciding = asyncio.create_task(self._refusal(payload, press))
-        await asyncio.wait([deciding], timeout=_GATE_SECONDS)
+        deciding = await self._start(payload, press)
         if deciding.done() and (refusal := deciding.result()):
             await acknowledge(
                 {"response_action": "errors", "errors": {blocks.FEEDBACK: refusal[:_MAX_ERROR_CHARACTERS]}}
@@ -76,6 +72,12 @@ class Presses:
         else:
             await acknowledge(None)
             await self._tell(payload, channel, await deciding)
+
+    async def _start(self, payload: dict[str, Any], press: Press) -> asyncio.Task[str | None]:
+        """Waits for the gate only as long as Slack will. The task gives the refusal, if there is one."""
+        task = asyncio.create_task(self._refusal(payload, press))
+        await asyncio.wait([task], timeout=_GATE_SECONDS)
+        return task
 
     async def _refusal(self, payload: dict[str, Any], press: Press) -> str | None:
         # The user's own team, which in a shared channel need not be the app's.
@@ -93,20 +95,20 @@ class Presses:
     async def _tell(self, payload: dict[str, Any], channel: str, refusal: str | None) -> None:
         user = payload["user"]["id"]
         # Someone who presses without end must not build up a queue, or crowd out the answers to others.
-        if not refusal or self._being_told.count(user) >= _MAX_WHISPERS_EACH:
+        if not refusal or self._being_told.count(user) >= _MAX_REFUSALS_EACH:
             return
         self._being_told.append(user)
         try:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_MAX_WHISPER_WAIT):
-                    await self._whisper(channel, user, refusal)
+                async with asyncio.timeout(_MAX_REFUSAL_SECONDS):
+                    await self._post_refusal(channel, user, refusal)
         finally:
             self._being_told.remove(user)
 
-    async def _whisper(self, channel: str, user: str, refusal: str) -> None:
+    async def _post_refusal(self, channel: str, user: str, refusal: str) -> None:
         while True:
             try:
-                return await self._bot(channel).whisper(channel, user, **blocks.answer(refusal))
+                return await self._bot(channel).post_privately(channel, user, **blocks.answer(refusal))
             except Failure as failure:
                 if failure.code != "ratelimited":
                     return self._throttle.warn("slack refusal not told", problem=str(failure))

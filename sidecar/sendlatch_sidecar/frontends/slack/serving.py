@@ -1,7 +1,6 @@
 """Runs the configured channels, and one connection for each app. One sidecar of a fleet has each of those."""
 
 import asyncio
-import hashlib
 import re
 from collections import defaultdict
 from contextlib import aclosing
@@ -14,7 +13,7 @@ from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.frontends.slack.api import Api, read_token
 from sendlatch_sidecar.frontends.slack.channel import Channel
 from sendlatch_sidecar.frontends.slack.connection import stay_connected
-from sendlatch_sidecar.frontends.slack.ledger import Ledger
+from sendlatch_sidecar.frontends.slack.ledger import Ledger, digest
 from sendlatch_sidecar.frontends.slack.notices import Notices
 from sendlatch_sidecar.frontends.slack.posting import Posting
 from sendlatch_sidecar.frontends.slack.presses import Presses
@@ -62,7 +61,7 @@ class Slack:
 
     def _api(self, url: str, token_file: Path, prefix: str) -> Api:
         """Those with one token share its rate limits."""
-        return self._apis.setdefault(_digest(f"{url} {read_token(token_file, prefix)}"), Api(url, token_file, prefix))
+        return self._apis.setdefault(digest(f"{url} {read_token(token_file, prefix)}"), Api(url, token_file, prefix))
 
 
 def _require_all(tenant: str, endpoint: Endpoint) -> None:
@@ -111,8 +110,4 @@ async def _serve(channel: Channel) -> None:
 def _app_of(token: str) -> str:
     """An app may have several tokens, and each names it. Slack gives a press to any one of an app's connections."""
     named = re.match(r"xapp-\d+-(A[A-Z0-9]+)-", token)
-    return named[1] if named else _digest(token)
-
-
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()[:16]
+    return named[1] if named else digest(token)

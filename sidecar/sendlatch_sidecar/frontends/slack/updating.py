@@ -64,9 +64,8 @@ class Updating:
             lead = min((lead for lead in self._due if posts[lead].ts), key=self._due.__getitem__, default=None)
             wait = self._due[lead] - time.monotonic() if lead else None
             is_due = wait is not None and wait <= 0
-            if not (
-                post := posts[lead] if lead and is_due else self._ledger.surplus(besides=self._due | self._in_doubt)
-            ):
+            post = posts[lead] if lead and is_due else self._ledger.surplus(besides=self._due | self._in_doubt)
+            if not post:
                 backoff.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait):

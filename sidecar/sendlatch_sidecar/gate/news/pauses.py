@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from sendlatch_sidecar.core.masking import without_addresses
 from sendlatch_sidecar.gate.pauses import Pause
 
+#: The name under which an endpoint asks for these.
+MAILBOX = "mailbox"
 PAUSED, RESUMED = "mailbox.paused", "mailbox.resumed"
 
 

@@ -3,25 +3,28 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from urllib.parse import urlencode
 
 import orjson
 
-from sendlatch_sidecar.config.notify import FOR_REVIEWERS, OUTCOMES, Endpoint
+from sendlatch_sidecar.config.notify import FOR_REVIEWERS, Endpoint
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.principal import EVERY_ACTOR
 from sendlatch_sidecar.core.spans import FOREVER, SECOND
 from sendlatch_sidecar.gate.authority import Authority
-from sendlatch_sidecar.gate.jobs import Job
+from sendlatch_sidecar.gate.jobs import Job, Work
 from sendlatch_sidecar.gate.news.audience import Audience
 from sendlatch_sidecar.gate.news.following import Cursor, Deliver, Digests, Follower, Outcomes, Reader
 from sendlatch_sidecar.gate.news.notices import Item, Notice, Topic
-from sendlatch_sidecar.gate.news.pauses import PauseNotice, next_notice
+from sendlatch_sidecar.gate.news.pauses import MAILBOX, PauseNotice, next_notice
 from sendlatch_sidecar.gate.news.reminding import Reminding
 from sendlatch_sidecar.gate.pauses import Pauses
 from sendlatch_sidecar.runtime.engine import Engine
 from sendlatch_sidecar.runtime.shared import SharedState
+
+DeliverPause = Callable[[PauseNotice], Awaitable[bool]]
 
 # A pause is no audit event, so nothing wakes those who wait for one.
 _PAUSE_POLL_SECONDS = 4
@@ -65,8 +68,8 @@ class Subscription:
         self._news, self._endpoint, self._destination, self._shared = news, endpoint, destination, news.shared
         self.audience = Audience(tenant, endpoint.actor_patterns, news.engine, news.authority)
 
-    async def begin(self, topics: Iterable[Topic] = ()) -> None:
-        """Call it before serving, with any topics that you follow besides those that are configured.
+    async def begin(self) -> None:
+        """Call it before serving.
 
         A new destination hears of what happens from now on. One whose actors or events have changed carries on from
         where it was, so that the change loses nothing.
@@ -74,13 +77,20 @@ class Subscription:
         listing, names = f"{self._destination}:names", self._news.names[self._destination]
         listed = (await self._shared.get(listing) or self._destination).split()
         former = [name for name in listed if name not in names]
-        for topic in {*self.topics, *topics}:
+        for topic in self.topics:
             if await self._shared.get(_note(self.name, topic)) is None:
                 await self._shared.put(_note(self.name, topic), await self._start_of(topic, former), FOREVER)
         if listed != names and self.name == names[-1]:
             await self._shared.put(listing, " ".join(names), FOREVER)
 
-    async def tell(self, topic: Topic, deliver: Deliver, idle: Callable[[], None] = lambda: None) -> None:
+    def works(self, deliver: Deliver, deliver_pause: DeliverPause, idle: Callable[[str], None]) -> list[Work]:
+        """For `job.while_held`: tells all that the endpoint asks for. `idle` is given a topic, or MAILBOX."""
+        works: list[Work] = [partial(self.tell, topic, deliver, partial(idle, topic)) for topic in self.topics]
+        if MAILBOX in self._endpoint.events:
+            works.append(partial(self.tell_of_pauses, deliver_pause, partial(idle, MAILBOX)))
+        return works
+
+    async def tell(self, topic: Topic, deliver: Deliver, idle: Callable[[], None]) -> None:
         """Delivers each notice of one topic at least once, until it is cancelled. Run it inside `job.while_held`.
 
         `idle` is called when nothing is owed, which may be because a notice that failed is no longer true.
@@ -98,7 +108,7 @@ class Subscription:
         else:
             await Follower(topic, note, self._reader(topic), self.audience, self._shared).run(deliver_if_held, idle)
 
-    async def tell_of_pauses(self, deliver: Callable[[PauseNotice], Awaitable[bool]], idle: Callable[[], None]) -> None:
+    async def tell_of_pauses(self, deliver: DeliverPause, idle: Callable[[], None]) -> None:
         """As `tell`, of mailboxes that have paused or gone on."""
         name = f"{self.name}:paused"
         told = orjson.loads(await self._shared.get(name) or "{}")
@@ -127,7 +137,7 @@ class Subscription:
 
     def _reader(self, topic: Topic) -> Reader:
         if topic is Topic.OUTCOMES:
-            return Outcomes(self.audience, self._endpoint.outcomes or OUTCOMES)
+            return Outcomes(self.audience, self._endpoint.outcomes)
         return Digests(topic, self.audience, self._endpoint.gather)
 
     async def _start_of(self, topic: Topic, former: Sequence[str]) -> str:

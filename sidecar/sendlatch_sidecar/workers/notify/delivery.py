@@ -30,18 +30,18 @@ class Delivery:
         self._name, self._tenant, self._poster, self._engine, self._shared = name, tenant, poster, engine, shared
         self._failures = Counter[str]()
         self._gone = False
-        self._turn = asyncio.Lock()
+        self._posting = asyncio.Lock()
 
     async def send(self, topic: str, key: str, kind: str, data: dict[str, Any]) -> bool:
         """Whether it was taken. If not, it returns when the next try is due, for the caller to make it afresh."""
-        async with self._turn:
+        async with self._posting:
             if self._gone:
                 await asyncio.Event().wait()  # The lock is kept, so that the rest of the fleet stops too.
             if await self._wait_as_asked():
                 return False
             response = await self._poster.post(f"msg_{self._name[-16:]}_{key}", kind, data)
             if response and response.is_success:
-                self.settle(topic)
+                self.clear(topic)
                 return True
             self._failures[topic] += 1
             if response:
@@ -50,7 +50,7 @@ class Delivery:
         await asyncio.sleep(min(2.0 ** min(self._failures[topic] - 1, 16), _MAX_PAUSE))
         return False
 
-    def settle(self, *topics: str) -> None:
+    def clear(self, *topics: str) -> None:
         """Nothing is owed on these topics."""
         if sum(self._failures.pop(topic, 0) for topic in topics):
             self._report()

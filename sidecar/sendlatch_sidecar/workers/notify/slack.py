@@ -1,4 +1,4 @@
-"""A digest or notice as the message of a Slack incoming webhook."""
+"""A notice as the message of a Slack incoming webhook."""
 
 from typing import Any
 
@@ -25,24 +25,24 @@ def message(kind: str, data: dict[str, Any]) -> dict[str, Any]:
     if kind == RESUMED:
         shown = [_escaped(f"Mailbox: {data['mailbox']}")]
         return _blocks(f"Email in {data['tenant']}: a mailbox is no longer paused.", {"Review": data["url"]}, shown)
-    return _digest(kind, data)
+    return _about_grants(kind, data)
 
 
-def _digest(kind: str, digest: dict[str, Any]) -> dict[str, Any]:
-    counts, grants = digest["counts"], digest["grants"]
+def _about_grants(kind: str, data: dict[str, Any]) -> dict[str, Any]:
+    counts, grants = data["counts"], data["grants"]
     said = ", ".join(f"{count} {_WORDS[state]}" for state, count in counts.items())
     if kind == TYPES[Topic.QUORUM]:
         said = f"{counts['PENDING']} waiting for one more approval"
     elif kind == TYPES[Topic.REMINDER]:
-        pressing = (f"{digest[key]} {words}" for key, words in _PRESSING.items() if digest[key])
+        pressing = (f"{data[key]} {words}" for key, words in _PRESSING.items() if data[key])
         said = ". ".join([f"still {said}", *pressing])
-    links = {_LISTS[state]: url for state, url in digest["urls"].items()}
+    links = {_LISTS[state]: url for state, url in data["urls"].items()}
     if len(links) == 1:
-        links = {"Review": grants[0]["url"] if len(grants) == 1 else digest["url"]}
+        links = {"Review": grants[0]["url"] if len(grants) == 1 else data["url"]}
     lines = [_escaped(visible_line(_line(grant)))[:280] for grant in grants]
     if more := sum(counts.values()) - len(grants):
         lines.append(f"and {more} more")
-    return _blocks(f"Email in {digest['tenant']}: {said}.", links, lines)
+    return _blocks(f"Email in {data['tenant']}: {said}.", links, lines)
 
 
 def _line(grant: dict[str, Any]) -> str:
