@@ -51,6 +51,7 @@ def test_a_reviewer_reads_the_context_asks_for_changes_and_sees_what_the_redraft
     press(page, "Confirm request for changes")
     expect(page.get_by_role("alert").first).to_contain_text("Say what should change")
     page.get_by_text("Request changes", exact=True).click()
+    expect(page.locator("textarea:focus")).to_be_visible()
     page.keyboard.type("Offer 10%.\nAnd <b>say</b> sorry.")
     press(page, "Confirm request for changes")
     assert gate.agent.get(first.id).feedback == "Offer 10%.\nAnd <b>say</b> sorry."
