@@ -94,6 +94,8 @@ def need_room(unit: Unit, record: Record) -> None:
     if (verdict := unit.command.verdict) and verdict.counting:
         if (found := counted(unit, record, verdict)).denied_by:
             raise Stale(f"Grant {record.id} cannot be sent again. {found.reason}", record.id)
+        if found.reason and not found.unsure:
+            del record.votes[:]  # It goes back to review with the notice, which no voter has had for this copy.
         record.judged_by = UNSETTLED
 
 

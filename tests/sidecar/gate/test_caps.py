@@ -144,16 +144,20 @@ def test_a_cap_is_told_beside_another_rule_or_reason_for_review(capped, zoe):
 
 def test_no_way_to_approve_passes_a_cap_untold(capped, zoe):
     failed = go(capped, ask(capped, zoe, "review"), "refused")
+    unknown = ask(capped, zoe, "review", subject="Review")
+    unknown = go(capped, capped.reviewer.approve(unknown.id, unknown.fingerprint), "uncertain")
     checked, unchecked = (ask(capped, f"x{zoe}", "review", subject="Review") for _ in range(2))
     for _ in range(3):
-        ask(capped, zoe)
+        ask(capped, zoe, "uncapped")
+    again = capped.reviewer.resolve(unknown.id, "send_again", 1)
+    assert again.state.name == "PENDING" and "3 other emails" in again.reason
     reviewer, told = capped.reviewer, ask(capped, zoe, "review")
     waiting = [
         reviewer.resolve(failed.id, "retry", 1),
         reviewer.approve(unchecked.id, unchecked.fingerprint, edited=mail(zoe, "review")),
         reviewer.approve_action(mail(zoe, "review", actor="agent")),
     ]
-    assert states(waiting) == {"PENDING": 3} and all("3 other emails" in one.reason for one in waiting)
+    assert states(waiting) == {"PENDING": 3} and all("4 other emails" in one.reason for one in waiting)
     edit = mail(zoe, "review")
     with pytest.raises(Unconfirmed) as held:
         reviewer.approve(checked.id, checked.fingerprint, edited=edit, confirmation="")
@@ -162,8 +166,9 @@ def test_no_way_to_approve_passes_a_cap_untold(capped, zoe):
         reviewer.approve(checked.id, checked.fingerprint, edited=edit, confirmation=held.value.confirmation),
         reviewer.approve(told.id, told.fingerprint, edited=mail(zoe, "review"), confirmation=""),
         *(reviewer.approve(one.id, one.fingerprint) for one in waiting),
+        reviewer.approve(again.id, again.fingerprint, possibly_sent=True),
     ]
-    assert states(passed) == {"APPROVED": 5}
+    assert states(passed) == {"APPROVED": 6}
 
 
 def test_no_other_way_to_approve_passes_the_cap(capped, zoe):
