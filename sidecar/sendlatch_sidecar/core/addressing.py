@@ -2,6 +2,6 @@
 
 
 def mailbox_of(address: str) -> str:
-    """The address in lowercase and without its +tag. Dots stay, since only some providers ignore them."""
-    local, _, domain = address.lower().rpartition("@")
+    """In lowercase, with straight apostrophes and no +tag. Dots stay, since only some providers ignore them."""
+    local, _, domain = address.lower().replace("\u2019", "'").rpartition("@")
     return f"{local.partition('+')[0] or local}@{domain}"

@@ -40,6 +40,8 @@ def claimed(rules, *to, **fields):
     [
         (JANE, "JANE@example.com", True),
         (JANE, "jane+news@example.com", True),
+        ("o'brien@example.com", "o\u2019brien@example.com", True),
+        ("o\u2019brien@example.com", "o'brien@example.com", False),
         ("jane+news@example.com", "Jane+NEWS@example.com", True),
         ("jane+news@example.com", JANE, False),
         ("jane+news@example.com", "jane+shop@example.com", False),
