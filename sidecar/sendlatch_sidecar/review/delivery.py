@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from sendlatch.errors import SendlatchError
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core import states
+from sendlatch_sidecar.review.danger import dangers
 from sendlatch_sidecar.review.presentation import state_in_words
 from sendlatch_sidecar.review.schedule import is_ahead
 
@@ -58,6 +59,11 @@ def in_undo_window(grant: Grant, now: int) -> bool:
 def certainly_failed(grant: Grant) -> bool:
     """Whether to offer a retry. The gate may still refuse it."""
     return grant.state == states.FAILED and not (grant.possibly_sent or grant.revoked or grant.purged)
+
+
+def retried_singly(grant: Grant) -> bool:
+    """Whether a retry of all that failed leaves it out, so that it goes again only if a reviewer picks it."""
+    return certainly_failed(grant) and bool(dangers(grant))
 
 
 def sort_retries(answers: Iterable[tuple[str, Grant | SendlatchError]]) -> tuple[list[Grant], list[tuple[str, str]]]:

@@ -45,3 +45,13 @@ def test_the_command_retries_a_task_under_todays_policy(clocked):
     done = json.loads(cli("retry", "--task", "again", "--yes", "--json", gate=clocked, status=1))
     assert (done["approved"], done["waiting"], [*done["refused"]]) == ([plain.id], [two.id], [denied.id])
     assert clocked.adapter.report(clocked.adapter.consume(plain.id, plain.fingerprint), "accepted").state is State.SENT
+
+
+def test_the_command_retries_a_dangerous_email_only_by_name(clocked):
+    plain = failed(clocked, task="risky")
+    risky = failed(clocked, task="risky", html='<a href="https://evil.example">https://bank.example</a>')
+    done = json.loads(cli("retry", "--task", "risky", "--yes", "--json", gate=clocked, status=1))
+    assert (done["approved"], state(clocked, risky)) == ([plain.id], "FAILED")
+    assert "Danger flag" in done["refused"][risky.id]
+    cli("retry", risky.id, gate=clocked)
+    assert state(clocked, risky) == "APPROVED"

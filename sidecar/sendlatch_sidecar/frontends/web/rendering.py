@@ -13,7 +13,7 @@ from sendlatch_sidecar.core import states
 from sendlatch_sidecar.frontends.web.shown import quote_shown
 from sendlatch_sidecar.review import presentation, schedule
 from sendlatch_sidecar.review.danger import dangers, is_suppressed
-from sendlatch_sidecar.review.delivery import certainly_failed, held_back, in_undo_window
+from sendlatch_sidecar.review.delivery import certainly_failed, held_back, in_undo_window, retried_singly
 from sendlatch_sidecar.review.rights import limits_in_words, reach_in_words
 from sendlatch_sidecar.review.sections import HTML_SOURCE, HTML_WORDS, TEXT, sections
 from sendlatch_sidecar.screening.characters import visible
@@ -87,6 +87,7 @@ _environment.filters |= {
 _environment.tests |= {
     "decidable_by": lambda grant, who: who.may_decide(grant.tenant, grant.actor),
     "certainly_failed": certainly_failed,
+    "retried_singly": retried_singly,
     "stoppable": lambda grant: grant.state in (states.PENDING, states.APPROVED, states.CONSUMED) and not grant.revoked,
     "held_back": lambda grant: held_back(grant, _now()),
     "in_undo_window": lambda grant: in_undo_window(grant, _now()),
