@@ -6,7 +6,6 @@ import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from itertools import islice
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -14,7 +13,7 @@ import typer
 
 from sendlatch import Client
 from sendlatch._wire.files import writing_whole
-from sendlatch.errors import Invalid, NotConfigured, SendlatchError
+from sendlatch.errors import Invalid, NotConfigured
 from sendlatch.v1 import audit_pb2 as pb
 from sendlatch_sidecar.cli.ids import whole_id
 from sendlatch_sidecar.cli.options import (
@@ -27,13 +26,15 @@ from sendlatch_sidecar.cli.options import (
     say,
 )
 from sendlatch_sidecar.cli.verifying import is_receipt
+from sendlatch_sidecar.review.export import Export
 from sendlatch_sidecar.screening.characters import visible_line
 
+_EVENTS_AT_ONCE = 5000
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Default: standard output.")]
 
 
 def _lines(client: Client, **wanted: Any) -> Iterator[str]:
-    request = pb.ListEventsRequest(page_size=5000, **wanted)
+    request = pb.ListEventsRequest(page_size=_EVENTS_AT_ONCE, **wanted)
     while True:
         page = client.call(request)
         yield from page.events
@@ -68,15 +69,11 @@ def export(output: Output = None, tenant: TenantName = "") -> None:
         raise Invalid("An export is for a file. Give --output, or use `sendlatch audit list`.")
     with connect() as client:
         signed = client.call(pb.GetCheckpointRequest(tenant=tenant))
-        events = (line.encode() + b"\n" for line in islice(_lines(client, tenant=tenant), signed.seq))
-        count = 0
+        whole = Export(tenant, signed)
+        events = (line for request in whole.requests(_EVENTS_AT_ONCE) for line in whole.lines(client.call(request)))
         with _writing(output) as file:
-            for line in _extending(output, events) if output and output.is_file() else events:
-                file.write(line)
-                count += 1
-            if count != signed.seq:
-                raise SendlatchError(f"The store gave {count} of the {signed.seq} events that were signed.")
-            file.write(json.dumps({"checkpoint": signed.checkpoint}).encode() + b"\n")
+            file.writelines(_extending(output, events) if output and output.is_file() else events)
+            file.write(whole.last_line)
     typer.echo(f"Exported {signed.seq} events.", err=True)
 
 

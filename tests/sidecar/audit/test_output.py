@@ -3,8 +3,12 @@
 import sqlite3
 from contextlib import closing
 
+import httpx
+import pytest
+
 from sendlatch.testing import LocalGate
 from tests.support import approved, cli
+from tests.support.sso import Visitor
 
 
 def test_an_export_replaces_only_an_earlier_export_of_the_same_chain(gate, tmp_path):
@@ -20,13 +24,18 @@ def test_an_export_replaces_only_an_earlier_export_of_the_same_chain(gate, tmp_p
         assert (path.read_bytes(), list(tmp_path.iterdir())) == (other, [path])
 
 
+@pytest.mark.slow
 def test_an_export_that_comes_up_short_leaves_no_file(tmp_path):
-    with LocalGate() as gate:
+    with LocalGate(web=True) as gate:
         approved(gate)
         cli("audit", "export", gate=gate)
         with closing(sqlite3.connect(gate.folder / "sendlatch.db")) as db, db:
             db.execute("DELETE FROM events WHERE seq = 1")
         assert "1 of the 2 events" in cli("audit", "export", "-o", tmp_path / "export", gate=gate, status=1)
+        with Visitor(gate.url) as page:
+            page.post(cli("login-link", gate=gate).strip())
+            with pytest.raises(httpx.RemoteProtocolError):
+                page.get("/export")
     assert list(tmp_path.iterdir()) == []
 
 

@@ -1,12 +1,12 @@
 """What an auditor takes away: a grant's receipt, and a tenant's export. `sendlatch audit verify` checks both."""
 
-import json
 from collections.abc import AsyncIterator
 
 from starlette.responses import Response, StreamingResponse
 
 from sendlatch.v1 import audit_pb2 as pb
 from sendlatch_sidecar.frontends.web.exchange import Exchange, attachment, download_headers
+from sendlatch_sidecar.review.export import Export
 
 _EVENTS_AT_ONCE = 2000
 
@@ -21,13 +21,12 @@ async def export(exchange: Exchange) -> Response:
     """A failure on the way breaks the download off before its checkpoint, so that it cannot pass for whole."""
     gate, credential, tenant = exchange.gate, exchange.credential, exchange.query("tenant")
     signed = await gate.get_checkpoint(credential, pb.GetCheckpointRequest(tenant=tenant))
+    whole = Export(tenant, signed)
 
-    async def lines() -> AsyncIterator[str]:
-        for after in range(0, signed.seq, _EVENTS_AT_ONCE):
-            size = min(_EVENTS_AT_ONCE, signed.seq - after)
-            page = await gate.list_events(credential, pb.ListEventsRequest(tenant=tenant, after=after, page_size=size))
-            yield "".join(f"{line}\n" for line in page.events)
-        yield json.dumps({"checkpoint": signed.checkpoint}) + "\n"
+    async def lines() -> AsyncIterator[bytes]:
+        for request in whole.requests(_EVENTS_AT_ONCE):
+            yield b"".join(whole.lines(await gate.list_events(credential, request)))
+        yield whole.last_line
 
     name = f"{tenant or exchange.reviewer.only_tenant}-{signed.seq}.jsonl"
     return StreamingResponse(lines(), headers=download_headers(name))
