@@ -150,7 +150,7 @@ class ListFile:
     def _entries_in_cell(self, cell: str) -> list[str]:
         """Among addresses, a bare gmail.com is what is left of one, and would stop much of the tenant's mail."""
         entries = _entries(cell)
-        if self._has_addresses and _PUBLIC_PROVIDER.fullmatch(entries[0]) and "*" not in cell:
+        if self._has_addresses and _PUBLIC_PROVIDER.fullmatch(entries[0]) and "*" not in _BULLET.sub("", cell):
             raise Invalid(
                 f"{quoted(cell)} looks like part of an address. To stop everyone there, write *@{entries[0]}."
             )

@@ -140,6 +140,7 @@ def test_a_file_that_could_mean_two_things_or_none_says_why(saved, why):
 def test_what_is_left_of_an_address_does_not_close_a_public_provider():
     cut = f"Email\n{JANE}\ngmail.com\n@Yahoo.co.uk\nrival.example\n*@hotmail.com\n{JOE}\n"
     assert read(cut) == [JANE, 3, 4, "rival.example", "hotmail.com", JOE]
+    assert read(f"* {JANE}\n* gmail.com\n* *@hotmail.com\n") == [JANE, 2, "hotmail.com"]
     assert read("Domain\ngmail.com\n@yahoo.co.uk\n") == ["gmail.com", "yahoo.co.uk"]
 
 
