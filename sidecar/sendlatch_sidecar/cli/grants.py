@@ -213,15 +213,16 @@ def revoke(
             _tell(grant := client.revoke(whole_id(client, grant_id), reason), as_json)
             if grant.state is State.SENT:
                 raise Stale("Too late: it has been sent.")
-            return None
+            return
         done = client.revoke_all(task=task, actor=actor, tenant=tenant, reason=reason)
+        if as_json:
+            say_json(done._asdict())
+        else:
+            say("\n".join([f"Revoked {done.revoked}.", *(f"It may be too late for {late}." for late in done.too_late)]))
         if not actor:
             from sendlatch_sidecar.cli.rights import tell_limits
 
-            tell_limits(client)
-    if as_json:
-        return say_json(done._asdict())
-    return say("\n".join([f"Revoked {done.revoked}.", *(f"It may be too late for {late}." for late in done.too_late)]))
+            tell_limits(client)  # Last, since a failure of its call must not hide what was revoked.
 
 
 def resolve(
