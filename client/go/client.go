@@ -21,7 +21,7 @@ type Client struct {
 	connection *grpc.ClientConn
 }
 
-// Denied is the error of a Consume that gave nothing to send.
+// Denied is the error of a Consume that gave nothing to send. With TOO_EARLY, GetRetryAfter says how long is left.
 type Denied struct{ *pb.Denial }
 
 func (d *Denied) Error() string {

@@ -1,3 +1,4 @@
+import { durationMs } from "@bufbuild/protobuf/wkt";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { type Denial, DenialReason, ErrorReason } from "./gen/sendlatch/v1/gate_pb.js";
 
@@ -10,6 +11,8 @@ export class Denied extends Error {
   readonly changedFields: string[];
   /** With REJECTED: a reviewer wants a redraft, and the message ends with their feedback. */
   readonly changesRequested: boolean;
+  /** With TOO_EARLY: how long is left to wait, or 0 if that is not known. */
+  readonly retryAfterMs: number;
 
   constructor(denial?: Denial) {
     const reason = denial?.reason ?? DenialReason.UNSPECIFIED;
@@ -17,6 +20,7 @@ export class Denied extends Error {
     this.reason = reason;
     this.changedFields = denial?.changedFields ?? [];
     this.changesRequested = denial?.changesRequested ?? false;
+    this.retryAfterMs = denial?.retryAfter ? durationMs(denial.retryAfter) : 0;
   }
 }
 

@@ -12,6 +12,8 @@ import {
   compose,
   type Deliver,
   DenialReason,
+  DenialSchema,
+  Denied,
   EmailActionSchema,
   encode,
   fingerprint,
@@ -42,6 +44,11 @@ for (const vector of refused) {
 
 test("refuses a lone surrogate", () => {
   assert.throws(() => encode(create(EmailActionSchema, { subject: "\ud800" })), /subject/);
+});
+
+test("a denial says how long is left to wait", () => {
+  assert.equal(new Denied(create(DenialSchema, { retryAfter: { seconds: 90n, nanos: 5e8 } })).retryAfterMs, 90_500);
+  assert.equal(new Denied(create(DenialSchema)).retryAfterMs, 0);
 });
 
 test("compose refuses a field that an email lacks, and takes name and address apart", () => {
