@@ -19,7 +19,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 # An event's other fields may quote a reviewer or a mail server.
-_LOGGED = frozenset(["tenant", "grant", "by", "state", "claim", "outcome", "rule", "changed", "traceparent"])
+_LOGGED = ("by", "grant", "state", "claim", "outcome", "rule", "changed", "traceparent", "tenant")
 
 
 def _as_json(_: Any, level: str, event: Any) -> bytes:
@@ -90,10 +90,10 @@ def log_events(events: list[dict[str, Any]]) -> None:
 
 
 def _logged(event: dict[str, Any]) -> dict[str, Any]:
-    fields = {name: value for name, value in event.items() if name in _LOGGED}
-    if event["kind"] == "denied":
+    fields = {name: event[name] for name in _LOGGED if name in event}
+    if (kind := event["kind"]) == "denied":
         fields["reason"] = event["reason"]
-    fields["event"] = event["kind"]
+    fields["event"] = kind
     return fields
 
 

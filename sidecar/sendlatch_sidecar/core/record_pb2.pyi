@@ -73,6 +73,7 @@ class Record(google.protobuf.message.Message):
     PEOPLE_FIELD_NUMBER: builtins.int
     PLACE_FIELD_NUMBER: builtins.int
     SUPPRESSED_BY_FIELD_NUMBER: builtins.int
+    CLEAR_AFTER_ADDITIONS_FIELD_NUMBER: builtins.int
     ERASED_FIELD_NUMBER: builtins.int
     id: builtins.str
     state: sendlatch.v1.grant_pb2.State.ValueType
@@ -126,6 +127,8 @@ class Record(google.protobuf.message.Message):
     held: builtins.str
     """Why no mailbox can send it at present. It is shown in place of `reason`, which a vote would clear."""
     send_at: builtins.int
+    clear_after_additions: builtins.int
+    """How many additions the suppression list had had when it last covered none of its recipients."""
     erased: builtins.bool
     """It is purged, and was revoked if it was live, to erase a person."""
     @property
@@ -213,10 +216,11 @@ class Record(google.protobuf.message.Message):
         people: collections.abc.Iterable[builtins.int] | None = ...,
         place: global___Place | None = ...,
         suppressed_by: collections.abc.Iterable[builtins.str] | None = ...,
+        clear_after_additions: builtins.int = ...,
         erased: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["place", b"place", "resent_by", b"resent_by", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "changes_requested", b"changes_requested", "context_count", b"context_count", "context_size", b"context_size", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "erased", b"erased", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "held", b"held", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "mailbox", b"mailbox", "marker", b"marker", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "people", b"people", "place", b"place", "policy", b"policy", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "send_at", b"send_at", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed_by", b"suppressed_by", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["actor", b"actor", "approved_at", b"approved_at", "attempts", b"attempts", "changed_at", b"changed_at", "changes_requested", b"changes_requested", "clear_after_additions", b"clear_after_additions", "context_count", b"context_count", "context_size", b"context_size", "created_at", b"created_at", "date", b"date", "denials", b"denials", "denied_later", b"denied_later", "erased", b"erased", "expires_at", b"expires_at", "fingerprint", b"fingerprint", "flags", b"flags", "held", b"held", "id", b"id", "judged_by", b"judged_by", "last_denial", b"last_denial", "last_denied", b"last_denied", "lifetime", b"lifetime", "mailbox", b"mailbox", "marker", b"marker", "marks", b"marks", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "people", b"people", "place", b"place", "policy", b"policy", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "recovered", b"recovered", "resent_by", b"resent_by", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "revoked_by_reviewer", b"revoked_by_reviewer", "rule", b"rule", "send", b"send", "send_at", b"send_at", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed_by", b"suppressed_by", "task", b"task", "tenant", b"tenant", "unaudited_denials", b"unaudited_denials", "undo", b"undo", "votes", b"votes"]) -> None: ...
 
 global___Record = Record
 

@@ -431,10 +431,10 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
     if record is None:
         raise Denied(DenialReason.UNKNOWN, "There is no such grant for this token.")
 
-    state, found = record.state, command.examination
+    state, found, attempts = record.state, command.examination, record.attempts[:]
     # An attempt id claims once. It gets that claim again only while its reply may just have been lost.
-    known = next((a for a in record.attempts if a.token_hash == command.token_hash), None)
-    last = record.attempts[-1] if record.attempts else None
+    known = next((a for a in attempts if a.token_hash == command.token_hash), None) if attempts else None
+    last = attempts[-1] if attempts else None
     holder = last is not None and last.holder == unit.by.name and not record.revoked
     lost_reply = holder and state == CONSUMED and known == last
     replay = (

@@ -29,6 +29,8 @@ from sendlatch_sidecar.core.unit import Unit
 PREFIX = "suppressed:"
 #: Sorts after every one of those names.
 END = f"{PREFIX}~"
+#: The name of a number that goes up whenever the list gains entries.
+ADDITIONS = "suppression-additions"
 #: Stands where a grant or an event names the rule that rejected an email.
 RULE = "sendlatch:suppression"
 #: Of a domain on the list. It bounds how many entries one recipient makes the writer read.
@@ -127,9 +129,18 @@ def recipients_of(unit: Unit, record: Record) -> c.Recipients:
     return names_for(few)
 
 
+def additions(unit: Unit) -> int:
+    return int(unit.entry(ADDITIONS) or 0)
+
+
 def _covered(unit: Unit, record: Record) -> Covered:
+    """A grant's recipients never change, so they are looked up again only if the list has gained an entry."""
+    if (added := additions(unit)) == record.clear_after_additions:
+        return {}
     recipients = recipients_of(unit, record)
-    return covered_among(recipients, unit.facts.entries_among(all_names(recipients)))
+    if not (covered := covered_among(recipients, unit.facts.entries_among(all_names(recipients)))):
+        record.clear_after_additions = added
+    return covered
 
 
 def overrule(unit: Unit, record: Record, verdict: c.Verdict) -> c.Verdict:

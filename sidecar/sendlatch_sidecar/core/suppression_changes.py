@@ -10,7 +10,7 @@ from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import masking
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
-from sendlatch_sidecar.core.suppression import audited, entry_name, recipients_of
+from sendlatch_sidecar.core.suppression import ADDITIONS, additions, audited, entry_name, recipients_of
 from sendlatch_sidecar.core.terms import OverQuota
 from sendlatch_sidecar.core.unit import Unit
 
@@ -21,6 +21,7 @@ def _put(unit: Unit, listed: Mapping[str, str], entry: Suppression, record: Reco
     """`listed` has the addresses and domains, by name."""
     if not listed:
         return
+    unit.changes.entries[ADDITIONS] = b"%d" % (additions(unit) + 1)
     entry.added_by = unit.by.label
     entry.create_time.FromMicroseconds(unit.now)
     for name, entry.address in listed.items():

@@ -15,29 +15,16 @@ from sendlatch_sidecar.core.states import APPROVED, PENDING
 from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.review.danger import SUPPRESSED
 from sendlatch_sidecar.runtime.plans import Plan, commit, work
-from sendlatch_sidecar.store.interface import Store, entries_between
+from sendlatch_sidecar.store.interface import Store
 
 T = TypeVar("T")
 
-_MAX_UNCHECKED = 100
-_MAX_ADDRESS = 254
 _FATES = {PENDING: "It cannot be approved as it is.", APPROVED: "While that holds, it will not go."}
 
 
-def of_stored(store: Store, record: Record, email: bytes = b"") -> Recipients:
-    """Blocks to read the email, if that is needed and it is not given."""
-    if (few := suppression.in_summary(record)) is not None:
-        return suppression.names_for(few)
-    return suppression.names_for(addresses.recipients(EmailAction.FromString(email or content.read(store, record))))
-
-
-def of_candidate(action: EmailAction) -> Recipients | None:
-    """The rules use these only if it is the approved email. Nothing has validated it, so it gets little work."""
-    first = action.to[:_MAX_UNCHECKED] + action.cc[:_MAX_UNCHECKED] + action.bcc[:_MAX_UNCHECKED]
-    if len(first) >= _MAX_UNCHECKED:
-        return None
-    named = [box.address for box in first]
-    return suppression.names_for(named) if named and max(map(len, named)) <= _MAX_ADDRESS else None
+def _of_stored(store: Store, grant_id: str) -> Recipients:
+    email = content.read(store, Record.FromString(store.grants([grant_id])[0].record))
+    return suppression.names_for(addresses.recipients(EmailAction.FromString(email)))
 
 
 def commit_with_recipients(store: Store, command: Command[T]) -> Plan[T]:
@@ -46,9 +33,7 @@ def commit_with_recipients(store: Store, command: Command[T]) -> Plan[T]:
         return (yield from commit(command))
     except suppression.RecipientsUnread:
         pass  # The rule has found the grant within the caller's reach.
-    command.recipients = yield from work(
-        lambda: of_stored(store, Record.FromString(store.grants([command.grant_id])[0].record))
-    )
+    command.recipients = yield from work(_of_stored, store, command.grant_id)
     return (yield from commit(command))
 
 
@@ -63,7 +48,7 @@ def warn_if_suppressed(
     for grant in filter(is_waiting, grants):
         by_tenant[grant.tenant].append(grant)
     for tenant, waiting in by_tenant.items():
-        if len(waiting) > 1 and entries_between(store, tenant, suppression.PREFIX, suppression.END, 1) == []:
+        if len(waiting) > 1 and not store.entries(tenant, [suppression.ADDITIONS]):
             continue
         each = [
             suppression.names_for(addresses.recipients(one.action) or known.get(one.id) or one.summary.recipients)

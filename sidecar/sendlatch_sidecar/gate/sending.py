@@ -17,7 +17,7 @@ from sendlatch_sidecar.core.principal import Principal, Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import DAY, SECOND
 from sendlatch_sidecar.core.states import date, marker
-from sendlatch_sidecar.gate import content, recipients
+from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.gate.authority import Authority, Terms
 from sendlatch_sidecar.gate.calls import Call
 from sendlatch_sidecar.gate.deciding import MAX_REASON_CHARACTERS
@@ -25,10 +25,13 @@ from sendlatch_sidecar.gate.reach import is_grant_id
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.recipients import commit_with_recipients
 from sendlatch_sidecar.gate.view import set_time, span_of
+from sendlatch_sidecar.runtime.admission import SMALL
 from sendlatch_sidecar.runtime.plans import Plan, commit, work
 
 _FINGERPRINT = re.compile(r"[0-9a-f]{64}")
 _MAX_PROVIDER_ID = 256
+# For more, hashlib gives up the GIL, and getting that back from the writer takes longer than hashing a small email.
+_HASHED_AT_ONCE = 2047
 _OUTCOMES = set(grant_pb2.Outcome.values()) - {grant_pb2.OUTCOME_UNSPECIFIED}
 
 
@@ -102,8 +105,6 @@ class Sending:
             email, command.fingerprint = yield from work(_serialized, candidate, call.principal)
         else:
             email, command.fingerprint = _serialized(candidate, call.principal)
-        if candidate is not None:
-            command.recipients = recipients.of_candidate(candidate)
         while not isinstance(answer := (yield from commit_with_recipients(self._store, command)), c.Claimed):
             if answer is c.Unfinished.EXAMINE:
                 del email
@@ -121,7 +122,6 @@ class Sending:
         if record is None or not call.principal.reaches(record, Role.ADAPTER):
             return b""
         email = b"" if record.purged else content.load(self._store, record, call.ticket)
-        command.recipients = recipients.of_stored(self._store, record, email)
         if candidate is not None:
             try:
                 command.fingerprint = canonical.fingerprint(candidate)
@@ -156,7 +156,8 @@ def _serialized(action: EmailAction, who: Principal) -> tuple[bytes, str]:
     serializer is tried first, and the canonical encoder only if that does not match."""
     action.tenant, action.actor = action.tenant or who.only_tenant, action.actor or who.only_actor
     email = action.SerializeToString()
-    return email, canonical.digest([email])
+    step = _HASHED_AT_ONCE if len(email) <= SMALL else len(email)
+    return email, canonical.digest([email[at : at + step] for at in range(0, len(email), step)])
 
 
 def _denial(denied: Denied) -> pb.ConsumeResponse:

@@ -147,7 +147,7 @@ class Engine:
     def committed(self, events: Events) -> None:
         self._committed = True
         self.health.recover()
-        for event in events:
+        for event in events if self.feed.is_watched else ():
             self.feed.wake(event["tenant"], (event.get("grant", ""),))
         for listener in self.on_events:
             listener(events)

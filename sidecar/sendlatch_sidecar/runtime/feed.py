@@ -29,6 +29,10 @@ class Feed:
     def stopped(self) -> bool:
         return self._stopping.is_set()
 
+    @property
+    def is_watched(self) -> bool:
+        return bool(self._waiting)
+
     @contextmanager
     def subscribe(self, tenants: Iterable[str], grant_id: str = "") -> Iterator[asyncio.Event]:
         """Subscribe first and read the store after, so that no change falls between."""

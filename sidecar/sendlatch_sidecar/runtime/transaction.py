@@ -138,7 +138,7 @@ class _Facts:
         """Reads in two queries what the commands would otherwise read one by one."""
         self._commands = commands
         drafts = [command.draft for command in commands if isinstance(command, WithDraft)]
-        names = {name for draft in drafts for name in prefetch.to_request(draft)}
+        names = {suppression.ADDITIONS, *(name for draft in drafts for name in prefetch.to_request(draft))}
         names.update(*(suppression.all_names(command.recipients) for command in commands if command.recipients))
         self._load({command.grant_id for command in commands if command.grant_id}, names)
         if approving := [self._grants[one.grant_id] for one in commands if isinstance(one, Approve) and one.grant_id]:
