@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from sendlatch.errors import DenialReason, Denied, SendlatchError, Stale
 from sendlatch_sidecar.core import commands as c
-from sendlatch_sidecar.core.addressing import mailbox_of
+from sendlatch_sidecar.core.addressing import mailbox_of, spelling_of
 from sendlatch_sidecar.core.principal import SYSTEM
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.states import (
@@ -57,7 +57,7 @@ def entry_name(listed: str) -> str:
     """For an address or a domain. The name for an address with a tag starts with the name for it without."""
     if "@" not in listed:
         return PREFIX + _digest(listed)
-    mailbox, address = mailbox_of(listed), listed.lower()
+    mailbox, address = mailbox_of(listed), spelling_of(listed)
     return PREFIX + _digest(mailbox) + ("" if address == mailbox else f"+{_digest(address)[:16]}")
 
 

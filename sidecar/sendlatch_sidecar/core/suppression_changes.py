@@ -8,6 +8,7 @@ from sendlatch.v1 import suppression_pb2 as pb
 from sendlatch.v1.suppression_pb2 import Suppression
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core import masking
+from sendlatch_sidecar.core.addressing import spelling_of
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.suppression import ADDITIONS, additions, audited, entry_name, recipients_of
@@ -64,7 +65,8 @@ def add_bounced(unit: Unit, record: Record, command: c.Report) -> None:
         if named.lower() not in recipients:
             raise Invalid(f"unknown_recipients: {quoted(named)} is not a recipient of grant {record.id}.")
     unknown = command.unknown_recipients or bounces.unknown_in(command.detail, recipients.values())
-    listed = {entry_name(address): address.lower() for address in unknown}
+    # The curl of an apostrophe may be all that was wrong, and its entry would stop the right address too.
+    listed = {entry_name(one): one.lower() for one in unknown if spelling_of(one) == one.lower()}
     record.suppressed_by[:] = sorted(listed)
     found = unit.facts.entries_among(listed)
     note = masking.lasting(command.detail, record).encode()[:MAX_NOTE_BYTES].decode(errors="ignore")

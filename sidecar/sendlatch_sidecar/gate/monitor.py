@@ -55,6 +55,8 @@ class Monitor:
         for tenant in store.heads():
             counts = {states.NAMES[state]: store.count(Query(tenant, states=[state])) for state in states.LIVE}
             oldest = store.oldest(Query(tenant, states=[states.PENDING]))
-            age = store.now() - record.created_at if oldest and (record := record_in(oldest)) else 0
+            age = 0
+            if oldest:
+                age = store.now() - (record.created_at if (record := record_in(oldest)) else oldest.changed_at)
             found[tenant] = Backlog(counts, age / SECOND)
         return found

@@ -14,7 +14,6 @@ from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.circumstances import needs_verdict
 from sendlatch_sidecar.core.principal import Principal, Role
-from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.spans import DAY, SECOND
 from sendlatch_sidecar.core.states import date, marker
 from sendlatch_sidecar.gate import content
@@ -27,6 +26,7 @@ from sendlatch_sidecar.gate.recipients import commit_with_recipients
 from sendlatch_sidecar.gate.view import set_time, span_of
 from sendlatch_sidecar.runtime.admission import SMALL
 from sendlatch_sidecar.runtime.plans import Plan, commit, work
+from sendlatch_sidecar.runtime.records import record_in
 
 _FINGERPRINT = re.compile(r"[0-9a-f]{64}")
 _MAX_PROVIDER_ID = 256
@@ -118,7 +118,7 @@ class Sending:
         """Reads the approved email, and tells the command how the candidate differs and what policy says now."""
         command.examination = c.Examination()
         rows = self._store.grants([command.grant_id])
-        record = Record.FromString(rows[0].record) if rows else None
+        record = record_in(rows[0]) if rows else None
         if record is None or not call.principal.reaches(record, Role.ADAPTER):
             return b""
         email = b"" if record.purged else content.load(self._store, record, call.ticket)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, TypeVarTuple
 
 from sendlatch.errors import SendlatchError, Unavailable
@@ -15,7 +15,7 @@ from sendlatch_sidecar.runtime.admission import Ticket
 from sendlatch_sidecar.runtime.committer import Committer
 from sendlatch_sidecar.runtime.feed import Feed
 from sendlatch_sidecar.runtime.health import Health
-from sendlatch_sidecar.runtime.plans import Plan, Work, Write
+from sendlatch_sidecar.runtime.plans import Plan, Step, Work, Write
 from sendlatch_sidecar.runtime.supervisor import Supervisor
 from sendlatch_sidecar.runtime.threads import Threads
 from sendlatch_sidecar.runtime.transaction import Events
@@ -42,13 +42,22 @@ class Engine:
         self._counting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def run(self, ticket: Ticket, plan: Plan[T]) -> T:
-        (result,) = await self.run_all(ticket, [plan])
-        if isinstance(result, SendlatchError):
-            try:
-                raise result
-            finally:
-                del result  # Or this frame and the traceback would keep a large email alive between them.
-        return result
+        value: object = None
+        try:
+            while True:
+                step = plan.throw(value) if isinstance(value, SendlatchError) else plan.send(value)
+                del value  # Nothing here may keep a large email alive.
+                value = await self._take(ticket, step)
+                del step
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        except Exception as error:
+            value = failure_of(error)
+        try:
+            raise value
+        finally:
+            del value  # Or this frame and the traceback would keep each other alive.
 
     async def run_all(self, ticket: Ticket, plans: Sequence[Plan[T]]) -> list[T | SendlatchError]:
         """Advances the plans in step, so that a batch costs one commit and one change of thread a round."""
@@ -76,25 +85,32 @@ class Engine:
 
             ready, value, step = [], None, ()  # Nothing here may keep a large email alive.
             if work:
-                ready += zip(
-                    work, await self._threads.run_for(ticket, (one.function for one in work.values())), strict=True
-                )
-                for _, value in ready:
-                    if isinstance(value, Unavailable):
-                        self.health.fail(value)
+                ready += zip(work, await self._work_for(ticket, work.values()), strict=True)
             for indexes in _in_lots(commands):
                 try:
                     ready += zip(indexes, await self.submit([commands[i] for i in indexes]), strict=True)
                 except SendlatchError as error:
                     ready += [(index, failure_of(error)) for index in indexes]
             for index, other in others.items():
-                try:
-                    if isinstance(other, Write):
-                        ready.append((index, await self.committer.write(other.function)))
-                    else:
-                        ready.append((index, await self.submit(other)))
-                except SendlatchError as error:
-                    ready.append((index, failure_of(error)))
+                ready.append((index, await self._take(ticket, other)))
+        return results
+
+    async def _take(self, ticket: Ticket, step: Step) -> object:
+        """The result or SendlatchError of one step."""
+        try:
+            if isinstance(step, Command):
+                return (await self.submit([step]))[0]
+            if isinstance(step, Work):
+                return (await self._work_for(ticket, [step]))[0]
+            return await (self.committer.write(step.function) if isinstance(step, Write) else self.submit(step))
+        except SendlatchError as error:
+            return failure_of(error)
+
+    async def _work_for(self, ticket: Ticket, work: Iterable[Work]) -> list[object]:
+        results = await self._threads.run_for(ticket, (one.function for one in work))
+        for result in results:
+            if isinstance(result, Unavailable):
+                self.health.fail(result)
         return results
 
     async def submit(self, commands: Sequence[Command[T]]) -> list[T | SendlatchError]:

@@ -137,13 +137,22 @@ class _Facts:
     def prefetch(self, commands: list[Command[object]]) -> None:
         """Reads in two queries what the commands would otherwise read one by one."""
         self._commands = commands
-        drafts = [command.draft for command in commands if isinstance(command, WithDraft)]
-        names = {suppression.ADDITIONS, *(name for draft in drafts for name in prefetch.to_request(draft))}
-        names.update(*(suppression.all_names(command.recipients) for command in commands if command.recipients))
-        self._load({command.grant_id for command in commands if command.grant_id}, names)
-        if approving := [self._grants[one.grant_id] for one in commands if isinstance(one, Approve) and one.grant_id]:
-            self.entries_among({name for stored in approving if stored for name in prefetch.to_approve(stored)})
-        self._load_duplicates({draft.record.fingerprint for draft in drafts if draft.merge or not draft.key})
+        ids, names, fingerprints, approving = set(), {suppression.ADDITIONS}, set(), []
+        for command in commands:
+            if command.grant_id:
+                ids.add(command.grant_id)
+            if isinstance(command, Approve):
+                approving.append(command.grant_id)
+            elif isinstance(command, WithDraft):
+                names.update(prefetch.to_request(draft := command.draft))
+                if draft.merge or not draft.key:
+                    fingerprints.add(draft.record.fingerprint)
+        self._load(ids, names)
+        if approving:
+            records = filter(None, map(self._grants.get, approving))
+            self.entries_among({name for stored in records for name in prefetch.to_approve(stored)})
+        if fingerprints:
+            self._load_duplicates(fingerprints)
 
     def grant(self, grant_id: str) -> bytes | None:
         if grant_id not in self._grants:
@@ -187,7 +196,7 @@ class _Facts:
 
     def _load_duplicates(self, fingerprints: set[str]) -> None:
         self._duplicates = {fingerprint: [] for fingerprint in fingerprints}
-        for fingerprint, grant_id in self._txn.twins(fingerprints) if fingerprints else ():
+        for fingerprint, grant_id in self._txn.twins(fingerprints):
             self._duplicates[fingerprint].append(grant_id)
 
     def apply(self, changes: Changes, now: int) -> None:

@@ -254,7 +254,8 @@ def records_and_entries(
 ) -> tuple[dict[str, bytes], dict[str, bytes]]:
     """The tenant's records by id, and its entries by name. A class may have this as a method, to read them at once."""
     if ids and names and (at_once := vars(type(txn)).get("records_and_entries")):
-        return cast(tuple[dict[str, bytes], dict[str, bytes]], at_once(txn, tenant, ids, names))
+        found: tuple[dict[str, bytes], dict[str, bytes]] = at_once(txn, tenant, ids, names)
+        return found
     records = {row.id: row.record for row in txn.grants(ids) if row.tenant == tenant} if ids else {}
     return records, txn.entries(tenant, names) if names else {}
 
@@ -305,7 +306,8 @@ def server_of(source: Store | Transaction) -> Mapping[str, str]:
 
     A change in any part means that commits may have been lost. A transaction gives that of its own server.
     """
-    return cast(Mapping[str, str], getattr(source, "server_identity", dict)())
+    identity: Mapping[str, str] = getattr(source, "server_identity", dict)()
+    return identity
 
 
 class LockedReads(Protocol):

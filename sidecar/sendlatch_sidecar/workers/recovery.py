@@ -9,7 +9,7 @@
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 from sendlatch.errors import NotConfigured, NotFound, SendlatchError, Unavailable
@@ -48,6 +48,9 @@ _COPY = "copy"
 _PAGE = 500
 _MAX_ROUNDS = 4
 
+#: Tenants, each with a head that its chain once had.
+Places = set[tuple[str, Head]]
+
 
 class Recovery:
     """The committer's guard. All but its coroutines run on the writer's thread, so commands wait for a recovery."""
@@ -57,6 +60,7 @@ class Recovery:
         self._loop = asyncio.get_running_loop()
         self._heads: dict[str, Head] = {}
         self._number = 0
+        self._reads_under_lock = reads_under_lock(self._store)
         self._server: Mapping[str, str] = {}
         #: From files, and not yet held against the store.
         self._sightings: list[Sighting] = []
@@ -143,37 +147,35 @@ class Recovery:
     # The check in every transaction
 
     def checker(self, tenants: Collection[str]) -> Callable[[Transaction], bool]:
-        if self._sightings or not all(tenant in self._heads for tenant in tenants):
+        if self._sightings or set(tenants).difference(self._heads):
             return lambda _: False
-        read_chain = self._chain_reader([Sighting(tenant, self._heads[tenant]) for tenant in tenants])
+        return partial(self._is_unbroken, tenants, self._gone((tenant, self._heads[tenant]) for tenant in tenants))
 
-        def is_unbroken(txn: Transaction, tenant: str) -> bool:
-            if txn.heads[tenant] == self._heads[tenant]:
-                return True  # A recovery would have moved it.
-            held, lineage = read_chain(txn, tenant, self._heads[tenant])
-            return held and lineage.unfinished is None and lineage.number <= self._number
-
-        return lambda txn: server_of(txn) == self._server and all(is_unbroken(txn, tenant) for tenant in tenants)
+    def _is_unbroken(self, tenants: Collection[str], gone: Places, txn: Transaction) -> bool:
+        for tenant in tenants:
+            if txn.heads[tenant] != self._heads[tenant]:  # A recovery would have moved it.
+                held, lineage = self._read_chain(gone, txn, tenant, self._heads[tenant])
+                if not held or lineage.unfinished is not None or lineage.number > self._number:
+                    return False
+        return server_of(txn) == self._server
 
     def saw(self, heads: Mapping[str, Head], claimed: bool = False) -> None:
         self._heads.update(heads)
         if claimed and self._heads_file:
             self._heads_file.append(Seen(heads, self._number).sightings())
 
-    def _chain_reader(self, sightings: Sequence[Sighting]) -> Callable[[Transaction, str, Head], tuple[bool, Lineage]]:
-        """Gives whether a chain passes through one of these heads, and its lineage. Call it before the transaction."""
-        native = reads_under_lock(self._store)
-        gone = {one[:2] for one in sightings if not native and not holds(self._store, one.tenant, one.head)}
+    def _gone(self, seen: Iterable[tuple[str, Head]]) -> Places:
+        """Call it before the transaction. It has work only if the store cannot be read within one."""
+        return set() if self._reads_under_lock else {one for one in seen if not holds(self._store, *one)}
 
-        def read_chain(txn: Transaction, tenant: str, head: Head) -> tuple[bool, Lineage]:
-            if native:
-                line, entry = under_lock(txn).event_and_entry(tenant, head.seq, ENTRY)
-                held = is_event(head, line)
-            else:
-                held, entry = (tenant, head) not in gone, txn.entries(tenant, [ENTRY]).get(ENTRY)
-            return txn.heads[tenant] == head or (held and head.seq < txn.heads[tenant].seq), Lineage.parse(entry)
-
-        return read_chain
+    def _read_chain(self, gone: Places, txn: Transaction, tenant: str, head: Head) -> tuple[bool, Lineage]:
+        """Whether the tenant's chain passes through this head, and its lineage."""
+        if self._reads_under_lock:
+            line, entry = under_lock(txn).event_and_entry(tenant, head.seq, ENTRY)
+            held = is_event(head, line)
+        else:
+            held, entry = (tenant, head) not in gone, txn.entries(tenant, [ENTRY]).get(ENTRY)
+        return txn.heads[tenant] == head or (held and head.seq < txn.heads[tenant].seq), Lineage.parse(entry)
 
     def _catch_up(self, tenants: Collection[str]) -> None:
         is_unbroken = self.checker(tenants)
@@ -212,7 +214,7 @@ class Recovery:
         tenants = sorted({*wanted, *self._tenants(), *self._heads, *store.heads(), *(s.tenant for s in sightings)})
         unanswered_mark = self._backup_mark(tenants)
         recent, marked_as = store.note(_RECENTLY_RESTORED), _COPY if store.note(RESTORED) == _COPY else "backup"
-        read_chain = self._chain_reader(sightings)
+        read_chain = partial(self._read_chain, self._gone((one.tenant, one.head) for one in sightings))
         with store.transaction(tenants) as txn:
             server, writes = server_of(txn), Writes()
             before = {tenant: read_chain(txn, tenant, Head())[1] for tenant in tenants}
@@ -281,7 +283,7 @@ class Recovery:
 
     def _recover_page(self, tenant: str) -> int | None:
         """Gives how many grants it marked, or None if nothing is left to do."""
-        lineage = Lineage.read(self._store, tenant) if not reads_under_lock(self._store) else None
+        lineage = Lineage.read(self._store, tenant) if not self._reads_under_lock else None
         live = partial(Query, tenant, states=LIVE)
         rows = self._store.find(live(before=lineage.unfinished or ""), _PAGE) if lineage else []
         with self._store.transaction([tenant]) as txn:

@@ -41,7 +41,7 @@ def claimed(rules, *to, **fields):
         (JANE, "JANE@example.com", True),
         (JANE, "jane+news@example.com", True),
         ("o'brien@example.com", "o\u2019brien@example.com", True),
-        ("o\u2019brien@example.com", "o'brien@example.com", False),
+        ("o'brien+news@example.com", "o\u2019brien+news@example.com", True),
         ("jane+news@example.com", "Jane+NEWS@example.com", True),
         ("jane+news@example.com", JANE, False),
         ("jane+news@example.com", "jane+shop@example.com", False),
@@ -113,11 +113,30 @@ def test_a_waiting_draft_cannot_be_approved_but_can_be_edited_to_leave_them_out(
     assert rules.approve_edit(grant, "Hello Joe", to=[JOE]).state == "APPROVED"
 
 
-def test_recipients_that_the_record_does_not_name_must_be_read_first(rules):
-    grant = rules.request(to=[f"{name}@example.com" for name in "abcd"], verdict=ALLOW)
+def test_recipients_that_the_record_does_not_name_must_be_read_once_the_list_has_grown(rules):
+    rules.suppress(JANE)
+    first, second = (rules.request(text, to=[f"{name}@example.com" for name in "abcd"], verdict=ALLOW) for text in "12")
+    rules.consume(first)
+    rules.suppress(JOE)
     with pytest.raises(suppression.RecipientsUnread):
+        rules.consume(second)
+    assert rules.history(second) == ["requested"]
+
+
+def test_an_entry_that_is_taken_off_for_an_approval_and_put_back_stops_it(rules):
+    grant = rules.request("Hello", to=[JANE])
+    rules.suppress(JANE)
+    rules.unsuppress(JANE)
+    rules.approve(grant)
+    rules.suppress(JANE)
+    with pytest.raises(Denied, match="SUPPRESSED"):
         rules.consume(grant)
-    assert rules.history(grant) == ["requested"]
+
+
+def test_a_bounce_over_a_curled_apostrophe_does_not_stop_the_right_address(rules):
+    curled = "o\u2019brien@example.com"
+    rules.report(claimed(rules, curled)[1], "refused", NO_SUCH_USER, unknown_recipients=[curled])
+    assert rules.request("Hello", to=["o'brien@example.com"]).state == "PENDING"
 
 
 def test_a_claim_that_is_out_is_not_given_again_and_not_called_unsent(rules):

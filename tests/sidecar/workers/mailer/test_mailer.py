@@ -124,8 +124,8 @@ def test_a_pause_is_logged_with_its_code_and_no_recipient_or_words_of_the_server
 def test_an_error_that_quotes_an_address_is_logged_without_it():
     with LocalGate() as gate:
         (gate.folder / "policy.toml").write_text('"ann@x.example" = 1')
-        eventually(lambda: "policy not reloaded" in gate.log)
-        assert "<address>" in gate.log and "x.example" not in gate.log
+        eventually(lambda: "<address>" in gate.log)
+        assert "policy not reloaded" in gate.log and "x.example" not in gate.log
 
 
 @pytest.mark.slow
