@@ -136,7 +136,7 @@ def test_an_entry_that_is_taken_off_for_an_approval_and_put_back_stops_it(rules)
 def test_a_bounce_over_a_curled_apostrophe_does_not_stop_the_right_address(rules):
     curled = "o\u2019brien@example.com"
     rules.report(claimed(rules, curled)[1], "refused", NO_SUCH_USER, unknown_recipients=[curled])
-    assert rules.request("Hello", to=["o'brien@example.com"]).state == "PENDING"
+    assert rules.request(to=["o'brien@example.com"]).state == "PENDING"
 
 
 def test_a_claim_that_is_out_is_not_given_again_and_not_called_unsent(rules):
