@@ -1,9 +1,8 @@
 """Finds a grant for the rules, as it is now."""
 
-from google.protobuf.message import DecodeError
-
 from sendlatch.errors import NotFound, quoted
 from sendlatch_sidecar.core.circumstances import current
+from sendlatch_sidecar.core.damage import Damaged
 from sendlatch_sidecar.core.principal import Role
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.unit import Unit
@@ -41,9 +40,9 @@ def is_damaged(unit: Unit, grant_id: str) -> bool:
     while grant_id:
         try:
             record = unit.load(grant_id)
-        except DecodeError:
+        except Damaged:
             return True
-        if record is None or record.id != grant_id:
+        if record is None:
             return True
         grant_id = record.superseded_by
     return False

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from sendlatch.errors import BadClock
 from sendlatch_sidecar.core import allowance
 from sendlatch_sidecar.core.commands import Command, Draft
+from sendlatch_sidecar.core.damage import record_of
 from sendlatch_sidecar.core.keys import pending_entry
 from sendlatch_sidecar.core.masking import lasting, without_addresses
 from sendlatch_sidecar.core.record_pb2 import Counter, Record
@@ -119,7 +120,7 @@ class Unit:
         if grant_id in self.changes.grants:
             return self.changes.grants[grant_id]
         stored = self.facts.grant(grant_id)
-        return None if stored is None else Record.FromString(stored)
+        return None if stored is None else record_of(grant_id, stored)
 
     def move(self, record: Record, state: State.ValueType, kind: str, **details: Any) -> None:
         """The only way that a grant's state changes, so none changes without its event."""

@@ -7,6 +7,7 @@ from sendlatch import canonical
 from sendlatch._message import addresses, headers
 from sendlatch.v1.action_pb2 import EmailAction, Mailbox
 from sendlatch_sidecar.core.commands import Draft
+from sendlatch_sidecar.core.damage import record_of
 from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.store.interface import Store
@@ -32,7 +33,7 @@ def deliveries_of(store: Store, record: Record, action: EmailAction, recipients:
     """
     first = record
     while first.send and first.supersedes:
-        first = Record.FromString(store.grants([first.supersedes])[0].record)
+        first = record_of(first.supersedes, store.grants([first.supersedes])[0].record)
     if not first.send or not first.marker or first.purged:
         return {}
     submitted = action if first is record else EmailAction.FromString(content.load(store, first))

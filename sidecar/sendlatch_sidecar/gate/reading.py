@@ -8,6 +8,7 @@ from sendlatch.errors import Invalid, SendlatchError, quoted
 from sendlatch.v1 import gate_pb2 as pb
 from sendlatch.v1.grant_pb2 import Grant
 from sendlatch_sidecar.core.commands import Tick
+from sendlatch_sidecar.core.damage import record_of
 from sendlatch_sidecar.core.finding import no_such_grant
 from sendlatch_sidecar.core.keys import erased_entry, key_entry, merged_entry
 from sendlatch_sidecar.core.principal import READERS, Principal, Role
@@ -21,7 +22,7 @@ from sendlatch_sidecar.gate.reach import check_page_token, is_grant_id, is_short
 from sendlatch_sidecar.gate.sifting import sift
 from sendlatch_sidecar.gate.view import view
 from sendlatch_sidecar.runtime.plans import Plan, commit_each, work
-from sendlatch_sidecar.runtime.records import record_in, records_in
+from sendlatch_sidecar.runtime.records import records_in
 from sendlatch_sidecar.screening import validation
 from sendlatch_sidecar.store.interface import GrantRow, Store
 
@@ -118,9 +119,8 @@ class Reading:
             for record in (yield from self.current(call, lambda: self.store.grants([grant_id]))):
                 return record
             for row in (yield from work(self.store.grants, [grant_id])):
-                known = Record(tenant=row.tenant, actor=row.actor, send=True)
-                if call.principal.reaches(known) and record_in(row) is None:
-                    raise SendlatchError(f"Grant {grant_id} is damaged in the store, so it cannot be read or sent.")
+                if call.principal.reaches(Record(tenant=row.tenant, actor=row.actor, send=True)):
+                    record_of(row.id, row.record)  # Says so if it is damaged.
         raise no_such_grant(grant_id)
 
     def current(self, call: Call, read: Callable[[], Sequence[GrantRow]]) -> Plan[list[Record]]:

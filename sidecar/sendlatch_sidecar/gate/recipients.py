@@ -10,7 +10,7 @@ from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import LEVEL_DANGER, Flag, Grant
 from sendlatch_sidecar.core import suppression
 from sendlatch_sidecar.core.commands import Command, Recipients
-from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.damage import record_of
 from sendlatch_sidecar.core.states import APPROVED, PENDING
 from sendlatch_sidecar.gate import content
 from sendlatch_sidecar.review.danger import SUPPRESSED
@@ -23,7 +23,7 @@ _FATES = {PENDING: "It cannot be approved as it is.", APPROVED: "While that hold
 
 
 def _of_stored(store: Store, grant_id: str) -> Recipients:
-    email = content.read(store, Record.FromString(store.grants([grant_id])[0].record))
+    email = content.read(store, record_of(grant_id, store.grants([grant_id])[0].record))
     return suppression.names_for(addresses.recipients(EmailAction.FromString(email)))
 
 

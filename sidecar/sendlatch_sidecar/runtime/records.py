@@ -1,10 +1,8 @@
 """Reads grants from stored rows. One that is damaged must not end a list, a watch or a walk through all the others."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
-from google.protobuf.message import DecodeError
-
+from sendlatch_sidecar.core.damage import Damaged, record_of
 from sendlatch_sidecar.core.record_pb2 import Content, Record
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.store.interface import GrantRow, Store
@@ -12,11 +10,11 @@ from sendlatch_sidecar.store.interface import GrantRow, Store
 
 def record_in(row: GrantRow) -> Record | None:
     """None if it is damaged."""
-    with suppress(DecodeError):
-        if (record := Record.FromString(row.record)).id == row.id:
-            return record
-    log.error("damaged grant left out", tenant=row.tenant, grant=row.id)
-    return None
+    try:
+        return record_of(row.id, row.record)
+    except Damaged:
+        log.error("damaged grant left out", tenant=row.tenant, grant=row.id)
+        return None
 
 
 def records_in(rows: Iterable[GrantRow]) -> Iterator[Record]:

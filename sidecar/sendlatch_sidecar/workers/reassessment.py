@@ -11,8 +11,8 @@ from functools import partial
 from sendlatch.errors import Unavailable
 from sendlatch_sidecar.core.circumstances import has_void_vote, needs_verdict
 from sendlatch_sidecar.core.commands import Tick, Way
+from sendlatch_sidecar.core.damage import record_of
 from sendlatch_sidecar.core.principal import SYSTEM
-from sendlatch_sidecar.core.record_pb2 import Record
 from sendlatch_sidecar.core.retiming import is_mistimed
 from sendlatch_sidecar.core.routes import needs_rerouting, route_of
 from sendlatch_sidecar.core.states import APPROVED, CONSUMED, PENDING, State
@@ -113,7 +113,7 @@ class Reassessment:
         return commands, left_out
 
     def _tick(self, row: GrantRow, terms: Terms, now: int) -> Tick | None:
-        record = Record.FromString(row.record)
+        record = record_of(row.id, row.record)
         tick = Tick(SYSTEM, record.tenant, record.id, in_force=terms.in_force)
         if record.state != CONSUMED and needs_verdict(record, terms.in_force):
             tick.verdict = terms.judge(self._store, record)

@@ -159,6 +159,26 @@ def test_a_damaged_grant_stops_neither_the_mailer_nor_the_inbox_nor_revoking_all
         assert [line for line in gate.log.splitlines() if "left out" in line and damaged.id in line]
 
 
+@pytest.mark.parametrize("damage", ["garbled", "emptied", "another id"])
+def test_a_damaged_grant_is_never_claimed_or_changed_and_each_call_says_why(damage):
+    with LocalGate() as gate:
+        action = email()
+        grant = approved(gate, action)
+        ((record,),) = sql(gate, "SELECT record FROM grants")
+        other_id = record.replace(grant.id.encode(), grant.id[::-1].encode())
+        sql(gate, "UPDATE grants SET record = ?", {"garbled": b"\xff", "emptied": b"", "another id": other_id}[damage])
+        for call in (
+            lambda: gate.adapter.consume(grant.id, action),
+            lambda: gate.adapter.consume(grant.id, grant.fingerprint),
+            lambda: gate.reviewer.approve(grant.id, grant.fingerprint),
+            lambda: gate.reviewer.revoke(grant.id),
+        ):
+            with pytest.raises(SendlatchError, match="is damaged in the store"):
+                call()
+        assert sql(gate, "SELECT id FROM grants") == [(grant.id,)]
+        assert [event["kind"] for event in events(gate.reviewer)] == ["requested", "approved"]
+
+
 def test_a_clean_stop_and_a_failed_start_leave_no_lock():
     def locks():
         held = sql(gate, "SELECT name FROM notes WHERE name LIKE 'lease:%' AND ends_at > ?", time.time() * 1e6)
