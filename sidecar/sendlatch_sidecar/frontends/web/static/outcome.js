@@ -8,7 +8,8 @@ if (location.pathname === "/outcome") {
   ids.value = history.state?.ids ?? "";
   if (ids.value) heading.textContent = history.state.heading;
 } else if (document.querySelector("#undo form")) {
-  history.replaceState({ ids: ids.value, heading: heading.textContent }, "", /** @type {HTMLFormElement} */ (ids.form).action);
+  const form = /** @type {HTMLFormElement} */ (ids.form);
+  history.replaceState({ ids: ids.value, heading: heading.textContent }, "", form.action);
 }
 
 export {};
