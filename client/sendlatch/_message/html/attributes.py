@@ -5,20 +5,22 @@ import re
 from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
-from sendlatch._message.html.page import PICTURES, STRUCK_OUT, Link, Page
+from sendlatch._message.html.page import CONTROLS, PICTURES, STRUCK_OUT, SYMBOLS, Link, Page
 from sendlatch._message.html.tags import names
 
 _ACTIVE = names("script form iframe object embed base applet frame frameset")
 _UNFOLLOWED = names("marquee bdo v:textpath")
 _DRAWINGS = names("svg v:shape v:polyline v:curve v:line v:arc")
 _STRIKING = names("s strike del")
+_CONTROLS = names("input select progress meter")
+_SYMBOL_FONT = re.compile(r"(?i)(?:wing|web)dings|dingbats|marlett|(?<!ui )\bsymbol\b")
 _LABELS = ("title", "aria-label", "summary", "abbr")
 _WORDED = {"textarea": "placeholder", "option": "label", "optgroup": "label", "v:textpath": "string"}
 _LOADING = ("src", "background", "poster", "data")
 #: The elements and attributes that `add_effects` and `words` look at.
-TAGS = _ACTIVE | _UNFOLLOWED | _DRAWINGS | _STRIKING | names("meta dialog")
+TAGS = _ACTIVE | _UNFOLLOWED | _DRAWINGS | _STRIKING | _CONTROLS | names("meta dialog")
 NAMES = frozenset(_LABELS + _LOADING) | names("""href xlink:href alt srcset action formaction value placeholder label
-    start shadowrootmode onload onerror onclick ontoggle onfocus onmouseover""")
+    face start shadowrootmode onload onerror onclick ontoggle onfocus onmouseover""")
 _REFRESH = re.compile(r"""(?is)[\s\d.]*+[;,]?\s*+(?:url\s*+=\s*+)?['"]?([^'"]*)""")
 _C0 = "".join(map(chr, range(33)))
 # Past this, a list's letters spell words and its numbers pass for amounts.
@@ -36,6 +38,11 @@ def is_remote(value: str) -> bool:
 
 def is_embedded(value: str) -> bool:
     return address(value)[:5].lower() == "data:"
+
+
+def names_symbol_font(value: str) -> bool:
+    """Not Segoe UI Symbol, which ends many lists of fonts and shows letters as they are."""
+    return bool(_SYMBOL_FONT.search(value))
 
 
 def can_load(value: str) -> bool:
@@ -96,6 +103,10 @@ def add_effects(page: Page, tag: str, attributes: dict[str, str]) -> None:
         page.beyond_words.add(PICTURES)
     if tag in _STRIKING:
         page.beyond_words.add(STRUCK_OUT)
+    if tag in _CONTROLS:
+        page.beyond_words.add(CONTROLS)
+    if names_symbol_font(attributes.get("face", "")):
+        page.beyond_words.add(SYMBOLS)
     if tag == "meta" and attributes.get("http-equiv", "").strip().lower() == "refresh":
         page.active.add(tag)
         if (refresh := _REFRESH.match(attributes.get("content", ""))) and refresh[1]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 #: What `Page.beyond_words` may hold.
 PICTURES, STRUCK_OUT, UNFOLLOWED = "pictures", "words that are struck out", "markup for only some mail programs"
+CONTROLS, SYMBOLS = "boxes or bars whose state is not in its words", "a font that shows letters as symbols"
 
 
 class Link(NamedTuple):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborHTMLParser
 
 from sendlatch._message.html import colours, declarations, defaults, media, sheets
-from sendlatch._message.html.attributes import is_embedded
+from sendlatch._message.html.attributes import is_embedded, names_symbol_font
 from sendlatch._message.html.budget import Budget, TooComplex
 from sendlatch._message.html.cascade import Cascaded, Variables, cascade
 from sendlatch._message.html.declarations import Declaration
 from sendlatch._message.html.legibility import Element, Look, Sight, either
-from sendlatch._message.html.page import PICTURES, STRUCK_OUT
+from sendlatch._message.html.page import PICTURES, STRUCK_OUT, SYMBOLS
 from sendlatch._message.html.selectors import Matcher, Selector
 from sendlatch._message.html.sheets import Rule, Sheet
 from sendlatch._message.html.tags import TABLE_PARTS, VOID, names
@@ -282,6 +282,8 @@ def _beyond_words(declared: tuple[Declaration, ...]) -> Iterator[str]:
             yield STRUCK_OUT
         if declaration.addresses and any(map(is_embedded, declaration.addresses)):
             yield PICTURES
+        if names_symbol_font(declaration.value):
+            yield SYMBOLS
 
 
 def _sheets(tree: LexborHTMLParser) -> Sheet:

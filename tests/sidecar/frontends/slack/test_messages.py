@@ -116,6 +116,15 @@ PICTURE = "data:image/png;base64,AAAA"
         (f"<!--[if mso]><style>p{{background:url({PICTURE})}}</style><![endif]-->", "pictures"),
         ("<style>p:has(+i)+i{text-decoration:line-through}</style><i>not</i>", "struck out"),
         ("<!--[if mso]><bdo dir=rtl>100</bdo><![endif]-->", "only some mail programs"),
+        ("<input type=checkbox checked> I agree", "boxes or bars"),
+        ("<select><option>No<option selected>Yes</select>", "boxes or bars"),
+        ("<progress value=1 max=2></progress>", "boxes or bars"),
+        ("<meter value=1></meter>", "boxes or bars"),
+        ('<i style="font-family:Wingdings">D</i>', "as symbols"),
+        ('<i style="font:12px Symbol,serif">D</i>', "as symbols"),
+        ('<i style="font:bold large Symbol">D</i>', "as symbols"),
+        ("<style>i{--a:'Zapf Dingbats';font-family:var(--a)}</style><i>7</i>", "as symbols"),
+        ('<font face="Webdings">r</font>', "as symbols"),
     ],
 )
 def test_html_that_says_more_than_its_words_cannot_be_approved(html, why):
@@ -125,6 +134,7 @@ def test_html_that_says_more_than_its_words_cannot_be_approved(html, why):
 def test_words_about_pictures_and_a_button_for_outlook_are_no_obstacle():
     button = '<!--[if mso]><v:roundrect href="https://x.example"><center>Open</center></v:roundrect><![endif]-->'
     assert not brief(pending(email(html=f"<p>The [drawing] is data:image/png, line-through.</p>{button}"))).obstacles
+    assert not brief(pending(email(html="<p style=\"font-family:Arial,'Segoe UI Symbol'\">Headings</p>"))).obstacles
 
 
 def test_a_reason_of_several_lines_cannot_pose_as_a_verdict():
