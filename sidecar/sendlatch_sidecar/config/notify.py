@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from sendlatch._wire.connection import is_loopback
-from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore, matching
+from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore, matching, refuse_bare_hours
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, joined
-from sendlatch_sidecar.core.spans import MINUTE, SECOND, parse_span
+from sendlatch_sidecar.core.spans import SECOND, parse_span
 from sendlatch_sidecar.core.terms import Section, Span
 
 SLACK_API = "https://slack.com/api/"
@@ -26,8 +26,7 @@ def _reminder_span(value: object) -> int | None:
         span = parse_span(value)
     except ValueError as error:
         raise ValueError(f'{error}, nor "off"') from None
-    if span < MINUTE and str(value)[-1].isdigit():
-        raise ValueError(f'{value} would be seconds. Give its unit, as in "{value}h"')
+    refuse_bare_hours(value)
     if span < SECOND // 10:
         raise ValueError('must be at least "100ms", or "off"')
     return span

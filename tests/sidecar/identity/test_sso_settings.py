@@ -55,6 +55,7 @@ async def test_a_sign_on_cannot_be_traded_for_a_link(tmp_path):
         ({"issuer": "https://id.acme.example/.well-known/openid-configuration"}, "without /.well-known"),
         ({"issuer": "https://login.microsoftonline.com/common/v2.0"}, "your own directory"),
         ({"more": 'session = "30d"'}, "7 days at most"),
+        ({"more": "session = 8"}, "8 would be seconds"),
         ({"more": 'client_secret = "x"'}, "Did you mean client_secret_file"),
         ({"entries": ['roles = "agent"\nsubject = "a"']}, "not for an agent"),
         ({"entries": ['roles = "reviewer"\nsubject = "sso:1a2b3c4d5e6f"']}, "as Subject"),
