@@ -37,7 +37,9 @@ def test_greylisting_delays_an_email_and_needs_no_new_review(gate, smtp):
 
 
 def test_a_daily_cap_pauses_the_mailer_and_fails_no_approval(smtp):
-    with LocalGate(mail=smtp.url, config=QUICK + "[limits]\ntries = 1") as gate:
+    # A refusal on one of several connections may only mean that they are too many.
+    alone = "[tenants.default.mail]\nconnections = 1\n"
+    with LocalGate(mail=smtp.url, config=f"{QUICK}{alone}[limits]\ntries = 1") as gate:
         assert sent(gate, approved(gate, send=True))
         smtp.replies["DATA"] = ["550 5.4.5 Daily user sending limit exceeded"] * 2
         grants = [approved(gate, send=True) for _ in range(4)]
