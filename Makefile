@@ -90,7 +90,6 @@ $(UV):
 	$(UV) venv -q --python $(PYTHON) .venv
 
 INSTALL := $(UV) pip install -q --python .venv --constraint requirements.lock
-EXTRAS := postgres,slack,mcp,langgraph,openai-agents
 COMPILE := $(BIN)/python -m compileall -q client/sendlatch sidecar
 
 .venv/.sidecar: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
@@ -98,13 +97,12 @@ COMPILE := $(BIN)/python -m compileall -q client/sendlatch sidecar
 	@$(COMPILE)
 	@touch $@
 
-# Nothing is compiled ahead: the tests import a small part of the agent frameworks.
 .venv/.test: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
-	$(INSTALL) --editable '.[$(EXTRAS)]' --group test
+	$(INSTALL) --compile-bytecode --editable '.[postgres,slack]' --group test
 	@touch $@
 
 .venv/.dev: pyproject.toml requirements.lock | .venv/pyvenv.cfg $(UV)
-	$(INSTALL) --compile-bytecode --editable '.[$(EXTRAS)]' --group dev
+	$(INSTALL) --compile-bytecode --editable '.[postgres,slack,mcp,langgraph,openai-agents]' --group dev
 	@$(COMPILE)
 	@touch $@ .venv/.sidecar .venv/.test
 

@@ -8,8 +8,8 @@ from sendlatch.testing import LocalGate
 from tests import support
 from tests.support import forked
 
-#: Folders and files under tests/ that need more than Python even to be imported, or test faults and scale.
-SLOW_NAMES = {"browser", "deploy", "faults", "languages", "test_packaging.py"}
+#: Folders and files under tests/ that need more than Python or take seconds to import, or test faults and scale.
+SLOW_NAMES = {"browser", "deploy", "faults", "integrations", "languages", "test_packaging.py"}
 SLOW_FIXTURES = {"browser", "postgres"}
 
 
