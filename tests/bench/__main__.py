@@ -14,7 +14,7 @@ from pathlib import Path
 
 from sendlatch.v1.audit_pb2 import GetCheckpointRequest
 from sendlatch_sidecar.store import open_store
-from tests.bench import campaigns, delivery, lives, probes, seed, servers, wide
+from tests.bench import campaigns, delivery, interrupts, lives, probes, seed, servers, wide
 from tests.bench.servers import Missing, of, sidecar
 from tests.bench.targets import ROWS
 from tests.support import eventually
@@ -111,7 +111,7 @@ class Bench:
         gates = {build: self.sidecar(stack, env=env) for build, env in self.builds.items()}
         for build, gate in gates.items():
             yield f"life_async{build}", partial(lives.with_async_client, gate, 1000)
-        yield "langgraph", partial(lives.with_langgraph, self.folder, 400)
+        yield "langgraph", partial(interrupts.with_langgraph, self.folder, 400)
         yield "life_sync", partial(lives.with_client, gates[""], 1000)
 
     def million(self, stack):

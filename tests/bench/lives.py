@@ -1,16 +1,9 @@
-"""An email's whole life from Python, through sendlatch and through LangGraph's interrupt and resume."""
+"""An email's whole life from Python: Request, Approve, Consume and Report."""
 
 import asyncio
-import sqlite3
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from typing import TypedDict
-
-from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, StateGraph
-from langgraph.types import Command, interrupt
 
 from sendlatch import AsyncClient, State, compose
 
@@ -24,7 +17,7 @@ def email(**fields):
     return compose(**usual | {"text": BODY} | fields)
 
 
-def _in_threads(life, count):
+def in_threads(life, count):
     with ThreadPoolExecutor(AT_ONCE) as pool:
         list(pool.map(life, range(count // 10)))
         started = time.perf_counter()
@@ -39,7 +32,7 @@ def with_client(gate, count):
         gate.reviewer.approve(grant.id, grant.fingerprint)
         assert gate.adapter.report(gate.adapter.consume(grant.id, action), "accepted").state is State.SENT
 
-    return _in_threads(life, count)
+    return in_threads(life, count)
 
 
 def with_async_client(gate, count):
@@ -60,23 +53,3 @@ def with_async_client(gate, count):
             return {"rate": count / (time.perf_counter() - started)}
 
     return asyncio.run(run())
-
-
-class Mail(TypedDict):
-    email: str
-    sent: bool
-
-
-def with_langgraph(folder, count):
-    def review(state):
-        return {"sent": interrupt(state["email"])}
-
-    with closing(sqlite3.connect(folder / "langgraph.db", check_same_thread=False)) as db:
-        graph = StateGraph(Mail).add_node(review).add_edge(START, "review").compile(SqliteSaver(db))
-
-        def life(_):
-            config = {"configurable": {"thread_id": uuid.uuid4().hex}}
-            assert "__interrupt__" in graph.invoke({"email": BODY}, config)
-            assert graph.invoke(Command(resume=True), config)["sent"] is True
-
-        return _in_threads(life, count)
