@@ -13,7 +13,7 @@ _UNFOLLOWED = names("marquee bdo v:textpath")
 _DRAWINGS = names("svg v:shape v:polyline v:curve v:line v:arc")
 _STRIKING = names("s strike del")
 _CONTROLS = names("input select progress meter")
-_SYMBOL_FONT = re.compile(r"(?i)(?:wing|web)dings|dingbats|marlett|(?<!ui )\bsymbol\b")
+_SYMBOL_FONT = re.compile(r"(?i)(?:wing|web)dings|dingbats|marlett|monotype sorts|(?<!ui )(?<!-)\bsymbol(?:mt)?\b")
 _LABELS = ("title", "aria-label", "summary", "abbr")
 _WORDED = {"textarea": "placeholder", "option": "label", "optgroup": "label", "v:textpath": "string"}
 _LOADING = ("src", "background", "poster", "data")
@@ -103,7 +103,7 @@ def add_effects(page: Page, tag: str, attributes: dict[str, str]) -> None:
         page.beyond_words.add(PICTURES)
     if tag in _STRIKING:
         page.beyond_words.add(STRUCK_OUT)
-    if tag in _CONTROLS:
+    if tag in _CONTROLS and (tag, attributes.get("type")) != ("input", "hidden"):
         page.beyond_words.add(CONTROLS)
     if names_symbol_font(attributes.get("face", "")):
         page.beyond_words.add(SYMBOLS)
