@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sendlatch.errors import missing_extra
 from sendlatch_sidecar.audit.signer import Signer
+from sendlatch_sidecar.config import doubts
 from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.frontends.rpc.server import RpcServer
@@ -111,8 +112,8 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
             supervisor.every(0.25, "page", partial(page.serve, gate), endless=True)
         maintenance.start()
         retention.start()
-        if unheard := config.endpoints_without_agents():
-            log.warning("notifications match no agent", places=unheard, problem="Check the tenant's name, and actors.")
+        _warn_of_doubts(followed)
+        followed.listeners.append(partial(_warn_of_doubts, followed))
         for notifier in notifiers:
             notifier.start()
         if slack:
@@ -175,6 +176,11 @@ async def _logging_failure(step: Callable[[], Awaitable[None]]) -> None:
         await step()
     except Exception as error:
         log.error("not done before stopping", step=step.__name__, problem=str(failure_of(error)))
+
+
+def _warn_of_doubts(followed: Reloading[Config]) -> None:
+    for key, problem in doubts.about(followed.current):
+        log.warning("check the configuration", key=key, problem=problem)
 
 
 async def _reload(file: Reloading[Any], fault: Fault, engine: Engine) -> None:

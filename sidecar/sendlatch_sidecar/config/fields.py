@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from sendlatch._message import addresses, headers
-from sendlatch_sidecar.core.spans import MINUTE, parse_span
 from sendlatch_sidecar.screening.validation import NAME
 
 # A URL, a Slack token, a webhook's secret, or a secret of Google's.
@@ -21,13 +20,6 @@ def matching(pattern: str, wanted: str) -> AfterValidator:
         return value
 
     return AfterValidator(check)
-
-
-def refuse_bare_hours(value: object) -> object:
-    """For a span that people count in hours, where a small number with no unit is a slip."""
-    if str(value).strip()[-1:].isdigit() and parse_span(value) < MINUTE:
-        raise ValueError(f'{value} would be seconds. Give its unit, as in "{value}h"')
-    return value
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
@@ -47,7 +39,7 @@ def anchored(url: str, folder: Path) -> str:
     scheme, _, rest = url.partition(":")
     if scheme not in ("unix", "sqlite", "maildir"):
         return url
-    if not rest or rest == ":memory:":
+    if not rest or rest.lstrip("/") == ":memory:":
         raise ValueError(f"needs a path, as in {scheme}:PATH")
     return f"{scheme}:{folder / Path(rest.removeprefix('//')).expanduser()}"
 

@@ -1,6 +1,7 @@
 """Makes the configuration from its file, the environment and the flags of a command."""
 
 import os
+import re
 from collections.abc import Container
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,12 @@ def load(path: Path, mail: str | None = None, **flags: str | None) -> Config:
     Paths are relative to the file, except in flags, where they are relative to the working directory.
     """
     data = tomlfile.parse(path, tomlfile.read_text(path))
-    _set_from_environment(data, Config.model_fields)
+    _set_from_environment(data, path, Config.model_fields)
     for name, flag in flags.items():
         if flag:
             data[name] = str(Path(flag).absolute()) if name == "policy" else _from_here(flag)
     if mail:
-        for tenant in {tenant for one in principals_in(data, path) for tenant in one.tenants}:
+        for tenant in _tenants_of_principals(data, path):
             _set(data, ["tenants", tenant, "mail", "url"], _from_here(mail))
     return tomlfile.validated(Config, data, path)
 
@@ -39,7 +40,7 @@ def principals_in(data: dict[str, Any], path: Path) -> list[PrincipalConfig]:
 
 def sso_in(data: dict[str, Any], path: Path) -> Sso | None:
     """The same for its [sso] table."""
-    _set_from_environment(only := {"sso": data["sso"]} if "sso" in data else {}, among={"sso"})
+    _set_from_environment(only := {"sso": data["sso"]} if "sso" in data else {}, path, among={"sso"})
     return tomlfile.validated(Sso, only["sso"], path) if only else None
 
 
@@ -63,11 +64,27 @@ def follow(path: Path, **flags: str | None) -> Reloading[Config]:
     return followed
 
 
-def _set_from_environment(data: dict[str, Any], among: Container[str]) -> None:
+def _set_from_environment(data: dict[str, Any], path: Path, among: Container[str]) -> None:
     for variable, value in os.environ.items():
         keys = variable.removeprefix("SENDLATCH_").lower().split("__")
         if variable.startswith("SENDLATCH_") and keys[0] in among and value:
+            if keys[0] == "tenants" and len(keys) > 1:
+                keys[1] = _tenant_named(keys[1], variable, data, path)
             _set(data, keys, value)
+
+
+def _tenant_named(name: str, variable: str, data: dict[str, Any], path: Path) -> str:
+    """A variable's name is in capitals, and a shell allows no hyphen or dot in it."""
+    tables = data.get("tenants")
+    known = {*(tables if isinstance(tables, dict) else ()), *_tenants_of_principals(data, path)}
+    fitting = [name] if name in known else sorted(one for one in known if re.sub(r"\W", "_", one.lower()) == name)
+    if len(fitting) > 1:
+        raise Invalid(f"{variable} could be for the tenant {' or '.join(fitting)}. Set it in {path}.")
+    return fitting[0] if fitting else name
+
+
+def _tenants_of_principals(data: dict[str, Any], path: Path) -> set[str]:
+    return {tenant for one in principals_in(data, path) for tenant in one.tenants}
 
 
 def _from_here(url: str) -> str:

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from sendlatch._wire.connection import is_loopback
-from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore, matching, refuse_bare_hours
+from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore, matching
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, joined
-from sendlatch_sidecar.core.spans import SECOND, parse_span
+from sendlatch_sidecar.core.spans import SECOND, parse_long_span
 from sendlatch_sidecar.core.terms import Section, Span
 
 SLACK_API = "https://slack.com/api/"
@@ -23,10 +23,9 @@ def _reminder_span(value: object) -> int | None:
     if value == "off":
         return None
     try:
-        span = parse_span(value)
+        span = parse_long_span(value)
     except ValueError as error:
-        raise ValueError(f'{error}, nor "off"') from None
-    refuse_bare_hours(value)
+        raise ValueError(f'{error}, or write "off"') from None
     if span < SECOND // 10:
         raise ValueError('must be at least "100ms", or "off"')
     return span

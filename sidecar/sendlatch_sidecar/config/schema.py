@@ -1,6 +1,7 @@
 """What the configuration file may hold. docs/configuration.md describes every key."""
 
 import os
+import re
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -29,15 +30,22 @@ from sendlatch_sidecar.config.fields import (
     Url,
     matching,
 )
-from sendlatch_sidecar.config.mail import Mail, Mailboxes
+from sendlatch_sidecar.config.mail import Mail
+from sendlatch_sidecar.config.mailboxes import Mailboxes
 from sendlatch_sidecar.config.notify import Endpoint
 from sendlatch_sidecar.config.sso import Sso, Subject
-from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Principal, Right, Role, matcher
+from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Principal, Right, Role
 from sendlatch_sidecar.core.spans import MINUTE
 from sendlatch_sidecar.core.terms import Limits, Section, Span, Times
 
 #: The most that the kernel keeps of a socket's path.
 SOCKET_PATH_BYTES = 103 if os.uname().sysname == "Darwin" else 107
+
+# Anyone can get an address at these.
+_PUBLIC_PROVIDER = re.compile(
+    r"(?:gmail|googlemail|outlook|hotmail|live|msn|yahoo|aol|icloud|me|gmx|proton|protonmail)\.(?:com?\.)?[a-z]{2,3}"
+)
+_OrOff = BeforeValidator(lambda value: None if value == "off" else value)
 
 
 class PrincipalConfig(Section):
@@ -67,7 +75,7 @@ class PrincipalConfig(Section):
             raise ValueError("only a reviewer or a viewer can have several tenants")
         if self.actors and set(self.roles) == {Role.AGENT}:
             raise ValueError("an agent is its own actor. Only an adapter, reviewer or viewer is bound to actors")
-        if Role.VIEWER in self.roles and not self.actors and "actors" in self.model_fields_set:
+        if self.roles[0] in READERS and not self.actors and "actors" in self.model_fields_set:
             raise ValueError('actors is empty. Name some, or "*" for all')
         if set(self.roles) == {Role.ADAPTER} and not self.actors:
             raise ValueError('an adapter needs the actors that it sends for, or "*" for all (--actor)')
@@ -118,8 +126,8 @@ class Tenant(Section):
     @property
     def own_domains(self) -> list[str]:
         """Never taken from an email, or an agent could make any recipient look internal by choosing its sender."""
-        senders = dict.fromkeys(sender for mail in self.mail for sender in mail.senders)
-        return self.domains or [sender[2:] for sender in senders if sender.startswith("*@")]
+        whole = dict.fromkeys(sender[2:] for mail in self.mail for sender in mail.senders if sender.startswith("*@"))
+        return self.domains or [domain for domain in whole if not _PUBLIC_PROVIDER.fullmatch(domain)]
 
 
 _UNCONFIGURED = Tenant()
@@ -133,7 +141,7 @@ class Tls(Section):
 
 
 class Audit(Section):
-    key: Annotated[File | None, BeforeValidator(lambda key: None if key == "off" else key)] = None
+    key: Annotated[File | None, _OrOff] = None
     checkpoints: File = Field(default=Path("checkpoints.jws"), validate_default=True)
     every: Span = MINUTE
 
@@ -182,7 +190,7 @@ class Config(Principals):
     public_url: Annotated[str, matching(r"|https?://[\w.:\[\]-]+/?", "a URL with no path")] = ""
     metrics: Address = "off"
     policy: File | None = None
-    retention: Span | None = None
+    retention: Annotated[Span | None, _OrOff] = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     tls: Tls | None = None
     sso: Sso | None = None
@@ -209,16 +217,6 @@ class Config(Principals):
         if self.web != "off" and not is_local(self.web) and not self.public_url:
             raise ValueError("web: beyond loopback, set public_url to the https:// address that reviewers use")
         return self
-
-    def endpoints_without_agents(self) -> list[str]:
-        """The places of the endpoints whose tenant or actors fit no agent. That may be a typo, or one yet to come."""
-        agents = [(one.tenants[0], one.name) for one in self.principals if Role.AGENT in one.roles]
-        return [
-            f"tenants.{name}.notify[{index}]"
-            for name, tenant in self.tenants.items()
-            for index, endpoint in enumerate(tenant.notify)
-            if not any(home == name and matcher(endpoint.actor_patterns)(agent) for home, agent in agents)
-        ]
 
     def tenant(self, name: str) -> Tenant:
         return self.tenants.get(name) or _UNCONFIGURED

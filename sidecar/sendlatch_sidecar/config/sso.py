@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from sendlatch._wire.connection import is_loopback
-from sendlatch_sidecar.config.fields import ActorPattern, File, Name, OneOrMore, matching, refuse_bare_hours
+from sendlatch_sidecar.config.fields import ActorPattern, File, Name, OneOrMore, matching
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, Right, Role
 from sendlatch_sidecar.core.spans import DAY, HOUR
-from sendlatch_sidecar.core.terms import Section, Span
+from sendlatch_sidecar.core.terms import LongSpan, Section
 
 #: As OpenID Connect has it. A space at either end is taken for a slip in pasting.
 SUBJECT = r"[!-~](?:[ -~]{0,253}[!-~])?"
@@ -70,7 +70,7 @@ class Sso(Section):
         ]
         | None
     ) = None
-    session: Annotated[Span, BeforeValidator(refuse_bare_hours)] = 4 * HOUR
+    session: LongSpan = 4 * HOUR
 
     @field_validator("issuer")
     @classmethod

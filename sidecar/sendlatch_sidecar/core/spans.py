@@ -17,3 +17,10 @@ def parse_span(value: object) -> int:
     if not 0 < span <= 36_500 * DAY:
         raise ValueError(f'{value!r} is not a span of time such as "30s", "15m", "24h" or "90d"')
     return span
+
+
+def parse_long_span(value: object) -> int:
+    """For one that people count in hours, where a small number with no unit is a slip."""
+    if (span := parse_span(value)) < HOUR and str(value).strip()[-1].isdigit():
+        raise ValueError(f'{value} would be seconds. Give its unit, as in "{value}h"')
+    return span

@@ -5,9 +5,10 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, PositiveInt
 
 from sendlatch.errors import LimitExceeded
-from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND, parse_span
+from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND, parse_long_span, parse_span
 
 Span = Annotated[int, BeforeValidator(parse_span)]
+LongSpan = Annotated[int, BeforeValidator(parse_long_span)]
 Size = Annotated[ByteSize, Field(gt=0)]
 
 
@@ -30,7 +31,7 @@ class Times(Section):
     #: The wait after the first failed try. It doubles with each, up to an hour.
     retry: Span = 5 * SECOND
     #: How long after a restore agents may still be repeating requests that the store has lost.
-    after_restore: Span = 72 * HOUR
+    after_restore: LongSpan = 72 * HOUR
 
 
 class Limits(Section):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sendlatch.errors import Forbidden, NotConfigured
 from sendlatch.v1.action_pb2 import EmailAction
-from sendlatch_sidecar.config.mail import Barred
+from sendlatch_sidecar.config.mailboxes import Barred
 from sendlatch_sidecar.config.schema import Tenant
 from sendlatch_sidecar.core.commands import Route, Way
 from sendlatch_sidecar.core.record_pb2 import Record

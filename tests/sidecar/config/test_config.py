@@ -3,7 +3,7 @@ import re
 import pytest
 
 from sendlatch.errors import Invalid
-from sendlatch_sidecar.config import loading, mail, schema, sso
+from sendlatch_sidecar.config import doubts, loading, mail, schema, sso
 from sendlatch_sidecar.core.terms import Limits, Times
 from tests.support import ROOT
 
@@ -37,6 +37,45 @@ def test_flags_override_the_environment_which_overrides_the_file(load, monkeypat
     assert (loaded.times.approval, loaded.limits.action_bytes, loaded.listen) == (60_000_000, 2**20, "127.0.0.1:2")
 
 
+@pytest.mark.parametrize(("name", "in_variable"), [("Acme", "ACME"), ("acme-eu", "ACME_EU"), ("acme.eu", "acme.eu")])
+@pytest.mark.parametrize("table", ['[tenants."{}"]', PRINCIPAL + 'roles = "agent"\ntenants = "{}"'])
+def test_a_variable_reaches_a_tenant_whose_name_it_cannot_spell(load, monkeypatch, name, in_variable, table):
+    monkeypatch.setenv(f"SENDLATCH_TENANTS__{in_variable}__DOMAINS", "a.example")
+    assert {name: one.domains for name, one in load(table.format(name)).tenants.items()} == {name: ["a.example"]}
+
+
+def test_a_variable_that_fits_two_tenants_is_refused(load, monkeypatch):
+    monkeypatch.setenv("SENDLATCH_TENANTS__A_B__DOMAINS", "a.example")
+    with pytest.raises(Invalid, match="A-b or a-b"):
+        load("[tenants.a-b]\n[tenants.A-b]")
+    assert load("[tenants.a-b]\n[tenants.a_b]").tenant("a_b").domains == ["a.example"]
+
+
+def test_a_public_provider_is_not_taken_for_the_tenants_own_domain(load):
+    loaded = load('[tenants.default.mail]\nsenders = ["*@Gmail.com", "*@outlook.com", "*@acme.example"]')
+    assert loaded.tenant("default").own_domains == ["acme.example"]
+
+
+def test_retention_can_be_off(load):
+    assert load('retention = "off"').retention is None
+
+
+@pytest.mark.parametrize(
+    ("content", "key"),
+    [
+        ("retention = 30", "retention"),
+        ('retention = "6M"', "retention"),
+        ("[tenants.Default]", "tenants.Default"),
+        ('[tenants.default.mail]\nsenders = "Bot <bot@acme.example>"', "tenants.default.mail[0].senders"),
+        ('[tenants.default.mail]\nsenders = "a@x.example;b@x.example"', "tenants.default.mail[0].senders"),
+        ('retention = "30d"\n[tenants.default.mail]\nsenders = "*@x.example"\n' + PRINCIPAL + 'roles = "reviewer"', ""),
+    ],
+)
+def test_a_valid_setting_that_is_probably_a_slip_is_pointed_out(load, content, key):
+    found = doubts.about(load(content + '\n[[principals]]\nname = "agent"\nroles = "agent"'))
+    assert [place for place, _ in found] == ([key] if key else [])
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -68,7 +107,10 @@ def test_flags_override_the_environment_which_overrides_the_file(load, monkeypat
         (HOOK + 'url_file = "u"', "both url and url_file"),
         (HOOK + "actors = []", "actors: must not be empty"),
         (HOOK + "remind = 4", 'would be seconds.*"4h"'),
-        (HOOK + "remind = false", 'nor "off"'),
+        (HOOK + "remind = false", 'or write "off"'),
+        ("[times]\nafter_restore = 72", 'would be seconds.*"72h"'),
+        (PRINCIPAL + 'roles = "reviewer"\nactors = []', "actors is empty"),
+        ('store = "sqlite:///:memory:"', "needs a path"),
     ],
 )
 def test_a_mistake_is_named(load, content, cause):
@@ -79,7 +121,7 @@ def test_a_mistake_is_named(load, content, cause):
 
 def test_an_endpoint_whose_tenant_or_actors_fit_no_agent_is_found(load):
     endpoints = HOOK + HOOK + 'actors = ["P*"]\n' + HOOK + 'actors = ["p*"]\n' + HOOK.replace("default", "defualt")
-    found = load(endpoints + PRINCIPAL + 'roles = ["agent"]').endpoints_without_agents()
+    found = [key for key, _ in doubts.about(load(endpoints + PRINCIPAL + 'roles = ["agent"]')) if "notify" in key]
     assert found == ["tenants.default.notify[1]", "tenants.defualt.notify[0]"]
 
 

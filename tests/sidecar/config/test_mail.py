@@ -13,7 +13,8 @@ from sendlatch import Attachment, canonical
 from sendlatch.adapter.mime import bcc_header, render
 from sendlatch.errors import Forbidden, Invalid, LimitExceeded
 from sendlatch_sidecar.config import loading
-from sendlatch_sidecar.config.mail import Barred, Mail
+from sendlatch_sidecar.config.mail import Mail
+from sendlatch_sidecar.config.mailboxes import Barred
 from sendlatch_sidecar.config.schema import Tenant
 from sendlatch_sidecar.gate.capacity import check_capacity, encoded_size
 from tests.support import ROOT, email

@@ -1,0 +1,25 @@
+"""Settings that are valid, and so stay valid, but are probably not what was meant."""
+
+import re
+from collections.abc import Iterator
+
+from sendlatch_sidecar.config.schema import Config
+from sendlatch_sidecar.core.principal import Role, matcher
+from sendlatch_sidecar.core.spans import HOUR, SECOND
+
+
+def about(config: Config) -> Iterator[tuple[str, str]]:
+    """Each one's key, and what follows from it."""
+    if config.retention and config.retention < HOUR:
+        yield "retention", f'Emails are purged after {config.retention / SECOND:g} seconds. For days, write "30d".'
+    agents = [(one.tenants[0], one.name) for one in config.principals if Role.AGENT in one.roles]
+    in_use = {tenant for one in config.principals for tenant in one.tenants}
+    for name, tenant in config.tenants.items():
+        if name not in in_use:
+            yield f"tenants.{name}", "No principal here has this tenant. Check its name."
+        for index, mail in enumerate(tenant.mail):
+            if any(re.search(r"[\s<;]", sender) for sender in mail.senders if not sender.startswith('"')):
+                yield f"tenants.{name}.mail[{index}].senders", "One matches nobody. Give each as a bare address."
+        for index, endpoint in enumerate(tenant.notify):
+            if not any(home == name and matcher(endpoint.actor_patterns)(agent) for home, agent in agents):
+                yield f"tenants.{name}.notify[{index}]", "It matches no agent. Check the tenant's name, and actors."
