@@ -179,8 +179,9 @@ async def _logging_failure(step: Callable[[], Awaitable[None]]) -> None:
 
 
 def _warn_of_doubts(followed: Reloading[Config]) -> None:
-    for key, problem in doubts.about(followed.current):
-        log.warning("check the configuration", key=key, problem=problem)
+    if followed.problem is None:
+        for key, problem in doubts.about(followed.current):
+            log.warning("check the configuration", key=key, problem=problem)
 
 
 async def _reload(file: Reloading[Any], fault: Fault, engine: Engine) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sendlatch.errors import Invalid, quoted
 from sendlatch_sidecar.cli.list_rows import Line, Row, lines_of, rows_of
+from sendlatch_sidecar.screening.domains import is_public_provider
 from sendlatch_sidecar.screening.listing import entries_in
 
 _SAMPLE_LINES = 200
@@ -18,10 +19,6 @@ _DECLARED = re.compile(r'"?sep=([^"\w])"?[,;\t ]*', re.IGNORECASE)
 _NAMES_ADDRESSES = re.compile(r"mail|courriel|correo|recipient|^ad+ress", re.IGNORECASE)
 _TRAILING_COMMENT = re.compile(r"\s+(?:#|//).*")
 _BULLET = re.compile(r"^(?:[-*\u2022\u2013]|\d+[.)])\s+")
-_PUBLIC_PROVIDER = re.compile(
-    r"(?:gmail|googlemail|outlook|hotmail|live|msn|yahoo|ymail|aol|icloud|gmx|yandex|proton|protonmail)(?:\.\w{2,3}){1,2}"
-    r"|(?:me|mac|mail|qq|163|126|naver|zoho|fastmail)\.com|web\.de|t-online\.de|orange\.fr|mail\.ru|comcast\.net"
-)
 # Only a whole site, since a page such as linkedin.com/company/x says nothing of who gets mail at its host.
 _SITE = re.compile(r"(?<![^\s\",;|])https?://([\w.-]+)/?(?![^\s\",;|])", re.IGNORECASE)
 _ADDRESS = re.compile(r"\w@[\w-]+\.\w")
@@ -150,7 +147,7 @@ class ListFile:
     def _entries_in_cell(self, cell: str) -> list[str]:
         """Among addresses, a bare gmail.com is what is left of one, and would stop much of the tenant's mail."""
         entries = _entries(cell)
-        if self._has_addresses and _PUBLIC_PROVIDER.fullmatch(entries[0]) and "*" not in _BULLET.sub("", cell):
+        if self._has_addresses and is_public_provider(entries[0]) and "*" not in _BULLET.sub("", cell):
             raise Invalid(
                 f"{quoted(cell)} looks like part of an address. To stop everyone there, write *@{entries[0]}."
             )

@@ -74,13 +74,17 @@ def _set_from_environment(data: dict[str, Any], path: Path, among: Container[str
 
 
 def _tenant_named(name: str, variable: str, data: dict[str, Any], path: Path) -> str:
-    """A variable's name is in capitals, and a shell allows no hyphen or dot in it."""
     tables = data.get("tenants")
     known = {*(tables if isinstance(tables, dict) else ()), *_tenants_of_principals(data, path)}
-    fitting = [name] if name in known else sorted(one for one in known if re.sub(r"\W", "_", one.lower()) == name)
+    fitting = [name] if name in known else sorted(one for one in known if _in_variable(one) == _in_variable(name))
     if len(fitting) > 1:
         raise Invalid(f"{variable} could be for the tenant {' or '.join(fitting)}. Set it in {path}.")
     return fitting[0] if fitting else name
+
+
+def _in_variable(name: str) -> str:
+    """A variable's name is in capitals, and a shell allows no hyphen or dot in it."""
+    return re.sub(r"\W", "_", name.upper())
 
 
 def _tenants_of_principals(data: dict[str, Any], path: Path) -> set[str]:

@@ -1,7 +1,6 @@
 """What the configuration file may hold. docs/configuration.md describes every key."""
 
 import os
-import re
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -37,14 +36,11 @@ from sendlatch_sidecar.config.sso import Sso, Subject
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Principal, Right, Role
 from sendlatch_sidecar.core.spans import MINUTE
 from sendlatch_sidecar.core.terms import Limits, Section, Span, Times
+from sendlatch_sidecar.screening.domains import is_public_provider
 
 #: The most that the kernel keeps of a socket's path.
 SOCKET_PATH_BYTES = 103 if os.uname().sysname == "Darwin" else 107
 
-# Anyone can get an address at these.
-_PUBLIC_PROVIDER = re.compile(
-    r"(?:gmail|googlemail|outlook|hotmail|live|msn|yahoo|aol|icloud|me|gmx|proton|protonmail)\.(?:com?\.)?[a-z]{2,3}"
-)
 _OrOff = BeforeValidator(lambda value: None if value == "off" else value)
 
 
@@ -127,7 +123,7 @@ class Tenant(Section):
     def own_domains(self) -> list[str]:
         """Never taken from an email, or an agent could make any recipient look internal by choosing its sender."""
         whole = dict.fromkeys(sender[2:] for mail in self.mail for sender in mail.senders if sender.startswith("*@"))
-        return self.domains or [domain for domain in whole if not _PUBLIC_PROVIDER.fullmatch(domain)]
+        return self.domains or [domain for domain in whole if not is_public_provider(domain)]
 
 
 _UNCONFIGURED = Tenant()

@@ -22,5 +22,5 @@ def parse_span(value: object) -> int:
 def parse_long_span(value: object) -> int:
     """For one that people count in hours, where a small number with no unit is a slip."""
     if (span := parse_span(value)) < HOUR and str(value).strip()[-1].isdigit():
-        raise ValueError(f'{value} would be seconds. Give its unit, as in "{value}h"')
+        raise ValueError(f'{value} would be seconds. Give its unit, as in "{value}s" or "{value}h"')
     return span

@@ -1,5 +1,6 @@
 """Domains as people read them."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
@@ -15,6 +16,16 @@ _LIKE_LATIN = set("\u0430\u0441\u0501\u0435\u04bb\u0456\u0458\u04cf\u043e\u0440\
 _CYRILLIC_ENDINGS = {"ru", "su", "ua", "by", "bg", "kz", "kg", "mk", "mn", "rs", "uz"}
 # Not on the public suffix list, because nobody can register under them.
 _RESERVED = {"example", "test", "invalid", "internal"}
+_PUBLIC_PROVIDER = re.compile(
+    r"(?:gmail|googlemail|outlook|hotmail|live|msn|yahoo|ymail|aol|icloud|gmx|yandex|proton|protonmail)(?:\.\w{2,3}){1,2}"
+    r"|(?:me|mac|mail|qq|163|126|naver|zoho|fastmail)\.com|pm\.me"
+    r"|web\.de|t-online\.de|orange\.fr|mail\.ru|comcast\.net"
+)
+
+
+def is_public_provider(domain: str) -> bool:
+    """Whether it is a well-known one at which anyone can get an address."""
+    return bool(_PUBLIC_PROVIDER.fullmatch(domain))
 
 
 def readable(domain: str) -> str:

@@ -37,7 +37,9 @@ def test_flags_override_the_environment_which_overrides_the_file(load, monkeypat
     assert (loaded.times.approval, loaded.limits.action_bytes, loaded.listen) == (60_000_000, 2**20, "127.0.0.1:2")
 
 
-@pytest.mark.parametrize(("name", "in_variable"), [("Acme", "ACME"), ("acme-eu", "ACME_EU"), ("acme.eu", "acme.eu")])
+@pytest.mark.parametrize(
+    ("name", "in_variable"), [("Acme", "ACME"), ("acme-eu", "ACME_EU"), ("acme.eu", "acme.eu"), ("Acme-EU", "ACME-EU")]
+)
 @pytest.mark.parametrize("table", ['[tenants."{}"]', PRINCIPAL + 'roles = "agent"\ntenants = "{}"'])
 def test_a_variable_reaches_a_tenant_whose_name_it_cannot_spell(load, monkeypatch, name, in_variable, table):
     monkeypatch.setenv(f"SENDLATCH_TENANTS__{in_variable}__DOMAINS", "a.example")
@@ -52,8 +54,8 @@ def test_a_variable_that_fits_two_tenants_is_refused(load, monkeypatch):
 
 
 def test_a_public_provider_is_not_taken_for_the_tenants_own_domain(load):
-    loaded = load('[tenants.default.mail]\nsenders = ["*@Gmail.com", "*@outlook.com", "*@acme.example"]')
-    assert loaded.tenant("default").own_domains == ["acme.example"]
+    loaded = load('[tenants.default.mail]\nsenders = ["*@Gmail.com", "*@web.de", "*@pm.me", "*@me.io"]')
+    assert loaded.tenant("default").own_domains == ["me.io"]
 
 
 def test_retention_can_be_off(load):
@@ -67,6 +69,8 @@ def test_retention_can_be_off(load):
         ('retention = "6M"', "retention"),
         ("[tenants.Default]", "tenants.Default"),
         ('[tenants.default.mail]\nsenders = "Bot <bot@acme.example>"', "tenants.default.mail[0].senders"),
+        ("[tenants.default.mail]\nsenders = '\"Bot\" <bot@acme.example>'", "tenants.default.mail[0].senders"),
+        ("[tenants.default.mail]\nsenders = '\"the bot\"@acme.example'", ""),
         ('[tenants.default.mail]\nsenders = "a@x.example;b@x.example"', "tenants.default.mail[0].senders"),
         ('retention = "30d"\n[tenants.default.mail]\nsenders = "*@x.example"\n' + PRINCIPAL + 'roles = "reviewer"', ""),
     ],
@@ -108,7 +112,7 @@ def test_a_valid_setting_that_is_probably_a_slip_is_pointed_out(load, content, k
         (HOOK + "actors = []", "actors: must not be empty"),
         (HOOK + "remind = 4", 'would be seconds.*"4h"'),
         (HOOK + "remind = false", 'or write "off"'),
-        ("[times]\nafter_restore = 72", 'would be seconds.*"72h"'),
+        ("[times]\nafter_restore = 72", 'would be seconds.*"72s" or "72h"'),
         (PRINCIPAL + 'roles = "reviewer"\nactors = []', "actors is empty"),
         ('store = "sqlite:///:memory:"', "needs a path"),
     ],

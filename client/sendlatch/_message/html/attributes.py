@@ -13,7 +13,8 @@ _UNFOLLOWED = names("marquee bdo v:textpath")
 _DRAWINGS = names("svg v:shape v:polyline v:curve v:line v:arc")
 _STRIKING = names("s strike del")
 _CONTROLS = names("input select progress meter")
-_SYMBOL_FONT = re.compile(r"(?i)(?:wing|web)dings|dingbats|marlett|monotype sorts|(?<!ui )(?<!-)\bsymbol(?:mt)?\b")
+_SYMBOL_FONT = re.compile(r"(?i)(?:wing|web)dings|dingbats|marlett|monotype\s*sorts|(?<!ui )\bsymbol(?:mt)?\b")
+_VARIABLE = re.compile(r"(?<![\w-])--[\w-]+")
 _LABELS = ("title", "aria-label", "summary", "abbr")
 _WORDED = {"textarea": "placeholder", "option": "label", "optgroup": "label", "v:textpath": "string"}
 _LOADING = ("src", "background", "poster", "data")
@@ -42,7 +43,7 @@ def is_embedded(value: str) -> bool:
 
 def names_symbol_font(value: str) -> bool:
     """Not Segoe UI Symbol, which ends many lists of fonts and shows letters as they are."""
-    return bool(_SYMBOL_FONT.search(value))
+    return bool(_SYMBOL_FONT.search(_VARIABLE.sub("", value)))
 
 
 def can_load(value: str) -> bool:
@@ -103,7 +104,7 @@ def add_effects(page: Page, tag: str, attributes: dict[str, str]) -> None:
         page.beyond_words.add(PICTURES)
     if tag in _STRIKING:
         page.beyond_words.add(STRUCK_OUT)
-    if tag in _CONTROLS and (tag, attributes.get("type")) != ("input", "hidden"):
+    if tag in _CONTROLS and (tag, attributes.get("type", "").lower()) != ("input", "hidden"):
         page.beyond_words.add(CONTROLS)
     if names_symbol_font(attributes.get("face", "")):
         page.beyond_words.add(SYMBOLS)

@@ -125,6 +125,9 @@ PICTURE = "data:image/png;base64,AAAA"
         ('<i style="font:bold large Symbol">D</i>', "as symbols"),
         ("<style>i{--a:'Zapf Dingbats';font-family:var(--a)}</style><i>7</i>", "as symbols"),
         ('<i style="font-family:SymbolMT">D</i>', "as symbols"),
+        ('<i style="font-family:MonotypeSorts">D</i>', "as symbols"),
+        ('<i style="font-family:Monotype  Sorts">D</i>', "as symbols"),
+        ('<i style="font-family:ITC-Symbol">D</i>', "as symbols"),
         ('<font face="Webdings">r</font>', "as symbols"),
     ],
 )
@@ -137,6 +140,7 @@ def test_words_about_pictures_and_a_button_for_outlook_are_no_obstacle():
     assert not brief(pending(email(html=f"<p>The [drawing] is data:image/png, line-through.</p>{button}"))).obstacles
     assert not brief(pending(email(html="<p style=\"font-family:Arial,'Segoe UI Symbol'\">Headings</p>"))).obstacles
     assert not brief(pending(email(html='<p style="font-size:var(--symbol,9pt)">Hi<input type=hidden>'))).obstacles
+    assert not brief(pending(email(html='<p style="font-size:var(--wingdings,9pt)">Hi<input type=HIDDEN>'))).obstacles
 
 
 def test_a_reason_of_several_lines_cannot_pose_as_a_verdict():
