@@ -188,7 +188,8 @@ def main():
                         for figure, value in measure().items():
                             taken[f"{name}.{figure}"].append(value)
 
-    rows, figures = [judged(row, taken) for row in ROWS], {name: summary(values) for name, values in taken.items()}
+    rows = [judged(row._replace(label=row.label.replace("a million", f"{options.stored:,}")), taken) for row in ROWS]
+    figures = {name: summary(values) for name, values in taken.items()}
     machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
     if options.json:
         return print(

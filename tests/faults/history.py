@@ -15,6 +15,7 @@ LIFETIME, CAMPAIGN_LIFETIME = 0.1, 2
 #: How many of the campaign's emails one person may get.
 CAP = 1
 BY_THE_LIST = "sendlatch:suppression"
+_HOLDING_A_PLACE = ("APPROVED", "CONSUMED", "UNCERTAIN", "SENT")
 MOVES = {
     None: {"PENDING", "REJECTED"},
     "PENDING": {"APPROVED", "SUPERSEDED", "REVOKED", "EXPIRED", "REJECTED"},
@@ -81,7 +82,8 @@ def faults(calls, lines, states, failovers, arrivals):
         replace(call, result="unknown") if any(f.start < call.end and call.start < f.end for f in failovers) else call
         for call in calls
     ]
-    yield from _as_limited(calls, trail)
+    yield from _as_suppressed(calls, trail)
+    yield from past_the_cap(trail)
     head, told = Head(), defaultdict(list)
     for line, event in zip(lines, trail, strict=True):
         head = chain.follow(head, line.encode())
@@ -120,9 +122,9 @@ def _as_recovered(events, failovers):
         yield "grant recovered twice"
 
 
-def _as_limited(calls, events):
-    """Holds the campaign to the suppression list and the cap."""
-    people, listed, claimed = {}, set(), defaultdict(set)
+def _as_suppressed(calls, events):
+    """Holds the campaign to the suppression list."""
+    people, listed = {}, set()
     for event in events:
         kind, grant, state = event["kind"], event.get("grant"), event.get("state")
         if kind == "suppressed":
@@ -132,18 +134,34 @@ def _as_limited(calls, events):
         person = people.get(grant)
         if event.get("rule") == BY_THE_LIST and person not in listed:
             yield f"suppressed without an entry: {grant}"
-        if not person or kind == "denied":
-            continue
         if person in listed and (kind in ("approved", "consumed") or (kind, state) == ("resolved", "APPROVED")):
             yield f"{kind} for a suppressed person: {grant}"
-        claimed[person].discard(grant)
-        if state in ("CONSUMED", "UNCERTAIN", "SENT"):
-            claimed[person].add(grant)
-        if kind == "consumed" and len(claimed[person]) > CAP:
-            yield f"claim past the cap: {grant}"
     for call in calls:
         if (call.kind, call.result) == ("suppress", "ok") and _digest(address_of(call.detail)) not in listed:
             yield f"acknowledged suppression lost: {call.detail}"
+
+
+def past_the_cap(events):
+    """An adapter that says "accepted" after "certainly not" cannot take back a place that was given away in between."""
+    people, states, unsent, excused = {}, defaultdict(dict), set(), defaultdict(set)
+    for event in events:
+        kind, grant = event["kind"], event.get("grant")
+        if kind == "requested":
+            people[grant] = address_of(event["task"])
+        if not people.get(grant) or kind == "denied":
+            continue
+        theirs, claim = states[people[grant]], (grant, event.get("claim"))
+        if event.get("outcome") in ("NOT_SENT", "REFUSED"):
+            unsent.add(claim)
+        if event.get("outcome") == "ACCEPTED" and claim in unsent and theirs[grant] not in _HOLDING_A_PLACE:
+            for other in theirs:
+                excused[other].add(grant)
+        if kind in ("approved", "resolved"):
+            excused[grant].clear()
+        theirs[grant] = event["state"]
+        claimed = {one for one, state in theirs.items() if state in ("CONSUMED", "UNCERTAIN", "SENT")}
+        if kind == "consumed" and len(claimed - excused[grant]) > CAP:
+            yield f"claim past the cap: {grant}"
 
 
 def _digest(address):
