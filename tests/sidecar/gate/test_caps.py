@@ -309,3 +309,13 @@ def test_mail_from_before_records_named_their_people_is_counted_and_no_entry_has
             gate.start()
             assert gate.agent.request(mail(zoe)).state.name == "REJECTED"
             assert not db.execute("SELECT 1 FROM entries WHERE instr(name || value, 'client.example')").fetchall()
+
+
+def test_an_email_that_went_after_all_counts_again_and_leaves_an_approval_standing(capped, zoe):
+    first = ask(capped, zoe, "daily")
+    claim = capped.adapter.consume(first.id, first.fingerprint)
+    assert capped.adapter.report(claim, "refused").state.name == "FAILED"
+    second = ask(capped, zoe, "daily")
+    assert capped.adapter.report(claim, "accepted").state.name == "SENT"
+    assert go(capped, second, "refused").state.name == "FAILED"
+    assert ask(capped, zoe, "daily").rule == "daily"
