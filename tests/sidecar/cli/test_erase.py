@@ -183,17 +183,18 @@ def test_no_page_goes_on_showing_an_erased_draft_that_gave_a_campaign_its_templa
     assert "tapir" not in "".join(pages).lower()
 
 
-def test_the_digests_of_their_words_leave_the_full_text_index(gate):
+def test_the_digests_of_their_words_leave_the_full_text_index():
     def terms_left():
         with closing(sqlite3.connect(gate.folder / "sendlatch.db")) as db:
             ((key,),) = db.execute("SELECT digest_key FROM indexing")
             index = b"".join(block for (block,) in db.execute("SELECT block FROM full_text_data"))
         return [term for term in Terms(key)._starts("xylophonemarimbas")[3:] if term[2:].encode() in index]
 
-    gate.agent.request(email(to="ibex@x.example", text="xylophonemarimbas"))
-    eventually(terms_left)
-    erase(gate, "ibex@x.example", "--yes")
-    assert not terms_left()
+    with LocalGate() as gate:  # Its own, since other emails' digests can match by chance.
+        gate.agent.request(email(to="ibex@x.example", text="xylophonemarimbas"))
+        eventually(terms_left)
+        erase(gate, "ibex@x.example", "--yes")
+        assert not terms_left()
 
 
 def test_cut_short_after_any_commit_another_run_finishes(gate, monkeypatch):
