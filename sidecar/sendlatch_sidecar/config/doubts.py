@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from sendlatch._message.addresses import QUOTED_STRING
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.principal import Role, matcher
 from sendlatch_sidecar.core.spans import HOUR, SECOND
-
-_QUOTED = re.compile(r'"(?:\\.|[^"\\])*"')
 
 
 def about(config: Config) -> Iterator[tuple[str, str]]:
@@ -20,7 +19,7 @@ def about(config: Config) -> Iterator[tuple[str, str]]:
         if name not in in_use:
             yield f"tenants.{name}", "No principal here has this tenant. Check its name."
         for index, mail in enumerate(tenant.mail):
-            if any(re.search(r"[\s<;]", _QUOTED.sub("", sender)) for sender in mail.senders):
+            if any(re.search(r"[\s<;]", re.sub(QUOTED_STRING, "", sender)) for sender in mail.senders):
                 yield f"tenants.{name}.mail[{index}].senders", "One matches nobody. Give each as a bare address."
         for index, endpoint in enumerate(tenant.notify):
             if not any(home == name and matcher(endpoint.actor_patterns)(agent) for home, agent in agents):

@@ -54,8 +54,9 @@ def test_a_variable_that_fits_two_tenants_is_refused(load, monkeypatch):
 
 
 def test_a_public_provider_is_not_taken_for_the_tenants_own_domain(load):
-    loaded = load('[tenants.default.mail]\nsenders = ["*@Gmail.com", "*@web.de", "*@pm.me", "*@me.io"]')
-    assert loaded.tenant("default").own_domains == ["me.io"]
+    senders = ["*@Gmail.com", "*@outlook.com", "*@acme.example", "*@web.de", "*@pm.me", "*@me.io"]
+    loaded = load(f"[tenants.default.mail]\nsenders = {senders}")
+    assert loaded.tenant("default").own_domains == ["acme.example", "me.io"]
 
 
 def test_retention_can_be_off(load):
