@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable
 
+from sendlatch._message.patterns import deferred
+
 _ADDRESS = r"""(?<![^\s<>"(),;:\[\]{}])[^\s<>"(),;:\[\]{}@]++@[\w.-]++"""
-_URL = re.compile(r"https?://\S+")
-_REPLY_CODE = re.compile(r"(?<![\w.])[245]\d\d(?![\w]|\.\d)")
-_STATUS = re.compile(r"(?<![\w.])[245]\.\d{1,3}\.\d{1,3}(?!\w|\.\d)")
+_URL = deferred(r"https?://\S+")
+_REPLY_CODE = deferred(r"(?<![\w.])[245]\d\d(?![\w]|\.\d)")
+_STATUS = deferred(r"(?<![\w.])[245]\.\d{1,3}\.\d{1,3}(?!\w|\.\d)")
 # qmail refuses a recipient with 511.
 _ABOUT_MAILBOX = ("55", "511")
 # A bad mailbox, one that has moved away, and Exchange's own code for the first.
@@ -14,7 +16,7 @@ _NO_MAILBOX = {"5.1.1", "5.1.6", "5.1.10"}
 # Servers give these for many things, so the words decide.
 _VAGUE = {"5.0.0", "5.1.0", "5.1.2", "5.1.3", "5.2.0", "5.2.1", "5.3.0", "5.5.0", "5.5.1"}
 _WHO = r"(?:user|recipient|mailbox|account|address)"
-_SAYS_SO = re.compile(
+_SAYS_SO = deferred(
     rf"""\b(?:no\ such|unknown|non-?existent)\ (?:local\ |e-?mail\ )?{_WHO}\b
     | \b{_WHO}\ (?:is\ |was\ )?(?:unknown|not\ found|not\ known)\b
     | \b{_WHO}(?:\ that\ you\ tried\ to\ reach)?\ (?:does\ ?n[o']t|no\ longer)\ exists?\b
@@ -22,7 +24,7 @@ _SAYS_SO = re.compile(
     | \buser\ doesn't\ have\ an?\ \S+\ account | \bRecipientNotFound\b""",
     re.VERBOSE | re.IGNORECASE,
 )
-_SAYS_OTHERWISE = re.compile(
+_SAYS_OTHERWISE = deferred(
     r"""\b(?:sender|from\ address|mail\ from|return.path|spam\w*|policy|reputation|quota|full|syntax|disabled)\b
     | \b(?:block|black.?list|temporar|authenticat|suspend) | \b(?:access\ denied|try\ (?:again\ )?later)
     | \b(?:password|log.?in|credentials)\b
@@ -30,7 +32,7 @@ _SAYS_OTHERWISE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 # As in "jane@example.com: 550 ...", which is how the SMTP transport and smtplib give a reply for each recipient.
-_REPLY_FOR = re.compile(rf"({_ADDRESS})['\">]?: \(?(?=[245]\d\d\b)")
+_REPLY_FOR = deferred(rf"({_ADDRESS})['\">]?: \(?(?=[245]\d\d\b)")
 
 
 def is_no_such_user(reply: str, recipient: str) -> bool:

@@ -34,7 +34,6 @@ def serve(
     policy: Annotated[str | None, typer.Option(help="A file of rules.")] = None,
 ) -> None:
     """Run the sidecar until SIGTERM or Ctrl-C."""
-    gc.set_threshold(10_000, 10, 10)  # Before the imports, which it speeds up too.
     import uvloop
 
     # structlog would load Rich, for tracebacks that are never logged, at a tenth of the memory and start-up time.
@@ -84,6 +83,7 @@ def _tune() -> None:
         libc.mallopt(_M_MMAP_THRESHOLD, 256 * 1024)
         libc.mallopt(_M_TRIM_THRESHOLD, 4 * 2**20)  # Or each batch would give its memory back and fault it in again.
     gc.freeze()  # What was made at start-up lives for good, and need not be scanned again.
+    gc.set_threshold(10_000, 10, 10)
     sys.setswitchinterval(0.001)  # How long work on one large email can keep a small call waiting, each time.
 
 

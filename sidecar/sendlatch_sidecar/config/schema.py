@@ -126,7 +126,7 @@ class Tenant(Section):
         return self.domains or [domain for domain in whole if not is_public_provider(domain)]
 
 
-_UNCONFIGURED = Tenant()
+_UNCONFIGURED = Tenant.model_construct()
 
 
 class Tls(Section):

@@ -103,7 +103,7 @@ class InForce(NamedTuple):
     has_sign_on: bool = False
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
 class Draft:
     """A validated email, on its way to becoming a grant."""
 
@@ -176,7 +176,7 @@ class Unfinished(Enum):
     COUNT = auto()
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Command(Generic[Answer]):
     """Something to decide for one tenant. The type argument is its answer, unless it is refused."""
 
@@ -196,19 +196,19 @@ class Command(Generic[Answer]):
     recipients: Recipients | None = field(default=None, kw_only=True)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class WithDraft(Command[Settled | Unfinished]):
     """A command that may make a grant."""
 
     draft: Draft
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Request(WithDraft):
     """An agent asks for its draft to be approved."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Approve(Command[Settled | Unfinished]):
     """A reviewer approves the grant that they were shown."""
 
@@ -230,7 +230,7 @@ class Check(NamedTuple):
     confirmation: str = ""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ApproveEdit(WithDraft):
     """A reviewer approves their own draft in place of the grant that they were shown."""
 
@@ -245,7 +245,7 @@ class ApproveEdit(WithDraft):
     check: Check | None = None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ApproveWhole(WithDraft):
     """A reviewer requests a draft on an agent's behalf, and approves it."""
 
@@ -254,25 +254,25 @@ class ApproveWhole(WithDraft):
     ttl: int
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Reject(Command[Settled]):
     reason: str
     #: The reviewer wants a redraft, and the reason is their feedback.
     request_changes: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Revoke(Command[Settled]):
     reason: str
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Resolve(Command[Settled]):
     claim: int
     resolution: Resolution.ValueType
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Retry(Command[Settled]):
     """A reviewer approves afresh an email that certainly failed. It always comes with today's verdict."""
 
@@ -287,7 +287,7 @@ class Retry(Command[Settled]):
     deliveries: Sequence[str] = ()
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
 class Consume(Command[Claimed | Unfinished]):
     #: Of the email that the caller means to send.
     fingerprint: str
@@ -298,7 +298,7 @@ class Consume(Command[Claimed | Unfinished]):
     examination: Examination | None = None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Report(Command[Settled]):
     token_hash: bytes
     outcome: Outcome.ValueType
@@ -307,19 +307,19 @@ class Report(Command[Settled]):
     unknown_recipients: Sequence[str] = field(default=(), kw_only=True)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Suppress(Command[int]):
     #: Addresses and domains, by the names of their entries.
     listed: Mapping[str, str]
     note: str = ""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Unsuppress(Command[int]):
     names: Sequence[str]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class EraseSuppressions(Command[int]):
     """Takes the address and the note out of these entries of the suppression list."""
 
@@ -328,17 +328,17 @@ class EraseSuppressions(Command[int]):
     adding: Sequence[str] = ()
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Tick(Command[Settled]):
     """Stores what time has done to a grant, and with `in_force`, what a change of policy or reviewers has."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class AuditDenials(Command[Settled]):
     """Writes the denials that a flood has kept out of a grant's audit trail, so that a receipt can count them."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class MarkRestored(Command[None]):
     """Records that the store is a restored copy, so that for a while a new request may be one that it has lost."""
 
@@ -347,17 +347,17 @@ class MarkRestored(Command[None]):
     lost: tuple[int, str] | None = None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class EndRecovery(Command[bool]):
     """An operator says that no agent will repeat a lost request. The answer is whether they were still expected."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Recover(Command[Settled]):
     """Distrusts a grant that was live in a restored store."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Purge(Command[Settled]):
     """Removes the content of a grant that ended at least `age` ago."""
 
@@ -366,7 +366,7 @@ class Purge(Command[Settled]):
     digests: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Erase(Command[Settled]):
     """Revokes a grant if it is live, and removes its content whatever its state."""
 
@@ -374,7 +374,7 @@ class Erase(Command[Settled]):
     digests: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class EraseKeys(Command[None]):
     """Leaves only a digest of the names of these keys' entries."""
 

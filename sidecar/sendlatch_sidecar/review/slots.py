@@ -4,10 +4,11 @@ Comparing two texts takes time in proportion to their length: each difference is
 there may be only so many.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
+
+from sendlatch._message.patterns import deferred
 
 #: The fixed pieces. There is a slot between each two.
 Template = tuple[str, ...]
@@ -20,9 +21,9 @@ _UNSPACED = "\u3000-\u30ff\u3400-\u9fff\uff00-\uff65"
 # A word runs on through punctuation, so that a slot holds a whole link, address or amount. It stops at the marks of
 # HTML and Markdown, so that both bodies have the same values.
 _IN_WORD = f'[^\\s<>"*\\[\\]{_UNSPACED}]'
-_WORD = re.compile(f"{_IN_WORD}*")
-_TOKEN = re.compile(f"{_IN_WORD}+|\\s+|\\]\\(|.")
-_COUNTED = re.compile(f"\\w{_IN_WORD}*(?<![{_UNSPACED}])|[\u3040-\u30ff\u3400-\u9fff]{{1,2}}")
+_WORD = deferred(f"{_IN_WORD}*")
+_TOKEN = deferred(f"{_IN_WORD}+|\\s+|\\]\\(|.")
+_COUNTED = deferred(f"\\w{_IN_WORD}*(?<![{_UNSPACED}])|[\u3040-\u30ff\u3400-\u9fff]{{1,2}}")
 _CLOSING = ",.!?:;)"
 # Half a surrogate pair, which no email can hold.
 _SLOT = "\ud800"

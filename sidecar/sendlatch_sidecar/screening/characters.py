@@ -5,6 +5,8 @@ import unicodedata
 from itertools import pairwise
 from typing import Literal
 
+from sendlatch._message.patterns import deferred
+
 # Controls but for tab and line ends, and Unicode's default-ignorable code points.
 _UNSEEN = (
     "\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
@@ -14,12 +16,12 @@ _UNSEEN = (
 INVISIBLE = re.compile(f"[{_UNSEEN}]")
 _ASCII_SEEN = bytes(code for code in range(128) if not INVISIBLE.match(chr(code)))
 #: Those that reorder text, smuggle it or drive a terminal. The rest have uses in ordinary writing.
-DECEPTIVE = re.compile("[\0-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u202d\u202e\U000e0000-\U000e0fff]")
+DECEPTIVE = deferred("[\0-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u202d\u202e\U000e0000-\U000e0fff]")
 # Emoji are built with joiners, selectors and tags, and Persian and Indic words with joiners.
 _PICTURE = "[\xa9\xae\u203c-\u2049\u2122-\u2bff\u3030-\u3299\U0001f000-\U0001faff]"
 _SCRIPT = "[\u0620-\u0dff]"
 _UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"
-_ORDINARY = re.compile(
+_ORDINARY = deferred(
     f"(?={INVISIBLE.pattern})(?:"
     f"(?<={_PICTURE})(?:[\ufe0e\ufe0f]?\u200d(?={_PICTURE})|[\ufe0e\ufe0f])|(?<=[0-9#*])\ufe0f(?=\u20e3)"
     f"|(?<={_SCRIPT})[\u200c\u200d](?!{INVISIBLE.pattern})"
@@ -30,14 +32,14 @@ _ORDINARY = re.compile(
     "|\\A\ufeff|(?<=[\u3400-\u9fff])[\ufe00-\ufe02\U000e0100-\U000e011f])"
 )
 # Fills an empty cell, or the rest of a preview line. It stands between words, so it splits none.
-_PADDING = re.compile(r"(?<!\S)[\xad\u034f\u200b-\u200d\ufeff]{1,4}(?!\S)|[\u034f\u200c]{1,2}(?!\S)")
+_PADDING = deferred(r"(?<!\S)[\xad\u034f\u200b-\u200d\ufeff]{1,4}(?!\S)|[\u034f\u200c]{1,2}(?!\S)")
 _PADDING_CHARACTERS = "\xad\u034f\u200b\u200c\u200d\ufeff \xa0\u2007"
-_RIGHT_TO_LEFT = re.compile("[\u05d0-\u05f2\u0620-\u06d3\u0710-\u07b1\ufb1d-\ufdfb\ufe70-\ufefc]")
+_RIGHT_TO_LEFT = deferred("[\u05d0-\u05f2\u0620-\u06d3\u0710-\u07b1\ufb1d-\ufdfb\ufe70-\ufefc]")
 # Marks, embeddings and isolates, but not overrides.
 _DIRECTION = re.compile("[\u061c\u200e\u200f\u202a-\u202c\u2066-\u2069]")
 _SHOWN = re.compile(f"(?<={_PICTURE})\ufe0f|([{_UNSEEN}\r])")
 # Among these is every character that is a combining mark, or that decomposes to one.
-_MANY_MARKS = re.compile(r"(?:[^\w\0-\u02ff]|[\uff9e\uff9f]){30}")
+_MANY_MARKS = deferred(r"(?:[^\w\0-\u02ff]|[\uff9e\uff9f]){30}")
 
 
 def unusual(text: str) -> str:

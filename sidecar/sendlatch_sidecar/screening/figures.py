@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
+from sendlatch._message.patterns import deferred
 from sendlatch_sidecar.screening.characters import normalised, unusual
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -23,7 +24,7 @@ _SPANS = {name + s: name for name in ("minute", "hour", "day", "week", "month", 
 WORDS = {*MONTHS, *NUMBERS, *_SCALES, *_MONEY, "st", "nd", "rd", "th", "am", "pm"}
 
 _MONTH = "|".join(MONTHS)
-_FIGURE = re.compile(
+_FIGURE = deferred(
     rf"""(?x)(?:
       (?P<iso>\d{{4}}(?P<dash>[-/.])\d\d?(?P=dash)\d\d?)(?!\d)
     | (?P<date>\d\d?(?P<slash>[-/.])\d\d?(?P=slash)(?:\d{{4}}|\d\d))(?![.]?\d)
@@ -34,14 +35,14 @@ _FIGURE = re.compile(
     )"""
 )
 # Matched against the text before a figure, backwards: a sign and a currency in either order, then two words.
-_BEFORE = re.compile(r"(-)?(?: ?([$€£¥₹₩₽₪₿](?:su|ac|ua|zn|[car])?(?![a-z])|[$€£¥₹₩₽₪₿])(-)?)?")
+_BEFORE = deferred(r"(-)?(?: ?([$€£¥₹₩₽₪₿](?:su|ac|ua|zn|[car])?(?![a-z])|[$€£¥₹₩₽₪₿])(-)?)?")
 # Normalising would make 45 of a 4 with a raised 5, and 11/2 of one and a half.
-_RAISED = re.compile("(?<=[0-9])(?=[\xb2\xb3\xb9\xbc-\xbe\u2070\u2074-\u2079\u2080-\u2089])")
+_RAISED = deferred("(?<=[0-9])(?=[\xb2\xb3\xb9\xbc-\xbe\u2070\u2074-\u2079\u2080-\u2089])")
 _DIGIT = re.compile("[0-9]")
 WORD = re.compile(r"[^\W\d_]+")
-_GROUPS = re.compile(r"[0-9](?<![0-9]{2})[0-9]*+(?:(?:[ -]|\) ?| \()\d{2,}+)++")
-_INTEGER = re.compile(r"[0-9][0-9]*+(?:[,.' ]\d{3}(?!\d))*+")
-_NUMBERING = re.compile(r"\n[ \t>]*+\(?(\d{1,3})[.)](?=\s)|\[\d{1,2}\]")
+_GROUPS = deferred(r"[0-9](?<![0-9]{2})[0-9]*+(?:(?:[ -]|\) ?| \()\d{2,}+)++")
+_INTEGER = deferred(r"[0-9][0-9]*+(?:[,.' ]\d{3}(?!\d))*+")
+_NUMBERING = deferred(r"\n[ \t>]*+\(?(\d{1,3})[.)](?=\s)|\[\d{1,2}\]")
 
 
 class Figure(NamedTuple):

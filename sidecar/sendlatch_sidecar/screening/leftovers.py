@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from html.entities import html5
 
+from sendlatch._message.patterns import deferred
+
 _FIELD = (
     "name|firstname|lastname|surname|date|time|address|number|title|amount|price|company|organi[sz]ation|email|phone"
     "|link|url|position|role|city|signature|recipient|sender|customer|client|product|placeholder|todo|tbd|information"
@@ -15,7 +17,7 @@ _BLANK = (
     rf"(?:{_FIELD})(?:\ here|,\ \w{{1,10}})?"
     r"|(?:name|date)\ of\ [\w\ ]{1,30}|first|last|object\ object)"
 )
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = deferred(
     rf"""(?x) \{{\{{[^{{}}\n]{{0,60}}\}}\}} | \{{%[^%\n]{{0,60}}%\}} | <%=?[^%\n]{{1,60}}%>
     | \{{(?<![\\^_]\{{)(?:[A-Za-z_][\w.-]{{2,40}}|{_BLANK})\}}
     | %\(\w{{1,40}}\)s | %(?<!\w%)%?(?![A-F\d]{{2}}%)[A-Za-z]\w{{3,40}}%%?(?![\w\\]) | \*\|\w{{1,40}}\|\*
@@ -27,26 +29,26 @@ _TAGS = (
     "a|b|i|u|p|br|hr|em|strong|span|div|font|img|ul|ol|li|h[1-6]|table|tbody|thead|tr|td|th|html|head|body|style|center"
     "|blockquote|pre|code|sup|sub|small|meta|script|section|header|footer"
 )
-_MARKUP = re.compile(
+_MARKUP = deferred(
     rf"""(?xi) (?: <(?:{_TAGS})(?:\ ?/?|\s[\w:-]{{1,30}}=[^<>]{{0,500}}+)> | </[a-z][\w:-]{{0,30}}>
     | <!\[CDATA\[ | <!doctype\ html | <!-- | <\?xml | &(?:\#\d{{1,7}}|\#x[\da-f]{{1,6}}|[a-z][a-z\d]{{1,9}});
     )(?!\ (?:tag|element|entity))"""
 )
-_FENCED = re.compile(r"(?ms)^[ \t>]*+(```|~~~).*?(?:^[ \t>]*+\1|\Z)|`[^`\n]{1,300}`")
-_HUNK = re.compile(r"(?m)^(?:> ?)*+@@ -\d[^\n]*+(?:\n(?:> ?)*+(?:[-+ \\@][^\n]*+|\r?(?=\n)))*+")
+_FENCED = deferred(r"(?ms)^[ \t>]*+(```|~~~).*?(?:^[ \t>]*+\1|\Z)|`[^`\n]{1,300}`")
+_HUNK = deferred(r"(?m)^(?:> ?)*+@@ -\d[^\n]*+(?:\n(?:> ?)*+(?:[-+ \\@][^\n]*+|\r?(?=\n)))*+")
 # Words in which a backslash or a brace is at home: Windows paths, TeX, and the routes of an API.
-_NOT_PROSE = re.compile(
+_NOT_PROSE = deferred(
     r"(?<!\w)[A-Za-z]:\\\S*+|(?<!\S)(?:\\\\|\.\\|%\w++%\\)\S++"
     r"|\\[a-z]{3,20}\{\S*+|\b(?:GET|POST|PUT|PATCH|DELETE) /\S*+"
 )
-_CODE_LINE = re.compile(
+_CODE_LINE = deferred(
     r"""(?x) ^[\s>]*+ (?: (?:def|const|var|function|echo|printf|sed|awk|curl|\#include)[ ]
     | (?:import|export)\ \{ | return\ (?:f?["'<(]|\S+$) | let\ \w+\ =
     | \$\  | [\w.\[\]]++\ [-+:]?=\  | "[\w-]++":\  | [\w.]++\(.*\)[;:]?\s*+$ )
     | (?:\);|\ \{)\s*+$"""
 )
 # A block that a colon introduces. A body that is merely indented came from a string in a program.
-_INDENTED = re.compile(r":(?:\r?\n(?:(?: {2}|\t).*+|(?=\r?\n)))++")
+_INDENTED = deferred(r":(?:\r?\n(?:(?: {2}|\t).*+|(?=\r?\n)))++")
 
 
 def placeholders(text: str) -> list[str]:

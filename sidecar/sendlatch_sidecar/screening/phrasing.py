@@ -8,24 +8,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 
+from sendlatch._message.patterns import deferred
 from sendlatch_sidecar.screening import figures
 
-ADDRESS = re.compile(r"©|\b(?:copyright|suite|street|st|road|rd|avenue|ave|blvd|box|floor)\b|, [a-z]{2},? \d{5}\b")
+ADDRESS = deferred(r"©|\b(?:copyright|suite|street|st|road|rd|avenue|ave|blvd|box|floor)\b|, [a-z]{2},? \d{5}\b")
 MAX_FOOTER_LINE = 200
 
 _MAX_LABEL_WORDS = 6
 _MIN_TABLE_CELLS = 4
 _DIGIT = re.compile(r"\d")
 _FIGURE_WORDS = "|".join(sorted(word for word in figures.WORDS if word.isalpha()))
-_FIGURE = re.compile(
+_FIGURE = deferred(
     rf"\b[a-z]{{1,2}}\$|\b(?:{_FIGURE_WORDS})\.? ?(?=[$-]?\d)|\d(?:[ .-]?(?:of )?(?:{_FIGURE_WORDS}|[ap]\.m)\b){{1,2}}"
 )
-_SMALL_PRINT = re.compile(
+_SMALL_PRINT = deferred(
     r"©|\b(?:copyright|rights reserved|unsubscribe|opt.out|preferences|browser|(?:received|receiving) this)\b"
 )
-_SENTENCE_END = re.compile(r"[.!?\u3002](?!\S)")
+_SENTENCE_END = deferred(r"[.!?\u3002](?!\S)")
 # Chinese, Japanese and Thai lines are wrapped at any character.
-_UNIT = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\d_\u0e00-\u0eff\u3040-\u9fff]+")
+_UNIT = deferred(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\d_\u0e00-\u0eff\u3040-\u9fff]+")
 
 
 def without_tables(html: str, text: str) -> tuple[str, list[str]]:

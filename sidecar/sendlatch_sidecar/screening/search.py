@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from sendlatch._message.patterns import deferred
 from sendlatch_sidecar.screening.characters import folded, normalised
 
 #: Of an email's phrases, each counted once.
@@ -10,10 +11,10 @@ MAX_CHARACTERS = 2**16
 _MAX_CHARACTERS_READ = 2**21
 _ASCII = bytes(code if code > 127 or chr(code).isalnum() or code == ord(" ") else ord(".") for code in range(256))
 # The accents of Latin, Greek and Cyrillic, and the vowel points of Hebrew and Arabic, which people type or leave out.
-_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]")
+_ACCENTS = deferred("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]")
 _STROKED = {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i"}
 # Thai, Lao, Tibetan, Burmese, Khmer, Chinese, Japanese and Korean, where a word need not start after a space.
-_UNSPACED = re.compile(
+_UNSPACED = deferred(
     "[\u0e00-\u109f\u1100-\u11ff\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7ff\uf900-\ufaff\U00020000-\U0003ffff]"
 )
 _JOINS = re.compile(rb"\.\.+")

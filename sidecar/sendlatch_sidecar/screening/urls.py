@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from sendlatch._message.html import Link
 from sendlatch._message.html.attributes import address
+from sendlatch._message.patterns import deferred
 from sendlatch_sidecar.screening import domains
 from sendlatch_sidecar.screening.characters import normalised, unusual, without_invisible
 
@@ -20,16 +21,16 @@ _SCHEME = r"[a-z][a-z\d+.-]{0,30}:"
 _WEB = "(?:https?|ftp|wss?):"
 # A scheme that hands a web address to a program, as microsoft-edge: and ms-word: do.
 _HANDOVER = rf"(?!{_WEB}|mailto:){_SCHEME}(?://|\?url=|of[ev]\|u\|)?(?=https?:)"
-_AUTHORITY = re.compile(rf"(?i)(?:(?:{_HANDOVER})?{_WEB}[/\\]*|(?:{_SCHEME})?[/\\]{{2,}}|(?=www\.))([^/\\?#]*)")
+_AUTHORITY = deferred(rf"(?i)(?:(?:{_HANDOVER})?{_WEB}[/\\]*|(?:{_SCHEME})?[/\\]{{2,}}|(?=www\.))([^/\\?#]*)")
 # An email has no address of its own to be relative to, so mail programs put http:// before this.
 _NO_SCHEME = re.compile(r"([^/\\?#:]++)(?::\d*+)?(?![^/\\?#])")
-_ANY_SCHEME = re.compile(r"(?i)(?!(?:localhost|[\w-]++\.[\w.-]++):\d++(?![^/?#]))([a-z][a-z\d+.-]*+):|\\[/\\]|/\\")
+_ANY_SCHEME = deferred(r"(?i)(?!(?:localhost|[\w-]++\.[\w.-]++):\d++(?![^/?#]))([a-z][a-z\d+.-]*+):|\\[/\\]|/\\")
 _SCRIPT = re.compile("(?i)(?:javascript|vbscript|data):")
 # Too long for a label, so they lead a port or a number, and add nothing to it.
 _ZEROS = re.compile("0{64,}")
 # No longer name can be looked up, and Punycode takes quadratic time.
 _MAX_HOST = 300
-_NAME = re.compile(
+_NAME = deferred(
     r"""(?ix) (?P<url> (?:https?://|(?<![\w.@-])www\.) [^\s<>"'()\[\],;*|\u3001\u300c-\u3011]++ )
     | (?<![\w-]) (?P<local> \w[\w.+'-]{0,63}+ @ )? (?P<host> [\w-]++ (?:\.[\w-]++)++ ) (?P<rest> /\S*+ | \(\) )?
     """
@@ -37,9 +38,9 @@ _NAME = re.compile(
 _INNER_DOT = re.compile(r"\.\S")
 _WIDE_DOT = re.compile(r"(?a)(?<=\w)\u3002(?=\w)")
 # Chinese and Japanese put no space between a Latin name and the words around it.
-_BESIDE_LATIN = re.compile(r"(?<=[a-z])(?=[\u3002-\u9fff\uac00-\ud7af])|(?<=[\u3040-\u9fff])(?=[a-z]{2})")
+_BESIDE_LATIN = deferred(r"(?<=[a-z])(?=[\u3002-\u9fff\uac00-\ud7af])|(?<=[\u3040-\u9fff])(?=[a-z]{2})")
 # Top-level domains that end the names of files more often than those of sites, and others that often do.
-_FILE = re.compile(
+_FILE = deferred(
     r"(?i).*\.(?:md|py|zip|mov|ps|tf|mk|pm|java|cab|pub|map)|.*_.*|(?:asp|ado|vb)\.net"
     r"|(?:main|lib|mod|index|install|setup|build|run|start|test|script|deploy|backup|utils?|logo|makefile|configure)"
     r"\.(?:sh|rs|pl|cc|so|ai|ml|am|ac|in)|lib\w+\.so"

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import idna
-from email_validator import EmailNotValidError, validate_email
 
 from sendlatch._message import addresses, headers
 from sendlatch._message.draft import travels_unencoded
@@ -113,6 +112,8 @@ def _check_local_part(local: str) -> None:
         raise Invalid("the part before the @ is longer than 64 bytes")
     if not unicodedata.is_normalized("NFC", local):
         raise Invalid("the part before the @ is not in Unicode's composed form (NFC)")
+    from email_validator import EmailNotValidError, validate_email  # Its patterns take long to compile.
+
     try:
         # The domain is checked apart, since this library would refuse an intranet's names.
         validate_email(f"{local}@a.bc", check_deliverability=False)
