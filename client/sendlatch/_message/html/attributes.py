@@ -23,6 +23,7 @@ TAGS = _ACTIVE | _UNFOLLOWED | _DRAWINGS | _STRIKING | _CONTROLS | names("meta d
 NAMES = frozenset(_LABELS + _LOADING) | names("""href xlink:href alt srcset action formaction value placeholder label
     face start shadowrootmode onload onerror onclick ontoggle onfocus onmouseover""")
 _REFRESH = re.compile(r"""(?is)[\s\d.]*+[;,]?\s*+(?:url\s*+=\s*+)?['"]?([^'"]*)""")
+_REMOTE = re.compile(r"(?i)https?:|ftp:|file:|[/\\]{2}")
 _C0 = "".join(map(chr, range(33)))
 # Past this, a list's letters spell words and its numbers pass for amounts.
 _MAX_LIST_NUMBER = 702
@@ -34,7 +35,7 @@ def address(value: str) -> str:
 
 
 def is_remote(value: str) -> bool:
-    return bool(re.match(r"(?i)https?:|ftp:|file:|[/\\]{2}", value))
+    return bool(_REMOTE.match(value))
 
 
 def is_embedded(value: str) -> bool:
@@ -84,8 +85,9 @@ def labels(tag: str, attributes: dict[str, str]) -> list[str]:
 
 
 def _list_number(tag: str, attributes: dict[str, str]) -> str:
-    value = attributes.get("start" if tag == "ol" else "value", "") if tag in ("ol", "li") else ""
-    number = re.match(r"\s*[+-]?0*([0-9]{2,12})", value)
+    if tag not in ("ol", "li"):
+        return ""
+    number = re.match(r"\s*[+-]?0*([0-9]{2,12})", attributes.get("start" if tag == "ol" else "value", ""))
     return number[1] if number else ""
 
 
@@ -106,7 +108,7 @@ def add_effects(page: Page, tag: str, attributes: dict[str, str]) -> None:
         page.beyond_words.add(STRUCK_OUT)
     if tag in _CONTROLS and (tag, attributes.get("type", "").lower()) != ("input", "hidden"):
         page.beyond_words.add(CONTROLS)
-    if names_symbol_font(attributes.get("face", "")):
+    if "face" in attributes and names_symbol_font(attributes["face"]):
         page.beyond_words.add(SYMBOLS)
     if tag == "meta" and attributes.get("http-equiv", "").strip().lower() == "refresh":
         page.active.add(tag)

@@ -75,7 +75,7 @@ def check(html: str) -> None:
     searches_left = 1_000_000 + 10 * len(html)
     text = _GrowingText(elements, 20_000_000 + 50 * len(html))
     for index, source in enumerate(sources):
-        name, ends, weight, row_tags, ambiguous = tokens[source]
+        name, ends, weight, row_tags, ambiguous = token = tokens[source]
         # In a script, a comment changes which end tag counts.
         if ambiguous and (not elements.modelled or (name == "script" and "<!--" in source)):
             _check_unread(html, index, sum(map(sum, map(_weights, elements.sections))))
@@ -86,7 +86,7 @@ def check(html: str) -> None:
             elements.end(name)
         elif name:
             elements.start(name, source, weight)
-        text.add(tokens[source], source, parts[2 * index + 2])
+        text.add(token, source, parts[2 * index + 2])
         copies_left -= elements.weight * (row_tags or 1)
         searches_left -= len(stack) * (row_tags or 1)
         if copies_left < 0 or searches_left < 0 or len(stack) > MAX_OPEN:
@@ -295,8 +295,8 @@ class _GrowingText:
         self._after_table_start = self._after_body = self._may_skip_any = False
 
     def add(self, token: _Token, source: str, following: str) -> None:
-        name = token.name
-        if token.ends:
+        name, ends, _, row_tags, _ = token
+        if ends:
             self._after_table_start &= name != "table"
             self._after_body |= name in ("body", "html")
             inserts = False
@@ -309,9 +309,9 @@ class _GrowingText:
             inserts = source.startswith("<!--") and not self._after_body
         if inserts and not self._may_skip_any:
             self._current = len(following)
-        elif following or token.row_tags:
-            self._left -= self._current + token.row_tags * (self._current + len(source))
-            self._current += len(following) + (len(source) if token.row_tags else 0)
+        elif following or row_tags:
+            self._left -= self._current + row_tags * (self._current + len(source))
+            self._current += len(following) + (len(source) if row_tags else 0)
         if following.strip("\t\n\f\r ") and self._elements.outside_cell():
             opens = name in _CELLS or (name and name not in _SKIPPABLE and name not in VOID and name not in RAW_TEXT)
             if not (inserts and opens):

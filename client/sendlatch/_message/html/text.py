@@ -27,7 +27,6 @@ _PADDING = re.compile(
 _BLANK = f" \t\n\r\f{LINE}{SEAM}{THIN}"
 _BETWEEN_BOXES = re.compile(f"{SEAM}\\s*+{SEAM}")
 _THIN_SPACES = "\u2006\u2009\u200a\u202f"
-_WITHOUT_THIN_SPACES = dict.fromkeys(map(ord, _THIN_SPACES))
 _NARROW = SEAM + THIN + _THIN_SPACES
 # Chinese, Japanese and Thai put no space between an address and the words around it.
 _ADDRESS_PART = re.compile(f"(?:[^\\W\u0e00-\u0eff\u3040-\ud7af]|[-./:@\u2024\uff0e{_FILLERS}])*+")
@@ -59,9 +58,14 @@ def _closed_up(text: str) -> str:
         return text
     text = OPEN.join([part.lstrip(_BLANK) for part in text.split(OPEN)])
     text = _BETWEEN_BOXES.sub("", "".join([part.rstrip(_BLANK) for part in text.split(CLOSE)]))
-    for character in _NARROW:
+    return _deleting(_NARROW, text).replace(_ALT * 2, _ALT).replace(f"{_ALT}.", ".").replace(f".{_ALT}", ".")
+
+
+def _deleting(characters: str, text: str) -> str:
+    """Beyond ASCII, this is many times faster than `translate`."""
+    for character in characters:
         text = text.replace(character, "")
-    return text.replace(_ALT * 2, _ALT).replace(f"{_ALT}.", ".").replace(f".{_ALT}", ".")
+    return text
 
 
 class Text:
@@ -199,7 +203,7 @@ class Text:
 
 
 def _address_part(text: str, beside: str) -> str:
-    found = _ADDRESS_PART.match(text.translate(_WITHOUT_THIN_SPACES))
+    found = _ADDRESS_PART.match(_deleting(_THIN_SPACES, text))
     return found[0] if found and beside and _ADDRESS_PART.fullmatch(beside) else ""
 
 
