@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from email.base64mime import header_encode
 from email.parser import HeaderParser
-from email.utils import format_datetime, getaddresses
+from email.utils import format_datetime
 from typing import Any
 from urllib.parse import quote as percent_encode
 
@@ -28,7 +28,8 @@ Part = list[bytes]
 _PLAIN_SUBJECT = re.compile(r"[!-~]{1,900}(?: [!-~]{1,900})*")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9'-]+(?: [A-Za-z0-9'-]+)*")
 # With no quoting, comment, group or encoded word, there is one way to read it.
-_PLAIN_PEOPLE = re.compile(r"[A-Za-z0-9'@.+_<>, -]+")
+_PLAIN_ADDRESS = r"[A-Za-z0-9'+_-]+(?:\.[A-Za-z0-9'+_-]+)*@[a-z0-9-]+(?:\.[a-z0-9-]+)*"
+_PLAIN_PERSON = re.compile(rf"({_PLAIN_ADDRESS})|({_PLAIN_NAME.pattern}) <({_PLAIN_ADDRESS})>")
 
 
 def render(action: EmailAction, message_id: str, date: datetime, marker: str = "") -> Rendered:
@@ -141,9 +142,14 @@ def _check(head: str, action: EmailAction, marker: str) -> None:
 
 
 def _read_people(name: str, value: str) -> list[tuple[list[str], str]]:
-    if _PLAIN_PEOPLE.fullmatch(value):  # The full parser would take most of the time that it takes to send.
-        return [(person.split(), address) for person, address in getaddresses([value])]
-    parsed: Any = email.policy.default.header_factory(name, value)
+    items = value.split(", ")
+    # The parser would take most of the time that it takes to send.
+    if len(plain := [*filter(None, map(_PLAIN_PERSON.fullmatch, items))]) == len(items):
+        return [((found[2] or "").split(), found[1] or found[3]) for found in plain]
+    try:
+        parsed: Any = email.policy.default.header_factory(name, value)
+    except Exception:  # It raises assorted errors over a malformed address.
+        return []
     return [(person.display_name.split(), f"{person.username}@{person.domain}") for person in parsed.addresses]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fnmatch import translate
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from sendlatch.errors import Forbidden, quoted
@@ -158,11 +158,11 @@ class Principal:
         """The same caller without its rights in other roles."""
         return replace(self, rights=tuple(right for right in self.rights if right.role in roles))
 
-    @property
+    @cached_property
     def only_tenant(self) -> str:
         return self.tenants[0] if len(self.tenants) == 1 else ""
 
-    @property
+    @cached_property
     def only_actor(self) -> str:
         """The one actor that an adapter is bound to, if there is just one."""
         bound = [actor for right in self.rights if right.role is Role.ADAPTER for actor in right.actors]

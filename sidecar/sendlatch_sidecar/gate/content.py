@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from google.protobuf.message import DecodeError
 
@@ -11,7 +12,7 @@ from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Context
 from sendlatch_sidecar.audit import delivered
 from sendlatch_sidecar.core.record_pb2 import Content, Record
-from sendlatch_sidecar.runtime.admission import Ticket
+from sendlatch_sidecar.runtime.admission import SMALL, Ticket
 from sendlatch_sidecar.runtime.records import parts_of
 from sendlatch_sidecar.store.interface import Store
 
@@ -70,6 +71,16 @@ def if_whole(store: Store, record: Record, content: bytes) -> bytes:
     except DecodeError:
         return b""
     return b"".join(parts) if canonical.digest(parts) == record.fingerprint else b""
+
+
+def if_small(store: Store, grant_id: str, fingerprint: str) -> bytes:
+    """Blocks to read an email without its record. Empty unless it is small, has no blobs, and has this fingerprint."""
+    content = store.content(grant_id) or b""
+    with suppress(DecodeError):
+        if len(content) <= SMALL and len(pieces := Content.FromString(content).pieces) == 1:
+            email: bytes = pieces[0].data
+            return email if canonical.digest([email]) == fingerprint else b""
+    return b""
 
 
 def load_with_context(store: Store, record: Record, ticket: Ticket) -> tuple[bytes, list[Context]]:

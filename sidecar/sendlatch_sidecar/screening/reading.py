@@ -111,7 +111,8 @@ class Part:
 
 def read(action: EmailAction) -> Reading:
     reading = _bodies(action.subject, action.text, action.html)
-    reading.parts = [_part(content) for content in contents(action.attachments)]
+    if action.attachments:
+        reading.parts = [_part(content) for content in contents(action.attachments)]
     people = addresses.everyone(action)
     names = [*(box.name for box in people), *(file.filename for file in action.attachments)]
     for header in action.headers:

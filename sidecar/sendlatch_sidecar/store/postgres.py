@@ -13,8 +13,9 @@ from psycopg import sql as composed
 from psycopg.conninfo import conninfo_to_dict
 
 from sendlatch.errors import Invalid, NotConfigured
+from sendlatch_sidecar.store.connections import Connection
 from sendlatch_sidecar.store.postgres_vacuum import vacuum
-from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Connection, Schema, SqlStore
+from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Schema, SqlStore
 from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordIndex
 
 _DEFAULTS = {
@@ -237,7 +238,7 @@ class PostgresStore(SqlStore):
         self._options = options_of(url)
         self._listener: PostgresConnection | None = None
         self._poll_until = 0.0
-        with self._borrow(self._writer) as db:
+        with self.writing() as db:
             version = lock_schema(db)
             refuse_unless_durable(db, durable_without_fsync)
             if version >= MOVING:
@@ -287,7 +288,7 @@ class PostgresStore(SqlStore):
         return cast(PostgresConnection, db).made_at < self._moved_at
 
     def compact(self) -> list[str]:
-        with self._borrow(self._writer) as db:
+        with self.writing() as db:
             return vacuum(db)
 
     def wait_for_commit(self, timeout: float) -> bool:

@@ -6,7 +6,7 @@ Plain VACUUM frees a row's space without overwriting it. VACUUM FULL writes new 
 import time
 from collections.abc import Callable
 
-from sendlatch_sidecar.store.sql import Connection
+from sendlatch_sidecar.store.connections import Connection
 
 # Those whose rows can hold a person. The planner keeps samples of them in pg_statistic.
 _TABLES = ("grants", "contents", "searches", "words", "indexed_terms", "blobs", "entries", "notes")

@@ -1,16 +1,16 @@
 """The store in SQL, for both databases. A subclass supplies connections, locking, a clock and its dialect."""
 
-import queue
 import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from sendlatch.errors import NotConfigured, Unavailable
+from sendlatch.errors import NotConfigured
+from sendlatch_sidecar.store.connections import Connection, Loan, Pool
 from sendlatch_sidecar.store.interface import BlobRow, EventRow, GrantRow, Head, Query, Writes
 
 T = TypeVar("T")
@@ -53,14 +53,15 @@ MIGRATIONS = [
 MOVING = 1_000_000
 
 _RENAMED_IN = 3
-_GRANT_COLUMNS = ["duplicate_until" if name == "replays_until" else name for name in GrantRow._fields]
+_GRANT_COLUMNS = tuple("duplicate_until" if name == "replays_until" else name for name in GrantRow._fields)
 _GRANT = ", ".join(_GRANT_COLUMNS)
-_GRANT_CHANGES = ", ".join(f"{name} = excluded.{name}" for name in _GRANT_COLUMNS[5:])
+_GRANT_CHANGES = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{one} = excluded.{one}" for one in _GRANT_COLUMNS[5:])
+_ENTRY_CHANGES = "ON CONFLICT (tenant, name) DO UPDATE SET value = excluded.value"
+_HEAD_CHANGES = "ON CONFLICT (tenant) DO UPDATE SET seq = excluded.seq, hash = excluded.hash"
 _STATES = range(1, 11)
 _FEW = 8
 _FEW_OF_ACTORS = 500
 _READERS = 2
-_WAIT = 10.0
 _LEASE_SLACK = 5_000_000
 MAX_SAVED_BLOB_BYTES = 256 * 1024
 _FIRST_HOLD = ("", "", "")
@@ -85,28 +86,6 @@ class Schema(Enum):
         return cls.OLDER_AND_SERVED if is_in_use() else cls.OLDER
 
 
-class Connection(Protocol):
-    """A connection in autocommit mode. Statements use ? for parameters."""
-
-    def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
-
-    def any_of(self, column: str, values: Collection[str]) -> tuple[str, Any]:
-        """A condition and its one parameter."""
-
-    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], tail: str = "") -> None: ...
-
-    def begin(self, tenants: Sequence[str] = ()) -> tuple[int, list[tuple[str, int, str]]]:
-        """Starts a durable write transaction, locks the heads, and then gives the time and those heads."""
-
-    def now(self) -> int: ...
-
-    def close(self) -> None: ...
-
-
-#: None stands for a connection that is yet to be made.
-Pool = queue.SimpleQueue[Connection | None] | queue.LifoQueue[Connection | None]
-
-
 class SqlStore(ABC):
     faults: ClassVar[type[Exception]]
     #: Statements that only this database needs, by the version that they lead to.
@@ -116,13 +95,9 @@ class SqlStore(ABC):
 
     def __init__(self) -> None:
         self._grant = _GRANT
-        self._writer: Pool = queue.SimpleQueue()
-        self._readers: Pool = queue.LifoQueue()  # So that a second connection is made only if needed.
+        self._writer, self._readers = Pool(1), Pool(_READERS)
         self.searching = threading.Lock()
         self._swept_to = _FIRST_HOLD
-        self._writer.put(None)
-        for _ in range(_READERS):
-            self._readers.put(None)
 
     @abstractmethod
     def connect(self) -> Connection: ...
@@ -134,33 +109,11 @@ class SqlStore(ABC):
     def server_at_begin(self, db: Connection) -> Mapping[str, str]:
         return {}
 
-    @contextmanager
-    def _borrow(self, pool: Pool) -> Iterator[Connection]:
-        try:
-            db = pool.get(timeout=_WAIT)
-        except queue.Empty:
-            raise Unavailable("The store is not answering. Try again shortly.") from None
-        try:
-            if db and self.is_outdated(db):
-                db.close()
-                db = None
-            db = db or self.connect()
-            yield db
-        except BaseException as error:
-            # Closing rolls back, and leaves no doubt about the connection's state.
-            if db:
-                with suppress(self.faults):
-                    db.close()
-            db = None
-            if isinstance(error, self.faults):
-                cause = str(error).partition("\n")[0]
-                raise Unavailable(f"The store cannot be used now ({cause}). Try again shortly.") from error
-            raise
-        finally:
-            pool.put(db)
-
     def reading(self) -> AbstractContextManager[Connection]:
-        return self._borrow(self._readers)
+        return Loan(self._readers, self)
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        return Loan(self._writer, self)
 
     def _read(self, sql: str, *parameters: Any) -> list[Any]:
         with self.reading() as db:
@@ -168,7 +121,7 @@ class SqlStore(ABC):
 
     @contextmanager
     def transaction(self, tenants: Collection[str]) -> Iterator["SqlTransaction"]:
-        with self._borrow(self._writer) as db:
+        with self.writing() as db:
             now, locked = db.begin(sorted(tenants))  # One order everywhere, so no deadlock.
             heads = dict.fromkeys(tenants, Head()) | {tenant: Head(seq, hash) for tenant, seq, hash in locked}
             yield SqlTransaction(db, now, heads, self.server_at_begin(db))
@@ -271,7 +224,7 @@ class SqlStore(ABC):
             "AND (held_at < ? OR EXISTS (SELECT 1 FROM grants WHERE grants.id = holds.grant_id))"
         )
         sql = f"SELECT tenant, name, grant_id, {is_over} FROM holds WHERE (tenant, name, grant_id) > (?, ?, ?)"
-        with self._borrow(self._writer) as db:  # Not a reader, since writes wait for this and readers may be busy.
+        with self.writing() as db:  # Not a reader, since writes wait for this and readers may be busy.
             holds = db.run(f"{sql} ORDER BY 1, 2, 3 LIMIT ?", (held_before, *self._swept_to, _HOLDS_READ_AT_ONCE))
         if ended := [hold[:3] for hold in holds if hold[3]][:_HOLDS_ENDED_AT_ONCE]:
             with self.transaction({tenant for tenant, _, _ in ended}) as txn:
@@ -312,11 +265,8 @@ class SqlStore(ABC):
             txn.db.run(sql, (txn.now, "" if prefix is None else _literal(prefix) + "%"))
 
     def close(self) -> None:
-        for pool in (self._readers, self._writer):
-            for db in [pool.get() for _ in range(pool.qsize())]:
-                if db:
-                    db.close()
-                pool.put(None)
+        self._readers.close_idle()
+        self._writer.close_idle()
 
 
 PUT_NOTE = (
@@ -373,36 +323,23 @@ class SqlTransaction:
         return self.db.run(f"{sql} ORDER BY duplicate_until DESC, id DESC", (values, self.now))
 
     def save(self, writes: Writes) -> None:
-        entries = [(*key, value) for key, value in writes.entries.items()]
-        heads = [(tenant, *head) for tenant, head in writes.heads.items()]
-        tables: list[tuple[str, Sequence[str], Sequence[Sequence[Any]], str]] = [
-            (
-                "grants",
-                _GRANT_COLUMNS,
-                list(writes.grants.values()),
-                f"(id) DO UPDATE SET {_GRANT_CHANGES}",
-            ),
-            ("contents", ("grant_id", "content"), [(row.grant_id, row.content) for row in writes.contents], ""),
+        insert = self.db.insert
+        if writes.grants:
+            insert("grants", _GRANT_COLUMNS, [*writes.grants.values()], _GRANT_CHANGES)
+        if writes.contents:
+            insert("contents", ("grant_id", "content"), [(row.grant_id, row.content) for row in writes.contents])
             # Apart from the contents, so that a search reads no bodies.
-            ("searches", ("grant_id", "search"), [(row.grant_id, row.search) for row in writes.contents], ""),
-            ("words", ("grant_id", "words"), list(writes.words.items()), ""),
-            ("events", EventRow._fields, writes.events, ""),
-            (
-                "entries",
-                ("tenant", "name", "value"),
-                entries,
-                "(tenant, name) DO UPDATE SET value = excluded.value",
-            ),
-            (
-                "heads",
-                ("tenant", *Head._fields),
-                heads,
-                "(tenant) DO UPDATE SET seq = excluded.seq, hash = excluded.hash",
-            ),
-        ]
-        for table, columns, rows, conflict in tables:
-            if rows:
-                self.db.insert(table, columns, rows, conflict and f"ON CONFLICT {conflict}")
+            insert("searches", ("grant_id", "search"), [(row.grant_id, row.search) for row in writes.contents])
+        if writes.words:
+            insert("words", ("grant_id", "words"), [*writes.words.items()])
+        if writes.events:
+            insert("events", EventRow._fields, writes.events)
+        if writes.entries:
+            entries = [(*key, value) for key, value in writes.entries.items()]
+            insert("entries", ("tenant", "name", "value"), entries, _ENTRY_CHANGES)
+        if writes.heads:
+            heads = [(tenant, *head) for tenant, head in writes.heads.items()]
+            insert("heads", ("tenant", "seq", "hash"), heads, _HEAD_CHANGES)
         if writes.blobs:
             self.hold(writes.blobs)
         if writes.purged:

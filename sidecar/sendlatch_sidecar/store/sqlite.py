@@ -2,7 +2,6 @@
 
 import math
 import os
-import queue
 import sqlite3
 import threading
 import time
@@ -17,16 +16,9 @@ from weakref import WeakSet
 import orjson
 
 from sendlatch.errors import Invalid, NotConfigured
+from sendlatch_sidecar.store.connections import Connection
 from sendlatch_sidecar.store.interface import RESTORED
-from sendlatch_sidecar.store.sql import (
-    MAX_SAVED_BLOB_BYTES,
-    MIGRATIONS,
-    MOVING,
-    Connection,
-    Schema,
-    SqlStore,
-    refuse_newer,
-)
+from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Schema, SqlStore, refuse_newer
 from sendlatch_sidecar.store.sqlite_gaps import zero_gaps
 from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordIndex
 
@@ -54,9 +46,9 @@ _WORD_INDEX = [
 ]
 
 
-def _file_id(path: Path) -> tuple[int, int] | None:
+def _file_id(path: Path | bytes) -> tuple[int, int] | None:
     try:
-        status = os.stat(path)  # noqa: PTH116 (it is called twice for each use of a connection)
+        status = os.stat(path)  # noqa: PTH116 (it is called twice for each use of a connection, with bytes for speed)
     except OSError:
         return None
     return status.st_dev, status.st_ino
@@ -260,8 +252,8 @@ class SqliteStore(SqlStore):
 
     def _has_moved(self) -> bool:
         # Another process may have removed the WAL while the file was away.
-        watcher, (wal, wal_file) = self._watcher, self._logs[0]
-        return not watcher.is_open or _file_id(self.path) != watcher.file or _file_id(wal) != wal_file
+        (store, store_file), (wal, wal_file) = self._opened
+        return not self._watcher.is_open or _file_id(store) != store_file or _file_id(wal) != wal_file
 
     def _open(self) -> None:
         db = SqliteConnection(self.path)
@@ -274,6 +266,7 @@ class SqliteStore(SqlStore):
             raise
         logs = [Path(f"{self.path.resolve()}-{suffix}") for suffix in ("wal", "shm")]
         self._logs = [(log, _file_id(log)) for log in logs]
+        self._opened = (bytes(self.path), db.file), (bytes(logs[0]), self._logs[0][1])
         self._watcher = db
 
     def _leave_files(self) -> None:
@@ -288,15 +281,7 @@ class SqliteStore(SqlStore):
                     with suppress(OSError):
                         log.unlink()
             self._watcher.close()
-        for pool in (self._readers, self._writer):
-            idle = []
-            with suppress(queue.Empty):
-                while True:
-                    idle.append(pool.get_nowait())
-            for db in idle:
-                pool.put(None)
-                if db:
-                    db.close()
+        super().close()
 
     def _prepare(self, db: SqliteConnection) -> None:
         version = version_of(db, self.path)
@@ -371,7 +356,7 @@ class SqliteStore(SqlStore):
 
     def _erase_from(self, first: int) -> int | None:
         """Gives the page to carry on from, or None after the last."""
-        with self._borrow(self._writer) as db:
+        with self.writing() as db:
             ((usual_wait,),) = db.run("PRAGMA busy_timeout")
             db.run(f"PRAGMA busy_timeout = {_ERASE_WAIT_MILLISECONDS}")
             try:

@@ -13,8 +13,9 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+from sendlatch_sidecar.store.connections import Connection
 from sendlatch_sidecar.store.interface import GrantRow, Query
-from sendlatch_sidecar.store.sql import Connection, SqlStore, containing, select_among, where
+from sendlatch_sidecar.store.sql import SqlStore, containing, select_among, where
 from sendlatch_sidecar.store.terms import Terms
 
 #: Part of schema 2. Triggers on `searches` do the queueing and the purging.

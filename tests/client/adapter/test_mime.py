@@ -1,7 +1,7 @@
 """What the SMTP server receives is what was approved."""
 
 import json
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from xml.etree import ElementTree
 
@@ -120,6 +120,22 @@ def test_headers_that_would_read_back_differently_are_not_rendered():
     action.to[0].address = "a@example.com, b@evil.example"
     with pytest.raises(Invalid, match="To header"):
         render(action, "<1@x>", DATE)
+
+
+PLAIN = st.text("aZ0'-+_. ,<>@", max_size=6) | st.text("aZ0'-", min_size=1, max_size=4)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(PLAIN, PLAIN), min_size=1, max_size=3))
+def test_plain_people_are_rendered_only_as_the_full_parser_reads_them(people):
+    action = email()
+    del action.to[:]
+    for name, local in people:
+        action.to.add(name=name.strip(), address=f"{local}@example.com")
+    with suppress(Invalid):
+        read = Received("", [], render(action, "<1@x>", DATE).mime).message["To"].addresses
+        found = [(one.display_name.split(), f"{one.username}@{one.domain}") for one in read]
+        assert found == [(box.name.split(), box.address) for box in action.to]
 
 
 def test_consume_renders_what_the_adapter_would_send(gate, smtp):

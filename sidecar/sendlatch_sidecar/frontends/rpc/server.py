@@ -43,9 +43,6 @@ class RpcServer:
         )
         self._health: Any = health.aio.HealthServicer()
         self._announcing: asyncio.Task[None] | None = None
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        names = [service.full_name for service in SERVICES]
-        reflection.enable_server_reflection([*names, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server)
 
     def listen(self, target: str, mode: int) -> str:
         """Returns the target, with the port that was chosen if it was 0."""
@@ -84,7 +81,10 @@ class RpcServer:
         def health_changed() -> None:
             self._announcing = asyncio.create_task(self._announce(gate.monitor))
 
-        self._server.add_generic_rpc_handlers(handlers(gate))
+        self._server.add_generic_rpc_handlers(handlers(gate))  # First, since each call tries the services in order.
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        names = [service.full_name for service in SERVICES]
+        reflection.enable_server_reflection([*names, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server)
         gate.monitor.on_health(health_changed)
         await self._announce(gate.monitor)
         await self._server.start()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sendlatch._message.addresses import domain_of
+from sendlatch._message.addresses import domain_of, everyone
 from sendlatch.v1.action_pb2 import EmailAction
 from sendlatch.v1.grant_pb2 import Flag
 from sendlatch_sidecar.screening import domains
@@ -13,8 +13,8 @@ from sendlatch_sidecar.screening.reading import Reading
 
 def foreign(action: EmailAction, reading: Reading, own: Sequence[str]) -> list[str]:
     """The domains that could be imitations. Those that get the email or its replies come first."""
-    boxes = [*action.to, *action.cc, *action.bcc, *action.reply_to, *action.shown_to, *action.shown_cc, action.sender]
-    named = dict.fromkeys([*(domain_of(box.address) for box in boxes), *reading.hosts])
+    sender, *others = everyone(action)
+    named = dict.fromkeys([domain_of(box.address) for box in (*others, sender)] + reading.hosts)
     home = _home(action, own)
     return [domain for domain in named if not domains.within(domain, home)]
 
