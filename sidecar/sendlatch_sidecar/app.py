@@ -113,7 +113,7 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
         maintenance.start()
         retention.start()
         _warn_of_doubts(followed)
-        followed.listeners.append(partial(_warn_of_doubts, followed))
+        followed.on_loaded.append(partial(_warn_of_doubts, followed))
         for notifier in notifiers:
             notifier.start()
         if slack:
@@ -179,9 +179,8 @@ async def _logging_failure(step: Callable[[], Awaitable[None]]) -> None:
 
 
 def _warn_of_doubts(followed: Reloading[Config]) -> None:
-    if followed.problem is None:
-        for key, problem in doubts.about(followed.current):
-            log.warning("check the configuration", key=key, problem=problem)
+    for key, problem in doubts.about(followed.current):
+        log.warning("check the configuration", key=key, problem=problem)
 
 
 async def _reload(file: Reloading[Any], fault: Fault, engine: Engine) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import grpc
 
@@ -37,6 +38,12 @@ def is_loopback(host: str) -> bool:
 
 def is_local(target: str) -> bool:
     return target.startswith("unix:") or is_loopback(target.rpartition(":")[0])
+
+
+def is_in_the_clear(url: str) -> bool:
+    """Whether it is plain HTTP to another machine."""
+    parts = urlsplit(url)
+    return parts.scheme == "http" and not is_loopback(parts.hostname or "")
 
 
 def read_secret(path: FilePath, what: str) -> str:

@@ -55,12 +55,12 @@ def follow(path: Path, **flags: str | None) -> Reloading[Config]:
 
     def say_what_waits() -> None:
         waiting = [key for key, value in followed.current if key not in _FOLLOWED and value != getattr(first, key)]
-        if waiting and followed.problem is None:
+        if waiting:
             log.warning("restart to apply", keys=waiting)
 
     followed = Reloading("configuration", path, load_with_principals)
     first = followed.current
-    followed.listeners.append(say_what_waits)
+    followed.on_loaded.append(say_what_waits)
     return followed
 
 

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from sendlatch._wire.connection import is_loopback
+from sendlatch._wire.connection import is_in_the_clear
 from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore, matching
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, Actors, joined
 from sendlatch_sidecar.core.spans import SECOND, parse_long_span
@@ -65,7 +64,7 @@ class Endpoint(Section):
     @field_validator("api_url")
     @classmethod
     def _is_safe_for_tokens(cls, url: str) -> str:
-        if url.startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
+        if is_in_the_clear(url):
             raise ValueError("must be https://, except on loopback")
         return url
 

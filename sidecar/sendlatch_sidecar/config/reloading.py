@@ -26,6 +26,8 @@ class Reloading(Generic[T]):
         self.problem: str | None = None
         #: Called after each try at loading it.
         self.listeners: list[Callable[[], None]] = []
+        #: Called after those, if the try succeeded.
+        self.on_loaded: list[Callable[[], None]] = []
 
     def will_retry(self) -> bool:
         return self._retry_at is not None
@@ -44,7 +46,7 @@ class Reloading(Generic[T]):
             if str(error) != self.problem:
                 log.error(f"{self._what} not reloaded", problem=str(error))
             self.problem, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
-        for listener in self.listeners:
+        for listener in [*self.listeners, *(self.on_loaded if self.problem is None else ())]:
             listener()
 
 

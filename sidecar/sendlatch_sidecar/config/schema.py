@@ -5,7 +5,6 @@ from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import (
     BeforeValidator,
@@ -15,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from sendlatch._wire.connection import is_local, is_loopback
+from sendlatch._wire.connection import is_in_the_clear, is_local
 from sendlatch_sidecar.config.fields import (
     HOST_AND_PORT,
     ActorPattern,
@@ -198,7 +197,7 @@ class Config(Principals):
     @field_validator("public_url")
     @classmethod
     def _is_safe_for_sign_ins(cls, url: str) -> str:
-        if url.startswith("http:") and not is_loopback(urlsplit(url).hostname or ""):
+        if is_in_the_clear(url):
             raise ValueError("must be https://, since reviewers sign in there")
         return url.rstrip("/").lower().removesuffix(":443" if url.startswith("https:") else ":80")
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from sendlatch._wire.connection import is_loopback
+from sendlatch._wire.connection import is_in_the_clear
 from sendlatch_sidecar.config.fields import ActorPattern, File, Name, OneOrMore, matching
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, Right, Role
 from sendlatch_sidecar.core.spans import DAY, HOUR
@@ -77,7 +77,7 @@ class Sso(Section):
     def _is_an_issuer(cls, issuer: str) -> str:
         issuer = issuer.rstrip("/")
         url = urlsplit(issuer)
-        if url.scheme == "http" and not is_loopback(url.hostname or ""):
+        if is_in_the_clear(issuer):
             raise ValueError("must be https://, unless it is on loopback")
         if issuer.endswith(_DISCOVERY):
             raise ValueError(f"must be given without {_DISCOVERY}")

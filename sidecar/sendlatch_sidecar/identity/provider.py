@@ -17,7 +17,7 @@ from authlib.integrations.base_client import OAuthError
 from authlib.integrations.base_client.errors import InvalidIDTokenError
 from authlib.integrations.starlette_client import StarletteOAuth2App
 
-from sendlatch._wire.connection import is_loopback
+from sendlatch._wire.connection import is_in_the_clear
 from sendlatch.errors import SendlatchError, Unauthenticated, Unavailable, quoted
 from sendlatch_sidecar.config.sso import Sso
 from sendlatch_sidecar.identity.challenge import Challenge, error_code
@@ -119,9 +119,8 @@ def _checked(sso: Sso, document: dict[str, Any]) -> dict[str, Any]:
     for name in (*_ENDPOINTS, *metadata.keys() & {"userinfo_endpoint"}):
         if name not in metadata:
             raise Unavailable(f"The sign-on provider names no {name} at {sso.discovery_url}.")
-        url = urlsplit(metadata[name])
-        local = url.scheme == "http" and sso.issuer.startswith("http:") and is_loopback(url.hostname or "")
-        if url.scheme != "https" and not local:
+        schemes = ("https", "http") if sso.issuer.startswith("http:") else ("https",)
+        if urlsplit(metadata[name]).scheme not in schemes or is_in_the_clear(metadata[name]):
             raise Unavailable(f"The sign-on provider's {name} is not https://, so it was not used.")
     return metadata
 

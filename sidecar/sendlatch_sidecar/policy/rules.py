@@ -96,12 +96,8 @@ class Policy:
 
     @classmethod
     def follow(cls, path: Path | None) -> "Reloading[Policy]":
-        def say_so() -> None:
-            if followed.problem is None:
-                log.info("policy reloaded", policy=followed.current.digest)
-
         followed = Reloading("policy", path, lambda: cls.load(path))
-        followed.listeners.append(say_so)
+        followed.on_loaded.append(lambda: log.info("policy reloaded", policy=followed.current.digest))
         return followed
 
     def findings(

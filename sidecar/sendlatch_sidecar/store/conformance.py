@@ -181,6 +181,16 @@ class StoreConformance:
             assert row in store.find(Query("t", changed_since=row.changed_at), 9)
         assert store.tasks(Query("t"), 9) == [("x", 2, "b")]
 
+    def test_a_short_id_finds_at_least_the_grants_that_start_or_end_with_it(self, store: Store) -> None:
+        _save(store, *map(_grant, ("g12ab", "g12cd", "g34ab")))
+        for short_id, ids in (("g12", {"g12ab", "g12cd"}), ("ab", {"g12ab", "g34ab"})):
+            assert {row.id for row in store.find(Query("t", short_id=short_id), 9)} >= ids
+
+    def test_a_renamed_grant_is_saved_like_any_other(self, store: Store) -> None:
+        _save(store, _grant("a", task="mail ann@example.com"))
+        _save(store, _grant("a", task="mail", record=b"erased"), renamed=["a"])
+        assert [row.record for row in store.grants(["a"])] == [b"erased"]
+
     def test_every_phrase_must_start_at_a_word_whether_indexed_yet_or_not(self, store: Store) -> None:
         index, long = _word_index(store), "0123456789" * 4
         _save_words(store, {"a": f" zoe. acme. example or {long}", "b": " acme zoe. other. example 見. 積"})

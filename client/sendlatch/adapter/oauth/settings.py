@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from urllib.parse import SplitResult, urlsplit
 
-from sendlatch._wire.connection import FilePath, is_loopback
+from sendlatch._wire.connection import FilePath, is_in_the_clear
 from sendlatch.adapter.providers import GOOGLE_SMTP_SCOPE, GOOGLE_TOKEN_URL, provider_of
 from sendlatch.errors import Invalid
 
@@ -73,4 +73,4 @@ def is_safe_for_secrets(url: str) -> bool:
         return False
     if not (well_formed and url.isascii() and url.isprintable() and " " not in url):
         return False
-    return url.startswith("https:") or (url.startswith("http:") and is_loopback(parts.hostname or ""))
+    return url.startswith(("https:", "http:")) and not is_in_the_clear(url)
