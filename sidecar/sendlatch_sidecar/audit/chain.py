@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -19,7 +20,12 @@ class Broken(SendlatchError):
 
 
 def timestamp(time: int) -> str:
-    return datetime.fromtimestamp(time / 1e6, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return f"{_to_the_second(time // 10**6)}.{time % 10**6:06}Z"
+
+
+@lru_cache(1)
+def _to_the_second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().removesuffix("+00:00")
 
 
 def append(head: Head, tenant: str, time: str, event: dict[str, Any]) -> tuple[Head, bytes]:

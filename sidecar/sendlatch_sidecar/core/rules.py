@@ -502,18 +502,19 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
 def _claim(unit: Unit, record: Record, command: c.Consume, replay: bool) -> None:
     assert replay or record.state == APPROVED
     # The provider's memory of the key starts with the first request that it saw.
-    first_at = record.attempts[0].at if record.attempts else unit.now
-    attempt = record.attempts.add(
-        claim=claim_number(record) if replay else claim_number(record) + 1,
+    attempts, claim = record.attempts, claim_number(record) + (0 if replay else 1)
+    first_at = attempts[0].at if attempts else unit.now
+    attempts.add(
+        claim=claim,
         holder=unit.by.name,
         token_hash=command.token_hash,
         at=unit.now,
         lease_ends_at=unit.now + unit.facts.times.lease,
         scope=command.scope,
-        replay_until=record.attempts[-1].replay_until if replay else command.window and first_at + command.window,
+        replay_until=attempts[-1].replay_until if replay else command.window and first_at + command.window,
         in_doubt=replay,
     )
-    unit.move(record, CONSUMED, "replayed" if replay else "consumed", claim=attempt.claim)
+    unit.move(record, CONSUMED, "replayed" if replay else "consumed", claim=claim)
 
 
 def _worn_out(record: Record) -> bool:

@@ -36,7 +36,7 @@ def sent_at(record: Record) -> int:
 
 def date(record: Record) -> int:
     """The email's Date, which every attempt repeats. Zero before the first."""
-    return record.date or (record.attempts[0].at if record.attempts else 0)
+    return record.date or (attempts[0].at if (attempts := record.attempts) else 0)
 
 
 def may_arrive(record: Record) -> bool:
@@ -65,7 +65,7 @@ def duplicate_until(record: Record) -> int:
 
 
 def claim_number(record: Record) -> int:
-    return record.attempts[-1].claim if record.attempts else 0
+    return attempts[-1].claim if (attempts := record.attempts) else 0
 
 
 def marker(record: Record) -> str:

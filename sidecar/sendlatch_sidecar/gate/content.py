@@ -19,6 +19,13 @@ from sendlatch_sidecar.store.interface import Store
 _MIN_BLOB = 8 * 1024
 # A large blob is written in a transaction of its own, so this bounds how long other callers wait for one.
 _MAX_BLOB = 1024 * 1024
+# For more, hashlib gives up the GIL, and getting that back from the writer takes longer than hashing a small email.
+_HASHED_AT_ONCE = 2047
+
+
+def digest_of(email: bytes) -> str:
+    step = _HASHED_AT_ONCE if len(email) <= SMALL else len(email)
+    return canonical.digest([email[at : at + step] for at in range(0, len(email), step)])
 
 
 def split(chunks: Iterable[bytes], context: Iterable[Context] = ()) -> tuple[Content, dict[str, memoryview]]:
@@ -79,7 +86,7 @@ def if_small(store: Store, grant_id: str, fingerprint: str) -> bytes:
     with suppress(DecodeError):
         if len(content) <= SMALL and len(pieces := Content.FromString(content).pieces) == 1:
             email: bytes = pieces[0].data
-            return email if canonical.digest([email]) == fingerprint else b""
+            return email if digest_of(email) == fingerprint else b""
     return b""
 
 

@@ -24,14 +24,11 @@ from sendlatch_sidecar.gate.reach import is_grant_id
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.recipients import commit_with_recipients
 from sendlatch_sidecar.gate.view import set_time, span_of
-from sendlatch_sidecar.runtime.admission import SMALL
 from sendlatch_sidecar.runtime.plans import Plan, commit, work
 from sendlatch_sidecar.runtime.records import record_in
 
 _FINGERPRINT = re.compile(r"[0-9a-f]{64}")
 _MAX_PROVIDER_ID = 256
-# For more, hashlib gives up the GIL, and getting that back from the writer takes longer than hashing a small email.
-_HASHED_AT_ONCE = 2047
 _OUTCOMES = set(grant_pb2.Outcome.values()) - {grant_pb2.OUTCOME_UNSPECIFIED}
 
 
@@ -161,10 +158,10 @@ def _hashed(token: str) -> bytes:
 def _serialized(action: EmailAction, who: Principal) -> tuple[bytes, str]:
     """Bytes that hash to the approved fingerprint are its canonical bytes, whoever wrote them. So the quick
     serializer is tried first, and the canonical encoder only if that does not match."""
-    action.tenant, action.actor = action.tenant or who.only_tenant, action.actor or who.only_actor
+    if not (action.tenant and action.actor):
+        action.tenant, action.actor = action.tenant or who.only_tenant, action.actor or who.only_actor
     email = action.SerializeToString()
-    step = _HASHED_AT_ONCE if len(email) <= SMALL else len(email)
-    return email, canonical.digest([email[at : at + step] for at in range(0, len(email), step)])
+    return email, content.digest_of(email)
 
 
 def _denial(denied: Denied) -> pb.ConsumeResponse:
@@ -178,8 +175,9 @@ def _denial(denied: Denied) -> pb.ConsumeResponse:
 def _handed_over(claimed: c.Claimed, email: bytes, token: str) -> pb.ConsumeResponse:
     record, response = claimed.record, pb.ConsumeResponse()
     claim = response.claim
-    claim.grant_id, claim.fingerprint, claim.token = record.id, record.fingerprint, token
-    claim.message_id, claim.idempotency_key = record.message_id, f"sendlatch-{record.id}"
+    claim.grant_id = grant_id = record.id
+    claim.fingerprint, claim.token = record.fingerprint, token
+    claim.message_id, claim.idempotency_key = record.message_id, f"sendlatch-{grant_id}"
     claim.marker = marker(record)
     set_time(claim.lease, claimed.lease)
     claim.date.seconds = date(record) // SECOND

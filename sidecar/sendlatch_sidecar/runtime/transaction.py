@@ -1,6 +1,5 @@
 """One transaction: reads the facts, has the rules decide, and saves the changes with their audit events."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -69,7 +68,7 @@ def transact(
                 txn.save(writes)
         if decided:
             if guard:
-                guard.saw(heads, any(isinstance(answer, Claimed) for answer in decided[0]))
+                guard.saw(heads, Claimed in map(type, decided[0]))
             return decided
         if guard:
             guard.settle(tenants)
@@ -87,16 +86,16 @@ def decide_all(
     uncompared: bool = False,
 ) -> tuple[list[object], Events]:
     """Adds the commands' changes to `writes`, for the caller to save."""
-    by_tenant = defaultdict(list)
+    facts: dict[str, _Facts] = {}
+    clock, now = watch.observe(txn.now), plausible(txn.now)
     for command in commands:
-        by_tenant[command.tenant].append(command)
+        if (tenant := command.tenant) not in facts:
+            facts[tenant] = _Facts(store, txn, tenant, times, limits, clock, writes, uncompared)
+        facts[tenant].commands.append(command)
+    for one in facts.values():
+        one.prefetch()
     answers: list[object] = []
     events: Events = []
-    clock = watch.observe(txn.now)
-    facts = {tenant: _Facts(store, txn, tenant, times, limits, clock, writes, uncompared) for tenant in by_tenant}
-    for tenant, own in by_tenant.items():
-        facts[tenant].prefetch(own)
-    now = plausible(txn.now)
     for command in commands:
         try:
             changes, answer = rules.decide(facts[command.tenant], command, now)
@@ -127,18 +126,17 @@ class _Facts:
         self.times, self.limits, self.clock, self.uncompared = times, limits, clock, uncompared
         self._txn, self._tenant, self._writes = txn, tenant, writes
         self._store = store
-        self._commands: Sequence[Command[object]] = ()
+        self.commands: list[Command[object]] = []
         self._follower: counting.Follower | None = None
         self._time = ""
         self._grants: dict[str, bytes | None] = {}
         self._entries: dict[str, bytes | None] = {}
         self._duplicates: dict[str, list[str]] = {}
 
-    def prefetch(self, commands: list[Command[object]]) -> None:
+    def prefetch(self) -> None:
         """Reads in two queries what the commands would otherwise read one by one."""
-        self._commands = commands
         ids, names, fingerprints, approving = set(), {suppression.ADDITIONS}, set(), []
-        for command in commands:
+        for command in self.commands:
             if command.grant_id:
                 ids.add(command.grant_id)
             if isinstance(command, Approve):
@@ -177,7 +175,7 @@ class _Facts:
                 self._follower.follow()
                 changed = (row for row in self._writes.grants.values() if row.tenant == self._tenant)
                 self._follower.tally.note(records_in(changed))
-                self._follower.tally.load(*prefetch.to_count(self._commands))
+                self._follower.tally.load(*prefetch.to_count(self.commands))
         if self._follower.lag > 0:
             raise counting.Behind("The counts for caps are being brought up to date.")
         return self._follower.tally

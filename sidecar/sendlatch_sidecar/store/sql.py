@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from sendlatch.errors import NotConfigured
@@ -60,10 +61,12 @@ _ENTRY_CHANGES = "ON CONFLICT (tenant, name) DO UPDATE SET value = excluded.valu
 _HEAD_CHANGES = "ON CONFLICT (tenant) DO UPDATE SET seq = excluded.seq, hash = excluded.hash"
 _STATES = range(1, 11)
 _FEW = 8
+_AMONG_FEW_NAMES = [f"name IN ({','.join('?' * count)})" for count in range(_FEW + 1)]
 _FEW_OF_ACTORS = 500
 _READERS = 2
 _LEASE_SLACK = 5_000_000
 MAX_SAVED_BLOB_BYTES = 256 * 1024
+_NO_EVENTS = Head()
 _FIRST_HOLD = ("", "", "")
 _HOLDS_READ_AT_ONCE = 1000
 _HOLDS_ENDED_AT_ONCE = 16
@@ -123,7 +126,9 @@ class SqlStore(ABC):
     def transaction(self, tenants: Collection[str]) -> Iterator["SqlTransaction"]:
         with self.writing() as db:
             now, locked = db.begin(sorted(tenants))  # One order everywhere, so no deadlock.
-            heads = dict.fromkeys(tenants, Head()) | {tenant: Head(seq, hash) for tenant, seq, hash in locked}
+            heads = dict.fromkeys(tenants, _NO_EVENTS)
+            for tenant, seq, digest in locked:
+                heads[tenant] = Head(seq, digest)
             yield SqlTransaction(db, now, heads, self.server_at_begin(db))
             db.run("COMMIT")
 
@@ -305,14 +310,11 @@ class SqlTransaction:
     ) -> tuple[dict[str, bytes], dict[str, bytes]]:
         of_ids, id_values = self.db.any_of("id", ids)
         if len(names) <= _FEW:  # Every Consume comes here, and a list as one parameter costs more than the lookups.
-            of_names, name_values = f"name IN ({','.join('?' * len(names))})", [*names]
+            of_names, name_values = _AMONG_FEW_NAMES[len(names)], [*names]
         else:
             of_names, *name_values = self.db.any_of("name", names)
-        # The concatenation keeps the planner on the primary key.
-        records = f"SELECT 0, id, record FROM grants WHERE {of_ids} AND tenant || '' = ?"
-        entries = f"SELECT 1, name, value FROM entries WHERE tenant = ? AND {of_names}"
         found: tuple[dict[str, bytes], dict[str, bytes]] = {}, {}
-        both = self.db.run(f"{records} UNION ALL {entries}", (id_values, tenant, tenant, *name_values))
+        both = self.db.run(_select_both(of_ids, of_names), (id_values, tenant, tenant, *name_values))
         for kind, key, value in both:
             found[kind][key] = value
         return found
@@ -368,6 +370,13 @@ def refuse_newer(version: int) -> None:
             f"The store has schema version {version}, from a newer sendlatch; this release knows "
             f"{len(MIGRATIONS)}. It was left untouched. Upgrade sendlatch."
         )
+
+
+@cache
+def _select_both(of_ids: str, of_names: str) -> str:
+    # The concatenation keeps the planner on the primary key.
+    records = f"SELECT 0, id, record FROM grants WHERE {of_ids} AND tenant || '' = ?"
+    return f"{records} UNION ALL SELECT 1, name, value FROM entries WHERE tenant = ? AND {of_names}"
 
 
 def _find(db: Connection, query: Query, limit: int, columns: str = _GRANT) -> list[GrantRow]:
