@@ -143,7 +143,7 @@ def _as_suppressed(calls, events):
 
 def past_the_cap(events):
     """An adapter that says "accepted" after "certainly not" cannot take back a place that was given away in between."""
-    people, states, unsent, excused = {}, defaultdict(dict), set(), defaultdict(set)
+    people, states, unsent, given_away, excused = {}, defaultdict(dict), set(), set(), defaultdict(set)
     for event in events:
         kind, grant = event["kind"], event.get("grant")
         if kind == "requested":
@@ -153,11 +153,14 @@ def past_the_cap(events):
         theirs, claim = states[people[grant]], (grant, event.get("claim"))
         if event.get("outcome") in ("NOT_SENT", "REFUSED"):
             unsent.add(claim)
-        if event.get("outcome") == "ACCEPTED" and claim in unsent and theirs[grant] not in _HOLDING_A_PLACE:
+        if event.get("outcome") == "ACCEPTED" and claim in unsent and grant in given_away:
             for other in theirs:
                 excused[other].add(grant)
         if kind in ("approved", "resolved"):
             excused[grant].clear()
+        if kind in ("requested", "approved", "resolved") and event["state"] == "APPROVED":
+            given_away.update(other for other, state in theirs.items() if state not in _HOLDING_A_PLACE)
+            given_away.discard(grant)
         theirs[grant] = event["state"]
         claimed = {one for one, state in theirs.items() if state in ("CONSUMED", "UNCERTAIN", "SENT")}
         if kind == "consumed" and len(claimed - excused[grant]) > CAP:
