@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 from google.protobuf.message import DecodeError
 
@@ -74,20 +73,10 @@ def read(store: Store, record: Record) -> bytes:
 def if_whole(store: Store, record: Record, content: bytes) -> bytes:
     """As `read`, for content that has been read already. Empty if the email is gone or damaged."""
     try:
-        parts = parts_of(store, record, Content.FromString(content).pieces)
+        email = joined(store, record, Content.FromString(content).pieces)
     except DecodeError:
         return b""
-    return b"".join(parts) if canonical.digest(parts) == record.fingerprint else b""
-
-
-def if_small(store: Store, grant_id: str, fingerprint: str) -> bytes:
-    """Blocks to read an email without its record. Empty unless it is small, has no blobs, and has this fingerprint."""
-    content = store.content(grant_id) or b""
-    with suppress(DecodeError):
-        if len(content) <= SMALL and len(pieces := Content.FromString(content).pieces) == 1:
-            email: bytes = pieces[0].data
-            return email if digest_of(email) == fingerprint else b""
-    return b""
+    return email if digest_of(email) == record.fingerprint else b""
 
 
 def load_with_context(store: Store, record: Record, ticket: Ticket) -> tuple[bytes, list[Context]]:

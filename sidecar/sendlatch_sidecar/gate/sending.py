@@ -97,7 +97,7 @@ class Sending:
         command.in_force, candidate = terms.in_force, message.action if message.HasField("action") else None
         if candidate is None:
             # The email is read before the claim, so a store that cannot give it spends nothing.
-            email = yield from work(self._stored, call, command, terms)
+            email = yield from work(self._examine, call, None, command, terms)
         elif call.ticket.heavy:
             email, command.fingerprint = yield from work(_serialized, candidate, call.principal)
         else:
@@ -110,13 +110,6 @@ class Sending:
                 record = yield from self._reading.record(call, command.grant_id)
                 command.verdict = yield from work(terms.judge, self._store, record, email)
         return answer, email
-
-    def _stored(self, call: Call, command: c.Consume, terms: Terms) -> bytes:
-        """The rules check the reach, and ask for a verdict if they need one, so a small email takes one read."""
-        if email := content.if_small(self._store, command.grant_id, command.fingerprint):
-            call.ticket.load(len(email))
-            return email
-        return self._examine(call, None, command, terms)
 
     def _examine(self, call: Call, candidate: EmailAction | None, command: c.Consume, terms: Terms) -> bytes:
         """Reads the approved email, and tells the command how the candidate differs and what policy says now."""

@@ -92,5 +92,7 @@ class Loan:
         finally:
             self._pool.turns.put(None)
         if isinstance(error, self._database.faults):
+            with suppress(self._database.faults):
+                self._pool.close_idle()  # What broke this one, such as a restart, has probably broken those too.
             cause = str(error).partition("\n")[0]
             raise Unavailable(f"The store cannot be used now ({cause}). Try again shortly.") from error

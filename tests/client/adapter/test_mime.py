@@ -1,7 +1,7 @@
 """What the SMTP server receives is what was approved."""
 
 import json
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from xml.etree import ElementTree
 
@@ -127,13 +127,17 @@ PLAIN = st.text("aZ0'-+_. ,<>@", max_size=6) | st.text("aZ0'-", min_size=1, max_
 
 @settings(max_examples=300)
 @given(st.lists(st.tuples(PLAIN, PLAIN), min_size=1, max_size=3))
-def test_plain_people_are_rendered_only_as_the_full_parser_reads_them(people):
-    action = email()
+def test_plain_people_are_rendered_as_the_full_parser_reads_them_or_are_invalid(people):
+    action = email(actor="agent")
     del action.to[:]
     for name, local in people:
         action.to.add(name=name.strip(), address=f"{local}@example.com")
-    with suppress(Invalid):
+    try:
         read = Received("", [], render(action, "<1@x>", DATE).mime).message["To"].addresses
+    except Invalid:
+        with pytest.raises(Invalid):
+            validate(action, Limits())
+    else:
         found = [(one.display_name.split(), f"{one.username}@{one.domain}") for one in read]
         assert found == [(box.name.split(), box.address) for box in action.to]
 

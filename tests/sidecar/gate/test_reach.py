@@ -195,3 +195,12 @@ def test_an_auditor_takes_evidence_from_the_terminal_and_the_page_and_can_decide
         assert "viewer is a viewer, who can read but change nothing" in cli(*command, status=1, **viewer)
     refusal = cli("audit", "export", "-o", tmp_path / "part", gate=gate, role="own viewer", status=1)
     assert "whole chain" in refusal and "limited to ag*, billing" in refusal and not (tmp_path / "part").exists()
+
+
+def test_in_a_full_batch_another_tenants_grant_still_looks_like_none():
+    with LocalGate(config="[limits]\naction_bytes = 100_000") as gate:
+        stranger = gate.client(gate.add_token("stranger", "agent", tenants=["other"]))
+        grants = gate.agent.request(email(text="x " * 49_500)), stranger.request(email(text="secret " * 400))
+        items = [{"consume": {"grant_id": one.id, "fingerprint": one.fingerprint}} for one in grants]
+        reasons = [item.consume.denial.reason for item in gate.adapter.call(pb.BatchRequest(items=items)).items]
+    assert reasons == [pb.DENIAL_REASON_PENDING, pb.DENIAL_REASON_UNKNOWN]

@@ -33,6 +33,15 @@ def test_a_connection_that_met_an_error_is_replaced(store, error, raised):
         assert second.is_open and not first.is_open
 
 
+def test_one_read_fails_when_every_connection_has_been_lost(store):
+    with store.reading() as first, store.reading() as second:
+        first.raw.close()
+        second.raw.close()
+    with pytest.raises(Unavailable):
+        store.heads()
+    assert store.heads() == {}
+
+
 def test_failing_to_connect_does_not_use_up_the_pool(store, monkeypatch):
     def refuse():
         raise sqlite3.OperationalError("no way in\nsecond line")
