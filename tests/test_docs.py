@@ -76,3 +76,10 @@ def test_the_command_reference_matches_help():
     groups = ("token", "mail", "policy", "suppress", "audit", "store")
     real = {f"{name} {sub}".strip() for name in listed() for sub in (listed(name) if name in groups else [""])}
     assert set(re.findall(r"(?m)^\| `([a-z-]+(?: [a-z-]+)?)", (ROOT / "docs/commands.md").read_text())) == real
+
+
+def test_the_version_is_that_of_the_changelog_and_the_images():
+    """pip and Kubernetes replace nothing that has the same version."""
+    version = cli("--version").split()[1]
+    assert version != "0.1.0" and f"## {version}" in (ROOT / "CHANGELOG.md").read_text()
+    assert all(f"newTag: {version} " in one.read_text() for one in ROOT.glob("deploy/kubernetes/*/kustomization.yaml"))

@@ -4,7 +4,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>sendlatch</groupId>
   <artifactId>sendlatch-client</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>

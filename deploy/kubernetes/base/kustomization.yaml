@@ -3,4 +3,4 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [agent.yaml, store.yaml]
 images:
-  - { name: sendlatch, newTag: 0.1.0 } # Add newName with your registry.
+  - { name: sendlatch, newTag: 0.2.0 } # Add newName with your registry.

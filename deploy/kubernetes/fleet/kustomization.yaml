@@ -4,6 +4,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../base, central.yaml, network.yaml]
 images:
-  - { name: sendlatch, newTag: 0.1.0 }
+  - { name: sendlatch, newTag: 0.2.0 } # Add newName with your registry.
 patches:
   - path: agent.yaml

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 _ABOUT = (
     "Ties a human's yes to one exact email, once.\n\nCommands that talk to a sidecar read SENDLATCH_TARGET, "
-    "and SENDLATCH_TOKEN or SENDLATCH_TOKEN_FILE."
+    "and SENDLATCH_TOKEN or SENDLATCH_TOKEN_FILE. Options go after the command. --version gives the release."
 )
 # A command is MODULE.FUNCTION. They are in the order of --help.
 _COMMANDS = (
@@ -70,5 +70,5 @@ def run(arguments: Sequence[str]) -> None:
     for name, (about, commands) in _GROUPS.items():
         if name in wanted:
             app.add_typer(_group(about, commands), name=name)
-    app(arguments, prog_name="sendlatch")
+    app(arguments, prog_name="sendlatch", help_option_names=["--help", "-h"])
     return None

@@ -234,7 +234,7 @@ def resolve(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Settle an uncertain send, after looking for its X-Sendlatch-Id header at the mail server."""
+    """Settle an uncertain send, after looking for its X-Sendlatch-Id and its Message-ID at the mail server."""
     with connect() as client:
         grant_id = whole_id(client, grant_id)
         if claim is None:

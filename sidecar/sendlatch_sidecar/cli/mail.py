@@ -105,10 +105,12 @@ def _mailboxes(config: "Config", tenant: str, wanted: str) -> list[tuple[str, "M
     found = [(name, one) for name, its in config.tenants.items() if tenant in ("", name) for one in its.mail if one.url]
     if not (wanted and found):
         return found
-    named = [(name, one) for name, one in found if one.label == wanted]
+    alike = [(name, one) for name, one in found if one.label.casefold() == wanted.casefold()]
+    named = [(name, one) for name, one in alike if one.label == wanted] or alike
     chosen = named or [(name, one) for name, one in found if one in config.tenants[name].mailboxes.of(wanted)]
     if not chosen:
-        raise Invalid(f"No mailbox is called {wanted}, or sends as that: {'; '.join(one.label for _, one in found)}.")
+        labels = "; ".join(one.label for _, one in found)
+        raise Invalid(f"No mailbox is called {wanted}, or sends as that. The mailboxes are: {labels}.")
     return chosen
 
 

@@ -33,7 +33,8 @@ def config_option(about: str) -> Any:
 ConfigFile = Annotated[Path, config_option("The configuration file.")]
 StoreUrl = Annotated[str | None, typer.Option("--store", help="sqlite:PATH or postgresql://...")]
 MailUrl = Annotated[
-    str | None, typer.Option("--mail", help="smtp://, smtps://, resend: or maildir:PATH, for every mailbox.")
+    str | None,
+    typer.Option("--mail", help="For every mailbox: smtp(s)://, gmail:, graph:, resend: or maildir:PATH."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 GrantId = Annotated[str, typer.Argument(metavar="GRANT", help="The grant's id, or the short form that `list` shows.")]

@@ -87,6 +87,12 @@ def test_mail_test_tries_each_mailbox_as_far_as_rcpt(gate, smtp, sales):
     assert "Relay access denied" in results[2]["detail"] and (smtp.received, len(sales.received)) == ([], before)
 
 
+def test_mail_test_takes_a_mailboxs_name_in_any_case(gate):
+    (result,) = json.loads(cli("mail", "test", "sALES", "--json", "--config", gate.config))
+    assert result["mailbox"] == "Sales"
+    assert "are: Company; Sales; Chief." in cli("mail", "test", "Sale", "--config", gate.config, status=1)
+
+
 @pytest.mark.parametrize(
     ("here", "elsewhere", "shown", "way"),
     [
