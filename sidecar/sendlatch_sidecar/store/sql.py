@@ -389,6 +389,11 @@ def _find(db: Connection, query: Query, limit: int, columns: str = _GRANT) -> li
     return list(map(GrantRow._make, db.run(sql, values)))
 
 
+def newest_ids(db: Connection, query: Query, limit: int) -> list[str]:
+    found, values = _walks(query, limit)
+    return [row[0] for row in db.run(f"{found} ORDER BY id DESC LIMIT {limit:d}", values)]
+
+
 def _walks(query: Query, limit: int) -> tuple[str, list[Any]]:
     """One ordered walk of the index for each state, merged, so the cost follows the page and not the store."""
     walks = [where(replace(query, states=[state])) for state in query.states or _STATES]

@@ -15,7 +15,7 @@ from typing import ClassVar
 
 from sendlatch_sidecar.store.connections import Connection
 from sendlatch_sidecar.store.interface import GrantRow, Query
-from sendlatch_sidecar.store.sql import SqlStore, containing, select_among, where
+from sendlatch_sidecar.store.sql import SqlStore, containing, newest_ids, select_among, where
 from sendlatch_sidecar.store.terms import Terms
 
 #: Part of schema 2. Triggers on `searches` do the queueing and the purging.
@@ -80,7 +80,7 @@ class SqlWordIndex(ABC):
                 crowded, at_once = at_once, max(1, at_once // 4)
                 continue
             # The index cannot hold states, which change. Where few grants are in them, it is quicker to check those.
-            if checked < BLOCK <= checked + len(ids) and search.check_rare_states():
+            if checked < BLOCK <= checked + len(ids) and search.check_by_state():
                 return
             search.check(ids)
             blocks, checked, crowded = blocks[at_once:], checked + len(ids), crowded - at_once
@@ -163,13 +163,17 @@ class _Search:
         for some in self._in_lots(ids):
             self._keep(some)
 
-    def check_rare_states(self) -> bool:
-        """Checks every grant in the query's states, unless there are too many."""
+    def check_by_state(self) -> bool:
+        """Checks the grants in the query's states, and says whether that was all. Of many, it checks the newest."""
         if not self._query.states:
             return False
-        conditions, values = where(Query(self._query.tenant, states=self._query.states, before=self._query.before))
+        in_states = Query(self._query.tenant, states=self._query.states, before=self._query.before)
+        conditions, values = where(in_states)
         sql = f"SELECT id FROM grants WHERE {conditions} LIMIT {_MAX_IN_RARE_STATES}"
         if self._db.run(f"SELECT count(*) FROM ({sql}) AS found", values)[0][0] == _MAX_IN_RARE_STATES:
+            self.check(newest := newest_ids(self._db, in_states, BLOCK))
+            # So any number of newer matches in other states are passed over unread.
+            self._query = replace(self._query, before=min(newest, default=self._query.before))
             return False
         self.check([row[0] for row in self._db.run(sql, values)])
         return True

@@ -66,11 +66,24 @@ def test_pages_are_the_newest_matches_in_whatever_order_grants_were_indexed(stor
         index_all(store)
         save(store, {one: search.words("", " ".join(words[one])) for one in lot}, states)
     for _ in range(120):
-        wanted, among = chance.sample([*shares, "early"], chance.randint(1, 2)), chance.choice([[], [2], [3]])
+        wanted, among = chance.sample([*shares, "early"], chance.randint(1, 2)), chance.choice([[], [2], [3], [2, 3]])
         before, limit = chance.choice(["", *ids[::50]]), chance.choice([1, 7, 500])
         matches = [one for one in ids[::-1] if {*wanted} <= {*words[one]} and states[one] in (among or [1, 2, 3])]
         page = [one for one in matches if one < (before or "h")][:limit]
         assert found(store, " ".join(wanted), limit, states=among, before=before) == page
+
+
+def test_a_search_in_a_common_state_passes_over_newer_matches_in_others(store, monkeypatch):
+    monkeypatch.setattr(word_index, "BLOCK", 8)
+    monkeypatch.setattr(word_index, "_MAX_IN_RARE_STATES", 40)
+    ids = [f"g{number:03}" for number in range(300)]
+    for at in range(0, 300, 20):
+        save(store, dict.fromkeys(ids[at : at + 20], " word"), dict.fromkeys([*ids[:100], ids[-1]], 2))
+        index_all(store)
+    checked, check = [], word_index._Search.check
+    monkeypatch.setattr(word_index._Search, "check", lambda self, some: checked.extend(some) or check(self, some))
+    assert found(store, "word", 5, states=[2]) == [ids[-1], *ids[99:95:-1]]
+    assert len(checked) < 50
 
 
 def test_older_grants_are_read_in_parts_that_outlast_a_restart_and_are_found_meanwhile(store_url):
