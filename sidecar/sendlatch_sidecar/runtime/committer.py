@@ -5,7 +5,6 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from sendlatch.errors import SendlatchError, Unavailable
@@ -96,8 +95,6 @@ class Committer:
 
     def _next_group(self) -> list[_Job]:
         jobs = self._queue.get() or []
-        if self._queue.empty():
-            return jobs
         size = sum(len(job.commands) for job in jobs)
         while jobs and size < _MAX_GROUP and not self._queue.empty():
             if (more := self._queue.get()) is None:
@@ -122,7 +119,7 @@ class Committer:
             return [together] * len(jobs), []
         answers, events = self._one_by_one(commands) if isinstance(together, SendlatchError) else together
         answers_left = iter(answers)
-        return [[*islice(answers_left, len(job.commands))] for job in jobs], events
+        return [[next(answers_left) for _ in job.commands] for job in jobs], events
 
     def _one_by_one(self, commands: list[Command[object]]) -> tuple[list[object], Events]:
         """After a bug has undone a whole group, so that only the command at fault fails."""

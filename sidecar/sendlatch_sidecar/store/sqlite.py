@@ -46,9 +46,9 @@ _WORD_INDEX = [
 ]
 
 
-def _file_id(path: Path | bytes) -> tuple[int, int] | None:
+def _file_id(path: Path) -> tuple[int, int] | None:
     try:
-        status = os.stat(path)  # noqa: PTH116 (it is called twice for each use of a connection, with bytes for speed)
+        status = os.stat(path)  # noqa: PTH116 (it is called twice for each use of a connection)
     except OSError:
         return None
     return status.st_dev, status.st_ino
@@ -252,8 +252,8 @@ class SqliteStore(SqlStore):
 
     def _has_moved(self) -> bool:
         # Another process may have removed the WAL while the file was away.
-        (store, store_file), (wal, wal_file) = self._opened
-        return not self._watcher.is_open or _file_id(store) != store_file or _file_id(wal) != wal_file
+        watcher, (wal, wal_file) = self._watcher, self._logs[0]
+        return not watcher.is_open or _file_id(self.path) != watcher.file or _file_id(wal) != wal_file
 
     def _open(self) -> None:
         db = SqliteConnection(self.path)
@@ -266,7 +266,6 @@ class SqliteStore(SqlStore):
             raise
         logs = [Path(f"{self.path.resolve()}-{suffix}") for suffix in ("wal", "shm")]
         self._logs = [(log, _file_id(log)) for log in logs]
-        self._opened = (bytes(self.path), db.file), (bytes(logs[0]), self._logs[0][1])
         self._watcher = db
 
     def _leave_files(self) -> None:

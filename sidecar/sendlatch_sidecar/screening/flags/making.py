@@ -10,7 +10,7 @@ NOTE, CHECK, DANGER = grant_pb2.LEVEL_NOTE, grant_pb2.LEVEL_CHECK, grant_pb2.LEV
 
 
 def flag(kind: str, level: Level.ValueType, label: str, items: Iterable[str]) -> list[Flag]:
-    """None without items. Only the first three are named, so give the worst first."""
+    """Empty without items. Only the first three are named, so give the worst first."""
     if not (distinct := dict.fromkeys(items)):
         return []
     named = [item if len(item) <= 120 else item[:117] + "..." for item in islice(distinct, 3)]
