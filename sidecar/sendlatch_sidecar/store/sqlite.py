@@ -25,6 +25,8 @@ from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordI
 _APPLICATION_ID = int.from_bytes(b"SNDL")
 _ROWS_A_STATEMENT = 256
 _POLL = 0.025
+# Linux stamps a file afresh at the first write after each stat, which can cost a commit a further write to the disk.
+_WAL_LOOK_SECONDS = 0.05
 _LOCK_WAIT_SECONDS = 5
 _ERASE_WAIT_MILLISECONDS = 25
 _BYTES_ERASED_AT_ONCE = 4 * 2**20
@@ -251,9 +253,15 @@ class SqliteStore(SqlStore):
         return self._has_moved() or cast(SqliteConnection, db).generation != self._generation
 
     def _has_moved(self) -> bool:
-        # Another process may have removed the WAL while the file was away.
-        watcher, (wal, wal_file) = self._watcher, self._logs[0]
-        return not watcher.is_open or _file_id(self.path) != watcher.file or _file_id(wal) != wal_file
+        # Another process may have removed the WAL and its index while the file was away.
+        watcher, ((wal, wal_file), (index, index_file)) = self._watcher, self._logs
+        if not watcher.is_open or _file_id(self.path) != watcher.file or _file_id(index) != index_file:
+            return True
+        if (now := time.monotonic()) >= self._wal_due:
+            if _file_id(wal) != wal_file:
+                return True
+            self._wal_due = now + _WAL_LOOK_SECONDS
+        return False
 
     def _open(self) -> None:
         db = SqliteConnection(self.path)
@@ -266,7 +274,7 @@ class SqliteStore(SqlStore):
             raise
         logs = [Path(f"{self.path.resolve()}-{suffix}") for suffix in ("wal", "shm")]
         self._logs = [(log, _file_id(log)) for log in logs]
-        self._watcher = db
+        self._watcher, self._wal_due = db, 0.0
 
     def _leave_files(self) -> None:
         """SQLite finds a WAL by name, and would apply the old file's pages to the new one."""

@@ -49,11 +49,11 @@ class HeadsFile:
                 if self._descriptor is None:
                     self._descriptor = self._open()
                 os.write(self._descriptor, lines)
-                status = os.fstat(self._descriptor)
-                if status.st_nlink:
-                    self._size = status.st_size
+                self._size = os.lseek(self._descriptor, 0, os.SEEK_CUR)
+                # Only a long file is ever replaced by a shortened one, and a stat would slow the store's next commit.
+                if self._size <= _MAX_GROWTH or os.fstat(self._descriptor).st_nlink:
                     return
-                self.close()  # The file has been shortened or removed.
+                self.close()
 
     def _open(self) -> int:
         try:
