@@ -1,7 +1,9 @@
 """The command line. Commands that talk to a sidecar are ordinary clients, and import little until they run."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,6 +13,7 @@ _ABOUT = (
     "Ties a human's yes to one exact email, once.\n\nCommands that talk to a sidecar read SENDLATCH_TARGET, "
     "and SENDLATCH_TOKEN or SENDLATCH_TOKEN_FILE. Options go after the command. --version gives the release."
 )
+_HELP = ["--help", "-h"]
 # A command is MODULE.FUNCTION. They are in the order of --help.
 _COMMANDS = (
     *("demo.demo", "setup.init", "serve.serve", "probes.health", "probes.prestop"),
@@ -64,11 +67,18 @@ def run(arguments: Sequence[str]) -> None:
         from importlib.metadata import version
 
         return print(f"sendlatch {version('sendlatch')}")
+    words = list(takewhile(lambda word: not word.startswith("-"), arguments))
+    place = 1 if words and words[0] in _GROUPS else 0  # Of the command.
+    if words[place : place + 1] == ["help"]:
+        arguments = [*words[:place], *words[place + 1 :], "--help"]
+    elif len(words) == place < len(arguments) - 1 and arguments[place] not in ("--", *_HELP):
+        print("Error: Options go after the command, as in `sendlatch list --json`.", file=sys.stderr)
+        sys.exit(2)
     names = {*map(_name_of, _COMMANDS), *_GROUPS}
     wanted = names.intersection(arguments[:1]) or names
     app = _group(_ABOUT, (command for command in _COMMANDS if _name_of(command) in wanted))
     for name, (about, commands) in _GROUPS.items():
         if name in wanted:
             app.add_typer(_group(about, commands), name=name)
-    app(arguments, prog_name="sendlatch", help_option_names=["--help", "-h"])
+    app(arguments, prog_name="sendlatch", help_option_names=_HELP)
     return None

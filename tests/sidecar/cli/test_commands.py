@@ -105,6 +105,28 @@ def test_a_mistake_gets_one_clear_error(gate, arguments, role, cause):
     assert cause in cli(*arguments, gate=gate, role=role, status=1)
 
 
+@pytest.mark.parametrize(
+    ("asked", "command"),
+    [
+        ("help", ""),
+        ("help list", "list"),
+        ("token help", "token"),
+        ("token help add", "token add"),
+        ("help token add", "token add"),
+        ("help reject GRANT --reason", "reject"),
+    ],
+)
+def test_help_before_a_command_shows_its_help_and_runs_nothing(asked, command):
+    assert cli(*asked.split()) == cli(*command.split(), "--help")
+
+
+@pytest.mark.parametrize(
+    "asked", ["--json list", "--config=sendlatch.toml serve", "token --config sendlatch.toml list"]
+)
+def test_an_option_before_the_command_is_told_where_it_goes(asked):
+    assert "Options go after the command" in cli(*asked.split(), status=2)
+
+
 def test_an_emails_text_cannot_drive_the_terminal(gate):
     file = Attachment(filename="a\u202etxt.exe")
     action = email(
