@@ -215,6 +215,7 @@ class SqliteStore(SqlStore):
         self._opening = threading.Lock()
         #: Goes up when the store lets go of its files. The same file may come back, but not with the same WAL.
         self._generation = 0
+        self._wal_due = 0.0
         self._connections: WeakSet[SqliteConnection] = WeakSet()
         #: Open until the store closes, since closing any descriptor of a file drops the process's locks on it.
         self._descriptors: dict[tuple[int, int] | None, int] = {}
@@ -274,7 +275,7 @@ class SqliteStore(SqlStore):
             raise
         logs = [Path(f"{self.path.resolve()}-{suffix}") for suffix in ("wal", "shm")]
         self._logs = [(log, _file_id(log)) for log in logs]
-        self._watcher, self._wal_due = db, 0.0
+        self._watcher = db
 
     def _leave_files(self) -> None:
         """SQLite finds a WAL by name, and would apply the old file's pages to the new one."""

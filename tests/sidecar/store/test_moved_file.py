@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from contextlib import closing, suppress
 
 import pytest
@@ -32,3 +33,17 @@ def test_commits_outlast_another_file_standing_in_for_a_moment(tmp_path, make):
         # Another process sees only what would be left after a crash.
         found = subprocess.check_output([sys.executable, "-c", READ, path], text=True)
         assert found.strip() == "('after',) ('before',)"
+
+
+@pytest.mark.parametrize("removed", [["wal"], ["shm"], ["wal", "shm"]], ids=" and ".join)
+def test_commits_outlast_the_removal_of_the_files_beside_the_store(tmp_path, removed):
+    path = tmp_path / "store.db"
+    with closing(SqliteStore(path)) as store:
+        store.put_note("before", "yes", DAY)
+        for suffix in removed:
+            (tmp_path / f"store.db-{suffix}").unlink()
+        store.put_note("meanwhile", "yes", DAY)
+        time.sleep(0.06 if removed == ["wal"] else 0)  # That file is looked at only so often.
+        store.put_note("after", "yes", DAY)
+        found = subprocess.check_output([sys.executable, "-c", READ, path], text=True)
+        assert found.strip() == "('after',) ('before',) ('meanwhile',)"

@@ -267,6 +267,15 @@ def test_the_heads_file_stays_short_and_keeps_what_each_sidecar_saw_last(tmp_pat
         assert {seen.tenant: seen.head.seq for seen in one.read()} == {"restored": 2, "busy": 4999, "late": 1}
 
 
+def test_a_heads_file_that_is_removed_under_a_sidecar_is_made_again():
+    with LocalGate() as gate:
+        grant, file = approved(gate), HeadsFile(gate.folder / "sendlatch.db")
+        (gate.folder / ".sendlatch.db.heads").unlink()
+        gate.adapter.consume(grant.id, fingerprint=grant.fingerprint)
+        last = events(gate.reviewer)[-1]["seq"]
+        eventually(lambda: [seen.head.seq for seen in file.read()] == [last])
+
+
 def restored_with_the_checkpoints_put_aside(gate):
     grant = spent_since_the_copy(gate)
     gate.stop()
