@@ -21,7 +21,8 @@ Arguments = TypeVarTuple("Arguments")
 _MAX_GROUP = 512
 _MAX_GATHERED = 28
 _BUSY_GROUP = 6
-_LULL = 0.002
+# A gathering ends after this long without a command, and after this long in all.
+_LULL, _MAX_WAIT = 0.004, 0.02
 
 
 class _Job(NamedTuple):
@@ -38,10 +39,11 @@ class Committer:
         limits: Limits,
         on_commit: Callable[[Events], None],
         on_fault: Callable[[Unavailable], None],
+        more_coming: Callable[[], bool],
     ) -> None:
-        """The callbacks run on the event loop."""
+        """The callbacks run on the event loop. `more_coming` says whether another call may soon have a command."""
         self._store, self._times, self._limits = store, times, limits
-        self._on_commit, self._on_fault = on_commit, on_fault
+        self._on_commit, self._on_fault, self._more_coming = on_commit, on_fault, more_coming
         self.clock = ClockWatch()
         self.guard: Guard | None = None
         self._loop = asyncio.get_running_loop()
@@ -49,7 +51,8 @@ class Committer:
         self._queue: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
         self._gathered: list[_Job] = []
         self._deadline: asyncio.TimerHandle | None = None
-        self._callers_in_last_group = 0
+        self._gathering_ends = 0.0
+        self._commands_gathered = self._callers_in_last_group = 0
         self._thread = threading.Thread(target=self._run, name="committer", daemon=True)
         self._thread.start()
 
@@ -60,15 +63,21 @@ class Committer:
             future.set_result([])
             return future
         self._gathered.append(_Job(future, commands))
-        # A commit costs several times what a command does. Under load, which the size of the last group
-        # shows, commands are gathered for as long as they keep coming. A few callers never wait.
-        if self._callers_in_last_group < _BUSY_GROUP or len(commands) > 1 or len(self._gathered) >= _MAX_GATHERED:
-            self._hand_over()
-        else:
+        self._commands_gathered += len(commands)
+        self._hand_over_if_enough()
+        if self._gathered:
+            now = self._loop.time()
             if self._deadline:
                 self._deadline.cancel()
-            self._deadline = self._loop.call_later(_LULL, self._hand_over)
+            else:
+                self._gathering_ends = now + _MAX_WAIT
+            self._deadline = self._loop.call_later(min(_LULL, self._gathering_ends - now), self._hand_over)
         return future
+
+    def reconsider(self) -> None:
+        """Call it when `more_coming` may have become false. The caller has this turn to submit a command."""
+        if self._gathered and not self._more_coming():
+            self._loop.call_soon(self._hand_over_if_enough)
 
     def write(self, function: Callable[[*Arguments], T], *args: *Arguments) -> "asyncio.Future[T]":
         """Queues a write that is no command. Keep it short, since commands wait behind it."""
@@ -81,12 +90,19 @@ class Committer:
         self._queue.put(None)
         await asyncio.to_thread(self._thread.join)
 
+    def _hand_over_if_enough(self) -> None:
+        """A commit costs several times what a command does. So commands are gathered while more are coming, and under
+        load until as many callers have come as the last group had. A lone caller never waits."""
+        expected = self._callers_in_last_group if self._callers_in_last_group >= _BUSY_GROUP else 0
+        if self._commands_gathered >= _MAX_GATHERED or (len(self._gathered) >= expected and not self._more_coming()):
+            self._hand_over()
+
     def _hand_over(self) -> None:
         if self._deadline:
             self._deadline.cancel()
         if self._gathered:
             self._queue.put(self._gathered)
-        self._gathered, self._deadline = [], None
+        self._gathered, self._commands_gathered, self._deadline = [], 0, None
 
     def _run(self) -> None:
         while jobs := self._next_group():

@@ -33,12 +33,14 @@ class Engine:
         self.health = Health()
         self.supervisor = Supervisor(self.health)
         self.feed = Feed(store, self.supervisor)
-        self.committer = Committer(store, times, limits, self.committed, self.health.fail)
+        self._threads = Threads(reads_wait=not is_in_process(store))
+        self.committer = Committer(
+            store, times, limits, self.committed, self.health.fail, self._threads.will_answer_soon
+        )
         self.on_events: list[Callable[[Events], None]] = [log_events]
         #: By tenant. A place in a chain from before one of these may now be another event's, or beyond the end.
         self.recoveries: Mapping[str, Sequence[Recovered]] = {}
         self._committed = False
-        self._threads = Threads(reads_wait=not is_in_process(store))
         self._counting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def run(self, ticket: Ticket, plan: Plan[T]) -> T:
@@ -108,6 +110,7 @@ class Engine:
 
     async def _work_for(self, ticket: Ticket, work: Iterable[Work]) -> list[object]:
         results = await self._threads.run_for(ticket, (one.function for one in work))
+        self.committer.reconsider()
         for result in results:
             if isinstance(result, Unavailable):
                 self.health.fail(result)

@@ -3,6 +3,7 @@ import json
 import sys
 import threading
 from contextlib import asynccontextmanager, closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,10 @@ from sendlatch.errors import NotFound, SendlatchError, Unavailable
 from sendlatch_sidecar.core import commands as c
 from sendlatch_sidecar.core.terms import Limits, Times
 from sendlatch_sidecar.runtime import committer as module
+from sendlatch_sidecar.runtime import threads
+from sendlatch_sidecar.runtime.admission import Admission
 from sendlatch_sidecar.runtime.engine import Engine
+from sendlatch_sidecar.runtime.plans import commit_each, work
 from sendlatch_sidecar.store import open_store
 from tests.support.clock import Wrapped
 from tests.support.inprocess import asynchronous, record_transactions
@@ -62,6 +66,35 @@ async def held_up(committer):
 def endless_lull(monkeypatch):
     """Commands that are gathered then stay so, until something other than time hands them over."""
     monkeypatch.setattr(module, "_LULL", 3600)
+    monkeypatch.setattr(module, "_MAX_WAIT", 3600)
+
+
+@pytest.fixture
+def no_step_is_slow(monkeypatch):
+    monkeypatch.setattr(threads, "_SLOW_STEP_SECONDS", 0.5)
+    monkeypatch.setattr(threads, "time", SimpleNamespace(monotonic=lambda: 0))
+
+
+@asynccontextmanager
+async def another_call_at_work(engine, *then):
+    """Its step in a worker thread lasts as long as the block, and its commands follow."""
+    go = threading.Event()
+
+    def plan():
+        yield from work(go.wait, 30)
+        yield from commit_each(then)
+
+    call = asyncio.create_task(engine.run(Admission(Limits()).admit(AGENT), plan()))
+    await asyncio.sleep(0)
+    try:
+        yield call
+    finally:
+        go.set()
+
+
+async def is_gathered(committer, wait):
+    await committer.write(int)  # Had the command been queued, it would have been answered first.
+    return not wait.done()
 
 
 def request(text=None):
@@ -165,15 +198,55 @@ async def test_stop_finishes_what_is_queued_or_gathered(store, endless_lull):
         assert (audited(store)[6:], store.note("name")) == (ids([*queued, gathered]), "value")
 
 
+@pytest.mark.parametrize(("callers", "enough"), [(6, 6), (16, 16), (40, 28)])
 @asynchronous
-async def test_after_a_busy_group_commands_are_gathered_until_there_are_enough(store, endless_lull):
+async def test_after_a_busy_group_commands_are_gathered_until_there_are_enough(store, endless_lull, callers, enough):
     async with started(store) as engine:
-        await as_one_group(engine.committer, [request() for _ in range(6)])
-        first = engine.committer.submit([request()])
-        await engine.committer.write(int)  # Had the command been queued, it would have been answered first.
-        assert not first.done()
-        await asyncio.gather(first, *(engine.committer.submit([request()]) for _ in range(27)))
+        committer = engine.committer
+        await as_one_group(committer, [request() for _ in range(callers)])
+        waits = [committer.submit([request()]) for _ in range(enough - 1)]
+        assert await is_gathered(committer, waits[0])
+        await asyncio.gather(*waits, committer.submit([request()]))
     assert len(store.transactions) == 2
+
+
+@pytest.mark.parametrize("commands", [0, 1], ids=["it only reads", "it has a command"])
+@asynchronous
+async def test_a_command_waits_for_another_calls_quick_step_and_no_longer(
+    store, endless_lull, no_step_is_slow, commands
+):
+    async with started(store) as engine:
+        async with another_call_at_work(engine, *(request() for _ in range(commands))) as other:
+            wait = engine.committer.submit([request()])
+            assert await is_gathered(engine.committer, wait)
+        await asyncio.wait_for(asyncio.gather(wait, other), 10)
+    assert (len(store.transactions), len(audited(store))) == (1, 1 + commands)
+
+
+@asynchronous
+async def test_a_command_does_not_wait_for_a_slow_step(store, endless_lull):
+    async with started(store) as engine, another_call_at_work(engine):
+        await asyncio.sleep(0.02)
+        assert not await is_gathered(engine.committer, engine.committer.submit([request()]))
+
+
+@asynchronous
+async def test_a_call_that_was_given_up_is_not_waited_for(store, endless_lull, no_step_is_slow):
+    async with started(store) as engine, another_call_at_work(engine) as other:
+        other.cancel()
+        await asyncio.sleep(0)
+        assert not await is_gathered(engine.committer, engine.committer.submit([request()]))
+
+
+@asynchronous
+async def test_a_trickle_of_commands_cannot_keep_the_first_waiting(store, no_step_is_slow, monkeypatch):
+    monkeypatch.setattr(module, "_LULL", 3600)
+    async with started(store) as engine, another_call_at_work(engine):
+        waits = []
+        for _ in range(20):
+            waits.append(engine.committer.submit([request()]))
+            await asyncio.sleep(0.003)
+        assert not await is_gathered(engine.committer, waits[0])
 
 
 @asynchronous
