@@ -9,7 +9,8 @@ from sendlatch_sidecar.config.reloading import version_of
 from sendlatch_sidecar.runtime.supervisor import Supervisor, until_next
 from sendlatch_sidecar.store.interface import Store, is_still
 
-_LOOK_SECONDS = 0.25
+# A saved file must apply within a second.
+_LOOK_SECONDS = 0.5
 # What one job finds can give another work.
 _SETTLING_SECONDS = 1.0
 # They still take a turn this often, for what only time changes. The roster takes a gap of ten seconds for an outage.
