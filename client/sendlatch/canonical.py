@@ -7,7 +7,6 @@ It is driven by the descriptor, so a new field cannot be left out.
 import hashlib
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError, Message
@@ -19,6 +18,7 @@ from sendlatch.v1.action_pb2 import EmailAction
 _PREFIX = b"sendlatch.v1.EmailAction\0"
 _STRING, _BYTES = FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES
 _BOOL, _MESSAGE = FieldDescriptor.TYPE_BOOL, FieldDescriptor.TYPE_MESSAGE
+_SINGULAR = (str, bytes, bool, Message)
 _ONE_BYTE = [bytes([number]) for number in range(128)]
 
 
@@ -86,9 +86,8 @@ def _write(message: Message, out: list[bytes]) -> int:
     # ListFields gives the fields that are not at their default, by ascending number.
     for field, value in message.ListFields():
         tag, kind = _layout(field)
-        singular = isinstance(value, str | bytes | bool | Message)
-        items: Iterable[Any] = (value,) if singular else value
-        for item in items:
+        singular = isinstance(value, _SINGULAR)
+        for item in (value,) if singular else value[:]:  # A slice is twice as fast as iterating over the field.
             at = len(out)
             out.append(b"")
             if kind == _BOOL:

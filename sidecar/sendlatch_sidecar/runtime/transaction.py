@@ -86,14 +86,13 @@ def decide_all(
     uncompared: bool = False,
 ) -> tuple[list[object], Events]:
     """Adds the commands' changes to `writes`, for the caller to save."""
-    facts: dict[str, _Facts] = {}
     clock, now = watch.observe(txn.now), plausible(txn.now)
+    by_tenant: dict[str, list[Command[object]]] = {}
     for command in commands:
-        if (tenant := command.tenant) not in facts:
-            facts[tenant] = _Facts(store, txn, tenant, times, limits, clock, writes, uncompared)
-        facts[tenant].commands.append(command)
-    for one in facts.values():
-        one.prefetch()
+        by_tenant.setdefault(command.tenant, []).append(command)
+    facts = {
+        tenant: _Facts(store, txn, own, times, limits, clock, writes, uncompared) for tenant, own in by_tenant.items()
+    }
     answers: list[object] = []
     events: Events = []
     for command in commands:
@@ -116,7 +115,7 @@ class _Facts:
         self,
         store: Store,
         txn: Transaction,
-        tenant: str,
+        commands: Sequence[Command[object]],
         times: Times,
         limits: Limits,
         clock: Clock,
@@ -124,19 +123,19 @@ class _Facts:
         uncompared: bool,
     ) -> None:
         self.times, self.limits, self.clock, self.uncompared = times, limits, clock, uncompared
-        self._txn, self._tenant, self._writes = txn, tenant, writes
-        self._store = store
-        self.commands: list[Command[object]] = []
+        self._store, self._txn, self._writes = store, txn, writes
+        self._commands, self._tenant = commands, commands[0].tenant
         self._follower: counting.Follower | None = None
         self._time = ""
         self._grants: dict[str, bytes | None] = {}
         self._entries: dict[str, bytes | None] = {}
         self._duplicates: dict[str, list[str]] = {}
+        self._prefetch()
 
-    def prefetch(self) -> None:
+    def _prefetch(self) -> None:
         """Reads in two queries what the commands would otherwise read one by one."""
         ids, names, fingerprints, approving = set(), {suppression.ADDITIONS}, set(), []
-        for command in self.commands:
+        for command in self._commands:
             if command.grant_id:
                 ids.add(command.grant_id)
             if isinstance(command, Approve):
@@ -175,7 +174,7 @@ class _Facts:
                 self._follower.follow()
                 changed = (row for row in self._writes.grants.values() if row.tenant == self._tenant)
                 self._follower.tally.note(records_in(changed))
-                self._follower.tally.load(*prefetch.to_count(self.commands))
+                self._follower.tally.load(*prefetch.to_count(self._commands))
         if self._follower.lag > 0:
             raise counting.Behind("The counts for caps are being brought up to date.")
         return self._follower.tally

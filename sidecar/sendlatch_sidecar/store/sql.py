@@ -61,7 +61,6 @@ _ENTRY_CHANGES = "ON CONFLICT (tenant, name) DO UPDATE SET value = excluded.valu
 _HEAD_CHANGES = "ON CONFLICT (tenant) DO UPDATE SET seq = excluded.seq, hash = excluded.hash"
 _STATES = range(1, 11)
 _FEW = 8
-_AMONG_FEW_NAMES = [f"name IN ({','.join('?' * count)})" for count in range(_FEW + 1)]
 _FEW_OF_ACTORS = 500
 _READERS = 2
 _LEASE_SLACK = 5_000_000
@@ -310,7 +309,7 @@ class SqlTransaction:
     ) -> tuple[dict[str, bytes], dict[str, bytes]]:
         of_ids, id_values = self.db.any_of("id", ids)
         if len(names) <= _FEW:  # Every Consume comes here, and a list as one parameter costs more than the lookups.
-            of_names, name_values = _AMONG_FEW_NAMES[len(names)], [*names]
+            of_names, name_values = f"name IN ({','.join('?' * len(names))})", [*names]
         else:
             of_names, *name_values = self.db.any_of("name", names)
         found: tuple[dict[str, bytes], dict[str, bytes]] = {}, {}
