@@ -71,7 +71,10 @@ class Committer:
                 self._deadline.cancel()
             else:
                 self._gathering_ends = now + _MAX_WAIT
-            self._deadline = self._loop.call_later(min(_LULL, self._gathering_ends - now), self._hand_over)
+            if now < self._gathering_ends:
+                self._deadline = self._loop.call_later(min(_LULL, self._gathering_ends - now), self._hand_over)
+            else:  # On a busy loop, a timer that is set again at each turn never runs.
+                self._hand_over()
         return future
 
     def reconsider(self) -> None:

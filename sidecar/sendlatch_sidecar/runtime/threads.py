@@ -58,11 +58,13 @@ class Threads:
         self._freed = asyncio.Event()
         self._queues: dict[Slots, _Queue] = {}
         self._runners: set[asyncio.Task[None]] = set()
-        self._unanswered, self._queued_at = 0, 0.0
+        #: When each was queued, oldest first.
+        self._unanswered: dict[asyncio.Future[list[object]], float] = {}
 
     def will_answer_soon(self) -> bool:
         """Whether some call is waiting for its steps, and they are not yet known to be slow."""
-        return bool(self._unanswered) and time.monotonic() - self._queued_at < _SLOW_STEP_SECONDS
+        newest = next(reversed(self._unanswered.values()), None)
+        return newest is not None and time.monotonic() - newest < _SLOW_STEP_SECONDS
 
     def run(self, function: Callable[[*Arguments], T], *args: *Arguments) -> "asyncio.Future[T]":
         """For the sidecar's own work, which counts against nobody."""
@@ -99,14 +101,14 @@ class Threads:
             queue.runners += 1
             self._runners.add(runner := self._loop.create_task(self._serve(queue, slots)))
             runner.add_done_callback(self._runners.discard)
-        self._unanswered, self._queued_at = self._unanswered + 1, time.monotonic()
+        self._unanswered[answer] = time.monotonic()
         try:
             results: list[object] = await answer
         except asyncio.CancelledError:
             ticket.abandoned = True
             raise
         finally:
-            self._unanswered -= 1
+            del self._unanswered[answer]
         return results
 
     async def stop(self) -> None:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import sys
 import threading
+import time
 from contextlib import asynccontextmanager, closing, contextmanager
 from types import SimpleNamespace
 
@@ -228,6 +229,9 @@ async def test_a_command_does_not_wait_for_a_slow_step(store, endless_lull):
     async with started(store) as engine, another_call_at_work(engine):
         await asyncio.sleep(0.02)
         assert not await is_gathered(engine.committer, engine.committer.submit([request()]))
+        async with another_call_at_work(engine, request()) as quick:
+            pass
+        await asyncio.wait_for(quick, 10)
 
 
 @asynchronous
@@ -238,14 +242,19 @@ async def test_a_call_that_was_given_up_is_not_waited_for(store, endless_lull, n
         assert not await is_gathered(engine.committer, engine.committer.submit([request()]))
 
 
+async def busy():
+    time.sleep(0.003)  # noqa: ASYNC251
+
+
+@pytest.mark.parametrize("between", [lambda: asyncio.sleep(0.003), busy], ids=["idle loop", "busy loop"])
 @asynchronous
-async def test_a_trickle_of_commands_cannot_keep_the_first_waiting(store, no_step_is_slow, monkeypatch):
+async def test_a_trickle_of_commands_cannot_keep_the_first_waiting(store, no_step_is_slow, monkeypatch, between):
     monkeypatch.setattr(module, "_LULL", 3600)
     async with started(store) as engine, another_call_at_work(engine):
         waits = []
         for _ in range(20):
             waits.append(engine.committer.submit([request()]))
-            await asyncio.sleep(0.003)
+            await between()
         assert not await is_gathered(engine.committer, waits[0])
 
 
