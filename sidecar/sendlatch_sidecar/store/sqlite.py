@@ -17,6 +17,7 @@ import orjson
 
 from sendlatch.errors import Invalid, NotConfigured
 from sendlatch_sidecar.store.connections import Connection
+from sendlatch_sidecar.store.in_place import InPlace
 from sendlatch_sidecar.store.interface import RESTORED
 from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Schema, SqlStore, refuse_newer
 from sendlatch_sidecar.store.sqlite_gaps import zero_gaps
@@ -25,8 +26,6 @@ from sendlatch_sidecar.store.word_index import ON_PURGE, START, TABLES, SqlWordI
 _APPLICATION_ID = int.from_bytes(b"SNDL")
 _ROWS_A_STATEMENT = 256
 _POLL = 0.025
-# Linux stamps a file afresh at the first write after each stat, which can cost a commit a further write to the disk.
-_WAL_LOOK_SECONDS = 0.05
 _LOCK_WAIT_SECONDS = 5
 _ERASE_WAIT_MILLISECONDS = 25
 _BYTES_ERASED_AT_ONCE = 4 * 2**20
@@ -50,7 +49,7 @@ _WORD_INDEX = [
 
 def _file_id(path: Path) -> tuple[int, int] | None:
     try:
-        status = os.stat(path)  # noqa: PTH116 (it is called twice for each use of a connection)
+        status = os.stat(path)  # noqa: PTH116 (it is called for each use of a connection)
     except OSError:
         return None
     return status.st_dev, status.st_ino
@@ -215,7 +214,6 @@ class SqliteStore(SqlStore):
         self._opening = threading.Lock()
         #: Goes up when the store lets go of its files. The same file may come back, but not with the same WAL.
         self._generation = 0
-        self._wal_due = 0.0
         self._connections: WeakSet[SqliteConnection] = WeakSet()
         #: Open until the store closes, since closing any descriptor of a file drops the process's locks on it.
         self._descriptors: dict[tuple[int, int] | None, int] = {}
@@ -254,15 +252,9 @@ class SqliteStore(SqlStore):
         return self._has_moved() or cast(SqliteConnection, db).generation != self._generation
 
     def _has_moved(self) -> bool:
-        # Another process may have removed the WAL and its index while the file was away.
-        watcher, ((wal, wal_file), (index, index_file)) = self._watcher, self._logs
-        if not watcher.is_open or _file_id(self.path) != watcher.file or _file_id(index) != index_file:
-            return True
-        if (now := time.monotonic()) >= self._wal_due:
-            if _file_id(wal) != wal_file:
-                return True
-            self._wal_due = now + _WAL_LOOK_SECONDS
-        return False
+        # Another process may have removed the WAL while the file was away.
+        watcher = self._watcher
+        return not watcher.is_open or _file_id(self.path) != watcher.file or not self._wal_is_in_place()
 
     def _open(self) -> None:
         db = SqliteConnection(self.path)
@@ -275,6 +267,8 @@ class SqliteStore(SqlStore):
             raise
         logs = [Path(f"{self.path.resolve()}-{suffix}") for suffix in ("wal", "shm")]
         self._logs = [(log, _file_id(log)) for log in logs]
+        wal, wal_file = self._logs[0]
+        self._wal_is_in_place = InPlace(wal, lambda: _file_id(wal) == wal_file)
         self._watcher = db
 
     def _leave_files(self) -> None:

@@ -123,7 +123,6 @@ class Recovery:
             await self._engine.committer.write(self._heads_file.close)
 
     def _append_moved(self, file: HeadsFile) -> None:
-        file.close()  # It may have been removed.
         file.append(Seen(dict(self._heads.items() - self._saved.items()), self._number).sightings())
         file.shorten()
         self._saved = self._heads.copy()

@@ -35,15 +35,20 @@ def test_commits_outlast_another_file_standing_in_for_a_moment(tmp_path, make):
         assert found.strip() == "('after',) ('before',)"
 
 
-@pytest.mark.parametrize("removed", [["wal"], ["shm"], ["wal", "shm"]], ids=" and ".join)
-def test_commits_outlast_the_removal_of_the_files_beside_the_store(tmp_path, removed):
+@pytest.mark.parametrize("after", [0, 0.06], ids=["at once", "from a folder that had settled"])
+@pytest.mark.parametrize("reconnect", [False, True], ids=["same connection", "new connection"])
+@pytest.mark.parametrize("removed", [["wal"], ["wal", "shm"]], ids=" and ".join)
+def test_the_next_commit_saves_all_from_a_wal_that_was_removed(tmp_path, removed, reconnect, after):
     path = tmp_path / "store.db"
     with closing(SqliteStore(path)) as store:
-        store.put_note("before", "yes", DAY)
+        for _ in range(2):
+            time.sleep(after)
+            store.put_note("before", "yes", DAY)
+        if reconnect:
+            with suppress(KeyError), store.transaction(()):
+                raise KeyError
         for suffix in removed:
             (tmp_path / f"store.db-{suffix}").unlink()
-        store.put_note("meanwhile", "yes", DAY)
-        time.sleep(0.06 if removed == ["wal"] else 0)  # That file is looked at only so often.
         store.put_note("after", "yes", DAY)
         found = subprocess.check_output([sys.executable, "-c", READ, path], text=True)
-        assert found.strip() == "('after',) ('before',) ('meanwhile',)"
+        assert found.strip() == "('after',) ('before',)"

@@ -267,13 +267,21 @@ def test_the_heads_file_stays_short_and_keeps_what_each_sidecar_saw_last(tmp_pat
         assert {seen.tenant: seen.head.seq for seen in one.read()} == {"restored": 2, "busy": 4999, "late": 1}
 
 
-def test_a_heads_file_that_is_removed_under_a_sidecar_is_made_again():
-    with LocalGate() as gate:
-        grant, file = approved(gate), HeadsFile(gate.folder / "sendlatch.db")
-        (gate.folder / ".sendlatch.db.heads").unlink()
-        gate.adapter.consume(grant.id, fingerprint=grant.fingerprint)
-        last = events(gate.reviewer)[-1]["seq"]
-        eventually(lambda: [seen.head.seq for seen in file.read()] == [last])
+@pytest.mark.parametrize("after", [0, 0.06], ids=["at once", "from a folder that had settled"])
+@pytest.mark.parametrize("replaced", [False, True], ids=["removed", "replaced"])
+def test_the_next_head_is_on_record_though_a_short_heads_file_has_gone(tmp_path, replaced, after):
+    """Two sidecars that shorten the file at one moment replace each other's."""
+    path = tmp_path / ".db.heads"
+    with closing(HeadsFile(tmp_path / "db")) as file:
+        for seq in (1, 2):
+            time.sleep(after)
+            file.append([Sighting("default", Head(seq, "h"), 0)])
+        if replaced:
+            shutil.copy(path, tmp_path / "other").replace(path)
+        else:
+            path.unlink()
+        file.append([Sighting("default", Head(3, "h"), 0)])
+        assert [seen.head.seq for seen in file.read()] == [3]
 
 
 def restored_with_the_checkpoints_put_aside(gate):
