@@ -10,7 +10,7 @@ export PATH := $(CURDIR)/.tools/programs/bin:$(PATH)
 
 run: .venv/.sidecar
 	@test -f .local/sendlatch.toml || $(BIN)/sendlatch init .local --save-tokens
-	@$(BIN)/sendlatch serve --config .local/sendlatch.toml --web $(WEB) --smtp $(SMTP) --mail maildir:.local/mail
+	@$(BIN)/sendlatch serve --config .local/sendlatch.toml --web $(WEB) --smtp $(SMTP) --default-mail maildir:.local/mail
 
 demo: .venv/.sidecar
 	@$(BIN)/sendlatch demo

@@ -28,7 +28,7 @@ services:
 
   sidecar:
     <<: *confined
-    command: [sendlatch, serve, --web, "0.0.0.0:8750", --smtp, "0.0.0.0:2587", --mail, "smtp://127.0.0.1:1025"]
+    command: [sendlatch, serve, --web, "0.0.0.0:8750", --smtp, "0.0.0.0:2587", --default-mail, "smtp://127.0.0.1:1025"]
     environment:
       SENDLATCH_PUBLIC_URL: http://127.0.0.1:8750
       SENDLATCH_TLS__CERT: /etc/sendlatch/smtp.crt

@@ -29,6 +29,7 @@ def serve(
     listen: Annotated[str | None, typer.Option(help="unix:PATH or HOST:PORT.")] = None,
     store: StoreUrl = None,
     mail: MailUrl = None,
+    default_mail: Annotated[str | None, typer.Option(help="Like --mail, but only while no mailbox has a url.")] = None,
     smtp: Annotated[str | None, typer.Option(help="HOST:PORT on which to take mail from programs, or off.")] = None,
     web: Annotated[str | None, typer.Option(help="HOST:PORT for the review page, or off.")] = None,
     policy: Annotated[str | None, typer.Option(help="A file of rules.")] = None,
@@ -45,7 +46,9 @@ def serve(
     from sendlatch_sidecar.policy import Policy
     from sendlatch_sidecar.store import open_store
 
-    followed = loading.follow(config, listen=listen, store=store, mail=mail, smtp=smtp, web=web, policy=policy)
+    followed = loading.follow(
+        config, listen=listen, store=store, mail=mail, default_mail=default_mail, smtp=smtp, web=web, policy=policy
+    )
     loaded = followed.current
     rules = Policy.follow(loaded.policy)
     logs.configure(loaded.log_level)
@@ -102,6 +105,9 @@ def _say_what_next(config: Path, loaded: "Config", serving: "Serving") -> None:
     sample = Path("docs/examples/hello.eml")
     email = sample if sample.exists() else "FILE.eml"
     send = " --send" if loaded.tenant("default").mail else ""
+    for url in sorted({one.url for tenant in loaded.tenants.values() for one in tenant.mail}):
+        if url.startswith("maildir:"):
+            say(f"\nEmail that is sent to {url} is saved there, and reaches nobody.")
     say(f"\nsendlatch is serving. In another terminal:\n\n  export SENDLATCH_TARGET={shlex.quote(serving.target)}")
     say(f"  export SENDLATCH_CONFIG={shlex.quote(str(config.absolute()))}\n")
     say(f"  # Ask, as the agent\n  {token('agent')} {command} request {email}{send}\n")

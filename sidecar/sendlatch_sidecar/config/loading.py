@@ -17,7 +17,7 @@ from sendlatch_sidecar.logs import log
 _FOLLOWED = ("principals", "sso")
 
 
-def load(path: Path, mail: str | None = None, **flags: str | None) -> Config:
+def load(path: Path, mail: str | None = None, default_mail: str | None = None, **flags: str | None) -> Config:
     """Flags override SENDLATCH_* variables, which override the file.
 
     Paths are relative to the file, except in flags, where they are relative to the working directory.
@@ -27,7 +27,7 @@ def load(path: Path, mail: str | None = None, **flags: str | None) -> Config:
     for name, flag in flags.items():
         if flag:
             data[name] = str(Path(flag).absolute()) if name == "policy" else _from_here(flag)
-    if mail:
+    if mail := mail or (None if _has_mail_url(data) else default_mail):
         for tenant in _tenants_of_principals(data, path):
             _set(data, ["tenants", tenant, "mail", "url"], _from_here(mail))
     return tomlfile.validated(Config, data, path)
@@ -89,6 +89,13 @@ def _in_variable(name: str) -> str:
 
 def _tenants_of_principals(data: dict[str, Any], path: Path) -> set[str]:
     return {tenant for one in principals_in(data, path) for tenant in one.tenants}
+
+
+def _has_mail_url(data: dict[str, Any]) -> bool:
+    tenants = data.get("tenants")
+    found = [one.get("mail") for one in tenants.values() if isinstance(one, dict)] if isinstance(tenants, dict) else []
+    mailboxes = (one for some in found for one in (some if isinstance(some, list) else [some]))
+    return any(isinstance(one, dict) and one.get("url") for one in mailboxes)
 
 
 def _from_here(url: str) -> str:
