@@ -31,7 +31,7 @@ _LOGIN_SECONDS = 600
 _BASE64_GROWTH = 1.37
 
 Mailbox = Annotated[
-    str, typer.Argument(metavar="[MAILBOX]", help="Its name, or an address that it sends from.", show_default=False)
+    str, typer.Argument(metavar="MAILBOX", help="Its name, or an address that it sends from.", show_default=False)
 ]
 
 
@@ -122,6 +122,7 @@ def _address(text: str, flag: str) -> str:
 
 
 def _try(mail: "Mail", sender: str, recipient: str, config: "Config", tenant: str) -> str:
+    from sendlatch_sidecar.config.doubts import NO_LOGIN
     from sendlatch_sidecar.workers.mailer import GuardedTransport
 
     senders = [sender] if sender else mail.own_addresses or mail.known_senders
@@ -132,10 +133,16 @@ def _try(mail: "Mail", sender: str, recipient: str, config: "Config", tenant: st
                 transport.check_envelope(one, recipient or one)
             taken = transport.max_bytes
     except SendlatchError as error:
-        if senders or mail.likely_sender not in str(error):
+        if mail.ignores_password:
+            hint = NO_LOGIN
+        elif not senders and mail.likely_sender in str(error):
+            hint = "That address is a guess: --from and --to try others."
+        else:
             raise
-        raise SendlatchError(f"{error} That address is a guess: --from and --to try others.") from None
+        raise SendlatchError(f"{str(error).rstrip('. ')}. {hint}") from None
     said = f"{mail.url} works. It may send as {', '.join(mail.own_addresses or mail.allowed_senders)}."
+    if mail.ignores_password:
+        said += f" {NO_LOGIN}"
     if mail.oauth and mail.provider.api_name:
         said += " It has a token and reaches the server. Only sending can show that the token may send."
     if taken and taken < (mail.capacity[1] or config.limits.action_bytes * _BASE64_GROWTH):

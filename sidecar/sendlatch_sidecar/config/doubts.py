@@ -8,6 +8,8 @@ from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.principal import Role, matcher
 from sendlatch_sidecar.core.spans import HOUR, SECOND
 
+NO_LOGIN = "It has a password_file and no username, so it does not log in. Add the one, or remove the other."
+
 
 def about(config: Config) -> Iterator[tuple[str, str]]:
     """Each one's key, and what follows from it."""
@@ -21,6 +23,8 @@ def about(config: Config) -> Iterator[tuple[str, str]]:
         for index, mail in enumerate(tenant.mail):
             if any(re.search(r"[\s<;]", re.sub(QUOTED_STRING, "", sender)) for sender in mail.senders):
                 yield f"tenants.{name}.mail[{index}].senders", "One matches nobody. Give each as a bare address."
+            if mail.ignores_password:
+                yield f"tenants.{name}.mail[{index}].password_file", NO_LOGIN
         for index, endpoint in enumerate(tenant.notify):
             if not any(home == name and matcher(endpoint.actor_patterns)(agent) for home, agent in agents):
                 yield f"tenants.{name}.notify[{index}]", "It matches no agent. Check the tenant's name, and actors."

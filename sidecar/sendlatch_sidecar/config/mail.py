@@ -84,6 +84,10 @@ class Mail(Section):
         return self.username or unquote(self._parts.username or "") or only
 
     @property
+    def ignores_password(self) -> bool:
+        return bool(self.password_file and not self.login) and self._parts.scheme in ("smtp", "smtps")
+
+    @property
     def acts_as_each_sender(self) -> bool:
         """Whether each sender is an account of its own at the provider, with its own limits."""
         return bool(self.oauth and not (self.login or self.oauth.refresh_token_file))

@@ -38,6 +38,20 @@ def test_flags_override_the_environment_which_overrides_the_file(load, monkeypat
 
 
 @pytest.mark.parametrize(
+    ("content", "urls"),
+    [
+        ("", ["maildir:/trial"]),
+        ('[tenants.default.mail]\nactors = "p"', ["maildir:/trial"]),
+        ('[tenants.default.mail]\nurl = "smtp://127.0.0.1"', ["smtp://127.0.0.1"]),
+        ('[[tenants.other.mail]]\nurl = "smtp://127.0.0.1"', ["smtp://127.0.0.1"]),
+    ],
+)
+def test_the_default_mail_never_stands_in_where_real_mail_is_set_up(load, content, urls):
+    loaded = load(f'{content}\n{PRINCIPAL}roles = "agent"', default_mail="maildir:/trial")
+    assert [one.url for tenant in loaded.tenants.values() for one in tenant.mail] == urls
+
+
+@pytest.mark.parametrize(
     ("name", "in_variable"), [("Acme", "ACME"), ("acme-eu", "ACME_EU"), ("acme.eu", "acme.eu"), ("Acme-EU", "ACME-EU")]
 )
 @pytest.mark.parametrize("table", ['[tenants."{}"]', PRINCIPAL + 'roles = "agent"\ntenants = "{}"'])
@@ -73,6 +87,9 @@ def test_retention_can_be_off(load):
         ("[tenants.default.mail]\nsenders = '\"Bot\" <bot@acme.example>'", "tenants.default.mail[0].senders"),
         ("[tenants.default.mail]\nsenders = '\"the bot\"@acme.example'", ""),
         ('[tenants.default.mail]\nsenders = "a@x.example;b@x.example"', "tenants.default.mail[0].senders"),
+        ('[tenants.default.mail]\nurl = "smtp://[::1]"\npassword_file = "p"', "tenants.default.mail[0].password_file"),
+        ('[tenants.default.mail]\nurl = "smtp://bot@[::1]"\npassword_file = "p"', ""),
+        ('[tenants.default.mail]\nurl = "resend:"\nsenders = "a@x.example"\npassword_file = "p"', ""),
         ('retention = "30d"\n[tenants.default.mail]\nsenders = "*@x.example"\n' + PRINCIPAL + 'roles = "reviewer"', ""),
     ],
 )

@@ -168,6 +168,16 @@ def test_a_password_keeps_its_spaces_and_loses_its_line_end(tmp_path, written):
         assert "works" in cli("mail", "test", "--config", config)
 
 
+@pytest.mark.parametrize("status", [0, 1], ids=["open server", "one that needs a login"])
+@pytest.mark.filterwarnings("ignore:Requiring AUTH")
+def test_a_password_with_no_username_is_pointed_out(tmp_path, status):
+    (tmp_path / "password").write_text("secret")
+    with ScriptedSmtp(auth_required=bool(status), auth_require_tls=False) as smtp:
+        config = tmp_path / "sendlatch.toml"
+        config.write_text(f'[tenants.default.mail]\nurl = "{smtp.url}"\npassword_file = "password"')
+        assert "no username" in cli("mail", "test", "--config", config, status=status)
+
+
 @pytest.mark.slow
 @pytest.mark.unforked
 def test_a_transport_that_outlasts_its_lease_shows_in_health_until_it_returns(tmp_path):
