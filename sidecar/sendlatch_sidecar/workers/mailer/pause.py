@@ -46,13 +46,14 @@ class Cause(Enum):
 
 class Paused:
     def __init__(self, began: float) -> None:
-        self.began = self.last_probe = self._repeated_at = began
+        self.began = self.last_probe = self._repeated_at = self._untried_at = began
         self.cause = Cause.ACCOUNT
         #: Whether a connection is finding out now.
         self.probing = False
         self.failures = 0
         self._tried = Counter[str]()
         self._kinds: set[tuple[str, ...]] = set()
+        self._sources: set[tuple[str, ...]] = set()
 
     @property
     def wait(self) -> float:
@@ -63,6 +64,7 @@ class Paused:
     def tried(self, grant: Grant) -> None:
         self._tried[grant.id] += 1
         self._kinds.add(_kind(grant))
+        self._sources.add(_source(grant))
 
     def may_connect(self, now: float) -> bool:
         return now >= self.last_probe + min(self.wait, _MAX_SHORT_WAIT)
@@ -70,15 +72,27 @@ class Paused:
     def choose(self, due: Sequence[Grant], now: float) -> Grant | None:
         """The email to find out with, if it is time. The less it is like those that were refused, the more it tells."""
         untried = [grant for grant in due if grant.id not in self._tried]
-        short_wait = _doubled(min(self.failures, len(self._tried)), _MAX_SHORT_WAIT)
-        if untried and now >= self.last_probe + (self.wait if self.cause is Cause.UNCERTAIN else short_wait):
-            return next((grant for grant in reversed(untried) if _kind(grant) not in self._kinds), untried[0])
+        if untried and (first := self._choose_untried(untried, now)):
+            self._untried_at = now
+            return first
         if not (self._is_time_to_repeat(now) if untried else now >= self.last_probe + self.wait):
             return None
-        refused = (grant for grant in due if grant.id in self._tried)
+        by_id = {grant.id: grant for grant in due}
+        refused = (by_id[grant_id] for grant_id in self._tried if grant_id in by_id)  # As they were first tried.
         if again := min(refused, key=lambda grant: self._tried[grant.id], default=None):
             self._repeated_at = now
         return again
+
+    def _choose_untried(self, untried: Sequence[Grant], now: float) -> Grant | None:
+        """However many of one campaign were refused, they do not make another's email wait longer."""
+        strangers = [grant for grant in untried if _source(grant) not in self._sources]
+        refused = min(self.failures, len(self._sources if strangers else self._tried))
+        in_doubt = self.cause is Cause.UNCERTAIN
+        if now < (self.last_probe + self.wait if in_doubt else self._untried_at + _doubled(refused, _MAX_SHORT_WAIT)):
+            return None
+        # If the fault may be the emails' own, those that came with them are likely to share it.
+        alike = untried[-1 if self.cause is Cause.REPEATED else 0]
+        return next((grant for grant in reversed(strangers or untried) if _kind(grant) not in self._kinds), alike)
 
     def _is_time_to_repeat(self, now: float) -> bool:
         """A server that greylists takes only an email that it has seen before, so untried ones would never tell."""
@@ -88,13 +102,17 @@ class Paused:
 
 def loggable(refusal: str) -> str:
     cause = _LOGGED_CAUSE.search(refusal)
-    return cause[0] if cause else "See the review page, or run `sendlatch mail test`."
+    return cause[0] if cause else "See the review page or `sendlatch show`, or run `sendlatch mail test`."
 
 
 def _doubled(failures: int, longest: float, first: float = _FIRST_WAIT) -> float:
     return min(first * 2.0 ** min(max(failures - 1, 0), _MAX_DOUBLINGS), longest)
 
 
+def _source(grant: Grant) -> tuple[str, ...]:
+    return grant.actor, grant.task, grant.summary.sender
+
+
 def _kind(grant: Grant) -> tuple[str, ...]:
     domains = sorted({domain_of(address) for address in grant.summary.recipients})
-    return grant.actor, grant.task, grant.summary.sender, *domains
+    return *_source(grant), *domains

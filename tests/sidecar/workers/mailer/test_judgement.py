@@ -1,6 +1,6 @@
 """The parts of the mailer that have no I/O."""
 
-from itertools import count
+from itertools import count, pairwise
 
 import pytest
 
@@ -185,6 +185,21 @@ def test_greylisting_ends_a_pause_without_waiting_for_every_untried_email():
             repeats.append(now - seen[grant_id])
         seen.setdefault(grant_id, now)
     assert repeats[0] < 10 and max(repeats) > 300 and len(repeats) < 10
+
+
+def test_repeats_do_not_put_off_the_next_untried_email():
+    found, first = looks(Cause.REPEATED, 700)
+    firsts = {grant_id: now for now, grant_id in reversed(found) if grant_id not in first}
+    assert max(later - earlier for earlier, later in pairwise(sorted(firsts.values()))) == 30
+
+
+@pytest.mark.parametrize(("task", "wait"), [("reply", 1), ("sale", 30)])
+def test_a_later_email_does_not_wait_behind_a_campaign_that_is_refused(task, wait):
+    paused, due = Paused(0), [*(grant(task="sale") for _ in range(30)), later := grant(task=task)]
+    paused.cause, paused.failures = Cause.REPEATED, 10
+    for one in due[:10]:
+        paused.tried(one)
+    assert paused.choose(due, wait) == later
 
 
 def test_an_hour_without_answers_leaves_few_more_emails_in_doubt():
