@@ -309,6 +309,7 @@ class Grant(google.protobuf.message.Message):
     DATE_FIELD_NUMBER: builtins.int
     SENT_TIME_FIELD_NUMBER: builtins.int
     REVIEWERS_LACKING_FIELD_NUMBER: builtins.int
+    PAUSE_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Opaque, with 128 random bits."""
     state: global___State.ValueType
@@ -368,6 +369,10 @@ class Grant(google.protobuf.message.Message):
     reviewers_lacking: builtins.int
     """With PENDING: how many fewer reviewers may decide for its actor than its quorum needs. Set by Get and
     Approve, and 0 where the number of reviewers is not known.
+    """
+    pause: builtins.str
+    """With `send`, while it is PENDING or APPROVED: that its mailbox has paused, why, and what to do. Set by Get, for a
+    reviewer or viewer.
     """
     @property
     def summary(self) -> global___Summary:
@@ -468,8 +473,9 @@ class Grant(google.protobuf.message.Message):
         date: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         sent_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         reviewers_lacking: builtins.int = ...,
+        pause: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["action", b"action", "create_time", b"create_time", "date", b"date", "expire_time", b"expire_time", "not_before", b"not_before", "send_at", b"send_at", "sent_time", b"sent_time", "summary", b"summary", "undo", b"undo", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context_count", b"context_count", "context_items", b"context_items", "create_time", b"create_time", "date", b"date", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "marker", b"marker", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "reviewers_lacking", b"reviewers_lacking", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "send_at", b"send_at", "sent_time", b"sent_time", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed", b"suppressed", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "actor", b"actor", "approvals", b"approvals", "changes_requested", b"changes_requested", "claim", b"claim", "context_count", b"context_count", "context_items", b"context_items", "create_time", b"create_time", "date", b"date", "expire_time", b"expire_time", "fingerprint", b"fingerprint", "flags", b"flags", "id", b"id", "mailbox", b"mailbox", "marker", b"marker", "message_id", b"message_id", "not_before", b"not_before", "note", b"note", "pause", b"pause", "policy", b"policy", "possibly_sent", b"possibly_sent", "provider_id", b"provider_id", "purged", b"purged", "quorum", b"quorum", "reason", b"reason", "review_url", b"review_url", "reviewers_lacking", b"reviewers_lacking", "revised_by", b"revised_by", "revises", b"revises", "revoked", b"revoked", "rule", b"rule", "send", b"send", "send_at", b"send_at", "sent_time", b"sent_time", "state", b"state", "summary", b"summary", "superseded_by", b"superseded_by", "supersedes", b"supersedes", "suppressed", b"suppressed", "task", b"task", "tenant", b"tenant", "undo", b"undo", "update_time", b"update_time"]) -> None: ...
 
 global___Grant = Grant

@@ -98,7 +98,7 @@ def print_grant(grant: Grant, source: bool = False) -> None:
     print_field("Agent", agent_in_words(grant.message))
     if grant.mailbox:
         print_field("Mailbox", grant.mailbox)
-    print_field("State", f"{grant.state.name}. {state_in_words(grant.message)}")
+    print_field("State", f"{grant.state.name}. {state_in_words(grant.message, grant.message.pause)}")
     _print_send_at(grant)
     if grant.state is State.PENDING and grant.message.HasField("undo"):
         print_field("Undo", f"After approval you have {span_in_words(grant.message.undo.ToMicroseconds())} to undo.")

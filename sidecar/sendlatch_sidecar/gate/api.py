@@ -29,7 +29,7 @@ from sendlatch_sidecar.gate.jobs import Job
 from sendlatch_sidecar.gate.mirror import Mirror
 from sendlatch_sidecar.gate.monitor import Monitor
 from sendlatch_sidecar.gate.news import News
-from sendlatch_sidecar.gate.pauses import Pauses
+from sendlatch_sidecar.gate.pauses import Pauses, get_with_pause
 from sendlatch_sidecar.gate.pressing import Pressing
 from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.gate.sending import Sending
@@ -91,7 +91,7 @@ class Gate:
             "report": sending.report,
         }
 
-        self.get = PlannedOperation(calls, "Get", reading.get)
+        self.get = PlannedOperation(calls, "Get", partial(get_with_pause, reading, config))
         self.list = PlannedOperation(calls, "List", reading.page)
         self.list_events = PlannedOperation(calls, "ListEvents", auditing.events)
         self.get_checkpoint = PlannedOperation(calls, "GetCheckpoint", auditing.checkpoint)

@@ -6,12 +6,16 @@ from typing import NamedTuple
 
 import orjson
 
-from sendlatch_sidecar.config.schema import Config
+from sendlatch.v1 import gate_pb2 as pb
+from sendlatch_sidecar.config.schema import Config, Tenant
 from sendlatch_sidecar.core.masking import without_addresses
 from sendlatch_sidecar.core.principal import EVERY_ACTOR, READERS, Actors
 from sendlatch_sidecar.core.spans import HOUR, SECOND
 from sendlatch_sidecar.gate.calls import Call
+from sendlatch_sidecar.gate.reading import Reading
 from sendlatch_sidecar.identity.overlap import overlap
+from sendlatch_sidecar.review.delivery import pause_in_words, waits_for_the_mailer
+from sendlatch_sidecar.runtime.plans import Plan, work
 from sendlatch_sidecar.runtime.shared import SharedState
 
 _WITHHELD = "The cause may name another agent's recipient, so only those who see the whole tenant are shown it"
@@ -48,19 +52,11 @@ class Pauses:
         return [pause for some in found for pause in some.values()]
 
     async def known_to(self, actors: Actors, tenant: str, config: Config) -> dict[str, Pause]:
-        """Whoever is limited to some actors learns of the mailboxes that those may use, and not of the cause."""
-        pauses = await self.of(tenant)
-        if actors == EVERY_ACTOR:
-            return pauses
-        users = {mail.label: mail.actors for mail in config.tenant(tenant).mail}
-        # A mailbox that only another sidecar has may be anyone's.
-        theirs = (label for label in pauses if overlap(actors, users.get(label, EVERY_ACTOR)))
-        return {label: pauses[label]._replace(cause=_WITHHELD) for label in theirs}
+        return _known_to(actors, await self.of(tenant), config.tenant(tenant))
 
     async def of(self, tenant: str) -> dict[str, Pause]:
         """By mailbox."""
-        stored = orjson.loads(await self._shared.get(_name(tenant)) or "{}")
-        return {mailbox: Pause(tenant, mailbox, *rest) for mailbox, rest in stored.items()}
+        return _parsed(tenant, await self._shared.get(_name(tenant)))
 
     async def change(self, tenant: str, changes: Mapping[str, Pause | None]) -> None:
         """None ends a mailbox's pause. Repeat one that lasts, since it lapses and another sidecar may overwrite it."""
@@ -78,6 +74,29 @@ class Pauses:
         """Ends the pauses of mailboxes that are no longer configured."""
         if gone := (await self.of(tenant)).keys() - mailboxes:
             await self.change(tenant, dict.fromkeys(gone))
+
+
+def get_with_pause(reading: Reading, config: Config, call: Call, message: pb.GetRequest) -> Plan[pb.GetResponse]:
+    response = yield from reading.get(call, message)
+    grant = response.grant
+    if waits_for_the_mailer(grant) and (actors := call.principal.actors_in(grant.tenant, *READERS)):
+        pauses = _parsed(grant.tenant, (yield from work(reading.store.note, _name(grant.tenant))))
+        grant.pause = pause_in_words(grant, _known_to(actors, pauses, config.tenant(grant.tenant)).values())
+    return response
+
+
+def _known_to(actors: Actors, pauses: dict[str, Pause], tenant: Tenant) -> dict[str, Pause]:
+    """Whoever is limited to some actors learns of the mailboxes that those may use, and not of the cause."""
+    if actors == EVERY_ACTOR:
+        return pauses
+    users = {mail.label: mail.actors for mail in tenant.mail}
+    # A mailbox that only another sidecar has may be anyone's.
+    theirs = (label for label in pauses if overlap(actors, users.get(label, EVERY_ACTOR)))
+    return {label: pauses[label]._replace(cause=_WITHHELD) for label in theirs}
+
+
+def _parsed(tenant: str, note: str | None) -> dict[str, Pause]:
+    return {mailbox: Pause(tenant, mailbox, *rest) for mailbox, rest in orjson.loads(note or "{}").items()}
 
 
 def _name(tenant: str) -> str:

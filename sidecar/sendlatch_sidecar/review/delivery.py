@@ -27,11 +27,10 @@ class Mailers(NamedTuple):
 
     def hold(self, grant: Grant) -> str | None:
         """Why the mailer is not sending this email, or would not if it were approved now."""
-        if not grant.send or grant.state not in (states.PENDING, states.APPROVED):
+        if not waits_for_the_mailer(grant):
             return None
-        for pause in self.pauses:
-            if pause.tenant == grant.tenant and grant.mailbox in ("", pause.mailbox):
-                return str(pause)
+        if pause := pause_in_words(grant, self.pauses):
+            return pause
         if not self.has_mailer(grant):
             return "No mailer runs here for its sender, so it goes only if another sidecar has one."
         return None
@@ -40,9 +39,18 @@ class Mailers(NamedTuple):
         return sorted({hold for grant in one_of_each_route(grants) if (hold := self.hold(grant))})
 
 
+def waits_for_the_mailer(grant: Grant) -> bool:
+    return grant.send and grant.state in (states.PENDING, states.APPROVED)
+
+
+def pause_in_words(grant: Grant, pauses: Iterable[Pause]) -> str:
+    """Empty unless its mailbox is among these."""
+    return next((str(one) for one in pauses if one.tenant == grant.tenant and grant.mailbox in ("", one.mailbox)), "")
+
+
 def one_of_each_route(grants: Iterable[Grant]) -> list[Grant]:
     """Of those that wait for the mailer. What holds one back depends only on its tenant, sender and mailbox."""
-    waiting = (grant for grant in grants if grant.send and grant.state in (states.PENDING, states.APPROVED))
+    waiting = filter(waits_for_the_mailer, grants)
     return [*{(grant.tenant, grant.summary.sender, grant.mailbox): grant for grant in waiting}.values()]
 
 

@@ -37,7 +37,7 @@ _WORDS = {
     ),
     Fault.FLEET: "Sidecars on this store have different policies for one tenant. The strictest of them holds.",
     Fault.MAILBOX: "Approved emails are held, because no mailbox in the configuration sends for their sender.",
-    Fault.PAUSE: "A mailbox has paused, so its approved emails wait. The review page says why.",
+    Fault.PAUSE: "A mailbox has paused, so its approved emails wait. The review page or `sendlatch show` says why.",
     Fault.NOTIFICATION: "Slack or a webhook keeps failing, so news of emails may be late. This holds up no mail.",
     Fault.WORKER: "Background work, such as sending mail, is stuck or keeps failing.",
 }

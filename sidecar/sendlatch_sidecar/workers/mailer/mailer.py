@@ -21,7 +21,7 @@ from sendlatch_sidecar.gate.pauses import Pause
 from sendlatch_sidecar.logs import failure_of, frames_of, log
 from sendlatch_sidecar.review.faults import Fault
 from sendlatch_sidecar.runtime.health import Health
-from sendlatch_sidecar.workers.mailer.backlog import Backlog
+from sendlatch_sidecar.workers.mailer.backlog import Backlog, is_large
 from sendlatch_sidecar.workers.mailer.blame import Blame, Culprit
 from sendlatch_sidecar.workers.mailer.connection import STOPPED, Connection, Use
 from sendlatch_sidecar.workers.mailer.gate_client import GateClient
@@ -40,6 +40,7 @@ _MIN_HOLD, _MAX_HOLD = 2.0, 15.0
 _MAX_CROWDED_WAIT = 15.0
 # Health passes over a shorter pause, as the next probe may well end it.
 _MAX_UNREPORTED_PAUSE = 10.0
+_MAX_UNREPORTED_STALL = 120.0
 _TICK = 0.1
 
 
@@ -115,15 +116,23 @@ class Mailer:
 
     def check(self) -> None:
         """A stuck call is waited for, since it cannot be stopped."""
-        if self._paused and time.monotonic() - self._paused_at >= _MAX_UNREPORTED_PAUSE:
+        now = time.monotonic()
+        if self._paused and now - self._paused_at >= _MAX_UNREPORTED_PAUSE:
             self._health.report(Fault.PAUSE, True, self.name)
         lease = self._client.lease
         for connection in self._pool.all:
-            if (busy := connection.transport.busy) and time.monotonic() - busy[1] > lease:
+            if (busy := connection.transport.busy) and now - busy[1] > lease:
                 raise SendlatchError(
                     f"The transport's {busy[0]} has not returned within the lease of {lease:g} seconds. "
                     "Its connection sends nothing until it does, or the sidecar is restarted."
                 )
+        stalled = [one for one in self._pool.with_use(Use.SENDING) if now - one.since > _MAX_UNREPORTED_STALL]
+        uploading = all(map(is_large, self._in_hand.values()))
+        if self._backlog.any_due and len(stalled) >= self._pool.limit.allowed(now) and not uploading:
+            raise SendlatchError(
+                f"Each connection of the mailbox {self.mail.label} has waited over {_MAX_UNREPORTED_STALL:g} seconds "
+                "for its server, and other emails wait for them."
+            )
 
     # Starting things
 

@@ -1,8 +1,10 @@
 """When a mailbox pauses, when it does not, and how people hear of it."""
 
+import asyncio
 import json
 import signal
 import sqlite3
+import threading
 import time
 from contextlib import ExitStack, closing
 from itertools import count
@@ -15,7 +17,9 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from sendlatch import State
 from sendlatch.testing import LocalGate
+from sendlatch_sidecar.workers.mailer import mailer
 from tests.support import approved_together, cli, eventually, state
+from tests.support.clock import ClockedGate
 from tests.support.distant import DistantSmtp
 from tests.support.mailbox_apis import FakeGmail, FakeGraph
 from tests.support.mailboxes import ended, from_, mailbox, pauses, start
@@ -49,6 +53,12 @@ def inbox(gate):
 
 def shown(gate, name):
     return f"{name} of tenant default has paused" in inbox(gate)
+
+
+def is_well(gate, fault):
+    with grpc.insecure_channel(gate.target) as channel:
+        answer = HealthStub(channel).Check(HealthCheckRequest(service=f"sendlatch.{fault}"))
+    return answer.status == answer.SERVING
 
 
 def refusing(reply, to=""):
@@ -243,16 +253,33 @@ def test_two_emails_that_met_a_passing_refusal_go_and_a_lasting_pause_shows_in_h
         grants = approved_together(gate, [from_("one", f"p{number}@x.example") for number in range(3)])
         assert [ended(gate, grant).state for grant in grants] == [State.SENT] * 3 and not pauses(gate, "one")
 
-        def is_well():
-            with grpc.insecure_channel(gate.target) as channel:
-                answer = HealthStub(channel).Check(HealthCheckRequest(service="sendlatch.pause"))
-            return answer.status == answer.SERVING
-
         server.script = lambda *_: "421 4.3.2 Down"
         waiting = start(gate, "one")
-        eventually(lambda: not is_well())
+        eventually(lambda: not is_well(gate, "pause"))
         assert "A mailbox has paused" in cli("health", gate=gate, status=1)
         assert "SERVING" in cli("health", "--ready", gate=gate)
+        assert "421 4.3.2 Down" in " ".join(cli("show", waiting.id, gate=gate).split())
+        assert gate.agent.get(waiting.id).message.pause == gate.reviewer.get(grants[0].id).message.pause == ""
         server.reset()
         gate.reviewer.revoke(waiting.id)
-        eventually(is_well, 60)
+        eventually(lambda: is_well(gate, "pause"), 60)
+
+
+def test_a_server_that_keeps_every_connection_waiting_shows_in_health(monkeypatch):
+    monkeypatch.setattr(mailer, "_MAX_UNREPORTED_STALL", 0.1)
+    answer = threading.Event()
+
+    async def hanging(step, *_):
+        if step == "dot":
+            await asyncio.to_thread(answer.wait, 60)
+
+    with DistantSmtp() as server, ClockedGate(extra=mailbox("one", server.url, connections=1)) as gate:
+        server.script, health = hanging, ("health", "--target", gate.target)
+        first = start(gate, "one")
+        time.sleep(1.5)
+        assert "SERVING" in cli(*health)  # It holds up nothing yet.
+        second = start(gate, "one")
+        eventually(lambda: not is_well(gate, "worker"))
+        assert "is stuck" in cli(*health, status=1)
+        answer.set()
+        assert [ended(gate, grant).state for grant in (first, second)] == [State.SENT] * 2

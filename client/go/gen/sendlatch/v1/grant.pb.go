@@ -625,8 +625,11 @@ type Grant struct {
 	// With PENDING: how many fewer reviewers may decide for its actor than its quorum needs. Set by Get and
 	// Approve, and 0 where the number of reviewers is not known.
 	ReviewersLacking uint32 `protobuf:"varint,110,opt,name=reviewers_lacking,json=reviewersLacking,proto3" json:"reviewers_lacking,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// With `send`, while it is PENDING or APPROVED: that its mailbox has paused, why, and what to do. Set by Get, for a
+	// reviewer or viewer.
+	Pause         string `protobuf:"bytes,111,opt,name=pause,proto3" json:"pause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
@@ -953,6 +956,13 @@ func (x *Grant) GetReviewersLacking() uint32 {
 	return 0
 }
 
+func (x *Grant) GetPause() string {
+	if x != nil {
+		return x.Pause
+	}
+	return ""
+}
+
 var File_sendlatch_v1_grant_proto protoreflect.FileDescriptor
 
 const file_sendlatch_v1_grant_proto_rawDesc = "" +
@@ -978,7 +988,7 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"\aContext\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x16\n" +
 	"\x05email\x18\x02 \x01(\fH\x00R\x05emailB\x06\n" +
-	"\x04kind\"\x88\f\n" +
+	"\x04kind\"\x9e\f\n" +
 	"\x05Grant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.sendlatch.v1.StateR\x05state\x12 \n" +
@@ -1034,7 +1044,8 @@ const file_sendlatch_v1_grant_proto_rawDesc = "" +
 	"suppressed\x12/\n" +
 	"\x04date\x18\xa0\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04date\x128\n" +
 	"\tsent_time\x18\xa1\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bsentTime\x12+\n" +
-	"\x11reviewers_lacking\x18n \x01(\rR\x10reviewersLacking*\xe0\x01\n" +
+	"\x11reviewers_lacking\x18n \x01(\rR\x10reviewersLacking\x12\x14\n" +
+	"\x05pause\x18o \x01(\tR\x05pause*\xe0\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_PENDING\x10\x01\x12\x12\n" +
