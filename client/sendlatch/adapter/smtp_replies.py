@@ -71,7 +71,7 @@ def recipients_refused(refused: Sequence[tuple[str, Reply]], accepted: int) -> R
     for _, reply in refused:
         if accepted and _TOO_MANY_RECIPIENTS.search(reply.words):
             # The server means "send the rest in another message", which would no longer be all or nothing.
-            detail = f"Sent to nobody. The mail server takes {accepted} recipients for an email (max_recipients)"
+            detail = f"Sent to nobody. The mail server takes only {accepted} of the recipients (max_recipients)"
             return Result(Outcome.REFUSED, f"{detail}: {reply}", about_email=True)
     results = [refusal("RCPT", reply, f"{recipient}: ") for recipient, reply in refused]
     if results[0].outcome is Outcome.PAUSED:

@@ -70,9 +70,11 @@ def run(arguments: Sequence[str]) -> None:
     words = list(takewhile(lambda word: not word.startswith("-"), arguments))
     place = 1 if words and words[0] in _GROUPS else 0  # Of the command.
     if words[place : place + 1] == ["help"]:
-        arguments = [*words[:place], *words[place + 1 :], "--help"]
+        arguments = [*(word for word in words if word != "help"), "--help"]
     elif len(words) == place < len(arguments) - 1 and arguments[place] not in ("--", *_HELP):
-        print("Error: Options go after the command, as in `sendlatch list --json`.", file=sys.stderr)
+        print(
+            f"Error: Options go after the command: sendlatch {' '.join([*words, 'COMMAND'])} [OPTIONS]", file=sys.stderr
+        )
         sys.exit(2)
     names = {*map(_name_of, _COMMANDS), *_GROUPS}
     wanted = names.intersection(arguments[:1]) or names

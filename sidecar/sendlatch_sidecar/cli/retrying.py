@@ -37,7 +37,8 @@ def retry(
     with connect() as client:
         rights.need_reviewer(client)
         if grant_ids:
-            failed = [client.get(whole_id(client, grant_id), context=False) for grant_id in grant_ids]
+            named = dict.fromkeys(whole_id(client, grant_id) for grant_id in grant_ids)
+            failed = [client.get(grant_id, context=False) for grant_id in named]
         else:
             listed = client.list(states=[State.FAILED], task=task, actor=actor, tenant=tenant)
             failed = [grant for grant in reversed(listed) if certainly_failed(grant.message)]
@@ -63,4 +64,4 @@ def _retried(client: Client, grant: Grant) -> grant_pb2.Grant | SendlatchError:
     try:
         return client.resolve(grant.id, Resolution.RETRY, grant.claim).message
     except (Stale, Forbidden, Invalid, LimitExceeded, NotConfigured) as refusal:
-        return refusal
+        return Stale(f"{refusal} Settle it with `sendlatch resolve`.") if grant.state is State.UNCERTAIN else refusal

@@ -138,7 +138,7 @@ def outcome_in_words(grant: Grant) -> str:
         states.APPROVED: f"Approved by {names or 'the rule ' + grant.rule}.",
         states.CONSUMED: "Being sent.",
         states.SENT: "Sent.",
-        states.FAILED: "Not delivered.",
+        states.FAILED: "Not known to be delivered." if grant.possibly_sent else "Not delivered.",
         states.UNCERTAIN: "It may or may not have been sent.",
         states.REJECTED: "Changes requested:" if grant.changes_requested else "Rejected.",
         states.REVOKED: "Revoked.",

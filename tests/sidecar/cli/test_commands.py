@@ -109,6 +109,7 @@ def test_a_mistake_gets_one_clear_error(gate, arguments, role, cause):
     ("asked", "command"),
     [
         ("help", ""),
+        ("help help", ""),
         ("help list", "list"),
         ("token help", "token"),
         ("token help add", "token add"),

@@ -84,12 +84,13 @@ def test_every_command_takes_a_short_id_and_list_gives_a_program_the_whole_one_a
     assert datetime.fromisoformat(date).date() == grant.create_time.astimezone().date()
     cli("approve", short.upper(), "--fingerprint", grant.fingerprint, gate=gate)
     gate.adapter.report(gate.adapter.consume(grant.id, grant.action), "uncertain")
-    assert "FAILED" in cli("resolve", short, "give-up", gate=gate)
+    assert "sendlatch resolve" in cli("retry", short, gate=gate, status=1)
+    assert "FAILED  Not known to be delivered." in cli("resolve", short, "give-up", gate=gate)
     assert cli("audit", "list", "--grant", short, gate=gate).count(grant.id) == 5
     assert cli("audit", "receipt", short, gate=gate).count(".") == 2
     failed = approved(gate)
     gate.adapter.report(gate.adapter.consume(failed.id, failed.action), "refused")
-    cli("retry", failed.id[-8:], gate=gate)
+    assert "Approved 1 again" in cli("retry", failed.id[-8:], failed.id, gate=gate)
     assert state(gate, failed) == "APPROVED"
     assert "REVOKED" in cli("revoke", approved(gate).id[:20], gate=gate)
 

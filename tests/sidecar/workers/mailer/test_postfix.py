@@ -86,7 +86,7 @@ def test_a_limit_of_two_connections_pauses_and_fails_nothing(gate, postfix):
 @pytest.mark.parametrize(
     ("fields", "said"),
     [
-        ({"to": users(6)}, "takes 5 recipients"),
+        ({"to": users(6)}, "takes only 5 of the recipients"),
         ({"to": users(1), "attachments": Attachment(filename="a.bin", content=bytes(100_000))}, "552 5.3.4"),
     ],
 )
