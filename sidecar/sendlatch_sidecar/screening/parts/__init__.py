@@ -1,7 +1,7 @@
 """What a mail program shows of an email's attachments: attached emails, invitations, text, HTML and SVG."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from sendlatch._message import invitation
@@ -11,6 +11,8 @@ from sendlatch.v1.action_pb2 import Attachment
 from sendlatch_sidecar.screening.parts.content import Budget, Content, check_charset, text_of
 
 MAX_DEPTH = 10
+#: As much as any check of what a file is looks at.
+START_BYTES = 100
 READER_FAILED = "Reading it failed."
 
 _Format = Literal["email", "calendar", "drawing", "html", "text", "closed"]
@@ -40,18 +42,19 @@ def may_hold_readable_file(data: bytes) -> bool:
 
 
 def starts_as_calendar(data: bytes) -> bool:
-    return data[:100].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(_CALENDAR.encode())
+    return data[:START_BYTES].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(_CALENDAR.encode())
 
 
-def contents(files: Iterable[Attachment]) -> list[Content]:
-    """In order, each attached email before what is attached to it."""
+def contents(files: Iterable[Attachment], starts: Sequence[bytes] = ()) -> list[Content]:
+    """In order, each attached email before what is attached to it. The files' `starts` spare a copy of each."""
     budget = Budget()
     found = []
     # A stack, so that an attached email's bytes are let go before those of the one inside it are copied.
     waiting = [(position, file, "", 1) for position, file in enumerate(files)][::-1]
     while waiting:
         position, file, within, depth = waiting.pop()
-        for content in (one for form in _formats(file) for one in _read(file, form, budget, depth)):
+        forms = _formats(file, starts[position] if starts and depth == 1 else file.content)
+        for content in (one for form in forms for one in _read(file, form, budget, depth)):
             try:
                 budget.pages.spend(1 if content.html else 0)
             except Invalid as fault:
@@ -67,7 +70,7 @@ def contents(files: Iterable[Attachment]) -> list[Content]:
     return found
 
 
-def _formats(file: Attachment) -> list[_Format]:
+def _formats(file: Attachment, start: bytes) -> list[_Format]:
     """Some programs go by the type and others by the name or the first bytes, so a file is read in each way."""
     kind, name = media_type(file), file.filename.lower()
     forms = [form for ending, form in _BY_ENDING.items() if name.endswith(ending)]
@@ -75,7 +78,7 @@ def _formats(file: Attachment) -> list[_Format]:
         forms.append(_BY_TYPE[kind])
     elif kind.startswith("message/") or (kind.startswith("text/") and _is_in_body(file)):
         forms.append("text")
-    if starts_as_calendar(file.content):
+    if starts_as_calendar(start):
         forms.append("calendar")
     return list(dict.fromkeys(forms))
 
