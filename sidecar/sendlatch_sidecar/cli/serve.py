@@ -35,6 +35,7 @@ def serve(
     policy: Annotated[str | None, typer.Option(help="A file of rules.")] = None,
 ) -> None:
     """Run the sidecar until SIGTERM or Ctrl-C."""
+    gc.disable()  # What is imported lives for good.
     import uvloop
 
     # structlog would load Rich, for tracebacks that are never logged, at a tenth of the memory and start-up time.
@@ -46,6 +47,8 @@ def serve(
     from sendlatch_sidecar.policy import Policy
     from sendlatch_sidecar.store import open_store
 
+    gc.freeze()
+    gc.enable()
     followed = loading.follow(
         config, listen=listen, store=store, mail=mail, default_mail=default_mail, smtp=smtp, web=web, policy=policy
     )
