@@ -25,13 +25,13 @@ CERTAINLY_UNSENT = (pb.OUTCOME_REFUSED, pb.OUTCOME_NOT_SENT, pb.OUTCOME_PAUSED)
 
 def possibly_sent(record: Record) -> bool:
     return record.state != SENT and (
-        record.recovered or any(attempt.outcome not in CERTAINLY_UNSENT for attempt in record.attempts)
+        record.recovered or any(attempt.outcome not in CERTAINLY_UNSENT for attempt in record.attempts[:])
     )
 
 
 def sent_at(record: Record) -> int:
     """When it was last handed over in an attempt that sent it, or may have. Zero if it never was."""
-    return max((attempt.at for attempt in record.attempts if attempt.outcome not in CERTAINLY_UNSENT), default=0)
+    return max((attempt.at for attempt in record.attempts[:] if attempt.outcome not in CERTAINLY_UNSENT), default=0)
 
 
 def date(record: Record) -> int:

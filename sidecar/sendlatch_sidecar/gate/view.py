@@ -40,7 +40,7 @@ def view(record: Record, public_url: str) -> Grant:
         send=record.send,
         note=record.note,
         summary=record.summary,
-        flags=record.flags,
+        flags=record.flags[:],  # A slice is much faster to go through than the field.
         quorum=record.quorum,
         superseded_by=record.superseded_by,
         supersedes=record.supersedes,
@@ -62,14 +62,15 @@ def view(record: Record, public_url: str) -> Grant:
         context_count=record.context_count,
         suppressed=bool(record.suppressed_by) and record.state in (REJECTED, FAILED),
     )
-    for vote in record.votes:
+    for vote in record.votes[:]:
         set_time(grant.approvals.add(reviewer=vote.reviewer, display_name=vote.display_name).time, vote.at)
     set_time(grant.create_time, record.created_at)
     set_time(grant.update_time, record.changed_at)
     set_time(grant.expire_time, record.expires_at)
-    set_time(grant.not_before, record.not_before)
-    set_time(grant.undo, record.undo)
-    set_time(grant.send_at, record.send_at)
+    if record.not_before or record.undo or record.send_at:
+        set_time(grant.not_before, record.not_before)
+        set_time(grant.undo, record.undo)
+        set_time(grant.send_at, record.send_at)
     if record.attempts:
         grant.date.seconds = date(record) // SECOND
         set_time(grant.sent_time, sent_at(record))
