@@ -5,7 +5,6 @@ further write to the disk. A stat of the folder costs nothing of the kind, and n
 """
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
 
@@ -13,11 +12,19 @@ from time import monotonic
 _TICK_SECONDS, _COARSE_TICK_SECONDS = 0.05, 2.05
 
 
-class InPlace:
-    """Calling it gives what `check` would give. Any thread may."""
+def file_id(path_or_descriptor: Path | int) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path_or_descriptor)  # noqa: PTH116 (it is called for each use of a connection)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
-    def __init__(self, file: Path, check: Callable[[], bool]) -> None:
-        self._folder, self._check = os.fspath(file.resolve().parent), check
+
+class InPlace:
+    """Calling it says whether `path` still names the file with that `file_id`. Any thread may."""
+
+    def __init__(self, path: Path, file: tuple[int, int] | None) -> None:
+        self._path, self._file, self._folder = path, file, os.fspath(path.resolve().parent)
         #: A stamp of the folder, and the time after which any change must give another.
         self._seen: tuple[object, float] = None, 0
         self._passed: object = None
@@ -37,3 +44,6 @@ class InPlace:
         elif passed and now > settles:
             self._passed = stamp
         return passed
+
+    def _check(self) -> bool:
+        return file_id(self._path) == self._file

@@ -17,7 +17,7 @@ import orjson
 
 from sendlatch.errors import Invalid, NotConfigured
 from sendlatch_sidecar.store.connections import Connection
-from sendlatch_sidecar.store.in_place import InPlace
+from sendlatch_sidecar.store.in_place import InPlace, file_id
 from sendlatch_sidecar.store.interface import RESTORED
 from sendlatch_sidecar.store.sql import MAX_SAVED_BLOB_BYTES, MIGRATIONS, MOVING, Schema, SqlStore, refuse_newer
 from sendlatch_sidecar.store.sqlite_gaps import zero_gaps
@@ -45,14 +45,6 @@ _WORD_INDEX = [
     f"CREATE TRIGGER on_purge AFTER DELETE ON searches BEGIN {ON_PURGE} END",
     START.format("hex(randomblob(16))"),
 ]
-
-
-def _file_id(path: Path) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)  # noqa: PTH116 (it is called for each use of a connection)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
 
 
 def _is_store(path: Path) -> bool:
@@ -84,7 +76,7 @@ class SqliteConnection:
     def __init__(self, path: Path, generation: int = 0) -> None:
         self.generation, self.is_open = generation, True
         #: Read first, so that a file that is replaced at this moment counts as outdated.
-        self.file = _file_id(path)
+        self.file = file_id(path)
         # mode=rw: a store that has been deleted must not come back empty under a running sidecar.
         self.raw = sqlite3.connect(
             f"{path.as_uri()}?mode=rw",
@@ -235,7 +227,7 @@ class SqliteStore(SqlStore):
     def connect(self) -> SqliteConnection:
         with self._opening:
             if self._has_moved():
-                file = _file_id(self.path)
+                file = file_id(self.path)
                 # An empty file may be a copy that is still being written.
                 if file != self._watcher.file and not _is_store(self.path):
                     raise sqlite3.OperationalError("the file has been replaced by one that is not a store")
@@ -254,7 +246,7 @@ class SqliteStore(SqlStore):
     def _has_moved(self) -> bool:
         # Another process may have removed the WAL while the file was away.
         watcher = self._watcher
-        return not watcher.is_open or _file_id(self.path) != watcher.file or not self._wal_is_in_place()
+        return not watcher.is_open or file_id(self.path) != watcher.file or not self._wal_is_in_place()
 
     def _open(self) -> None:
         db = SqliteConnection(self.path)
@@ -266,9 +258,8 @@ class SqliteStore(SqlStore):
             db.close()
             raise
         logs = [Path(f"{self.path.resolve()}-{suffix}") for suffix in ("wal", "shm")]
-        self._logs = [(log, _file_id(log)) for log in logs]
-        wal, wal_file = self._logs[0]
-        self._wal_is_in_place = InPlace(wal, lambda: _file_id(wal) == wal_file)
+        self._logs = [(log, file_id(log)) for log in logs]
+        self._wal_is_in_place = InPlace(*self._logs[0])
         self._watcher = db
 
     def _leave_files(self) -> None:
@@ -279,7 +270,7 @@ class SqliteStore(SqlStore):
                 self._watcher.run("PRAGMA wal_checkpoint(TRUNCATE)")  # The old file may have been kept.
             self._generation, self._still = self._generation + 1, (-1, None)
             for log, file in self._logs:
-                if _file_id(log) == file:
+                if file_id(log) == file:
                     with suppress(OSError):
                         log.unlink()
             self._watcher.close()

@@ -4,14 +4,13 @@ import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Self
 
 import orjson
 
 from sendlatch._wire.files import writing_whole
-from sendlatch_sidecar.store.in_place import InPlace
+from sendlatch_sidecar.store.in_place import InPlace, file_id
 from sendlatch_sidecar.store.interface import Head
 from sendlatch_sidecar.workers.evidence import Sighting
 
@@ -50,12 +49,12 @@ class HeadsFile:
             while True:
                 if self._descriptor is None:
                     self._descriptor = self._open()
-                    self._is_in_place = InPlace(self._path, partial(_has_a_name, self._descriptor))
+                    self._is_in_place = InPlace(self._path, file_id(self._descriptor))
                 os.write(self._descriptor, lines)
                 if self._is_in_place():
                     self._size = os.lseek(self._descriptor, 0, os.SEEK_END)
                     return
-                self.close()  # The file has been shortened or removed.
+                self.close()  # The file has been shortened, moved or removed.
 
     def _open(self) -> int:
         try:
@@ -93,10 +92,6 @@ class HeadsFile:
         if self._descriptor is not None:
             descriptor, self._descriptor = self._descriptor, None
             os.close(descriptor)
-
-
-def _has_a_name(descriptor: int) -> bool:
-    return os.fstat(descriptor).st_nlink > 0
 
 
 def _lines(sightings: Iterable[Sighting]) -> bytes:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from sendlatch_sidecar.store import in_place
-from sendlatch_sidecar.store.in_place import InPlace
+from sendlatch_sidecar.store.in_place import InPlace, file_id
 
 
 @pytest.fixture
@@ -15,10 +15,11 @@ def clock(monkeypatch):
     return clock
 
 
-def test_a_file_in_a_settled_folder_is_left_alone_until_the_folder_changes(tmp_path, clock):
+def test_a_file_in_a_settled_folder_is_left_alone_until_the_folder_changes(tmp_path, monkeypatch, clock):
     file, checks = tmp_path / "file", []
     file.touch()
-    is_in_place = InPlace(file, lambda: checks.append(clock.now) or file.exists())
+    is_in_place = InPlace(file, file_id(file))
+    monkeypatch.setattr(in_place, "file_id", lambda path: checks.append(clock.now) or file_id(path))
     for clock.now in (0, 3, 6):
         file.write_text("A write does not change the folder.")
         assert is_in_place()
@@ -30,10 +31,11 @@ def test_a_file_in_a_settled_folder_is_left_alone_until_the_folder_changes(tmp_p
 @pytest.mark.parametrize(("stamp", "tick"), [(5 * 10**9 + 4, 0.01), (6 * 10**9, 2)], ids=["jiffies", "whole seconds"])
 def test_a_removal_that_gets_the_timestamp_of_the_change_before_it_is_seen(tmp_path, monkeypatch, clock, stamp, tick):
     folder = SimpleNamespace(st_dev=1, st_ino=1, st_ctime_ns=stamp)
-    monkeypatch.setattr(in_place, "os", SimpleNamespace(stat=lambda _: folder, fspath=str))
     file = tmp_path / "file"
+    stamping = SimpleNamespace(stat=lambda path: file.stat() if path == file else folder, fspath=str)
+    monkeypatch.setattr(in_place, "os", stamping)
     file.touch()
-    is_in_place = InPlace(file, file.exists)
+    is_in_place = InPlace(file, file_id(file))
     for clock.now in (0, tick):
         assert is_in_place()
     file.unlink()

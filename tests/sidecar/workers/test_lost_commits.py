@@ -268,18 +268,27 @@ def test_the_heads_file_stays_short_and_keeps_what_each_sidecar_saw_last(tmp_pat
 
 
 @pytest.mark.parametrize("after", [0, 0.06], ids=["at once", "from a folder that had settled"])
-@pytest.mark.parametrize("replaced", [False, True], ids=["removed", "replaced"])
-def test_the_next_head_is_on_record_though_a_short_heads_file_has_gone(tmp_path, replaced, after):
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda path: path.unlink(), id="removed"),
+        pytest.param(lambda path: shutil.copy(path, path.with_name("other")).replace(path), id="replaced"),
+        pytest.param(lambda path: path.rename(path.with_name("other")), id="renamed"),
+        pytest.param(lambda path: path.with_name("backup").hardlink_to(path) or path.unlink(), id="linked elsewhere"),
+        pytest.param(
+            lambda path: shutil.copytree(path.parent.rename(path.parent.with_name("old")), path.parent),
+            id="its folder swapped",
+        ),
+    ],
+)
+def test_the_next_head_is_on_record_though_a_short_heads_file_has_gone(tmp_path, change, after):
     """Two sidecars that shorten the file at one moment replace each other's."""
-    path = tmp_path / ".db.heads"
-    with closing(HeadsFile(tmp_path / "db")) as file:
+    (folder := tmp_path / "data").mkdir()
+    with closing(HeadsFile(folder / "db")) as file:
         for seq in (1, 2):
             time.sleep(after)
             file.append([Sighting("default", Head(seq, "h"), 0)])
-        if replaced:
-            shutil.copy(path, tmp_path / "other").replace(path)
-        else:
-            path.unlink()
+        change(folder / ".db.heads")
         file.append([Sighting("default", Head(3, "h"), 0)])
         assert [seen.head.seq for seen in file.read()] == [3]
 
