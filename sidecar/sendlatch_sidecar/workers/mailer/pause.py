@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum
+from itertools import cycle
 
 from sendlatch._message.addresses import domain_of
 from sendlatch.v1.grant_pb2 import Grant
@@ -54,6 +55,7 @@ class Paused:
         self._tried = Counter[str]()
         self._kinds: set[tuple[str, ...]] = set()
         self._sources: set[tuple[str, ...]] = set()
+        self._is_turn_of_newest = cycle((True, False))
 
     @property
     def wait(self) -> float:
@@ -87,12 +89,18 @@ class Paused:
         """However many of one campaign were refused, they do not make another's email wait longer."""
         strangers = [grant for grant in untried if _source(grant) not in self._sources]
         refused = min(self.failures, len(self._sources if strangers else self._tried))
+        if self.cause is Cause.REPEATED:
+            refused //= 2  # The oldest and the newest take turns.
         in_doubt = self.cause is Cause.UNCERTAIN
         if now < (self.last_probe + self.wait if in_doubt else self._untried_at + _doubled(refused, _MAX_SHORT_WAIT)):
             return None
-        # If the fault may be the emails' own, those that came with them are likely to share it.
-        alike = untried[-1 if self.cause is Cause.REPEATED else 0]
-        return next((grant for grant in reversed(strangers or untried) if _kind(grant) not in self._kinds), alike)
+        choices = strangers or untried
+        unlike = (grant for grant in reversed(choices) if _kind(grant) not in self._kinds)
+        if self.cause is not Cause.REPEATED:
+            return next(unlike, choices[0])
+        # If the fault may be the emails' own, those that came with them are likely to share it. The oldest has every
+        # other turn, or newer ones could keep it waiting for ever.
+        return next(unlike, choices[-1]) if next(self._is_turn_of_newest) else choices[0]
 
     def _is_time_to_repeat(self, now: float) -> bool:
         """A server that greylists takes only an email that it has seen before, so untried ones would never tell."""

@@ -202,6 +202,22 @@ def test_a_later_email_does_not_wait_behind_a_campaign_that_is_refused(task, wai
     assert paused.choose(due, wait) == later
 
 
+@pytest.mark.parametrize("domain", ["x.example", "{}.example"], ids=["one domain", "each its own"])
+def test_an_earlier_email_does_not_wait_behind_refused_ones_that_keep_coming(domain):
+    paused, due, probes = Paused(0), [grant() for _ in range(6)], []
+    paused.cause, paused.failures, good = Cause.REPEATED, 1, due[5]
+    for one in due[:3]:
+        paused.tried(one)
+    for now in range(15):
+        due.append(later := grant())
+        later.summary.recipients[:] = [f"jane@{domain.format(now)}"]
+        if chosen := paused.choose(due, now):
+            paused.tried(chosen)
+            paused.failures, paused.last_probe = paused.failures + 1, now
+            probes.append(chosen)
+    assert good in probes
+
+
 def test_an_hour_without_answers_leaves_few_more_emails_in_doubt():
     assert 10 < len(looks(Cause.UNCERTAIN, 3600)[0]) < 20
 
