@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from sendlatch_sidecar.logs import log
+from sendlatch.errors import SendlatchError
+from sendlatch_sidecar.logs import frames_of, log
 from sendlatch_sidecar.review.faults import Fault
 
 
@@ -39,3 +40,22 @@ class Health:
         if not self.store_works:
             log.info("store available again")
             self.report(Fault.STORE, False)
+
+
+class Trouble:
+    """One thing that can be wrong with a worker that goes on running. It is logged when it changes."""
+
+    def __init__(self, health: Health, worker: str) -> None:
+        self._health, self._worker, self._problem = health, worker, ""
+
+    def show(self, error: SendlatchError) -> None:
+        if str(error) != self._problem:
+            self._problem = str(error)
+            log.error("worker failed", worker=self._worker, problem=self._problem, frames=frames_of(error))
+            self._health.report(Fault.WORKER, True, self._worker)
+
+    def clear(self) -> None:
+        if self._problem:
+            self._problem = ""
+            log.info("worker recovered", worker=self._worker)
+            self._health.report(Fault.WORKER, False, self._worker)

@@ -18,9 +18,9 @@ from sendlatch_sidecar.config.mail import Mail
 from sendlatch_sidecar.core.masking import without_email
 from sendlatch_sidecar.core.states import APPROVED, CONSUMED, UNCERTAIN
 from sendlatch_sidecar.gate.pauses import Pause
-from sendlatch_sidecar.logs import failure_of, frames_of, log
+from sendlatch_sidecar.logs import failure_of, log
 from sendlatch_sidecar.review.faults import Fault
-from sendlatch_sidecar.runtime.health import Health
+from sendlatch_sidecar.runtime.health import Health, Trouble
 from sendlatch_sidecar.workers.mailer.backlog import Backlog, is_large
 from sendlatch_sidecar.workers.mailer.blame import Blame, Culprit
 from sendlatch_sidecar.workers.mailer.connection import STOPPED, Connection, Use
@@ -88,7 +88,7 @@ class Mailer:
         self._replays = Counter[str]()
         self._tasks: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
-        self._failure = ""
+        self._failure, self._stall = Trouble(health, self.name), Trouble(health, f"{self.name} transport")
         self._finishing = self._recalling = False
 
     @property
@@ -115,24 +115,31 @@ class Mailer:
                 self._blame.forget(grant.id)
 
     def check(self) -> None:
-        """A stuck call is waited for, since it cannot be stopped."""
         now = time.monotonic()
         if self._paused and now - self._paused_at >= _MAX_UNREPORTED_PAUSE:
             self._health.report(Fault.PAUSE, True, self.name)
+        if problem := self._why_stuck(now):
+            self._stall.show(SendlatchError(problem))
+        else:
+            self._stall.clear()
+
+    def _why_stuck(self, now: float) -> str | None:
+        """A stuck call is waited for, since it cannot be stopped."""
         lease = self._client.lease
         for connection in self._pool.all:
             if (busy := connection.transport.busy) and now - busy[1] > lease:
-                raise SendlatchError(
+                return (
                     f"The transport's {busy[0]} has not returned within the lease of {lease:g} seconds. "
                     "Its connection sends nothing until it does, or the sidecar is restarted."
                 )
         stalled = [one for one in self._pool.with_use(Use.SENDING) if now - one.since > _MAX_UNREPORTED_STALL]
         uploading = all(map(is_large, self._in_hand.values()))
         if self._backlog.any_due and len(stalled) >= self._pool.limit.allowed(now) and not uploading:
-            raise SendlatchError(
+            return (
                 f"Each connection of the mailbox {self.mail.label} has waited over {_MAX_UNREPORTED_STALL:g} seconds "
                 "for its server, and other emails wait for them."
             )
+        return None
 
     # Starting things
 
@@ -222,7 +229,7 @@ class Mailer:
         self._tasks.discard(task)
         if not task.cancelled():
             if error := task.exception():
-                self._failed(failure_of(error))
+                self._failure.show(failure_of(error))
             self.dispatch()
 
     # One email
@@ -247,7 +254,7 @@ class Mailer:
         except Exception as error:
             retry_in = _RETRY_AFTER_ERROR
             self._log.error("mailer cannot send", grant=grant.id, problem=type(failure_of(error)).__name__)
-            self._failed(SendlatchError(f"Grant {grant.id} could not be sent."))
+            self._failure.show(SendlatchError(f"Grant {grant.id} could not be sent."))
         else:
             return self._answered(connection, answered, began)
         finally:
@@ -273,9 +280,9 @@ class Mailer:
             self.rate.count(now)
         if failure := connection.transport.failure:
             connection.renew = True
-            self._failed(failure)
-        elif self._failure:
-            self._recovered()
+            self._failure.show(failure)
+        else:
+            self._failure.clear()
         if result.outcome is Outcome.ACCEPTED:
             self._blame.accepted(began, grant.id)
             if self._paused and began >= self._paused.began:
@@ -349,7 +356,7 @@ class Mailer:
         connection.become(Use.OPENING)
         self._pool.close(connection)
         if isinstance(error, TransportFailed):
-            self._failed(error)
+            self._failure.show(error)
         if self._paused or not crowded:
             self._pause_for(Cause.CONNECTING, storable(error))
             return
@@ -390,20 +397,8 @@ class Mailer:
         self._pool.limit.reset()
         self._log.info("mailer resumed")
         self._health.report(Fault.PAUSE, False, self.name)
-        self._recovered()
+        self._failure.clear()
         self._on_pause(self)
-
-    def _failed(self, error: SendlatchError) -> None:
-        if str(error) != self._failure:
-            self._failure = str(error)
-            log.error("worker failed", worker=self.name, problem=self._failure, frames=frames_of(error))
-            self._health.report(Fault.WORKER, True, self.name)
-
-    def _recovered(self) -> None:
-        if self._failure:
-            self._failure = ""
-            log.info("worker recovered", worker=self.name)
-            self._health.report(Fault.WORKER, False, self.name)
 
     # Stopping
 

@@ -51,7 +51,7 @@ class TenantMailers:
         supervisor = self._engine.supervisor
         supervisor.every(0.05, f"mailer {self.name} watcher", self._watch, endless=True)
         supervisor.every(0, f"mailer {self.name} pauses", self._keep_recorded)
-        supervisor.every(1, f"mailer {self.name} transport", self._check)
+        supervisor.every(1, f"mailer {self.name} check", self._check)
 
     def finish(self) -> None:
         for mailer in self._mailers.values():

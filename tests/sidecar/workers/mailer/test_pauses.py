@@ -265,7 +265,8 @@ def test_two_emails_that_met_a_passing_refusal_go_and_a_lasting_pause_shows_in_h
         eventually(lambda: is_well(gate, "pause"), 60)
 
 
-def test_a_server_that_keeps_every_connection_waiting_shows_in_health(monkeypatch):
+def test_a_server_that_keeps_every_connection_waiting_shows_in_health_and_hides_no_other_fault(monkeypatch):
+    monkeypatch.setattr(mailer, "_MAX_UNREPORTED_PAUSE", 0.1)
     monkeypatch.setattr(mailer, "_MAX_UNREPORTED_STALL", 0.1)
     answer = threading.Event()
 
@@ -273,13 +274,20 @@ def test_a_server_that_keeps_every_connection_waiting_shows_in_health(monkeypatc
         if step == "dot":
             await asyncio.to_thread(answer.wait, 60)
 
-    with DistantSmtp() as server, ClockedGate(extra=mailbox("one", server.url, connections=1)) as gate:
-        server.script, health = hanging, ("health", "--target", gate.target)
+    with (
+        DistantSmtp() as server,
+        DistantSmtp() as down,
+        ClockedGate(extra=mailbox("one", server.url, connections=1) + mailbox("two", down.url)) as gate,
+    ):
+        server.script, down.script, health = hanging, lambda *_: "421 4.3.2 Down", ("health", "--target", gate.target)
         first = start(gate, "one")
         time.sleep(1.5)
         assert "SERVING" in cli(*health)  # It holds up nothing yet.
         second = start(gate, "one")
         eventually(lambda: not is_well(gate, "worker"))
         assert "is stuck" in cli(*health, status=1)
+        start(gate, "two")
+        eventually(lambda: not is_well(gate, "pause"))
         answer.set()
         assert [ended(gate, grant).state for grant in (first, second)] == [State.SENT] * 2
+        eventually(lambda: is_well(gate, "worker"))
