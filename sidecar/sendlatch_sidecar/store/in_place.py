@@ -24,7 +24,7 @@ class InPlace:
     """Calling it says whether `path` still names the file with that `file_id`. Any thread may."""
 
     def __init__(self, path: Path, file: tuple[int, int] | None) -> None:
-        self._path, self._file, self._folder = path, file, os.fspath(path.resolve().parent)
+        self._path, self._file, self._folder = path, file, os.fspath(path.parent)
         #: A stamp of the folder, and the time after which any change must give another.
         self._seen: tuple[object, float] = None, 0
         self._passed: object = None
@@ -41,7 +41,7 @@ class InPlace:
         passed = self._check()
         if stamp != seen:
             self._seen = stamp, now + (_TICK_SECONDS if folder.st_ctime_ns % 10**9 else _COARSE_TICK_SECONDS)
-        elif passed and now > settles:
+        elif passed and now > settles and not self._path.is_symlink():  # A link's file may be in another folder.
             self._passed = stamp
         return passed
 

@@ -28,6 +28,20 @@ def test_a_file_in_a_settled_folder_is_left_alone_until_the_folder_changes(tmp_p
     assert not is_in_place()
 
 
+@pytest.mark.parametrize("replaced", ["link", "elsewhere/file"])
+def test_a_change_at_either_end_of_a_symbolic_link_is_seen(tmp_path, clock, replaced):
+    link, file, other = tmp_path / "link", tmp_path / "elsewhere/file", tmp_path / "spare/other"
+    for one in (file, other):
+        one.parent.mkdir()
+        one.touch()
+    link.symlink_to(file)
+    is_in_place = InPlace(link, file_id(link))
+    for clock.now in (0, 3, 6):
+        assert is_in_place()
+    other.replace(tmp_path / replaced)
+    assert not is_in_place()
+
+
 @pytest.mark.parametrize(("stamp", "tick"), [(5 * 10**9 + 4, 0.01), (6 * 10**9, 2)], ids=["jiffies", "whole seconds"])
 def test_a_removal_that_gets_the_timestamp_of_the_change_before_it_is_seen(tmp_path, monkeypatch, clock, stamp, tick):
     folder = SimpleNamespace(st_dev=1, st_ino=1, st_ctime_ns=stamp)
