@@ -50,7 +50,7 @@ class BlobRow(NamedTuple):
 
     tenant: str
     name: str
-    data: bytes
+    data: bytes | memoryview
     grant_id: str
 
 

@@ -49,7 +49,7 @@ _IDENTITY = {
 _ESCAPES = "In a password, write @ as %40, / as %2F and % as %25."
 _CHANNEL = "sendlatch"
 _SCHEMA_LOCK = int.from_bytes(b"sendlat")
-_ARRAYS: dict[type, str] = {bytes: "bytea[]", str: "text[]"}
+_ARRAYS: dict[type, str] = {bytes: "bytea[]", memoryview: "bytea[]", str: "text[]"}
 _POLL = 0.025
 _WORD_INDEX = [
     *TABLES,

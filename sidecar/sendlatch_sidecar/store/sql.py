@@ -211,7 +211,7 @@ class SqlStore(ABC):
 
     def put_blob(self, tenant: str, name: str, data: memoryview, grant_id: str) -> None:
         with self.transaction(()) as txn:
-            txn.hold([BlobRow(tenant, name, bytes(data), grant_id)])
+            txn.hold([BlobRow(tenant, name, data, grant_id)])
 
     def blob(self, tenant: str, name: str) -> bytes | None:
         return _first(self._read("SELECT data FROM blobs WHERE tenant = ? AND name = ?", tenant, name))
