@@ -183,7 +183,8 @@ def main():
                 measurements = list(getattr(bench, group)(stack))
                 for number in range(options.rounds):
                     print(f"{group}: round {number + 1} of {options.rounds}", file=sys.stderr)
-                    for name, measure in measurements:
+                    # Both ways in turn, since going first can help or hurt.
+                    for name, measure in reversed(measurements) if number % 2 else measurements:
                         bench.settle()
                         for figure, value in measure().items():
                             taken[f"{name}.{figure}"].append(value)

@@ -61,6 +61,11 @@ def bodies(gate):
 
 
 def attachment(megabytes, env):
+    """The third of three tries. After a quiet spell, the first can take half as long again, whichever code runs."""
+    return [_attachment(megabytes, env) for _ in range(3)][-1]
+
+
+def _attachment(megabytes, env):
     """Request, approve and consume it on a fresh sidecar, while another caller consumes small emails."""
     with sidecar(env=env) as gate, ThreadPoolExecutor(1) as pool:
         small = batch(gate.reviewer, "approve", [{"whole": {"action": email(actor="agent")}} for _ in range(600)], 20)
