@@ -158,8 +158,8 @@ def test_what_was_reported_unsent_cannot_be_sent_after_all(gate, smtp):
 def race(target, token, grants, start, results):
     won = []
     with Client(target, token) as client:
-        start.wait()
         for grant_id, shown in grants:
+            start.wait(60)  # For each grant, or one process could lead all the way.
             with suppress(Denied):
                 won.append(client.consume(grant_id, shown).grant_id)
     results.put(won)
