@@ -52,3 +52,14 @@ def test_the_next_commit_saves_all_from_a_wal_that_was_removed(tmp_path, removed
         store.put_note("after", "yes", DAY)
         found = subprocess.check_output([sys.executable, "-c", READ, path], text=True)
         assert found.strip() == "('after',) ('before',)"
+
+
+def test_commits_outlast_the_removal_of_the_wal_index(tmp_path):
+    path = tmp_path / "store.db"
+    with closing(SqliteStore(path)) as store:
+        store.put_note("before", "yes", DAY)
+        (tmp_path / "store.db-shm").unlink()
+        for name in ("meanwhile", "after"):
+            store.put_note(name, "yes", DAY)
+        found = subprocess.check_output([sys.executable, "-c", READ, path], text=True)
+        assert found.strip() == "('after',) ('before',) ('meanwhile',)"

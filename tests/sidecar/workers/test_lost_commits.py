@@ -293,6 +293,15 @@ def test_the_next_head_is_on_record_though_a_short_heads_file_has_gone(tmp_path,
         assert [seen.head.seq for seen in file.read()] == [3]
 
 
+def test_a_heads_file_that_is_removed_under_a_sidecar_is_made_again():
+    with LocalGate() as gate:
+        grant, file = approved(gate), HeadsFile(gate.folder / "sendlatch.db")
+        (gate.folder / ".sendlatch.db.heads").unlink()
+        gate.adapter.consume(grant.id, fingerprint=grant.fingerprint)
+        last = events(gate.reviewer)[-1]["seq"]
+        eventually(lambda: [seen.head.seq for seen in file.read()] == [last])
+
+
 def restored_with_the_checkpoints_put_aside(gate):
     grant = spent_since_the_copy(gate)
     gate.stop()
