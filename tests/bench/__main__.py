@@ -14,9 +14,10 @@ from pathlib import Path
 
 from sendlatch.v1.audit_pb2 import GetCheckpointRequest
 from sendlatch_sidecar.store import open_store
-from tests.bench import campaigns, delivery, interrupts, lives, probes, seed, servers, wide
+from tests.bench import campaigns, delivery, interrupts, lives, probes, release, seed, servers, wide
 from tests.bench.servers import Missing, of, sidecar
 from tests.bench.targets import ROWS
+from tests.bench.turns import both_ways, in_turns
 from tests.support import eventually
 from tests.support.postgres import Cluster, programs
 
@@ -32,8 +33,8 @@ class Bench:
         self.load = self.optional(lambda: servers.Generator(folder))
         #: The variables that run this code and the release's, by the suffix of their measurements' names.
         self.builds = {"": {}}
-        if release := self.optional(partial(servers.released_source, folder)):
-            self.builds["_release"] = release
+        if released := self.optional(partial(servers.released_source, folder)):
+            self.builds["_release"] = released
 
     def optional(self, start):
         try:
@@ -87,32 +88,31 @@ class Bench:
             for peer in (servers.echo, servers.vault, servers.etcd)
         )
         echo, vault, etcd = started
-        gates = {build: of(self.sidecar(stack, env=env)) for build, env in self.builds.items()}
+        gate = of(self.sidecar(stack))
         fleet = (url := self.postgres(stack)) and of(self.sidecar(stack, store=url))
         for name, mode, server, size in [
             ("echo64", "echo", echo, {"callers": 64, "calls": 10_000}),
-            *((f"consume64{build}", "consume", gates[build], {"callers": 64, "calls": 6000}) for build in gates),
-            *((f"request64{build}", "request", gates[build], {"callers": 64, "calls": 3000}) for build in gates),
+            ("consume64", "consume", gate, {"callers": 64, "calls": 6000}),
+            ("request64", "request", gate, {"callers": 64, "calls": 3000}),
             ("postgres64", "consume", fleet, {"callers": 64, "calls": 6000}),
             ("vault64", "vault", vault, {"callers": 64, "calls": 2000}),
             ("etcd64", "etcd", etcd, {"callers": 64, "calls": 8000}),
-            *((f"batch{build}", "consume", gates[build], BATCH) for build in gates),
+            ("batch", "consume", gate, BATCH),
             ("postgres_batch", "consume", fleet, BATCH),
             ("etcd_nested", "etcd", etcd, BATCH),
             ("echo1", "echo", echo, {"callers": 1, "calls": 3000}),
-            *((f"consume1{build}", "consume", gates[build], {"callers": 1, "calls": 1500}) for build in gates),
+            ("consume1", "consume", gate, {"callers": 1, "calls": 1500}),
             ("vault1", "vault", vault, {"callers": 1, "calls": 400}),
         ]:
             if server:
                 yield name, partial(self.load, mode, server, **size)
-        yield "indexing", partial(self.indexing, gates[""])
+        yield "indexing", partial(self.indexing, gate)
 
     def lives(self, stack):
-        gates = {build: self.sidecar(stack, env=env) for build, env in self.builds.items()}
-        for build, gate in gates.items():
-            yield f"life_async{build}", partial(lives.with_async_client, gate, 1000)
+        gate = self.sidecar(stack)
+        yield "life_async", partial(lives.with_async_client, gate, 1000)
         yield "langgraph", partial(interrupts.with_langgraph, self.folder, 400)
-        yield "life_sync", partial(lives.with_client, gates[""], 1000)
+        yield "life_sync", partial(lives.with_client, gate, 1000)
 
     def million(self, stack):
         gates = {name: self.sidecar(stack, web=True) for name in ("empty", "full")}
@@ -127,24 +127,29 @@ class Bench:
         yield "full_reads", partial(wide.stores.reads, gates["full"])
 
     def bodies(self, stack):
-        for build, env in self.builds.items():
-            yield f"bodies{build}", partial(probes.bodies, self.sidecar(stack, env=env))
+        yield "bodies", partial(probes.bodies, self.sidecar(stack))
 
     def footprint(self, stack):
-        yield "mb5", partial(probes.attachment, 5, {})
-        for build, env in self.builds.items():
-            yield f"mb25{build}", partial(probes.attachment, 25, env)
-        for build, env in self.builds.items():
-            yield f"idle{build}", partial(probes.idle, env)
+        yield "attachment", partial(in_turns, 3, {f"_{mb}": partial(probes.attachment, mb, {}) for mb in (5, 25)})
+        yield "used", partial(probes.used, {})
+        gate = stack.enter_context(sidecar())
+        yield "restart", partial(probes.restart, gate)
+        yield "idle", lambda: probes.idle([gate])[0]
         yield "import", partial(probes.importing, "sendlatch")
         yield "import_base", partial(probes.importing, "grpc, google.protobuf.timestamp_pb2")
 
     def wake(self, stack):
-        for build, env in self.builds.items():
-            yield f"wake_same{build}", partial(probes.wake_up, f"sqlite:{self.folder}/wake{build}.db", False, env)
-        yield "wake_sqlite", partial(probes.wake_up, f"sqlite:{self.folder}/wake.db", across=True)
+        def wake_up(store, across):
+            with probes.waking(store, across) as once:
+                return in_turns(15, {"": once})
+
+        yield "wake_same", partial(wake_up, f"sqlite:{self.folder}/alone.db", across=False)
+        yield "wake_sqlite", partial(wake_up, f"sqlite:{self.folder}/wake.db", across=True)
         if url := self.postgres(stack):
-            yield "wake_postgres", partial(probes.wake_up, url, across=True)
+            yield "wake_postgres", partial(wake_up, url, across=True)
+
+    def release(self, _):
+        return release.measurements(self) if "_release" in self.builds else ()
 
 
 def summary(values):
@@ -162,7 +167,7 @@ def judged(row, taken):
 
 
 def main():
-    groups = ["delivery", "campaign", "peers", "lives", "million", "bodies", "footprint", "wake"]
+    groups = ["delivery", "campaign", "peers", "lives", "million", "bodies", "footprint", "wake", "release"]
     parser = argparse.ArgumentParser(prog="make bench ARGS=...", description=__doc__)
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)
@@ -183,8 +188,7 @@ def main():
                 measurements = list(getattr(bench, group)(stack))
                 for number in range(options.rounds):
                     print(f"{group}: round {number + 1} of {options.rounds}", file=sys.stderr)
-                    # Both ways in turn, since going first can help or hurt.
-                    for name, measure in reversed(measurements) if number % 2 else measurements:
+                    for name, measure in both_ways(measurements, number):
                         bench.settle()
                         for figure, value in measure().items():
                             taken[f"{name}.{figure}"].append(value)

@@ -10,6 +10,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import httpx
@@ -48,24 +49,19 @@ def inbox(gate):
         return {"ms": milliseconds(lambda: http.get("/").raise_for_status(), 30)}
 
 
-def bodies(gate):
+def bodies(gate, emails=60):
     """One caller's Request. Each email differs from the last, so that no cache of whole bodies answers."""
     html = newsletter(75_000)
 
     def request(**body):
         return milliseconds(partial(gate.agent.request, email(**body)))
 
-    pairs = [(request(), request(text="", html=html.replace("Project", uuid.uuid4().hex[:7]))) for _ in range(60)]
+    pairs = [(request(), request(text="", html=html.replace("Project", uuid.uuid4().hex[:7]))) for _ in range(emails)]
     text_ms, html_ms = map(statistics.median, zip(*pairs, strict=True))
     return {"text_ms": text_ms, "html_ms": html_ms}
 
 
 def attachment(megabytes, env):
-    """The third of three tries. After a quiet spell, the first can take half as long again, whichever code runs."""
-    return [_attachment(megabytes, env) for _ in range(3)][-1]
-
-
-def _attachment(megabytes, env):
     """Request, approve and consume it on a fresh sidecar, while another caller consumes small emails."""
     with sidecar(env=env) as gate, ThreadPoolExecutor(1) as pool:
         small = batch(gate.reviewer, "approve", [{"whole": {"action": email(actor="agent")}} for _ in range(600)], 20)
@@ -97,8 +93,9 @@ class TimingSmtp(ScriptedSmtp):
         return "250 OK"
 
 
-def wake_up(store, across, env=None):
-    """From the start of Approve to `wait` returning, and to MAIL FROM at the server."""
+@contextmanager
+def waking(store, across=False, env=None):
+    """Gives a function that times from the start of Approve to `wait` returning, and to MAIL FROM at the server."""
     senders = '[tenants.default.mail]\nsenders = ["*@acme.example"]'
     with (
         TimingSmtp() as smtp,
@@ -106,48 +103,59 @@ def wake_up(store, across, env=None):
         sidecar(senders, store=store, env=env) as far,
         ThreadPoolExecutor(1) as pool,
     ):
-        reviewer, to_agent, to_smtp = (far if across else near).reviewer, [], []
-        for number in range(15):
-            grant = near.agent.request(email())
-            waiting = pool.submit(lambda grant=grant: (near.agent.wait(grant.id).state, time.perf_counter()))
-            time.sleep(0.1 + number * 0.003)
+        reviewer = (far if across else near).reviewer
+        offsets = cycle(number * 0.003 for number in range(15))  # So that it keeps in step with no poll.
+
+        def once():
+            grant, offset = near.agent.request(email()), next(offsets)
+            waiting = pool.submit(lambda: (near.agent.wait(grant.id).state, time.perf_counter()))
+            time.sleep(0.1 + offset)
             started = time.perf_counter()
             reviewer.approve(grant.id, grant.fingerprint)
             assert waiting.result()[0] is State.APPROVED
-            to_agent.append(waiting.result()[1] - started)
+            to_agent = waiting.result()[1] - started
 
             grant = near.agent.request(email(), send=True)
             smtp.heard.clear()
-            time.sleep(0.05 + number * 0.003)
+            time.sleep(0.05 + offset)
             started = time.perf_counter()
             reviewer.approve(grant.id, grant.fingerprint)
             assert smtp.heard.wait(10) and near.agent.wait(grant.id, 10).state is State.SENT
-            to_smtp.append(smtp.first_command - started)
-    return {"agent_ms": statistics.median(to_agent) * 1000, "smtp_ms": statistics.median(to_smtp) * 1000}
+            return {"agent_ms": to_agent * 1000, "smtp_ms": (smtp.first_command - started) * 1000}
+
+        yield once
 
 
 def cpu_seconds(pid):
     return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
-def idle(env, seconds=16):
+def used(env):
     """After it has served an email and signed a checkpoint, so with all that it loads in ordinary use."""
     with sidecar(env=env | {"SENDLATCH_AUDIT__EVERY": "2s"}) as gate:
         approved(gate)
         eventually(lambda: '"checkpoint"' in gate.log)
-        resident = memory(gate.process.pid) * 2**20 / 1e6
-        gate.stop()
-        gate.env = env
-        ready = milliseconds(gate.start)
-        time.sleep(3)
-        before = cpu_seconds(gate.process.pid)
-        time.sleep(seconds)
-        return {
-            "mb": resident,
-            "fresh_mb": memory(gate.process.pid) * 2**20 / 1e6,
-            "ready_ms": ready,
-            "cpu_percent": (cpu_seconds(gate.process.pid) - before) / seconds * 100,
-        }
+        return {"mb": _megabytes(gate)}
+
+
+def restart(gate):
+    gate.stop()
+    return {"ms": milliseconds(gate.start)}
+
+
+def idle(gates, seconds=16):
+    """The figures of each, over the same stretch of time."""
+    time.sleep(3)
+    before = [cpu_seconds(gate.process.pid) for gate in gates]
+    time.sleep(seconds)
+    return [
+        {"mb": _megabytes(gate), "cpu_percent": (cpu_seconds(gate.process.pid) - start) / seconds * 100}
+        for gate, start in zip(gates, before, strict=True)
+    ]
+
+
+def _megabytes(gate):
+    return memory(gate.process.pid) * 2**20 / 1e6
 
 
 def importing(modules):

@@ -44,9 +44,27 @@ class Generator:
         subprocess.run([installed("go"), "build", "-o", self._program, "."], cwd=HERE / "load", check=True)
 
     def __call__(self, mode, server, callers, calls, each=1):
-        flags = {"mode": mode, "callers": callers, "calls": calls, "each": each, **server._asdict()}
+        with self.prepared(mode, server, callers, calls, each) as take_turn:
+            return take_turn()
+
+    @contextmanager
+    def prepared(self, mode, server, callers, calls, each=1, turns=1):
+        """Gives a function that times `calls`, and may be called `turns` times."""
+        flags = {"mode": mode, "callers": callers, "calls": calls, "each": each, "turns": turns, **server._asdict()}
         command = [self._program, *(f"-{name}={value}" for name, value in flags.items())]
-        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=600).stdout)
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+            def answer():
+                if not (line := process.stdout.readline()):
+                    raise subprocess.CalledProcessError(process.wait(), f"load -mode={mode}")
+                return line
+
+            def take_turn():
+                print(file=process.stdin, flush=True)
+                return json.loads(answer())
+
+            answer()
+            yield take_turn
 
 
 def released_source(folder):

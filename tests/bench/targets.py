@@ -15,9 +15,8 @@ class Row(NamedTuple):
 
 def _beside_the_release(label, measure):
     """No rate may be a tenth lower than the release's, and no cost a tenth higher."""
-    name, figure = measure.split(".")
-    bound = {"least": 0.9} if figure == "rate" else {"most": 1.1}
-    return Row(f"{label} / 0.1.0", measure, f"{name}_release.{figure}", **bound)
+    bound = {"least": 0.9} if measure.endswith(".rate") else {"most": 1.1}
+    return Row(f"{label} / 0.1.0", f"beside_{measure}", f"beside_{measure}_release", **bound)
 
 
 #: In the order in which users feel them.
@@ -52,13 +51,13 @@ ROWS = [
     Row("Campaign of 1,000, 0.1.0 / first look, time", "campaign_release.first_ms", "campaign.first_ms", least=3),
     Row("Campaign of 1,000, 0.1.0 / next look, time", "campaign_release.next_ms", "campaign.next_ms", least=3),
     Row("Campaign of 1,000 with a 3 MB first, peak MiB", "campaign_peak.mib", most=100),
-    Row("Idle, resident MB", "idle.fresh_mb", most=70),
-    Row("Idle after signing a checkpoint, resident MB", "idle.mb", most=70),
-    Row("Idle, ready in ms", "idle.ready_ms", most=1000),
+    Row("Idle, resident MB", "idle.mb", most=70),
+    Row("Idle after signing a checkpoint, resident MB", "used.mb", most=70),
+    Row("Idle, ready in ms", "restart.ms", most=1000),
     Row("Idle, % of a core", "idle.cpu_percent", most=0.5),
-    Row("25 MB / 5 MB, time per MB", "mb25.ms_per_mb", "mb5.ms_per_mb", most=1.25),
-    Row("25 MB, peak above idle / size", "mb25.peak", most=5),
-    Row("25 MB, slowest small Consume meanwhile, ms", "mb25.slowest_small_ms"),
+    Row("25 MB / 5 MB, time per MB", "attachment.ms_per_mb_25", "attachment.ms_per_mb_5", most=1.25),
+    Row("25 MB, peak above idle / size", "attachment.peak_25", most=5),
+    Row("25 MB, slowest small Consume meanwhile, ms", "attachment.slowest_small_ms_25"),
     *(
         Row(f"Approval to {whom}, {where}, ms", f"wake_{name}.{whom.lower()}_ms", most=50)
         for name, where in (("same", "one sidecar"), ("sqlite", "two on SQLite"), ("postgres", "two on PostgreSQL"))
@@ -69,13 +68,13 @@ ROWS = [
     _beside_the_release("Consume, 64 callers", "consume64.rate"),
     _beside_the_release("Consume, 1 caller", "consume1.rate"),
     _beside_the_release("Batch", "batch.rate"),
-    _beside_the_release("Whole life, AsyncClient", "life_async.rate"),
+    _beside_the_release("Whole life, AsyncClient", "life.rate"),
     _beside_the_release("Request with 75 KB of HTML, time", "bodies.html_ms"),
     _beside_the_release("25 MB, time", "mb25.ms_per_mb"),
     _beside_the_release("25 MB, peak memory", "mb25.peak"),
-    _beside_the_release("Approval to agent, time", "wake_same.agent_ms"),
-    _beside_the_release("Approval to SMTP, time", "wake_same.smtp_ms"),
-    _beside_the_release("Idle, resident memory", "idle.mb"),
-    _beside_the_release("Idle, time to be ready", "idle.ready_ms"),
+    _beside_the_release("Approval to agent, time", "wake.agent_ms"),
+    _beside_the_release("Approval to SMTP, time", "wake.smtp_ms"),
+    _beside_the_release("Idle, resident memory", "used.mb"),
+    _beside_the_release("Idle, time to be ready", "restart.ms"),
     _beside_the_release("Idle, CPU", "idle.cpu_percent"),
 ]

@@ -1,8 +1,11 @@
 // The one load generator for every server. It prepares single-use items, times their use, checks every
 // answer, and prints JSON. It talks only to loopback and Unix sockets, for a fixed number of calls.
+//
+// It prints a line when it is ready, and then takes one turn for each line of its input.
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -21,7 +24,8 @@ var (
 	target  = flag.String("target", "", "unix:PATH or 127.0.0.1:PORT")
 	tokens  = flag.String("tokens", "", "agent,adapter,reviewer; or Vault's root token")
 	callers = flag.Int("callers", 1, "calls in flight")
-	calls   = flag.Int("calls", 1000, "calls to time")
+	calls   = flag.Int("calls", 1000, "calls to time in a turn")
+	turns   = flag.Int("turns", 1, "turns to prepare for")
 	each    = flag.Int("each", 1, "items in a call")
 	pid     = flag.Int("pid", 0, "the server, for its CPU time")
 )
@@ -70,15 +74,22 @@ func main() {
 	prepare := map[string]func(count int) func(int){
 		"echo": echo, "consume": consume, "request": request, "life": life, "send": send, "vault": vault, "etcd": etcd,
 	}[*mode]
-	warmUp := *calls / 10
-	call := prepare(warmUp + *calls)
+	time.AfterFunc(10*time.Minute, func() { log.Fatalf("%s: out of time", *mode) })
+	warmUp := *turns * *calls / 10
+	call := prepare(warmUp + *turns**calls)
 	spread(*callers, warmUp, call)
+	fmt.Println("ready")
+	for turn, asked := 0, bufio.NewScanner(os.Stdin); turn < *turns && asked.Scan(); turn++ {
+		timed(func(i int) { call(warmUp + turn**calls + i) })
+	}
+}
 
+func timed(call func(int)) {
 	took := make([]float64, *calls)
 	cpu, started := cpuSeconds(), time.Now()
 	spread(*callers, *calls, func(i int) {
 		since := time.Now()
-		call(warmUp + i)
+		call(i)
 		took[i] = time.Since(since).Seconds() * 1000
 	})
 	items, seconds := float64(*calls**each), time.Since(started).Seconds()

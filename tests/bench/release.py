@@ -1,0 +1,69 @@
+"""Today's code beside the release's. Each measurement starts a sidecar of each, and they take turns."""
+
+import tempfile
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from tests.bench import lives, probes
+from tests.bench.servers import of
+from tests.bench.turns import in_turns
+
+#: By the generator's mode, callers, calls in a turn, items in a call, and turns.
+LOADS = {
+    "request64": ("request", 64, 1000, 1, 6),
+    "consume64": ("consume", 64, 1000, 1, 12),
+    "consume1": ("consume", 1, 150, 1, 20),
+    "batch": ("consume", 8, 64, 32, 12),
+}
+
+
+def measurements(bench):
+    for name, load in LOADS.items() if bench.load else ():
+        yield f"beside_{name}", partial(_under_load, bench, *load)
+    yield "beside_life", partial(_each, bench, 6, partial(lives.with_async_client, count=400))
+    yield "beside_bodies", partial(_each, bench, 6, partial(probes.bodies, emails=10))
+    yield "beside_restart", partial(_each, bench, 10, probes.restart)
+    yield "beside_mb25", partial(in_turns, 6, _with_each(partial(probes.attachment, 25), bench.builds))
+    yield "beside_used", partial(in_turns, 1, _with_each(probes.used, bench.builds))
+    yield "beside_idle", partial(_idle, bench)
+    yield "beside_wake", partial(_wake, bench)
+
+
+def _with_each(measure, arguments):
+    return {build: partial(measure, argument) for build, argument in arguments.items()}
+
+
+@contextmanager
+def _sidecars(bench):
+    with ExitStack() as stack:
+        yield {build: bench.sidecar(stack, env=env) for build, env in bench.builds.items()}
+
+
+def _each(bench, turns, measure):
+    with _sidecars(bench) as gates:
+        return in_turns(turns, _with_each(measure, gates), bench.settle)
+
+
+def _under_load(bench, mode, callers, calls, each, turns):
+    with _sidecars(bench) as gates, ExitStack() as stack:
+        loads = {
+            build: stack.enter_context(bench.load.prepared(mode, of(gate), callers, calls, each, turns))
+            for build, gate in gates.items()
+        }
+        return in_turns(turns, loads, bench.settle)
+
+
+def _idle(bench):
+    with _sidecars(bench) as gates:
+        found = probes.idle(gates.values())
+        return {name + build: one[name] for build, one in zip(gates, found, strict=True) for name in one}
+
+
+def _wake(bench):
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        measures = {
+            build: stack.enter_context(probes.waking(f"sqlite:{folder}/wake{build}.db", env=env))
+            for build, env in bench.builds.items()
+        }
+        return in_turns(44, measures)
