@@ -67,7 +67,7 @@ def digest_as_seen(action: EmailAction, reading: Reading) -> str:
         [_as_seen(action.subject)],
         set(map(_as_seen, filter(None, bodies))) - {""},
         {link.target for link in page.links}.union(page.remote),
-        [file.start.filename + file.sha256 for file in reading.files],
+        [file.filename + hashlib.sha256(file.content).hexdigest() for file in action.attachments],
     ]
     return hashlib.sha256(orjson.dumps([sorted(part) for part in seen])).hexdigest()
 

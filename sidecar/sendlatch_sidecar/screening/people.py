@@ -90,9 +90,9 @@ class Person:
         if self.is_in(item.email or item.text for item in context):
             return Part.PARTY
         for email in (Attachment(content_type="message/rfc822", content=item.email) for item in context if item.email):
-            if self.is_in(_read(parts.contents([email]))):
+            if self.is_in(_read(parts.read([email]).contents)):
                 return Part.PARTY
-        attached = parts.contents(action.attachments)
+        attached = parts.read(action.attachments).contents
         if self.is_in(field.value for part in attached for field in part.fields):
             return Part.PARTY
         return Part.MENTIONED if self.is_in(_values(action)) or self.is_in(_read(attached)) else None

@@ -3,32 +3,21 @@
 Flags, policy, search, the page and the terminal take an email's words and links from here, and from nowhere else.
 """
 
-import hashlib
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 from sendlatch._message import addresses, headers, html
 from sendlatch._message.html import MAX_CHARACTERS, Link, Page
 from sendlatch.errors import NotConfigured
-from sendlatch.v1.action_pb2 import Attachment, EmailAction
-from sendlatch_sidecar.screening import urls
+from sendlatch.v1.action_pb2 import EmailAction
+from sendlatch_sidecar.screening import parts, urls
 from sendlatch_sidecar.screening.characters import folded
-from sendlatch_sidecar.screening.parts import START_BYTES, contents
-from sendlatch_sidecar.screening.parts.content import Content
+from sendlatch_sidecar.screening.parts.content import Content, File
 
 _BRACKETED = re.compile("<([^<>]*)>")
 # Mail programs make buttons of these (RFC 2369).
 _LIST_COMMANDS = {f"list-{name}" for name in ("unsubscribe", "subscribe", "help", "post", "owner", "archive")}
-
-
-class Outline(NamedTuple):
-    """What most checks need of an attachment, each use of whose `content` copies all of that."""
-
-    #: With only the first bytes of its content.
-    start: Attachment
-    sha256: str
 
 
 @dataclass
@@ -47,7 +36,7 @@ class Reading:
     #: Its people's display names, the names of its files, and its headers of free text.
     names: str = ""
     #: Its own attachments.
-    files: list[Outline] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
 
     @property
     def complete(self) -> bool:
@@ -124,9 +113,8 @@ class Part:
 def read(action: EmailAction) -> Reading:
     reading = _bodies(action.subject, action.text, action.html)
     if action.attachments:
-        reading.files = [*map(_outline, action.attachments)]
-        starts = [file.start.content for file in reading.files]
-        reading.parts = [_part(content) for content in contents(action.attachments, starts)]
+        reading.files, contents = parts.read(action.attachments)
+        reading.parts = [*map(_part, contents)]
     people = addresses.everyone(action)
     names = [*(box.name for box in people), *(file.filename for file in action.attachments)]
     for header in action.headers:
@@ -139,13 +127,6 @@ def read(action: EmailAction) -> Reading:
             reading.further_links += (Link("", url) for url in urls.written_in(header.value))
     reading.names = " ".join(names)
     return reading
-
-
-def _outline(file: Attachment) -> Outline:
-    data = file.content
-    start = Attachment(filename=file.filename, content_type=file.content_type, inline=file.inline)
-    start.content = data[:START_BYTES]
-    return Outline(start, hashlib.sha256(data).hexdigest())
 
 
 def _list_links(header: str) -> list[Link]:

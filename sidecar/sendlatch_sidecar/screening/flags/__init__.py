@@ -32,7 +32,7 @@ def flags(
     if action.dropped_headers:
         found.append(_dropped(action))
     if action.attachments:
-        found += files.flags(file.start for file in reading.files)
+        found += [*files.programs(reading.files), *files.inline_texts(reading.files)]
         found += parts.flags(action, reading, own_domains, history)
     if history.has("email", message_digest):
         found.append(Flag(kind="sent_before", level=CHECK, detail="This same email has been sent before."))

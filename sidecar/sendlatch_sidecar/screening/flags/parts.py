@@ -36,7 +36,7 @@ def _of_part(part: Part) -> Iterator[Flag]:
         return
     yield from flag("active_content", DANGER, "It holds", [*content.active, *urls.scripts(content.links)])
     yield from markup.flags(reading)
-    yield from files.flags(file.start for file in content.files)
+    yield from files.programs(content.files)
 
 
 def _people(action: EmailAction, reading: Reading, own: Sequence[str], history: History) -> Iterator[Flag]:

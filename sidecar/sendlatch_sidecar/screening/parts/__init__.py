@@ -1,18 +1,16 @@
 """What a mail program shows of an email's attachments: attached emails, invitations, text, HTML and SVG."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
 from sendlatch._message import invitation
 from sendlatch._message.invitation import media_type
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Attachment
-from sendlatch_sidecar.screening.parts.content import Budget, Content, check_charset, text_of
+from sendlatch_sidecar.screening.parts.content import START_BYTES, Budget, Content, File, check_charset, text_of
 
 MAX_DEPTH = 10
-#: As much as any check of what a file is looks at.
-START_BYTES = 100
 READER_FAILED = "Reading it failed."
 
 _Format = Literal["email", "calendar", "drawing", "html", "text", "closed"]
@@ -37,7 +35,7 @@ _SIGNS = [sign.encode() for sign in ("text/", "message/", _CALENDAR, *_BY_TYPE, 
 
 
 def may_hold_readable_file(data: bytes) -> bool:
-    """False only if the bytes hold no type, name or start by which `contents` reads a file."""
+    """False only if the bytes hold no type, name or start by which `read` knows a file."""
     return any(map(data.lower().__contains__, _SIGNS))
 
 
@@ -45,15 +43,23 @@ def starts_as_calendar(data: bytes) -> bool:
     return data[:START_BYTES].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(_CALENDAR.encode())
 
 
-def contents(files: Iterable[Attachment], starts: Sequence[bytes] = ()) -> list[Content]:
-    """In order, each attached email before what is attached to it. The files' `starts` spare a copy of each."""
-    budget = Budget()
+class Attached(NamedTuple):
+    #: One for each attachment.
+    files: list[File]
+    #: In order, each attached email before what is attached to it.
+    contents: list[Content]
+
+
+def read(files: Iterable[Attachment]) -> Attached:
+    budget, email = Budget(), Content("")
+    for file in files:
+        email.attach(file)
     found = []
     # A stack, so that an attached email's bytes are let go before those of the one inside it are copied.
-    waiting = [(position, file, "", 1) for position, file in enumerate(files)][::-1]
+    waiting = [(position, *one, "", 1) for position, one in enumerate(email.take_attached())][::-1]
     while waiting:
-        position, file, within, depth = waiting.pop()
-        forms = _formats(file, starts[position] if starts and depth == 1 else file.content)
+        position, file, outline, within, depth = waiting.pop()
+        forms = _formats(file, outline.start.content)
         for content in (one for form in forms for one in _read(file, form, budget, depth)):
             try:
                 budget.pages.spend(1 if content.html else 0)
@@ -63,11 +69,10 @@ def contents(files: Iterable[Attachment], starts: Sequence[bytes] = ()) -> list[
             content.title += within
             content.position = position
             found.append(content)
-            waiting += [(position, inner, " in an attached email", depth + 1) for inner in reversed(content.attached)]
-            content.attached = []
+            waiting += [(position, *one, " in an attached email", depth + 1) for one in content.take_attached()[::-1]]
             # The rest of such a message is advice for the sender.
             content.unread = [re.split(r"(?<=\.) (?=Save it|A message is)", cause)[0] for cause in content.unread]
-    return found
+    return Attached(email.files, found)
 
 
 def _formats(file: Attachment, start: bytes) -> list[_Format]:

@@ -9,6 +9,8 @@ from sendlatch._message.html import Link
 from sendlatch.errors import Invalid
 from sendlatch.v1.action_pb2 import Attachment, Mailbox
 
+#: As much as any check of what a file is looks at.
+START_BYTES = 100
 # Each limit is for all the attachments of one email together.
 MAX_TEXT_BYTES = 1_000_000
 #: Of plain text files that are only downloads. They are counted apart, so that a log cannot crowd out an invitation.
@@ -30,7 +32,7 @@ class Field(NamedTuple):
 
 
 class File(NamedTuple):
-    """An attachment of an attached email."""
+    """What most checks need of an attachment, each use of whose own `content` copies all of that."""
 
     #: With only the first bytes of its content.
     start: Attachment
@@ -61,6 +63,17 @@ class Content:
     position: int = 0
     #: An attached email's files, until they have been read in their turn.
     attached: list[Attachment] = field(default_factory=list)
+
+    def attach(self, file: Attachment) -> None:
+        data = file.content
+        start = Attachment(filename=file.filename, content_type=file.content_type, inline=file.inline)
+        start.content = data[:START_BYTES]
+        self.files.append(File(start, len(data)))
+        self.attached.append(file)
+
+    def take_attached(self) -> list[tuple[Attachment, File]]:
+        attached, self.attached = self.attached, []
+        return list(zip(attached, self.files, strict=True))
 
 
 class Allowance:

@@ -4,8 +4,7 @@ from sendlatch._message.header_text import decoded
 from sendlatch._message.invitation import parameters
 from sendlatch._message.mime_reader import SavedMessage, content_headers, gap, reading
 from sendlatch.errors import Invalid
-from sendlatch.v1.action_pb2 import Attachment
-from sendlatch_sidecar.screening.parts.content import Budget, Content, Field, File, check_charset
+from sendlatch_sidecar.screening.parts.content import Budget, Content, Field, check_charset
 
 _SHOWN_HEADERS = ["From", "Sender", "To", "Cc", "Bcc", "Reply-To", "Date", "Subject", "Organization", "Comments"]
 _SHOWN_HEADERS += ["Keywords", "Newsgroups", "Resent-From", "Resent-To", "Resent-Cc", "List-Unsubscribe"]
@@ -73,6 +72,4 @@ def _read_leaf(message: SavedMessage, content: Content, budget: Budget, is_email
         else:
             content.text = "\n".join(filter(None, [content.text, message.text()]))
         return
-    start = Attachment(filename=file.filename, content_type=file.content_type, content=file.content[:64])
-    content.files.append(File(start, len(file.content)))
-    content.attached.append(file)
+    content.attach(file)
