@@ -1,10 +1,15 @@
 """What is wrong with the sidecar at the moment."""
 
+import asyncio
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from sendlatch.errors import SendlatchError
 from sendlatch_sidecar.logs import frames_of, log
 from sendlatch_sidecar.review.faults import Fault
+
+_LOG_AGAIN = 60.0
 
 
 class Health:
@@ -43,19 +48,27 @@ class Health:
 
 
 class Trouble:
-    """One thing that can be wrong with a worker that goes on running. It is logged when it changes."""
+    """One thing that can be wrong with a worker. Make it on the event loop. Any thread may then use it."""
 
     def __init__(self, health: Health, worker: str) -> None:
-        self._health, self._worker, self._problem = health, worker, ""
+        self._health, self._worker, self._loop = health, worker, asyncio.get_running_loop()
+        self._problem: str | None = None
+        self._logged_at = 0.0
 
-    def show(self, error: SendlatchError) -> None:
-        if str(error) != self._problem:
-            self._problem = str(error)
-            log.error("worker failed", worker=self._worker, problem=self._problem, frames=frames_of(error))
-            self._health.report(Fault.WORKER, True, self._worker)
+    def show(self, error: BaseException) -> None:
+        # Only our own errors are quoted. Any other's text could hold an email or a secret.
+        problem = str(error) if isinstance(error, SendlatchError) else type(error).__name__
+        if problem != self._problem or time.monotonic() - self._logged_at > _LOG_AGAIN:
+            self._problem, self._logged_at = problem, time.monotonic()
+            log.error("worker failed", worker=self._worker, problem=problem, frames=frames_of(error))
+        self._report(present=True)
 
     def clear(self) -> None:
-        if self._problem:
-            self._problem = ""
+        if self._problem is not None:
+            self._problem = None
             log.info("worker recovered", worker=self._worker)
-            self._health.report(Fault.WORKER, False, self._worker)
+            self._report(present=False)
+
+    def _report(self, present: bool) -> None:
+        with suppress(RuntimeError):  # A thread that would not stop outlives the loop.
+            self._loop.call_soon_threadsafe(self._health.report, Fault.WORKER, present, self._worker)

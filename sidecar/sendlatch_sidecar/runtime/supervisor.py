@@ -4,17 +4,14 @@ import asyncio
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from sendlatch.errors import SendlatchError, Unavailable
-from sendlatch_sidecar.logs import frames_of, log
-from sendlatch_sidecar.review.faults import Fault
-from sendlatch_sidecar.runtime.health import Health
+from sendlatch.errors import Unavailable
+from sendlatch_sidecar.runtime.health import Health, Trouble
 
 _MIN_BACKOFF, _MAX_BACKOFF = 0.25, 10.0
 # A worker that never returns counts as well again once it has run for this long.
 _SETTLED = 3.0
-_LOG_AGAIN = 60.0
 # A timer may go off this early.
 _TIMER_SLACK = 0.002
 
@@ -92,9 +89,7 @@ class Supervisor:
 
 class _Worker:
     def __init__(self, name: str, health: Health, endless: bool) -> None:
-        self._name, self._health, self._endless = name, health, endless
-        self._loop = asyncio.get_running_loop()
-        self._logged: tuple[object, float] = (None, 0)
+        self._trouble, self._endless = Trouble(health, name), endless
         self.backoff = 0.0
 
     @contextmanager
@@ -118,21 +113,8 @@ class _Worker:
 
     def _failed(self, error: BaseException) -> None:
         self.backoff = min(self.backoff * 2 or _MIN_BACKOFF, _MAX_BACKOFF)
-        # Only our own errors are quoted. Any other's text could hold an email or a secret.
-        problem = str(error) if isinstance(error, SendlatchError) else type(error).__name__
-        last_problem, logged_at = self._logged
-        if problem != last_problem or time.monotonic() - logged_at > _LOG_AGAIN:
-            self._logged = problem, time.monotonic()
-            log.error("worker failed", worker=self._name, problem=problem, frames=frames_of(error))
-        self._report(failing=True)
+        self._trouble.show(error)
 
     def _recovered(self) -> None:
         self.backoff = 0
-        if self._logged[0] is not None:
-            self._logged = None, 0
-            log.info("worker recovered", worker=self._name)
-            self._report(failing=False)
-
-    def _report(self, failing: bool) -> None:
-        with suppress(RuntimeError):  # A thread that would not stop outlives the loop.
-            self._loop.call_soon_threadsafe(self._health.report, Fault.WORKER, failing, self._name)
+        self._trouble.clear()
