@@ -42,6 +42,8 @@ class Reassessment:
         self._holding: set[str] = set()
         # The event that each tenant's chain had reached when they were last looked at.
         self._looked_to: dict[str, int] = {}
+        # The tenants that have had a grant with times from a wrong clock.
+        self._mistimed: set[str] = set()
 
     async def run(self) -> None:
         for tenant in self._authority.directory.tenants():
@@ -63,8 +65,10 @@ class Reassessment:
         self._engine.health.report(Fault.WORKER, bool(self._retry_at), "grants to reassess")
 
     def _circumstances(self, tenant: str) -> object:
-        terms = self._authority.over(tenant)
-        return terms.in_force._replace(complete_at=0), terms.policies.quiet, self._engine.committer.clock.state
+        terms, clock = self._authority.over(tenant), self._engine.committer.clock.state
+        if tenant not in self._mistimed:  # Only such a grant waits for the clock to be trusted.
+            clock = clock._replace(suspect=False, steady=False)
+        return terms.in_force._replace(complete_at=0), terms.policies.quiet, clock
 
     async def _look_at_approved(self, tenant: str) -> None:
         """Thousands may be scheduled, so where it can it reads only the grants that have changed."""
@@ -117,7 +121,8 @@ class Reassessment:
         tick = Tick(SYSTEM, record.tenant, record.id, in_force=terms.in_force)
         if record.state != CONSUMED and needs_verdict(record, terms.in_force):
             tick.verdict = terms.judge(self._store, record)
-        mistimed = is_mistimed(record, now, self._engine.committer.clock.state)
+        if mistimed := is_mistimed(record, now, self._engine.committer.clock.state):
+            self._mistimed.add(record.tenant)
         route = route_of(record, terms.in_force)
         if route.way is Way.GONE and record.state == APPROVED:
             self._holding.add(record.tenant)

@@ -16,6 +16,7 @@ from sendlatch_sidecar.core.unit import Clock
 from sendlatch_sidecar.runtime import clock
 from sendlatch_sidecar.runtime.shared import SharedState
 from sendlatch_sidecar.store import open_store, sqlite
+from sendlatch_sidecar.workers.reassessment import Reassessment
 from sendlatch_sidecar.workers.retention import Retention
 from tests.support import approved, denial, email, events, eventually, state
 from tests.support import clock as clocks
@@ -61,6 +62,44 @@ def test_a_clock_that_goes_back_is_not_believed_at_once_and_then_approvals_are_a
         eventually(lambda: state(gate, grant) == "PENDING")
         gate.reviewer.approve(grant.id, grant.fingerprint)
         gate.adapter.consume(grant.id, grant.action)
+
+
+def test_a_grant_that_nobody_touches_is_retimed_once_the_clock_is_believed(monkeypatch):
+    with ClockedGate() as gate:
+        grant, sweeps = approved(gate), sweeps_from_now(monkeypatch)
+        gate.clock.skew = -HOUR
+        gate.agent.request(email())
+        eventually(lambda: sweeps)
+        time.sleep(1)
+        assert events(gate.reviewer, grant.id)[-1]["kind"] == "approved"
+        monkeypatch.setattr(clock, "_STEADY_AFTER", 0)
+        gate.agent.request(email())
+        eventually(lambda: events(gate.reviewer, grant.id)[-1]["kind"] == "retimed")
+
+
+def test_a_clock_that_has_always_been_right_has_no_grant_read_again_when_it_is_believed(monkeypatch):
+    sweeps = sweeps_from_now(monkeypatch)
+    with ClockedGate() as gate:
+        approved(gate)
+        eventually(lambda: sweeps)
+        time.sleep(0.6)
+        sweeps.clear()
+        monkeypatch.setattr(clock, "_STEADY_AFTER", 0)
+        approved(gate)
+        time.sleep(0.6)
+        assert not sweeps
+
+
+def sweeps_from_now(monkeypatch):
+    ended, sweep = [], Reassessment._sweep
+
+    async def noted(self, tenant, *lots):
+        left_out = await sweep(self, tenant, *lots)
+        ended.append(tenant)
+        return left_out
+
+    monkeypatch.setattr(Reassessment, "_sweep", noted)
+    return ended
 
 
 def test_after_a_restart_the_clock_is_believed_only_once_it_has_been_steady():
