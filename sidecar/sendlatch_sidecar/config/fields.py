@@ -69,8 +69,11 @@ ActorPattern = Annotated[str, matching(r"[\w.@+*?-]+", "a name, with * or ?")]
 SlackUserId = Annotated[str, matching("[TE][A-Z0-9]+/[UW][A-Z0-9]+", 'TEAM_ID/USER_ID, such as "T024BE7LD/U0G9QF9C6"')]
 File = Annotated[Path, BeforeValidator(_is_no_secret), AfterValidator(_beside_file)]
 Url = Annotated[str, AfterValidator(lambda url, info: anchored(url, info.context or Path.cwd()))]
+# Given a built-in such as `str`, pydantic takes milliseconds of each start to read its signature.
 Address = Annotated[
-    str, BeforeValidator(str), matching(f"off|{HOST_AND_PORT}", 'HOST:PORT, such as "127.0.0.1:8750", or "off"')
+    str,
+    BeforeValidator(lambda value: f"{value}"),
+    matching(f"off|{HOST_AND_PORT}", 'HOST:PORT, such as "127.0.0.1:8750", or "off"'),
 ]
 Domain = Annotated[str, AfterValidator(_domain)]
 HeaderPattern = Annotated[str, AfterValidator(_header_pattern)]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MAX_NAME_CHARACTERS = 100
 _EHLO_NAME = r"|[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*|\[(?:IPv6:)?[0-9A-Fa-f:.]+\]"
-_Trimmed = Annotated[str, AfterValidator(str.strip)]
+_Trimmed = Annotated[str, AfterValidator(lambda text: text.strip())]
 
 
 def _sender_pattern(text: str) -> str:
