@@ -90,7 +90,9 @@ def _tune() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 4 * 2**20)  # Or each batch would give its memory back and fault it in again.
     gc.freeze()  # What was made at start-up lives for good, and need not be scanned again.
     gc.set_threshold(10_000, 10, 10)
-    sys.setswitchinterval(0.001)  # How long work on one large email can keep a small call waiting, each time.
+    # How long work on one large email can keep a small call waiting, each time. With less, the writer would be
+    # interrupted while it decides a group of commands.
+    sys.setswitchinterval(0.002)
 
 
 def _say_what_next(config: Path, loaded: "Config", serving: "Serving") -> None:
