@@ -11,7 +11,7 @@ from sendlatch_sidecar.core.votes import all_votes
 def retime(unit: Unit, record: Record) -> None:
     if _is_from_the_future(record, unit.now):
         _correct_times(unit, record)
-    elif unit.now >= unit.facts.clock.set_back_to and _was_lengthened(record, unit.facts.clock):
+    elif 0 < unit.facts.clock.set_back_to <= unit.now and _was_lengthened(record, unit.facts.clock):
         record.expires_at -= unit.facts.clock.set_back
         unit.move(record, APPROVED, "retimed", by=SYSTEM.name)
 

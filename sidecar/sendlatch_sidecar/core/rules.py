@@ -43,7 +43,7 @@ from sendlatch_sidecar.core.circumstances import current, needs_verdict, reasses
 from sendlatch_sidecar.core.commands import Claimed, Draft, Settled, Unfinished
 from sendlatch_sidecar.core.finding import find, last_edit, no_such_grant
 from sendlatch_sidecar.core.principal import Role
-from sendlatch_sidecar.core.record_pb2 import Record
+from sendlatch_sidecar.core.record_pb2 import Attempt, Record
 from sendlatch_sidecar.core.routes import route_of
 from sendlatch_sidecar.core.spans import HOUR
 from sendlatch_sidecar.core.states import (
@@ -494,17 +494,16 @@ def _consume(unit: Unit, command: c.Consume) -> Claimed | Unfinished:
     if unit.facts.uncompared:
         raise Denied(DenialReason.TOO_EARLY, _UNCOMPARED)
 
-    if not lost_reply:
-        _claim(unit, record, command, replay)
-    return Claimed(record, record.attempts[-1].lease_ends_at - unit.now)
+    attempt = attempts[-1] if lost_reply else _claim(unit, record, command, replay)
+    return Claimed(record, attempt.lease_ends_at - unit.now)
 
 
-def _claim(unit: Unit, record: Record, command: c.Consume, replay: bool) -> None:
+def _claim(unit: Unit, record: Record, command: c.Consume, replay: bool) -> Attempt:
     assert replay or record.state == APPROVED
     # The provider's memory of the key starts with the first request that it saw.
     attempts, claim = record.attempts, claim_number(record) + (0 if replay else 1)
     first_at = attempts[0].at if attempts else unit.now
-    attempts.add(
+    attempt = attempts.add(
         claim=claim,
         holder=unit.by.name,
         token_hash=command.token_hash,
@@ -515,6 +514,7 @@ def _claim(unit: Unit, record: Record, command: c.Consume, replay: bool) -> None
         in_doubt=replay,
     )
     unit.move(record, CONSUMED, "replayed" if replay else "consumed", claim=claim)
+    return attempt
 
 
 def _worn_out(record: Record) -> bool:

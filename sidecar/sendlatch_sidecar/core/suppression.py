@@ -133,13 +133,17 @@ def additions(unit: Unit) -> int:
     return int(unit.entry(ADDITIONS) or 0)
 
 
-def _covered(unit: Unit, record: Record) -> Covered:
+def _is_still_clear(unit: Unit, record: Record) -> bool:
     """A grant's recipients never change, so they are looked up again only if the list has gained an entry."""
-    if (added := additions(unit)) == record.clear_after_additions:
+    return additions(unit) == record.clear_after_additions
+
+
+def _covered(unit: Unit, record: Record) -> Covered:
+    if _is_still_clear(unit, record):
         return {}
     recipients = recipients_of(unit, record)
     if not (covered := covered_among(recipients, unit.facts.entries_among(all_names(recipients)))):
-        record.clear_after_additions = added
+        record.clear_after_additions = additions(unit)
     return covered
 
 
@@ -170,7 +174,9 @@ def need_none(unit: Unit, record: Record, wanted: str) -> None:
 def stop_if_covered(unit: Unit, record: Record) -> None:
     """Ends an approved grant at the moment when it could be claimed. Until then its entry may yet be removed."""
     command = unit.command
-    if not (isinstance(command, c.Consume) and record.state == APPROVED and command.fingerprint == record.fingerprint):
+    if not isinstance(command, c.Consume) or _is_still_clear(unit, record):
+        return
+    if record.state != APPROVED or command.fingerprint != record.fingerprint:
         return
     if unit.now < record.not_before or record.send != unit.by.mailer or not unit.clock_is_good(record):
         return

@@ -124,7 +124,7 @@ class Unit:
 
     def move(self, record: Record, state: State.ValueType, kind: str, **details: Any) -> None:
         """The only way that a grant's state changes, so none changes without its event."""
-        if record.state != state and PENDING in (record.state, state):
+        if (record.state == PENDING) != (state == PENDING):
             name = pending_entry(record.actor)
             pending = self.counter(name)
             pending.total += 1 if state == PENDING else -1

@@ -164,11 +164,12 @@ class Gate:
     async def _batch(self, call: Call, message: pb.BatchRequest) -> pb.BatchResponse:
         if len(message.items) > self._limits.batch_items:
             raise LimitExceeded(f"A batch may have {self._limits.batch_items} items (limits.batch_items).")
-        names = [item.WhichOneof("call") or "" for item in message.items]
+        items = message.items[:]  # Each pass over the field would wrap every item again.
+        names = [item.WhichOneof("call") or "" for item in items]
         async with call.ticket.share.batching:
             plans: list[Plan[Any]] = [
                 self._batched[name](call, getattr(item, name)) if name else _empty_item()
-                for name, item in zip(names, message.items, strict=True)
+                for name, item in zip(names, items, strict=True)
             ]
             results = await self._calls.engine.run_all(call.ticket, plans)
         response = pb.BatchResponse()

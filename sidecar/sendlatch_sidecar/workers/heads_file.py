@@ -27,7 +27,7 @@ class HeadsFile:
         """Its name is one that a pattern for the store's own files does not copy or remove."""
         self._store, self._path = store, store.with_name(f".{store.name}.heads")
         self._descriptor: int | None = None
-        self._size = self._shortened_size = 0
+        self._shortened_size = 0
 
     @classmethod
     def beside(cls, store_url: str) -> Self | None:
@@ -52,7 +52,6 @@ class HeadsFile:
                     self._is_in_place = InPlace(self._path, file_id(self._descriptor))
                 os.write(self._descriptor, lines)
                 if self._is_in_place():
-                    self._size = os.lseek(self._descriptor, 0, os.SEEK_END)
                     return
                 self.close()  # The file has been shortened, moved or removed.
 
@@ -81,8 +80,9 @@ class HeadsFile:
 
     def shorten(self) -> None:
         """Once the file has grown, leaves one line for each tenant."""
-        if self._size > 2 * self._shortened_size + _MAX_GROWTH:
-            with suppress(OSError), self._path.open("rb") as old:
+        with suppress(OSError), self._path.open("rb") as old:
+            if old.seek(0, os.SEEK_END) > 2 * self._shortened_size + _MAX_GROWTH:
+                old.seek(0)
                 with writing_whole(self._path, 0o600) as new:
                     self._shortened_size = new.write(_lines(_latest(old.read())))
                 self.close()

@@ -37,6 +37,8 @@ class RpcServer:
                 # A small message must not unpack into a large one.
                 ("grpc.compression_enabled_algorithms_bitset", 1),
                 ("grpc.http2.min_ping_interval_without_data_ms", 30_000),
+                # Nothing serves these statistics, and each call would pay for them.
+                ("grpc.enable_channelz", 0),
                 ("grpc.server.max_pending_requests", 10_000),
                 ("grpc.server.max_pending_requests_hard_limit", 20_000),
             ],
