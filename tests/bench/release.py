@@ -1,6 +1,7 @@
 """Today's code beside the release's. Each measurement starts a sidecar of each, and they take turns."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -11,9 +12,9 @@ from tests.bench.turns import in_turns
 #: By the generator's mode, callers, calls in a turn, items in a call, and turns.
 LOADS = {
     "request64": ("request", 64, 1000, 1, 6),
-    "consume64": ("consume", 64, 1000, 1, 12),
+    "consume64": ("consume", 64, 800, 1, 24),
     "consume1": ("consume", 1, 150, 1, 20),
-    "batch": ("consume", 8, 64, 32, 12),
+    "batch": ("consume", 8, 48, 32, 24),
 }
 
 
@@ -45,11 +46,10 @@ def _each(bench, turns, measure):
 
 
 def _under_load(bench, mode, callers, calls, each, turns):
-    with _sidecars(bench) as gates, ExitStack() as stack:
-        loads = {
-            build: stack.enter_context(bench.load.prepared(mode, of(gate), callers, calls, each, turns))
-            for build, gate in gates.items()
-        }
+    with _sidecars(bench) as gates, ExitStack() as stack, ThreadPoolExecutor() as pool:
+        # At the same time, since the one whose grants had waited longer would be slower.
+        preparing = [bench.load.prepared(mode, of(gate), callers, calls, each, turns) for gate in gates.values()]
+        loads = dict(zip(gates, pool.map(stack.enter_context, preparing), strict=True))
         return in_turns(turns, loads, bench.settle)
 
 
