@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from tests.bench import lives, probes
-from tests.bench.servers import of
+from tests.bench.servers import of, sidecar
 from tests.bench.turns import in_turns
 
 #: By the generator's mode, callers, calls in a turn, items in a call, and turns.
@@ -23,9 +23,9 @@ def measurements(bench):
         yield f"beside_{name}", partial(_under_load, bench, *load)
     yield "beside_life", partial(_each, bench, 6, partial(lives.with_async_client, count=400))
     yield "beside_bodies", partial(_each, bench, 6, partial(probes.bodies, emails=10))
-    yield "beside_restart", partial(_each, bench, 10, probes.restart)
+    yield "beside_restart", partial(_restart, bench)
     yield "beside_mb25", partial(in_turns, 6, _with_each(partial(probes.attachment, 25), bench.builds))
-    yield "beside_used", partial(in_turns, 1, _with_each(probes.used, bench.builds))
+    yield "beside_used", partial(in_turns, 2, _with_each(probes.used, bench.builds))
     yield "beside_idle", partial(_idle, bench)
     yield "beside_wake", partial(_wake, bench)
 
@@ -51,6 +51,13 @@ def _under_load(bench, mode, callers, calls, each, turns):
         preparing = [bench.load.prepared(mode, of(gate), callers, calls, each, turns) for gate in gates.values()]
         loads = dict(zip(gates, pool.map(stack.enter_context, preparing), strict=True))
         return in_turns(turns, loads, bench.settle)
+
+
+def _restart(bench):
+    """Not the benchmark's own sidecars, whose stores it keeps open."""
+    with ExitStack() as stack:
+        gates = {build: stack.enter_context(sidecar(env=env)) for build, env in bench.builds.items()}
+        return in_turns(16, _with_each(probes.restart, gates))
 
 
 def _idle(bench):

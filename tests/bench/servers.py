@@ -63,8 +63,11 @@ class Generator:
                 print(file=process.stdin, flush=True)
                 return json.loads(answer())
 
-            answer()
-            yield take_turn
+            try:
+                answer()
+                yield take_turn
+            finally:
+                process.kill()
 
 
 def released_source(folder):

@@ -174,7 +174,7 @@ def need_none(unit: Unit, record: Record, wanted: str) -> None:
 def stop_if_covered(unit: Unit, record: Record) -> None:
     """Ends an approved grant at the moment when it could be claimed. Until then its entry may yet be removed."""
     command = unit.command
-    if not isinstance(command, c.Consume) or _is_still_clear(unit, record):
+    if not isinstance(command, c.Consume) or _is_still_clear(unit, record):  # As nearly every grant is.
         return
     if record.state != APPROVED or command.fingerprint != record.fingerprint:
         return

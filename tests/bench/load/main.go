@@ -74,7 +74,7 @@ func main() {
 	prepare := map[string]func(count int) func(int){
 		"echo": echo, "consume": consume, "request": request, "life": life, "send": send, "vault": vault, "etcd": etcd,
 	}[*mode]
-	time.AfterFunc(10*time.Minute, func() { log.Fatalf("%s: out of time", *mode) })
+	time.AfterFunc(20*time.Minute, func() { log.Fatalf("%s: out of time", *mode) })
 	warmUp := *turns * *calls / 10
 	call := prepare(warmUp + *turns**calls)
 	spread(*callers, warmUp, call)

@@ -1,7 +1,7 @@
 """What a mail program shows of an email's attachments: attached emails, invitations, text, HTML and SVG."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from sendlatch._message import invitation
@@ -50,29 +50,38 @@ class Attached(NamedTuple):
     contents: list[Content]
 
 
-def read(files: Iterable[Attachment]) -> Attached:
-    budget, email = Budget(), Content("")
-    for file in files:
-        email.attach(file)
+class _Waiting(NamedTuple):
+    position: int
+    file: Attachment
+    start: bytes
+    depth: int
+
+
+def read(attachments: Sequence[Attachment]) -> Attached:
+    budget, files = Budget(), [*map(File.of, attachments)]
     found = []
     # A stack, so that an attached email's bytes are let go before those of the one inside it are copied.
-    waiting = [(position, *one, "", 1) for position, one in enumerate(email.take_attached())][::-1]
+    waiting = [_Waiting(at, file, files[at].start.content, 1) for at, file in enumerate(attachments)][::-1]
     while waiting:
-        position, file, outline, within, depth = waiting.pop()
-        forms = _formats(file, outline.start.content)
+        position, file, start, depth = waiting.pop()
+        forms = _formats(file, start)
         for content in (one for form in forms for one in _read(file, form, budget, depth)):
             try:
                 budget.pages.spend(1 if content.html else 0)
             except Invalid as fault:
                 content.html = ""
                 content.unread.append(str(fault))
-            content.title += within
+            content.title += " in an attached email" if depth > 1 else ""
             content.position = position
             found.append(content)
-            waiting += [(position, *one, " in an attached email", depth + 1) for one in content.take_attached()[::-1]]
+            waiting += [
+                _Waiting(position, inner, content.files[at].start.content, depth + 1)
+                for at, inner in enumerate(content.attached)
+            ][::-1]
+            content.attached = []
             # The rest of such a message is advice for the sender.
             content.unread = [re.split(r"(?<=\.) (?=Save it|A message is)", cause)[0] for cause in content.unread]
-    return Attached(email.files, found)
+    return Attached(files, found)
 
 
 def _formats(file: Attachment, start: bytes) -> list[_Format]:

@@ -3,7 +3,7 @@
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from sendlatch._message.html import Link
 from sendlatch.errors import Invalid
@@ -32,11 +32,18 @@ class Field(NamedTuple):
 
 
 class File(NamedTuple):
-    """What most checks need of an attachment, each use of whose own `content` copies all of that."""
+    """What most checks need of an attachment. Each use of the attachment's own `content` would copy all of it."""
 
     #: With only the first bytes of its content.
     start: Attachment
     size: int
+
+    @classmethod
+    def of(cls, file: Attachment) -> Self:
+        data = file.content
+        start = Attachment(filename=file.filename, content_type=file.content_type, inline=file.inline)
+        start.content = data[:START_BYTES]
+        return cls(start, len(data))
 
 
 @dataclass
@@ -61,19 +68,8 @@ class Content:
     download: bool = False
     #: Which of the action's attachments holds it.
     position: int = 0
-    #: An attached email's files, until they have been read in their turn.
+    #: Its `files` whole, until they have been read in their turn.
     attached: list[Attachment] = field(default_factory=list)
-
-    def attach(self, file: Attachment) -> None:
-        data = file.content
-        start = Attachment(filename=file.filename, content_type=file.content_type, inline=file.inline)
-        start.content = data[:START_BYTES]
-        self.files.append(File(start, len(data)))
-        self.attached.append(file)
-
-    def take_attached(self) -> list[tuple[Attachment, File]]:
-        attached, self.attached = self.attached, []
-        return list(zip(attached, self.files, strict=True))
 
 
 class Allowance:

@@ -4,7 +4,7 @@ from sendlatch._message.header_text import decoded
 from sendlatch._message.invitation import parameters
 from sendlatch._message.mime_reader import SavedMessage, content_headers, gap, reading
 from sendlatch.errors import Invalid
-from sendlatch_sidecar.screening.parts.content import Budget, Content, Field, check_charset
+from sendlatch_sidecar.screening.parts.content import Budget, Content, Field, File, check_charset
 
 _SHOWN_HEADERS = ["From", "Sender", "To", "Cc", "Bcc", "Reply-To", "Date", "Subject", "Organization", "Comments"]
 _SHOWN_HEADERS += ["Keywords", "Newsgroups", "Resent-From", "Resent-To", "Resent-Cc", "List-Unsubscribe"]
@@ -72,4 +72,5 @@ def _read_leaf(message: SavedMessage, content: Content, budget: Budget, is_email
         else:
             content.text = "\n".join(filter(None, [content.text, message.text()]))
         return
-    content.attach(file)
+    content.files.append(File.of(file))
+    content.attached.append(file)
