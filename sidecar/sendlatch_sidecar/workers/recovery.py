@@ -5,7 +5,7 @@
 2. A recovery begins for all tenants in one transaction, and from then on stops every sidecar by (1).
 3. Its progress is saved with each page of grants. So any sidecar can carry it on, and none can do a part again later.
 4. A loss from before the store's last recovery starts no other.
-5. A store that has lost all the files that could show a loss is taken for a copy.
+5. A store that has lost its heads file is taken for a copy, since a claim may have followed the last checkpoint.
 """
 
 import asyncio
@@ -81,7 +81,7 @@ class Recovery:
 
     def _expect_evidence(self, file: HeadsFile) -> None:
         store, was_kept = self._store, self._store.note(_HEADS_KEPT)
-        if was_kept and not (file.exists() or self._checkpoints_end.last or store.note(RESTORED)):
+        if was_kept and not (file.exists() or store.note(RESTORED)):
             store.put_note(RESTORED, _COPY, FOREVER)
         file.append([])  # Only after the mark, which a crash must not lose.
         if not file.exists():
@@ -213,7 +213,7 @@ class Recovery:
         sightings = [*self._sightings, *Seen(self._heads, self._number).sightings()]
         tenants = sorted({*wanted, *self._tenants(), *self._heads, *store.heads(), *(s.tenant for s in sightings)})
         unanswered_mark = self._backup_mark(tenants)
-        recent, marked_as = store.note(_RECENTLY_RESTORED), _COPY if store.note(RESTORED) == _COPY else "backup"
+        recent, is_copy = store.note(_RECENTLY_RESTORED), store.note(RESTORED) == _COPY
         read_chain = partial(self._read_chain, self._gone((one.tenant, one.head) for one in sightings))
         with store.transaction(tenants) as txn:
             server, writes = server_of(txn), Writes()
@@ -223,11 +223,13 @@ class Recovery:
             lost = [one for one in sightings if not read_chain(txn, one.tenant, one.head)[0]]
             servers = [(self._server, self._number), *((one.server, one.since) for one in before.values())]
             changed = {part for old, since in servers if since >= number for part in changed_parts(old, server)}
+            marked = unanswered_mark is not None and unanswered_mark >= number
             signs = {
                 "operator": forced,
-                marked_as: unanswered_mark is not None and unanswered_mark >= number,
+                "backup": marked and not is_copy,
                 "server": bool(changed),
                 "chain": any(not one.is_before(recoveries, txn.now) for one in lost),
+                _COPY: marked,
             }
             cause = next((cause for cause, found in signs.items() if found), "")
             if cause:

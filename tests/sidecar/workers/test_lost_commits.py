@@ -142,6 +142,21 @@ def test_a_copy_without_any_of_its_evidence_is_recovered_once():
             gate.stop(signal.SIGKILL)
 
 
+def test_a_copy_without_its_heads_file_is_recovered_though_it_agrees_with_the_last_checkpoint():
+    with LocalGate() as gate:
+        grant = approved(gate)
+        gate.stop()  # It signs a checkpoint.
+        copy(*files(gate))
+        gate.start()
+        gate.adapter.consume(grant.id, grant.fingerprint)
+        gate.stop(signal.SIGKILL)
+        put_back(gate)
+        (gate.folder / ".sendlatch.db.heads").unlink()
+        gate.start()
+        assert denial(gate.adapter, grant) == "PENDING"
+        assert [event["cause"] for event in recoveries(gate)] == ["copy"]
+
+
 def test_a_chain_that_differs_where_it_was_signed_is_recovered_once_and_not_signed():
     with LocalGate() as gate:
         grant = spent_since_the_copy(gate)
