@@ -57,6 +57,7 @@ def html(source):
             "bodies_differ",
         ),
         ({"attachments": Attachment(filename="invoice.pdf.EXE")}, "executable"),
+        ({"attachments": Attachment(filename="report.py")}, "executable"),
         ({"attachments": Attachment(filename="a.pdf", content=b"\x7fELF")}, "executable"),
         *(
             ({"text": text}, "template")

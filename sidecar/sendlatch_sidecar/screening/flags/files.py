@@ -11,7 +11,7 @@ from sendlatch_sidecar.screening.parts.content import File
 
 _EXECUTABLE = re.compile(
     r"(?i)\.(?:exe|com|scr|pif|bat|cmd|msi|msix|dll|cpl|ps1|vbs|vbe|js|jse|wsf|hta|jar|lnk|reg|sh|command"
-    r"|apk|app|dmg|iso|chm|docm|xlsm|pptm|xll"
+    r"|py|pyw|pyz|pyc|apk|app|dmg|iso|chm|docm|xlsm|pptm|xll"
     r"|url|website|webloc|inetloc|fileloc|desktop|scf|rdp|appref-ms|library-ms|search-ms|searchconnector-ms"
     r"|settingcontent-ms|application|appinstaller|diagcab|jnlp|iqy|msc)[. ]*$"
 )
