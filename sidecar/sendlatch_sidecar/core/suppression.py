@@ -190,7 +190,7 @@ def stop_if_covered(unit: Unit, record: Record) -> None:
 def deny_if_covered(unit: Unit, record: Record) -> None:
     """Also a claim that is out already. That grant keeps its state, since its email may have gone."""
     if record.state == REJECTED and record.suppressed_by:
-        why = record.reason
+        why = f"{record.reason} If that has changed since, request the email again."
     elif record.state in (CONSUMED, UNCERTAIN) and (covered := _covered(unit, record)):
         why = in_words(covered)
     else:
