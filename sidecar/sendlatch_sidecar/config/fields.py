@@ -41,6 +41,8 @@ def anchored(url: str, folder: Path) -> str:
         return url
     if not rest or rest.lstrip("/") == ":memory:":
         raise ValueError(f"needs a path, as in {scheme}:PATH")
+    if rest[0].isspace():  # Trimming it would pass over a file that has been in use under that name.
+        raise ValueError(f"has a space after {scheme}:. Remove it, and rename any file whose name begins with it")
     return f"{scheme}:{folder / Path(rest.removeprefix('//')).expanduser()}"
 
 
@@ -69,10 +71,9 @@ ActorPattern = Annotated[str, matching(r"[\w.@+*?-]+", "a name, with * or ?")]
 SlackUserId = Annotated[str, matching("[TE][A-Z0-9]+/[UW][A-Z0-9]+", 'TEAM_ID/USER_ID, such as "T024BE7LD/U0G9QF9C6"')]
 File = Annotated[Path, BeforeValidator(_is_no_secret), AfterValidator(_beside_file)]
 Url = Annotated[str, AfterValidator(lambda url, info: anchored(url, info.context or Path.cwd()))]
-# Given a built-in such as `str`, pydantic takes milliseconds of each start to read its signature.
 Address = Annotated[
     str,
-    BeforeValidator(lambda value: f"{value}"),
+    BeforeValidator(lambda value: str(value).strip()),
     matching(f"off|{HOST_AND_PORT}", 'HOST:PORT, such as "127.0.0.1:8750", or "off"'),
 ]
 Domain = Annotated[str, AfterValidator(_domain)]

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from pydantic import AfterValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from sendlatch._message import addresses
 from sendlatch._wire.connection import is_loopback
 from sendlatch.errors import Forbidden, quoted
 from sendlatch_sidecar.config.fields import ActorPattern, File, OneOrMore, Url, matching
-from sendlatch_sidecar.core.terms import Section, Size
+from sendlatch_sidecar.core.terms import Count, Section, Size
 
 if TYPE_CHECKING:
     from sendlatch import adapter
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MAX_NAME_CHARACTERS = 100
 _EHLO_NAME = r"|[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*|\[(?:IPv6:)?[0-9A-Fa-f:.]+\]"
-_Trimmed = Annotated[str, AfterValidator(lambda text: text.strip())]
+_Trimmed = Annotated[str, AfterValidator(lambda text: text.strip())]  # Pydantic is slow to inspect `str.strip`.
 
 
 def _sender_pattern(text: str) -> str:
@@ -68,9 +68,9 @@ class Mail(Section):
     oauth: OAuth | None = None
     ca_file: File | None = None
     ehlo_name: Annotated[str, matching(_EHLO_NAME, "a host name, or an address in square brackets")] = ""
-    connections: Annotated[PositiveInt, Field(le=100)] = 3
-    per_minute: PositiveInt | None = None
-    max_recipients: PositiveInt | None = None
+    connections: Annotated[Count, Field(le=100)] = 3
+    per_minute: Count | None = None
+    max_recipients: Count | None = None
     max_bytes: Size | None = None
 
     @cached_property

@@ -11,6 +11,9 @@ from sendlatch.errors import Invalid
 
 M = TypeVar("M", bound=BaseModel)
 
+# Pydantic's own words for these name Python's types.
+_WANTED = {"string_type": "text, in quotes", "path_type": "a path, in quotes", "model_type": "a table"}
+
 
 def read_text(path: Path) -> str:
     try:
@@ -66,6 +69,8 @@ def _explain(problem: Any, model: type[BaseModel], data: Any) -> str:
         message = "must be a list. A heading for one of its tables has double brackets, as in [[...]]"
     elif problem["type"] == "too_short" and not data:
         message = "must not be empty"
+    elif problem["type"] in _WANTED:
+        message = f"must be {_WANTED[problem['type']]}"
     return f"{place.removeprefix('.')}: {message}" if place else str(message)
 
 

@@ -7,9 +7,17 @@ from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, Po
 from sendlatch.errors import LimitExceeded
 from sendlatch_sidecar.core.spans import DAY, HOUR, MINUTE, SECOND, parse_long_span, parse_span
 
+
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
 Span = Annotated[int, BeforeValidator(parse_span)]
 LongSpan = Annotated[int, BeforeValidator(parse_long_span)]
-Size = Annotated[ByteSize, Field(gt=0)]
+Size = Annotated[ByteSize, Field(gt=0), BeforeValidator(_no_boolean)]
+Count = Annotated[PositiveInt, BeforeValidator(_no_boolean)]
 
 
 class OverQuota(LimitExceeded):
@@ -36,15 +44,15 @@ class Times(Section):
 
 class Limits(Section):
     action_bytes: Annotated[Size, Field(le=2**30)] = ByteSize(40 * 2**20)
-    recipients: PositiveInt = 1000
-    attachments: PositiveInt = 100
-    pending: PositiveInt = 10_000
+    recipients: Count = 1000
+    attachments: Count = 100
+    pending: Count = 10_000
     stored_bytes_per_hour: Size = ByteSize(2**30)
-    suppressions_per_hour: PositiveInt = 1000
-    tries: PositiveInt = 30
-    batch_items: PositiveInt = 1000
-    calls_in_flight: PositiveInt = 1024
+    suppressions_per_hour: Count = 1000
+    tries: Count = 30
+    batch_items: Count = 1000
+    calls_in_flight: Count = 1024
     bytes_in_flight: Size = ByteSize(48 * 2**20)
     total_bytes_in_flight: Size = ByteSize(256 * 2**20)
-    watches: PositiveInt = 4096
-    smtp_connections: PositiveInt = 256
+    watches: Count = 4096
+    smtp_connections: Count = 256

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from sendlatch._message.addresses import recipients
 from sendlatch.errors import Invalid
@@ -16,7 +16,7 @@ from sendlatch_sidecar.config import tomlfile
 from sendlatch_sidecar.config.reloading import Reloading
 from sendlatch_sidecar.core.commands import Counting, Verdict
 from sendlatch_sidecar.core.frequency import Counts, people_of
-from sendlatch_sidecar.core.terms import Section, Span
+from sendlatch_sidecar.core.terms import Count, Section, Span
 from sendlatch_sidecar.logs import log
 from sendlatch_sidecar.screening.reading import Reading, read
 
@@ -34,11 +34,11 @@ class Rule(Section):
     effect: Literal["allow", "review", "deny"]
     #: Shown to the agent when the rule denies.
     reason: Annotated[str, Field(max_length=1000)] = ""
-    quorum: PositiveInt = 1
+    quorum: Count = 1
     lifetime: Span | None = None
     undo: Span | None = None
     #: Emails an hour that an allow rule may pass for each tenant.
-    budget: PositiveInt = 20
+    budget: Count = 20
 
 
 class _File(Section):

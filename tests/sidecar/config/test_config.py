@@ -29,6 +29,15 @@ def test_a_file_saved_on_windows_reads_the_same(load, tmp_path):
     assert clean.store == f"sqlite:{tmp_path}/sendlatch.db"
 
 
+def test_spaces_around_an_address_are_left_out(load):
+    assert load('web = " 127.0.0.1:8750 "').web == "127.0.0.1:8750"
+
+
+def test_a_flag_with_a_space_before_its_path_is_refused(load):
+    with pytest.raises(Invalid, match="store: has a space"):
+        load("", store="sqlite: other.db")
+
+
 def test_flags_override_the_environment_which_overrides_the_file(load, monkeypatch):
     monkeypatch.setenv("SENDLATCH_TIMES__APPROVAL", "1m")
     monkeypatch.setenv("SENDLATCH_LIMITS__ACTION_BYTES", "1MiB")
@@ -105,6 +114,15 @@ def test_a_valid_setting_that_is_probably_a_slip_is_pointed_out(load, content, k
         ("[limits]\nrecipient = 5", "limits.recipient: .*recipients"),
         ('[times]\nweb = "off"', "another table"),
         ('[times]\nlease = "soon"', "times.lease: .*15m"),
+        ('store = "sqlite: sendlatch.db"', "store: has a space after sqlite:"),
+        ('listen = "unix:\\ts.sock"', "listen: has a space after unix:"),
+        ('[tenants.default.mail]\nurl = "maildir: outbox"', "url: has a space after maildir:"),
+        ("[limits]\npending = true", "limits.pending: must be a number"),
+        ("[limits]\naction_bytes = true", "limits.action_bytes: must be a number"),
+        ("[tenants.default.mail]\nconnections = true", "connections: must be a number"),
+        ("policy = true", "policy: must be a path, in quotes"),
+        ('tls = "yes"', "tls: must be a table"),
+        ("socket_mode = 660", "socket_mode: must be text, in quotes"),
         ("listen = unix:x", "not valid TOML.*line 1"),
         ('web =\xa0"off"', "non-breaking"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
