@@ -61,7 +61,11 @@ def erase(
         async def erasing() -> "Outcome":
             async with operating(loaded, opened) as (engine, recovery):
                 await recovery.start()
-                outcome = await Eraser(engine, person, wanted, show).run(tenants)
+                try:
+                    outcome = await Eraser(engine, person, wanted, show).run(tenants)
+                finally:
+                    if store:
+                        await recovery.leave_as_backup()
                 await recovery.stop()
                 return outcome
 

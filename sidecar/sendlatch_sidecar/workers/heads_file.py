@@ -20,7 +20,7 @@ _MAX_GROWTH = 2**18
 class HeadsFile:
     """It raises no fault: it only adds to the other evidence, and the store on the same disk reports its own.
 
-    `append` and `shorten` are for the writer's thread.
+    `keep_for`, `append` and `shorten` are for the writer's thread.
     """
 
     def __init__(self, store: Path) -> None:
@@ -28,14 +28,23 @@ class HeadsFile:
         self._store, self._path = store, store.with_name(f".{store.name}.heads")
         self._descriptor: int | None = None
         self._shortened_size = 0
+        self._heading = b""
 
     @classmethod
     def beside(cls, store_url: str) -> Self | None:
         scheme, _, rest = store_url.partition(":")
         return cls(Path(rest).resolve()) if scheme == "sqlite" else None
 
-    def exists(self) -> bool:
-        return os.path.lexists(self._path)
+    def is_kept_for(self, store_id: str) -> bool:
+        """Another store at this path, such as an empty one, leaves a file that says nothing of this one's claims."""
+        with suppress(OSError):
+            return _heading(store_id) in self._path.read_bytes()
+        return False
+
+    def keep_for(self, store_id: str) -> None:
+        self._heading = _heading(store_id)
+        self.close()
+        self.append([])
 
     def read(self) -> list[Sighting]:
         with suppress(OSError):
@@ -50,6 +59,7 @@ class HeadsFile:
                 if self._descriptor is None:
                     self._descriptor = self._open()
                     self._is_in_place = InPlace(self._path, file_id(self._descriptor))
+                    os.write(self._descriptor, self._heading)
                 os.write(self._descriptor, lines)
                 if self._is_in_place():
                     return
@@ -84,7 +94,7 @@ class HeadsFile:
             if old.seek(0, os.SEEK_END) > 2 * self._shortened_size + _MAX_GROWTH:
                 old.seek(0)
                 with writing_whole(self._path, 0o600) as new:
-                    self._shortened_size = new.write(_lines(_latest(old.read())))
+                    self._shortened_size = new.write(self._heading + _lines(_latest(old.read())))
                 self.close()
                 self.append(_latest(old.read()))  # What other sidecars have added meanwhile.
 
@@ -92,6 +102,10 @@ class HeadsFile:
         if self._descriptor is not None:
             descriptor, self._descriptor = self._descriptor, None
             os.close(descriptor)
+
+
+def _heading(store_id: str) -> bytes:
+    return f"\n# store {store_id}".encode()
 
 
 def _lines(sightings: Iterable[Sighting]) -> bytes:

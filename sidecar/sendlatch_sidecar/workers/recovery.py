@@ -5,7 +5,7 @@
 2. A recovery begins for all tenants in one transaction, and from then on stops every sidecar by (1).
 3. Its progress is saved with each page of grants. So any sidecar can carry it on, and none can do a part again later.
 4. A loss from before the store's last recovery starts no other.
-5. A store that has lost its heads file is taken for a copy, since a claim may have followed the last checkpoint.
+5. A store without its own heads file is taken for a copy, since a claim may have followed the last checkpoint.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from functools import partial
 from sendlatch.errors import NotConfigured, NotFound, SendlatchError, Unavailable
 from sendlatch_sidecar.audit.chain import timestamp
 from sendlatch_sidecar.audit.checkpoints import End
-from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, changed_parts, give_id, holds, is_event
+from sendlatch_sidecar.audit.lineage import ENTRY, Lineage, Recovered, changed_parts, give_id, holds, is_event, store_id
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.commands import Command, EndRecovery, MarkRestored, Recover
 from sendlatch_sidecar.core.principal import SYSTEM
@@ -66,6 +66,7 @@ class Recovery:
         self._sightings: list[Sighting] = []
         self._checkpoints_end = End()
         self.uncompared = False
+        self._has_recovered = False
         self._heads_file = HeadsFile.beside(config.store)
         self._saved: dict[str, Head] = {}
         engine.committer.guard = self
@@ -81,10 +82,11 @@ class Recovery:
 
     def _expect_evidence(self, file: HeadsFile) -> None:
         store, was_kept = self._store, self._store.note(_HEADS_KEPT)
-        if was_kept and not (file.exists() or store.note(RESTORED)):
+        own_id = store_id(store)
+        if was_kept and not (file.is_kept_for(own_id) or store.note(RESTORED)):
             store.put_note(RESTORED, _COPY, FOREVER)
-        file.append([])  # Only after the mark, which a crash must not lose.
-        if not file.exists():
+        file.keep_for(own_id)  # Only after the mark, which a crash must not lose.
+        if not file.is_kept_for(own_id):
             store.take_note(_HEADS_KEPT)
         elif not was_kept:
             file.sync()
@@ -111,6 +113,11 @@ class Recovery:
         answers = await self._engine.committer.submit([EndRecovery(SYSTEM, tenant, "") for tenant in self._heads])
         _raise_any(answers)
         return any(answers)
+
+    async def leave_as_backup(self) -> None:
+        """For a store that may be a copy on the shelf. Its recovery just now must not answer for later losses."""
+        if self._has_recovered:
+            await self._engine.committer.write(self._store.put_note, RESTORED, "backup", FOREVER)
 
     async def save(self) -> None:
         if self._heads_file and self._heads != self._saved:
@@ -195,6 +202,7 @@ class Recovery:
             unfinished = self._weigh_evidence(tenants, forced and not rounds)
             if not unfinished:
                 if rounds:
+                    self._has_recovered = True
                     log.warning("restored store recovered", grants=count)
                 return count
             # Before the last page, so that whoever carries on after a crash does these too.

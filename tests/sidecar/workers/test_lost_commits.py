@@ -48,6 +48,11 @@ def put_back(gate):
     shutil.copy(kept, store)
 
 
+def without_heads(gate):
+    """Its heads file as it was before any event."""
+    return (gate.folder / ".sendlatch.db.heads").read_text().partition("\n[")[0]
+
+
 def recoveries(gate):
     return [event for event in events(gate.reviewer) if event["kind"] == "restored"]
 
@@ -113,7 +118,8 @@ def test_a_restore_is_recovered_after_a_recovery_with_the_clock_ahead():
         gate.stop()
         seen = gate.folder / ".sendlatch.db.heads"
         tenant, _, *head = json.loads(seen.read_text().splitlines()[-1])
-        seen.write_text(json.dumps([tenant, time.time_ns() // 1000 + 30 * DAY, *head]))  # That recovery's number.
+        number = time.time_ns() // 1000 + 30 * DAY  # That recovery's.
+        seen.write_text(f"{without_heads(gate)}\n{json.dumps([tenant, number, *head])}")
         put_back(gate)
         gate.start()
         assert (state(gate, grant), len(recoveries(gate))) == ("PENDING", 1)
@@ -157,11 +163,42 @@ def test_a_copy_without_its_heads_file_is_recovered_though_it_agrees_with_the_la
         assert [event["cause"] for event in recoveries(gate)] == ["copy"]
 
 
+def test_a_copy_is_recovered_on_a_new_machine_that_has_served_an_empty_store():
+    with LocalGate() as gate:
+        grant = spent_since_the_copy(gate)
+        gate.stop()
+        for lost in [*gate.folder.glob("*sendlatch.db*"), gate.folder / "checkpoints.jws"]:
+            lost.unlink()
+        gate.start()
+        gate.stop()
+        put_back(gate)
+        for _ in range(2):
+            gate.start()
+            assert denial(gate.adapter, grant) == "PENDING"
+            assert [event["cause"] for event in recoveries(gate)] == ["copy"]
+            gate.stop()
+
+
+@pytest.mark.parametrize("how", ["store backup", "plain copy"])
+def test_a_copy_that_was_erased_from_is_recovered_again_when_it_is_restored(how):
+    with LocalGate(env={"SENDLATCH_AUDIT__KEY": "off"}) as gate:
+        store, kept = files(gate)
+        approved(gate)
+        copy(store, kept) if how == "plain copy" else cli("store", "backup", kept, "--config", gate.config)
+        cli("erase", "left@example.com", "--yes", "--config", gate.config, "--store", f"sqlite:{kept}")
+        grant = approved(gate)
+        gate.adapter.consume(grant.id, grant.fingerprint)
+        gate.stop()
+        put_back(gate)
+        gate.start()
+        assert [event["cause"] for event in recoveries(gate)][1:] == ["backup"]
+
+
 def test_a_chain_that_differs_where_it_was_signed_is_recovered_once_and_not_signed():
     with LocalGate() as gate:
         grant = spent_since_the_copy(gate)
         gate.stop()
-        (gate.folder / ".copy.db.heads").touch()
+        (gate.folder / ".copy.db.heads").write_text(without_heads(gate))
         with LocalGate(store=f"sqlite:{files(gate)[1]}") as unaware:
             for _ in range(3):
                 approved(unaware)
@@ -272,6 +309,7 @@ def test_a_claim_is_on_record_beside_the_store_before_it_is_handed_out(monkeypat
 def test_the_heads_file_stays_short_and_keeps_what_each_sidecar_saw_last(tmp_path):
     url, path = f"sqlite:{tmp_path}/db", tmp_path / ".db.heads"
     with closing(HeadsFile.beside(url)) as one, closing(HeadsFile.beside(url)) as other:
+        one.keep_for("an id")
         other.append([Sighting("restored", Head(2, "new"), 7), Sighting("restored", Head(9, "lost"), 0)])
         with path.open("ab") as file:
             file.write(b'\n["torn",0,')
@@ -279,6 +317,7 @@ def test_the_heads_file_stays_short_and_keeps_what_each_sidecar_saw_last(tmp_pat
         one.shorten()
         other.append([Sighting("late", Head(1, "h"), 7)])
         assert path.stat().st_size < 200
+        assert (other.is_kept_for("an id"), other.is_kept_for("another")) == (True, False)
         assert {seen.tenant: seen.head.seq for seen in one.read()} == {"restored": 2, "busy": 4999, "late": 1}
 
 
@@ -321,7 +360,7 @@ def restored_with_the_checkpoints_put_aside(gate):
     grant = spent_since_the_copy(gate)
     gate.stop()
     put_back(gate)
-    (gate.folder / ".sendlatch.db.heads").write_text("")
+    (gate.folder / ".sendlatch.db.heads").write_text(without_heads(gate))
     checkpoints = gate.folder / "checkpoints.jws"
     return grant, checkpoints, checkpoints.rename(gate.folder / "aside")
 
