@@ -23,6 +23,8 @@ def matching(pattern: str, wanted: str) -> AfterValidator:
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    if (name := str(path)) != name.strip():
+        raise ValueError("has a space at one end. Remove it, and rename any file whose name has it")
     return Path(info.context or "", path.expanduser())
 
 
@@ -41,9 +43,10 @@ def anchored(url: str, folder: Path) -> str:
         return url
     if not rest or rest.lstrip("/") == ":memory:":
         raise ValueError(f"needs a path, as in {scheme}:PATH")
-    if rest[0].isspace():  # Trimming it would pass over a file that has been in use under that name.
+    # Trimming it would pass over a file that has been in use under that name.
+    if (path := rest.removeprefix("//"))[:1].isspace():
         raise ValueError(f"has a space after {scheme}:. Remove it, and rename any file whose name begins with it")
-    return f"{scheme}:{folder / Path(rest.removeprefix('//')).expanduser()}"
+    return f"{scheme}:{folder / Path(path).expanduser()}"
 
 
 def _domain(value: str) -> str:

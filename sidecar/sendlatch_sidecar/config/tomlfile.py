@@ -12,7 +12,12 @@ from sendlatch.errors import Invalid
 M = TypeVar("M", bound=BaseModel)
 
 # Pydantic's own words for these name Python's types.
-_WANTED = {"string_type": "text, in quotes", "path_type": "a path, in quotes", "model_type": "a table"}
+_WANTED = {
+    "string_type": "text, in quotes",
+    "path_type": "a path, in quotes",
+    "model_type": "a table",
+    "dict_type": "a table",
+}
 
 
 def read_text(path: Path) -> str:

@@ -16,7 +16,7 @@ from sendlatch_sidecar.config.fields import File
 from sendlatch_sidecar.config.schema import Config, Tenant
 from sendlatch_sidecar.core.commands import Verdict
 from sendlatch_sidecar.core.frequency import Counts, people_of, person
-from sendlatch_sidecar.core.terms import Section
+from sendlatch_sidecar.core.terms import Count, Section
 from sendlatch_sidecar.policy.rules import Policy
 from sendlatch_sidecar.screening.screen import screen
 
@@ -35,7 +35,7 @@ class Case(Section):
     name: str
     expect: Literal["allow", "review", "deny"]
     rule: str | None = None
-    quorum: int | None = None
+    quorum: Count | None = None
     #: Keywords for `compose`, or for `from_eml` if `eml` names a file.
     email: dict[str, Any] = Field({})
     eml: File | None = None
