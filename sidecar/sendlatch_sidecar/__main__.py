@@ -6,7 +6,7 @@ import sys
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Imports make much, and little of it is garbage.
+    gc.set_threshold(200_000)  # Imports make much, and little of it is garbage.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its own messages repeat ours, less clearly.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # One could record the configuration, with its passwords.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
