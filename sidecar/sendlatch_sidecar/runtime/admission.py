@@ -55,7 +55,7 @@ class Ticket:
     `hold` and `load` may be called from a worker thread. The rest belongs to the event loop.
     """
 
-    __slots__ = ("_admission", "_loaded", "_users", "_watch", "abandoned", "bytes", "heavy", "share")
+    __slots__ = ("_admission", "_loaded", "_users", "_watch", "abandoned", "bytes", "share")
 
     def __init__(self, admission: "Admission", share: Share, watch: bool) -> None:
         self._admission, self._watch, self.share = admission, watch, share
@@ -63,8 +63,11 @@ class Ticket:
         self.bytes = self._loaded = 0
         #: Whether the caller has gone, so that work for it can stop.
         self.abandoned = False
-        #: Whether work on its message belongs off the event loop.
-        self.heavy = False
+
+    @property
+    def heavy(self) -> bool:
+        """Whether work on its message belongs off the event loop."""
+        return self.bytes > QUICK
 
     @property
     def thread_slots(self) -> tuple[asyncio.Semaphore, ...]:
@@ -109,7 +112,6 @@ class Ticket:
 
     def _count(self, size: int) -> None:
         self.bytes += size
-        self.heavy = self.bytes > QUICK
         self.share.bytes += size
         self._admission.bytes += size
 

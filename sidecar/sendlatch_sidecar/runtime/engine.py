@@ -119,8 +119,7 @@ class Engine:
     async def submit(self, commands: Sequence[Command[T]]) -> list[T | SendlatchError]:
         """As the committer's. A command that finds the counts for caps far behind waits until they are not."""
         answers = await self.committer.submit(commands)
-        while Unfinished.COUNT in answers:
-            waiting = [at for at, answer in enumerate(answers) if answer is Unfinished.COUNT]
+        while waiting := [at for at, answer in enumerate(answers) if answer is Unfinished.COUNT]:
             try:
                 for tenant in {commands[at].tenant for at in waiting}:
                     await self.count(tenant)
