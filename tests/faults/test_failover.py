@@ -1,6 +1,5 @@
 """A PostgreSQL that has lost commits is recovered unaided, so that no email goes twice."""
 
-import signal
 import subprocess
 from contextlib import ExitStack, closing
 
@@ -11,6 +10,7 @@ from sendlatch.errors import NotConfigured, SendlatchError
 from sendlatch.testing import LocalGate
 from sendlatch_sidecar.store import open_store
 from tests.support import approved, denial, email, events, eventually, state
+from tests.support.freezing import freeze, thaw
 from tests.support.postgres import Cluster, programs
 
 
@@ -66,18 +66,18 @@ def test_a_sidecar_that_never_saw_the_lost_claim_gives_no_second_and_a_late_one_
     with LocalGate(store=url) as first, LocalGate(store=url) as second:
         grant = approved(first)
         cluster.make_standby()
-        first.process.send_signal(signal.SIGSTOP)
+        freeze(first)
         try:
             cluster.cut_connections()  # It may have been stopped while it held a lock.
             second.adapter.consume(grant.id, grant.fingerprint)
-            second.process.send_signal(signal.SIGSTOP)
+            freeze(second)
             cluster.fail_over()
-            first.process.send_signal(signal.SIGCONT)
+            thaw(first)
             assert denial(first.adapter, grant) == "PENDING"
             read_and_approve(first, grant)
         finally:
             for gate in (first, second):
-                gate.process.send_signal(signal.SIGCONT)
+                thaw(gate)
         assert second.adapter.consume(grant.id, grant.fingerprint).grant_id == grant.id
         assert causes(second) == ["server"]
 

@@ -18,6 +18,7 @@ from sendlatch_sidecar.gate import authority
 from sendlatch_sidecar.workers.reassessment import Reassessment
 from tests.support import approved, cli, denial, email, events, eventually, state
 from tests.support.clock import ClockedGate
+from tests.support.freezing import freeze, thaw
 from tests.support.policy import rule, set_policy
 
 pytestmark = pytest.mark.slow
@@ -213,20 +214,23 @@ def test_a_gap_in_which_no_sidecar_could_renew_its_entry_does_not_let_the_laxer_
     store = f"sqlite:{tmp_path}/store.db"
     with ClockedGate(store, policy=ALLOW) as lax, LocalGate(store=store, policy=DENY) as strict:
         eventually(lambda: lax.agent.request(email(subject="Secret")).state is State.REJECTED)
-        strict.process.send_signal(signal.SIGSTOP)
+        freeze(strict, tmp_path / "store.db")
         try:
             lax.clock.advance(120)
             time.sleep(1.2)  # Long enough for it to read the roster again.
             assert lax.agent.request(email(subject="Secret")).state in (State.REJECTED, State.PENDING)
         finally:
-            strict.process.send_signal(signal.SIGCONT)
+            thaw(strict)
 
 
 @pytest.mark.parametrize("crashed", [True, False])
 def test_the_deny_rule_of_a_quiet_sidecar_holds_an_email_until_its_fate_is_known(tmp_path, crashed):
     store = f"sqlite:{tmp_path}/store.db"
     with LocalGate(store=store, policy=DENY) as strict:
-        strict.process.send_signal(signal.SIGKILL if crashed else signal.SIGSTOP)
+        if crashed:
+            strict.stop(signal.SIGKILL)
+        else:
+            freeze(strict, tmp_path / "store.db")
         try:
             with ClockedGate(store, policy=ALLOW) as lax:
                 grant = lax.agent.request(email(subject="Secret"))
@@ -237,10 +241,10 @@ def test_the_deny_rule_of_a_quiet_sidecar_holds_an_email_until_its_fate_is_known
                     eventually(lambda: lax.clock.advance(0.25) or lax.agent.request(email()).state is State.APPROVED)
                     lax.adapter.consume(grant.id, grant.action)
                 else:
-                    strict.process.send_signal(signal.SIGCONT)
+                    thaw(strict)
                     eventually(lambda: state(lax, grant) == "REJECTED")
         finally:
-            strict.process.send_signal(signal.SIGCONT)
+            thaw(strict)
 
 
 def test_a_reviewer_whose_entry_is_broken_keeps_their_approvals_which_no_sidecar_relies_on(tmp_path, monkeypatch):
