@@ -22,6 +22,10 @@ def matching(pattern: str, wanted: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def address_or_off(usual_port: int) -> AfterValidator:
+    return matching(f"off|{HOST_AND_PORT}", f'HOST:PORT, such as "127.0.0.1:{usual_port}", or "off"')
+
+
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
     if (name := str(path)) != name.strip():
         raise ValueError("has a space at one end. Remove it, and rename any file whose name has it")
@@ -74,11 +78,7 @@ ActorPattern = Annotated[str, matching(r"[\w.@+*?-]+", "a name, with * or ?")]
 SlackUserId = Annotated[str, matching("[TE][A-Z0-9]+/[UW][A-Z0-9]+", 'TEAM_ID/USER_ID, such as "T024BE7LD/U0G9QF9C6"')]
 File = Annotated[Path, BeforeValidator(_is_no_secret), AfterValidator(_beside_file)]
 Url = Annotated[str, AfterValidator(lambda url, info: anchored(url, info.context or Path.cwd()))]
-Address = Annotated[
-    str,
-    BeforeValidator(lambda value: str(value).strip()),
-    matching(f"off|{HOST_AND_PORT}", 'HOST:PORT, such as "127.0.0.1:8750", or "off"'),
-]
+Trimmed = Annotated[str, BeforeValidator(lambda value: str(value).strip())]
 Domain = Annotated[str, AfterValidator(_domain)]
 HeaderPattern = Annotated[str, AfterValidator(_header_pattern)]
 OneOrMore = BeforeValidator(_listed)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +23,16 @@ def load(path: Path, mail: str | None = None, default_mail: str | None = None, *
     Paths are relative to the file, except in flags, where they are relative to the working directory.
     """
     data = tomlfile.parse(path, tomlfile.read_text(path))
-    _set_from_environment(data, path, Config.model_fields)
+    overrides = _set_from_environment(data, path, Config.model_fields)
     for name, flag in flags.items():
         if flag:
+            overrides[(name,)] = f"--{name.replace('_', '-')}"
             data[name] = str(Path(flag).absolute()) if name == "policy" else _from_here(flag)
-    if mail := mail or (None if _has_mail_url(data) else default_mail):
+    if url := mail or (None if _has_mail_url(data) else default_mail):
         for tenant in _tenants_of_principals(data, path):
-            _set(data, ["tenants", tenant, "mail", "url"], _from_here(mail))
-    return tomlfile.validated(Config, data, path)
+            _set(data, keys := ("tenants", tenant, "mail", "url"), _from_here(url))
+            overrides[keys] = "--mail" if mail else "--default-mail"
+    return tomlfile.validated(Config, data, path, overrides)
 
 
 def principals_in(data: dict[str, Any], path: Path) -> list[PrincipalConfig]:
@@ -40,8 +42,9 @@ def principals_in(data: dict[str, Any], path: Path) -> list[PrincipalConfig]:
 
 def sso_in(data: dict[str, Any], path: Path) -> Sso | None:
     """The same for its [sso] table."""
-    _set_from_environment(only := {"sso": data["sso"]} if "sso" in data else {}, path, among={"sso"})
-    return tomlfile.validated(Sso, only["sso"], path) if only else None
+    given = _set_from_environment(only := {"sso": data["sso"]} if "sso" in data else {}, path, among={"sso"})
+    overrides = {keys[1:]: variable for keys, variable in given.items()}
+    return tomlfile.validated(Sso, only["sso"], path, overrides) if only else None
 
 
 def follow(path: Path, **flags: str | None) -> Reloading[Config]:
@@ -64,13 +67,16 @@ def follow(path: Path, **flags: str | None) -> Reloading[Config]:
     return followed
 
 
-def _set_from_environment(data: dict[str, Any], path: Path, among: Container[str]) -> None:
+def _set_from_environment(data: dict[str, Any], path: Path, among: Container[str]) -> dict[tuple[str, ...], str]:
+    overrides = {}
     for variable, value in os.environ.items():
         keys = variable.removeprefix("SENDLATCH_").lower().split("__")
         if variable.startswith("SENDLATCH_") and keys[0] in among and value:
             if keys[0] == "tenants" and len(keys) > 1:
                 keys[1] = _tenant_named(keys[1], variable, data, path)
             _set(data, keys, value)
+            overrides[tuple(keys)] = variable
+    return overrides
 
 
 def _tenant_named(name: str, variable: str, data: dict[str, Any], path: Path) -> str:
@@ -105,7 +111,7 @@ def _from_here(url: str) -> str:
         return url  # Validation says what is wrong, and names the key.
 
 
-def _set(table: dict[str, Any], keys: list[str], value: str) -> None:
+def _set(table: dict[str, Any], keys: Sequence[str], value: str) -> None:
     """A key under `mail` is set for each of the tenant's mailboxes."""
     key, *rest = keys
     if not rest:

@@ -18,14 +18,15 @@ from sendlatch._wire.connection import is_in_the_clear, is_local
 from sendlatch_sidecar.config.fields import (
     HOST_AND_PORT,
     ActorPattern,
-    Address,
     Domain,
     File,
     HeaderPattern,
     Name,
     OneOrMore,
     SlackUserId,
+    Trimmed,
     Url,
+    address_or_off,
     matching,
 )
 from sendlatch_sidecar.config.mail import Mail
@@ -40,7 +41,14 @@ from sendlatch_sidecar.screening.domains import is_public_provider
 #: The most that the kernel keeps of a socket's path.
 SOCKET_PATH_BYTES = 103 if os.uname().sysname == "Darwin" else 107
 
-_OrOff = BeforeValidator(lambda value: None if value == "off" else value)
+
+def _none_if_off(value: Any) -> Any:
+    if value is False:
+        raise ValueError('to turn it off, write "off"')
+    return None if value == "off" else value
+
+
+_OrOff = BeforeValidator(_none_if_off)
 
 
 class PrincipalConfig(Section):
@@ -180,10 +188,10 @@ class Config(Principals):
     socket_mode: Annotated[str, matching("0?[0-7]{3}", 'an octal mode in quotes, such as "660"')] = "660"
     store: Url = Field(default="sqlite:sendlatch.db", validate_default=True)
     postgres: Postgres = Field(default_factory=Postgres)
-    smtp: Address = "off"
-    web: Address = "off"
+    smtp: Annotated[Trimmed, address_or_off(2587)] = "off"
+    web: Annotated[Trimmed, address_or_off(8750)] = "off"
     public_url: Annotated[str, matching(r"|https?://[\w.:\[\]-]+/?", "a URL with no path")] = ""
-    metrics: Address = "off"
+    metrics: Annotated[Trimmed, address_or_off(9464)] = "off"
     policy: File | None = None
     retention: Annotated[Span | None, _OrOff] = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -2,6 +2,7 @@
 
 import difflib
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -10,6 +11,8 @@ from pydantic import BaseModel, ValidationError
 from sendlatch.errors import Invalid
 
 M = TypeVar("M", bound=BaseModel)
+#: The variable or flag that gave a value in place of the file, by the keys that lead to it.
+Overrides = Mapping[tuple[str, ...], str]
 
 # Pydantic's own words for these name Python's types.
 _WANTED = {
@@ -38,12 +41,28 @@ def parse(path: Path, text: str) -> dict[str, Any]:
         raise Invalid(f"{path} is not valid TOML in UTF-8: {error}.{advice}") from None
 
 
-def validated(model: type[M], data: dict[str, Any], path: Path) -> M:
+def validated(model: type[M], data: dict[str, Any], path: Path, overrides: Overrides | None = None) -> M:
     try:
         return model.model_validate(data, context=path.absolute().parent)
     except ValidationError as error:
-        problems = (_explain(problem, model, data) for problem in error.errors())
-        raise Invalid("\n".join(f"{path}: {problem}" for problem in problems)) from None
+        lines = (f"{_source(one, path, overrides or {})}: {_explain(one, model, data)}" for one in error.errors())
+        raise Invalid("\n".join(lines)) from None
+
+
+def _source(problem: Any, path: Path, overrides: Overrides) -> str:
+    """Where to put the fault right. One of a whole table may lie in the file, or in any override within it."""
+    # A check of the whole file has no place, and starts its message with the key.
+    steps = problem["loc"] or [_message(problem).partition(":")[0]]
+    place = tuple(step for step in steps if isinstance(step, str))
+    for keys, name in overrides.items():
+        if place[: len(keys)] == keys:
+            return name
+    within = sorted({name for keys, name in overrides.items() if keys[: len(place)] == place})
+    return f"{path} with {', '.join(within)}" if within else str(path)
+
+
+def _message(problem: Any) -> str:
+    return str(problem["msg"]).removeprefix("Value error, ")
 
 
 def _explain(problem: Any, model: type[BaseModel], data: Any) -> str:
@@ -58,7 +77,7 @@ def _explain(problem: Any, model: type[BaseModel], data: Any) -> str:
         else:
             data = data.get(step) if isinstance(data, dict) else None
             place += f".{step if step.isprintable() else repr(step)}"
-    message = problem["msg"].removeprefix("Value error, ")
+    message = _message(problem)
     if problem["type"] == "extra_forbidden":
         key = problem["loc"][-1]
         close = difflib.get_close_matches(key.lower(), _keys(model), n=1)
@@ -76,7 +95,7 @@ def _explain(problem: Any, model: type[BaseModel], data: Any) -> str:
         message = "must not be empty"
     elif problem["type"] in _WANTED:
         message = f"must be {_WANTED[problem['type']]}"
-    return f"{place.removeprefix('.')}: {message}" if place else str(message)
+    return f"{place.removeprefix('.')}: {message}" if place else message
 
 
 def _keys(kind: Any) -> set[str]:

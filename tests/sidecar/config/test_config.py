@@ -69,6 +69,28 @@ def test_a_variable_reaches_a_tenant_whose_name_it_cannot_spell(load, monkeypatc
     assert {name: one.domains for name, one in load(table.format(name)).tenants.items()} == {name: ["a.example"]}
 
 
+@pytest.mark.parametrize(
+    ("variables", "flags", "content", "said"),
+    [
+        ({"LIMITS__PENDING": "many"}, {}, "", "SENDLATCH_LIMITS__PENDING: limits.pending: "),
+        ({"LIMITS__PENDIGN": "5"}, {}, "", "SENDLATCH_LIMITS__PENDIGN: limits.pendign: "),
+        ({"LIMITS": "5"}, {}, "", "SENDLATCH_LIMITS: limits: must be a table"),
+        ({"LISTEN": "0.0.0.0:1"}, {}, "", "SENDLATCH_LISTEN: listen: TCP beyond"),
+        ({"TENANTS__A_B__DOMAINS": "a.example,?"}, {}, "[tenants.a-b]", "SENDLATCH_TENANTS__A_B__DOMAINS: tenants"),
+        ({"WEB": "off"}, {"web": "8750"}, "", "--web: web: "),
+        ({"LIMITS__PENDING": "5"}, {}, "[limits]\nrecipients = 'x'", "FILE: limits.recipients: "),
+        ({"TENANTS__A__MAIL__URL": "smtpx://a"}, {}, "", "FILE with SENDLATCH_TENANTS__A__MAIL__URL: tenants.a.mail"),
+        ({}, {"mail": "maildir:"}, PRINCIPAL + 'roles = "agent"', "--mail: tenants.default.mail.url: "),
+    ],
+)
+def test_an_error_names_where_the_value_came_from(load, monkeypatch, tmp_path, variables, flags, content, said):
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SENDLATCH_{name}", value)
+    with pytest.raises(Invalid) as caught:
+        load(content, **flags)
+    assert str(caught.value).replace(str(tmp_path / "c.toml"), "FILE").startswith(said)
+
+
 def test_a_variable_that_fits_two_tenants_is_refused(load, monkeypatch):
     monkeypatch.setenv("SENDLATCH_TENANTS__A_B__DOMAINS", "a.example")
     with pytest.raises(Invalid, match="A-b or a-b"):
@@ -117,6 +139,9 @@ def test_a_valid_setting_that_is_probably_a_slip_is_pointed_out(load, content, k
         ('store = "sqlite: sendlatch.db"', "store: has a space after sqlite:"),
         ('listen = "unix:\\ts.sock"', "listen: has a space after unix:"),
         ('[tenants.default.mail]\nurl = "maildir: outbox"', "url: has a space after maildir:"),
+        ("[audit]\nkey = false", 'audit.key: .*"off"'),
+        ("smtp = 25", "smtp: .*127.0.0.1:2587"),
+        ("retention = false", 'retention: .*"off"'),
         ("[limits]\npending = true", "limits.pending: must be a number"),
         ("[limits]\naction_bytes = true", "limits.action_bytes: must be a number"),
         ("[tenants.default.mail]\nconnections = true", "connections: must be a number"),
