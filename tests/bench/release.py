@@ -53,15 +53,20 @@ def _under_load(bench, mode, callers, calls, each, turns):
         return in_turns(turns, loads, bench.settle)
 
 
-def _restart(bench):
+@contextmanager
+def _undisturbed(bench):
     """Not the benchmark's own sidecars, whose stores it keeps open."""
     with ExitStack() as stack:
-        gates = {build: stack.enter_context(sidecar(env=env)) for build, env in bench.builds.items()}
+        yield {build: stack.enter_context(sidecar(env=env)) for build, env in bench.builds.items()}
+
+
+def _restart(bench):
+    with _undisturbed(bench) as gates:
         return in_turns(16, _with_each(probes.restart, gates))
 
 
 def _idle(bench):
-    with _sidecars(bench) as gates:
+    with _undisturbed(bench) as gates:
         found = probes.idle(gates.values())
         return {name + build: one[name] for build, one in zip(gates, found, strict=True) for name in one}
 
