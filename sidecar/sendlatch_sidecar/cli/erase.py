@@ -20,6 +20,7 @@ from sendlatch_sidecar.cli.options import (
 )
 from sendlatch_sidecar.cli.progress import progress
 from sendlatch_sidecar.cli.store import open_existing
+from sendlatch_sidecar.core.plurals import plural
 
 if TYPE_CHECKING:
     from sendlatch_sidecar.workers.erasure import Outcome
@@ -64,8 +65,7 @@ def erase(
                 try:
                     outcome = await Eraser(engine, person, wanted, show).run(tenants)
                 finally:
-                    if store:
-                        await recovery.leave_as_backup()
+                    await recovery.leave_as_backup()
                 await recovery.stop()
                 return outcome
 
@@ -84,7 +84,7 @@ def erase(
             if schema in (Schema.OLDER, Schema.OLDER_AND_SERVED):
                 say("It also upgrades the store, which the older release that made it can then no longer serve.")
     if yes and outcome.damaged:
-        raise SendlatchError(f"{_counted(outcome.damaged, 'damaged grant')} with this address could not be erased.")
+        raise SendlatchError(f"{plural(len(outcome.damaged), 'damaged grant')} with this address could not be erased.")
 
 
 def _one_address(typed: str) -> str:
@@ -96,14 +96,9 @@ def _one_address(typed: str) -> str:
     return listed
 
 
-def _counted(items: Collection[str] | int, noun: str) -> str:
-    count = items if isinstance(items, int) else len(items)
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _say_grants(sentence: str, ids: Collection[str]) -> None:
     if ids:
-        say(sentence.format(_counted(ids, "grant")))
+        say(sentence.format(plural(len(ids), "grant")))
         for grant_id in sorted(ids)[:_MAX_LISTED]:
             say(f"  {grant_id}")
     if len(ids) > _MAX_LISTED:
@@ -136,7 +131,7 @@ def _say_what_remains(outcome: "Outcome", scheme: str) -> None:
 
     say("\nWhat may still hold this person:")
     if outcome.events:
-        say(f"- {_counted(outcome.events, 'older audit event')} with the address. The signed chain cannot be changed.")
+        say(f"- {plural(outcome.events, 'older audit event')} with the address. The signed chain cannot be changed.")
     say("- Other words about them in events: a task's name, a reviewer's reason, a mail server's reply.")
     if outcome.unrewritten:
         say("- The free space of tables that were too large, too busy or not this role's to rewrite.")

@@ -19,6 +19,7 @@ from sendlatch_sidecar.cli.options import (
     say_json,
 )
 from sendlatch_sidecar.cli.progress import progress
+from sendlatch_sidecar.core.plurals import plural
 
 if TYPE_CHECKING:
     from sendlatch_sidecar.config.schema import Config
@@ -95,7 +96,7 @@ def copy(
     if as_json:
         return say_json({"store": moved.url, "rows": moved.rows})
     if moved.rows:
-        say(f"Copied and verified {moved.rows['grants']:,} grants and {moved.rows['events']:,} events.")
+        say(f"Copied and verified {plural(moved.rows['grants'], 'grant')} and {plural(moved.rows['events'], 'event')}.")
     else:
         say("An earlier run copied and verified the store, and the move is now complete.")
     where = "--store" if store else "SENDLATCH_STORE" if os.environ.get("SENDLATCH_STORE") else config
@@ -113,17 +114,30 @@ def recover(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json
     if as_json:
         return say_json({"recovered": count})
     return say(
-        f"{count} live grants are marked as possibly sent, and need a reviewer. So will new requests, "
-        "for times.after_restore or until you run `sendlatch store end-recovery`. "
-        "Whoever joined the suppression list after the snapshot is no longer on it: import them again."
+        f"{_recovered(count)} New requests will be marked too, for times.after_restore "
+        "or until you run `sendlatch store end-recovery`."
+    )
+
+
+def _recovered(count: int) -> str:
+    return (
+        "Whoever joined the suppression list after the copy was made is no longer on it: import them again. "
+        f"Marked {plural(count, 'live grant')} as possibly sent, for a reviewer to decide."
     )
 
 
 def end_recovery(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json: AsJson = False) -> None:
     """Say that no agent will repeat a request that a restore has lost, so that allow rules apply again."""
-    ended = _operate(load_config(config, store=store), lambda recovery: recovery.end())
+
+    async def end(recovery: "Recovery") -> tuple[int | None, bool]:
+        marked = await recovery.start()
+        return marked if recovery.has_recovered else None, await recovery.end()
+
+    count, ended = _operate(load_config(config, store=store), end)
     if as_json:
-        return say_json({"ended": ended})
+        return say_json({"ended": ended, "recovered": count})
+    if count is not None:
+        say(f"The store is a restored copy, so it was recovered first. {_recovered(count)}")
     return say("New requests are taken as new again." if ended else "No recovery was under way, so nothing changed.")
 
 

@@ -66,7 +66,7 @@ class Recovery:
         self._sightings: list[Sighting] = []
         self._checkpoints_end = End()
         self.uncompared = False
-        self._has_recovered = False
+        self.has_recovered = False
         self._heads_file = HeadsFile.beside(config.store)
         self._saved: dict[str, Head] = {}
         engine.committer.guard = self
@@ -107,8 +107,7 @@ class Recovery:
         await self.save()
 
     async def end(self) -> bool:
-        """Takes new requests as new again. Returns whether any tenant was still expecting repeats."""
-        await self.start()
+        """After `start`, takes new requests as new again. Returns whether any tenant was still expecting repeats."""
         await self._engine.committer.write(self._store.take_note, _RECENTLY_RESTORED)
         answers = await self._engine.committer.submit([EndRecovery(SYSTEM, tenant, "") for tenant in self._heads])
         _raise_any(answers)
@@ -116,7 +115,7 @@ class Recovery:
 
     async def leave_as_backup(self) -> None:
         """For a store that may be a copy on the shelf. Its recovery just now must not answer for later losses."""
-        if self._has_recovered:
+        if self.has_recovered:
             await self._engine.committer.write(self._store.put_note, RESTORED, "backup", FOREVER)
 
     async def save(self) -> None:
@@ -202,7 +201,7 @@ class Recovery:
             unfinished = self._weigh_evidence(tenants, forced and not rounds)
             if not unfinished:
                 if rounds:
-                    self._has_recovered = True
+                    self.has_recovered = True
                     log.warning("restored store recovered", grants=count)
                 return count
             # Before the last page, so that whoever carries on after a crash does these too.

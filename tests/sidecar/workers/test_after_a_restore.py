@@ -27,6 +27,20 @@ def restore(gate, copy):
     gate.start()
 
 
+def test_ending_a_recovery_that_has_not_begun_says_that_it_recovered_the_store(tmp_path):
+    with LocalGate() as gate:
+        grant = approved(gate)
+        cli("store", "backup", copy := tmp_path / "copy.db", "--config", gate.config)
+        gate.stop()
+        shutil.copy(copy, gate.folder / "sendlatch.db")
+        said = cli("store", "end-recovery", "--config", gate.config)
+        assert "recovered first" in said and "Marked 1 live grant as" in said and "new again" in said
+        again = cli("store", "end-recovery", "--json", "--config", gate.config)
+        assert json.loads(again) == {"ended": False, "recovered": None}
+        gate.start()
+        assert gate.reviewer.get(grant.id).possibly_sent and not gate.agent.request(email()).possibly_sent
+
+
 def test_a_repeated_request_is_not_allowed_again_until_the_operator_says_so(smtp, tmp_path):
     with LocalGate(mail=smtp.url, policy=rule("all", "true", "allow")) as gate:
         cli("store", "backup", tmp_path / "copy.db", "--config", gate.config)  # Of a store that has no tenant yet.

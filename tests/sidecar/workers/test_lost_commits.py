@@ -1,6 +1,7 @@
 """A chain that has gone back or forked is noticed, and recovered once, with no word from an operator."""
 
 import json
+import os
 import shutil
 import signal
 import sqlite3
@@ -179,13 +180,15 @@ def test_a_copy_is_recovered_on_a_new_machine_that_has_served_an_empty_store():
             gate.stop()
 
 
+@pytest.mark.parametrize("named_by", ["flag", "variable"])
 @pytest.mark.parametrize("how", ["store backup", "plain copy"])
-def test_a_copy_that_was_erased_from_is_recovered_again_when_it_is_restored(how):
+def test_a_copy_that_was_erased_from_is_recovered_again_when_it_is_restored(how, named_by):
     with LocalGate(env={"SENDLATCH_AUDIT__KEY": "off"}) as gate:
         store, kept = files(gate)
         approved(gate)
         copy(store, kept) if how == "plain copy" else cli("store", "backup", kept, "--config", gate.config)
-        cli("erase", "left@example.com", "--yes", "--config", gate.config, "--store", f"sqlite:{kept}")
+        erase, url = ("erase", "left@example.com", "--yes", "--config", gate.config), f"sqlite:{kept}"
+        cli(*erase, "--store", url) if named_by == "flag" else cli(*erase, env=os.environ | {"SENDLATCH_STORE": url})
         grant = approved(gate)
         gate.adapter.consume(grant.id, grant.fingerprint)
         gate.stop()
