@@ -15,6 +15,7 @@ from sendlatch.errors import Invalid
 from sendlatch_sidecar.audit import chain, checkpoints, keys
 from sendlatch_sidecar.audit.chain import Broken
 from sendlatch_sidecar.audit.kinds import CHECKPOINT
+from sendlatch_sidecar.core.plurals import plural
 from sendlatch_sidecar.store.interface import Head
 
 
@@ -80,8 +81,9 @@ def verify_export(lines: Iterable[bytes], public: KeySet, kept: Iterable[str] = 
         raise Broken(
             restored,
             f"The store was restored, first at event {restored}, and signed events are gone: the chain does not pass "
-            f"through {len(lost)} kept checkpoints, of events {lost[0]} to {lost[-1]}. It is otherwise intact, and "
-            f"passes through {passed}. If you can account for each restore, give only the checkpoints signed since.",
+            f"through {plural(len(lost), 'kept checkpoint')}, of events {lost[0]} to {lost[-1]}. "
+            f"It is otherwise intact, and passes through {passed}. "
+            "If you can account for each restore, give only the checkpoints signed since.",
         )
     return Verified(tenant, head.seq, len(signed), torn, foreign)
 

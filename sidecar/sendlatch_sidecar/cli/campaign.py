@@ -16,6 +16,7 @@ from sendlatch_sidecar.cli.campaign_display import print_campaign
 from sendlatch_sidecar.cli.emails import stored_emails
 from sendlatch_sidecar.cli.options import say
 from sendlatch_sidecar.cli.prompts import ask, ask_reason, confirmed
+from sendlatch_sidecar.core.plurals import plural
 from sendlatch_sidecar.review.campaigns import Campaign, Grouping
 from sendlatch_sidecar.review.drafts import DraftReader
 from sendlatch_sidecar.review.meanwhile import NEEDS_EVENTS, change_of
@@ -89,7 +90,7 @@ def _review_together(client: Client, campaign: Campaign, drafts: dict[str, Grant
                 print_in_full(client, client.get(ids[number]))
         elif choice == "s":
             return [], later
-        elif choice != "r" or confirmed(f"Reject {len(chosen)} drafts?"):
+        elif choice != "r" or confirmed(f"Reject {plural(len(chosen), 'draft')}?"):
             break
     decided = {"a": safe, "r": chosen, "o": []}[choice]
     done = {draft.id for draft in decided}

@@ -12,6 +12,7 @@ from sendlatch.errors import Stale
 from sendlatch.v1.grant_pb2 import LEVEL_CHECK, Flag, Grant
 from sendlatch_sidecar.core.commands import UNSETTLED, Counting, Verdict
 from sendlatch_sidecar.core.frequency import Counts
+from sendlatch_sidecar.core.plurals import plural
 from sendlatch_sidecar.core.record_pb2 import Place, Record
 from sendlatch_sidecar.core.spans import WEEK
 from sendlatch_sidecar.core.states import APPROVED, PENDING
@@ -30,8 +31,7 @@ def counted(unit: Unit, record: Record, verdict: Verdict) -> Verdict:
     if not counts:
         return verdict
     day, week = map(max, zip(*counts.values(), strict=True))
-    emails = "1 other email" if week == 1 else f"{week:,} other emails"
-    told = f"A recipient has {emails} in the same week, and {day:,} in the same 24 hours."
+    told = f"A recipient has {plural(week, 'other email')} in the same week, and {day:,} in the same 24 hours."
     if found.denied_by:
         return found if found.denied_by == verdict.denied_by else found._replace(reason=f"{found.reason} {told}")
     same_review = found.reviews <= verdict.reviews and found.quorum <= verdict.quorum and not verdict.allowed_by

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from sendlatch_sidecar.core.plurals import plural
 from sendlatch_sidecar.frontends.slack import blocks
 from sendlatch_sidecar.frontends.slack.channel import Channel
 from sendlatch_sidecar.frontends.slack.failure import Failure
@@ -90,9 +91,7 @@ class Notices:
     def _message(self, topic: Topic, items: Sequence[Item]) -> blocks.Json:
         counts, channel = Counter(item.state for item in items), self._channel
         words = _WORDS[topic]
-        said = ", ".join(
-            f"{count:,} email{'' if count == 1 else 's'} {words[state]}" for state, count in counts.items()
-        )
+        said = ", ".join(f"{plural(count, 'email')} {words[state]}" for state, count in counts.items())
         if expiring := sum(item.expiring for item in items):
             said += f". {expiring:,} about to expire"
         if due := sum(item.due for item in items):

@@ -10,6 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from markupsafe import Markup, escape
 
 from sendlatch_sidecar.core import states
+from sendlatch_sidecar.core.plurals import plural
 from sendlatch_sidecar.frontends.web.shown import quote_shown
 from sendlatch_sidecar.review import presentation, schedule
 from sendlatch_sidecar.review.danger import dangers, is_suppressed
@@ -77,7 +78,8 @@ _environment.filters |= {
     "send_at": lambda grant: _marked(schedule.moment_of(grant)),
     "timing": lambda grant: schedule.timing(grant, _now()),
     "timing_notices": lambda grants: schedule.notices(list(grants), _now()),
-    "emails": lambda count: "1 email" if count == 1 else f"{count:,} emails",
+    "emails": lambda count: plural(count, "email"),
+    "drafts": lambda count: plural(count, "draft"),
     "shown": quote_shown,
     "state": lambda grant: states.NAMES[grant.state].lower(),
     "level": lambda flag: presentation.level_in_words(flag).lower(),
