@@ -1,7 +1,11 @@
 """Settings that are valid, and so stay valid, but are probably not what was meant."""
 
+import difflib
+import os
 import re
 from collections.abc import Iterator
+
+from pydantic import BaseModel
 
 from sendlatch._message.addresses import QUOTED_STRING
 from sendlatch_sidecar.config.schema import Config
@@ -10,9 +14,12 @@ from sendlatch_sidecar.core.spans import HOUR, SECOND
 
 NO_LOGIN = "It has a password_file and no username, so it does not log in. Add the one, or remove the other."
 
+_PREFIX = "SENDLATCH_"
+
 
 def about(config: Config) -> Iterator[tuple[str, str]]:
     """Each one's key, and what follows from it."""
+    yield from _misspelt_variables(config)
     if config.retention and config.retention < HOUR:
         yield "retention", f'Emails are purged after {config.retention / SECOND:g} seconds. For days, write "30d".'
     agents = [(one.tenants[0], one.name) for one in config.principals if Role.AGENT in one.roles]
@@ -28,3 +35,14 @@ def about(config: Config) -> Iterator[tuple[str, str]]:
         for index, endpoint in enumerate(tenant.notify):
             if not any(home == name and matcher(endpoint.actor_patterns)(agent) for home, agent in agents):
                 yield f"tenants.{name}.notify[{index}]", "It matches no agent. Check the tenant's name, and actors."
+
+
+def _misspelt_variables(config: Config) -> Iterator[tuple[str, str]]:
+    """Only near misses, since clients and Kubernetes have variables with this prefix too."""
+    tables = [(name, value) for name, value in config if isinstance(value, BaseModel) and name != "tls"]
+    known = [*Config.model_fields, *(f"{name}__{key}" for name, table in tables for key, _ in table)]
+    for variable in os.environ:
+        name = variable.removeprefix(_PREFIX).lower()
+        if variable.startswith(_PREFIX) and name.partition("__")[0] not in Config.model_fields:
+            for close in difflib.get_close_matches(name, known, 1, 0.8):
+                yield variable, f"It has no effect. Did you mean {_PREFIX}{close.upper()}?"

@@ -38,9 +38,11 @@ def _tidy_name(text: str) -> str:
 
 def _readable(url: str) -> str:
     try:
-        urlsplit(url)
+        scheme = urlsplit(url).scheme
     except ValueError:  # Its text may quote a password.
         raise ValueError("has a bad host") from None
+    if url and not scheme:
+        raise ValueError("must start with a scheme, as in smtp://HOST:PORT or maildir:PATH")
     return url
 
 

@@ -18,13 +18,13 @@ from sendlatch._wire.connection import is_in_the_clear, is_local
 from sendlatch_sidecar.config.fields import (
     HOST_AND_PORT,
     ActorPattern,
+    Address,
     Domain,
     File,
     HeaderPattern,
     Name,
     OneOrMore,
     SlackUserId,
-    Trimmed,
     Url,
     address_or_off,
     matching,
@@ -188,10 +188,10 @@ class Config(Principals):
     socket_mode: Annotated[str, matching("0?[0-7]{3}", 'an octal mode in quotes, such as "660"')] = "660"
     store: Url = Field(default="sqlite:sendlatch.db", validate_default=True)
     postgres: Postgres = Field(default_factory=Postgres)
-    smtp: Annotated[Trimmed, address_or_off(2587)] = "off"
-    web: Annotated[Trimmed, address_or_off(8750)] = "off"
+    smtp: Annotated[Address, address_or_off(2587)] = "off"
+    web: Annotated[Address, address_or_off(8750)] = "off"
     public_url: Annotated[str, matching(r"|https?://[\w.:\[\]-]+/?", "a URL with no path")] = ""
-    metrics: Annotated[Trimmed, address_or_off(9464)] = "off"
+    metrics: Annotated[Address, address_or_off(9464)] = "off"
     policy: File | None = None
     retention: Annotated[Span | None, _OrOff] = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -57,7 +57,8 @@ def _source(problem: Any, path: Path, overrides: Overrides) -> str:
     for keys, name in overrides.items():
         if place[: len(keys)] == keys:
             return name
-    within = sorted({name for keys, name in overrides.items() if keys[: len(place)] == place})
+    table = place[:-1] if problem["type"] == "missing" else place
+    within = sorted({name for keys, name in overrides.items() if keys[: len(table)] == table})
     return f"{path} with {', '.join(within)}" if within else str(path)
 
 

@@ -80,6 +80,8 @@ def test_a_variable_reaches_a_tenant_whose_name_it_cannot_spell(load, monkeypatc
         ({"WEB": "off"}, {"web": "8750"}, "", "--web: web: "),
         ({"LIMITS__PENDING": "5"}, {}, "[limits]\nrecipients = 'x'", "FILE: limits.recipients: "),
         ({"TENANTS__A__MAIL__URL": "smtpx://a"}, {}, "", "FILE with SENDLATCH_TENANTS__A__MAIL__URL: tenants.a.mail"),
+        ({"TLS__CERT": "c.pem"}, {}, "", "FILE with SENDLATCH_TLS__CERT: tls.key: "),
+        ({}, {"mail": "smtp//a"}, PRINCIPAL + 'roles = "agent"', "--mail: tenants.default.mail.url: must start"),
         ({}, {"mail": "maildir:"}, PRINCIPAL + 'roles = "agent"', "--mail: tenants.default.mail.url: "),
     ],
 )
@@ -89,6 +91,17 @@ def test_an_error_names_where_the_value_came_from(load, monkeypatch, tmp_path, v
     with pytest.raises(Invalid) as caught:
         load(content, **flags)
     assert str(caught.value).replace(str(tmp_path / "c.toml"), "FILE").startswith(said)
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("STOR", "STORE"), ("LIMITS_PENDING", "LIMITS__PENDING"), ("TIME__APPROVAL", "TIMES__APPROVAL")]
+    + [(name, "") for name in ("STORE", "TARGET", "TOKEN_FILE", "TLS_CERT", "MAIL_PASSWORD", "CONFIG", "WEB_PORT")],
+)
+def test_a_misspelt_variable_is_pointed_out(load, monkeypatch, name, meant):
+    monkeypatch.setenv(f"SENDLATCH_{name}", "sqlite:a.db")
+    expected = [(f"SENDLATCH_{name}", f"It has no effect. Did you mean SENDLATCH_{meant}?")] if meant else []
+    assert list(doubts.about(load(""))) == expected
 
 
 def test_a_variable_that_fits_two_tenants_is_refused(load, monkeypatch):
