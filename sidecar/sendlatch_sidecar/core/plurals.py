@@ -1,5 +1,5 @@
 """A number with its noun, for messages."""
 
 
-def plural(count: float, noun: str) -> str:
+def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

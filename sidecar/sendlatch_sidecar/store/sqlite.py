@@ -396,7 +396,8 @@ class SqliteStore(SqlStore):
                 copy.run("INSERT OR REPLACE INTO notes VALUES (?, 'backup', ?)", (RESTORED, 2**62))
             partial.rename(target)
         except (OSError, sqlite3.Error) as error:
-            raise NotConfigured(f"Cannot write the backup {target}: {error}") from error
+            cause = error.strerror if isinstance(error, OSError) else error  # Its text names the partial file.
+            raise NotConfigured(f"Cannot write the backup {target}: {cause}") from error
         finally:
             partial.unlink(missing_ok=True)
 
