@@ -133,7 +133,8 @@ async def operating(config: Config, store: Store) -> AsyncIterator[tuple[Engine,
     """For a command that works on the store without serving it."""
     async with _engine(config, store) as (engine, _):
         engine.on_events.clear()  # The command's own output says what happened.
-        yield engine, Recovery(engine, config, partial(tenants_of, config))
+        yield engine, (recovery := Recovery(engine, config, partial(tenants_of, config)))
+        await recovery.stop()
 
 
 def tenants_of(config: Config) -> set[str]:

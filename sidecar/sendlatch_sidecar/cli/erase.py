@@ -59,24 +59,23 @@ def erase(
             raise Invalid(f"There is no tenant {quoted(tenant)}. There are: {', '.join(known)}.")
         tenants = [tenant] if tenant else known
 
-        async def erasing() -> "Outcome":
+        async def erasing() -> tuple["Outcome", bool]:
             async with operating(loaded, opened) as (engine, recovery):
                 await recovery.start()
-                try:
-                    outcome = await Eraser(engine, person, wanted, show).run(tenants)
-                finally:
-                    await recovery.leave_as_backup()
-                await recovery.stop()
-                return outcome
+                return await Eraser(engine, person, wanted, show).run(tenants), bool(recovery.begun)
 
         try:
-            outcome = asyncio.run(erasing()) if yes else dry_run(opened, tenants, person, wanted, show)
+            outcome, recovered = (
+                asyncio.run(erasing()) if yes else (dry_run(opened, tenants, person, wanted, show), False)
+            )
         except Unavailable as fault:
             raise Unavailable(f"The erasure is not complete. {fault}") from None
     if as_json:
         found = {name: sorted(value) if isinstance(value, set) else value for name, value in asdict(outcome).items()}
         say_json({"done": yes, "tenants": tenants, **found})
     else:
+        if recovered:
+            say("The store is a copy or may have lost commits, so it was recovered first.")
         _say_outcome(outcome, yes, tenants)
         _say_what_remains(outcome, loaded.store.partition(":")[0])
         if not yes:

@@ -114,15 +114,15 @@ def recover(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as_json
     if as_json:
         return say_json({"recovered": count})
     return say(
-        f"{_recovered(count)} New requests will be marked too, for times.after_restore "
+        f"{_recovered(count)} New requests will need a reviewer too, for times.after_restore "
         "or until you run `sendlatch store end-recovery`."
     )
 
 
 def _recovered(count: int) -> str:
     return (
-        "Whoever joined the suppression list after the copy was made is no longer on it: import them again. "
-        f"Marked {plural(count, 'live grant')} as possibly sent, for a reviewer to decide."
+        f"Marked {plural(count, 'live grant')} as possibly sent, for a reviewer to decide. "
+        "Whoever joined the suppression list in the lost commits is no longer on it: import them again."
     )
 
 
@@ -131,13 +131,13 @@ def end_recovery(config: ConfigFile = DEFAULT_CONFIG, store: StoreUrl = None, as
 
     async def end(recovery: "Recovery") -> tuple[int | None, bool]:
         marked = await recovery.start()
-        return marked if recovery.has_recovered else None, await recovery.end()
+        return marked if recovery.begun else None, await recovery.end()
 
     count, ended = _operate(load_config(config, store=store), end)
     if as_json:
         return say_json({"ended": ended, "recovered": count})
     if count is not None:
-        say(f"The store is a restored copy, so it was recovered first. {_recovered(count)}")
+        say(f"The store may have lost commits, so it was recovered first. {_recovered(count)}")
     return say("New requests are taken as new again." if ended else "No recovery was under way, so nothing changed.")
 
 

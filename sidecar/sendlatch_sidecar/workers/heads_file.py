@@ -41,10 +41,10 @@ class HeadsFile:
             return _heading(store_id) in self._path.read_bytes()
         return False
 
-    def keep_for(self, store_id: str) -> None:
+    def keep_for(self, store_id: str, sightings: Iterable[Sighting]) -> None:
         self._heading = _heading(store_id)
         self.close()
-        self.append([])
+        self.append(sightings)
 
     def read(self) -> list[Sighting]:
         with suppress(OSError):
@@ -59,7 +59,7 @@ class HeadsFile:
                 if self._descriptor is None:
                     self._descriptor = self._open()
                     self._is_in_place = InPlace(self._path, file_id(self._descriptor))
-                    os.write(self._descriptor, self._heading)
+                    lines = self._heading + lines
                 os.write(self._descriptor, lines)
                 if self._is_in_place():
                     return

@@ -4,7 +4,8 @@
    through the heads that this sidecar last saw, and that no recovery is unfinished. If not, it decides nothing.
 2. A recovery begins for all tenants in one transaction, and from then on stops every sidecar by (1).
 3. Its progress is saved with each page of grants. So any sidecar can carry it on, and none can do a part again later.
-4. A loss from before the store's last recovery starts no other.
+4. A loss from before the store's last recovery starts no other. But a recovery that the heads file does not show was
+   made elsewhere, as on a backup, and knew nothing of what has been lost here.
 5. A store without its own heads file is taken for a copy, since a claim may have followed the last checkpoint.
 """
 
@@ -66,7 +67,8 @@ class Recovery:
         self._sightings: list[Sighting] = []
         self._checkpoints_end = End()
         self.uncompared = False
-        self.has_recovered = False
+        #: The number of the last recovery that this process began, or 0.
+        self.begun = 0
         self._heads_file = HeadsFile.beside(config.store)
         self._saved: dict[str, Head] = {}
         engine.committer.guard = self
@@ -75,22 +77,25 @@ class Recovery:
         """Call it before serving. Returns how many grants it marked."""
         await self._engine.committer.write(give_id, self._store)
         await self._read_checkpoints()
-        if self._heads_file:
-            self._sightings += await self._engine.work(self._heads_file.read)
-            await self._engine.committer.write(self._expect_evidence, self._heads_file)
-        return await self._engine.committer.write(self.settle, (), forced)
+        if not self._heads_file:
+            return await self._engine.committer.write(self.settle, (), forced)
+        self._sightings += await self._engine.work(self._heads_file.read)
+        return await self._engine.committer.write(self._settle_beside, self._heads_file, forced)
 
-    def _expect_evidence(self, file: HeadsFile) -> None:
+    def _settle_beside(self, file: HeadsFile, forced: bool) -> int:
         store, was_kept = self._store, self._store.note(_HEADS_KEPT)
         own_id = store_id(store)
         if was_kept and not (file.is_kept_for(own_id) or store.note(RESTORED)):
             store.put_note(RESTORED, _COPY, FOREVER)
-        file.keep_for(own_id)  # Only after the mark, which a crash must not lose.
+        count = self.settle((), forced)
+        # Never the name without the heads, since such a file would agree with every copy.
+        file.keep_for(own_id, Seen(self._heads, self._number).sightings())
         if not file.is_kept_for(own_id):
             store.take_note(_HEADS_KEPT)
         elif not was_kept:
             file.sync()
             store.put_note(_HEADS_KEPT, "yes", FOREVER)
+        return count
 
     async def run(self) -> None:
         """Keeps up with other sidecars' commits, and finds a loss while no command comes."""
@@ -113,17 +118,13 @@ class Recovery:
         _raise_any(answers)
         return any(answers)
 
-    async def leave_as_backup(self) -> None:
-        """For a store that may be a copy on the shelf. Its recovery just now must not answer for later losses."""
-        if self.has_recovered:
-            await self._engine.committer.write(self._store.put_note, RESTORED, "backup", FOREVER)
-
     async def save(self) -> None:
         if self._heads_file and self._heads != self._saved:
             await self._engine.committer.write(self._append_moved, self._heads_file)
             await self._engine.work(self._heads_file.sync)
 
     async def stop(self) -> None:
+        self._saved = {}  # The file may have been removed while no head moved.
         await self.save()
         if self._heads_file:
             await self._engine.committer.write(self._heads_file.close)
@@ -201,7 +202,6 @@ class Recovery:
             unfinished = self._weigh_evidence(tenants, forced and not rounds)
             if not unfinished:
                 if rounds:
-                    self.has_recovered = True
                     log.warning("restored store recovered", grants=count)
                 return count
             # Before the last page, so that whoever carries on after a crash does these too.
@@ -235,7 +235,7 @@ class Recovery:
                 "operator": forced,
                 "backup": marked and not is_copy,
                 "server": bool(changed),
-                "chain": any(not one.is_before(recoveries, txn.now) for one in lost),
+                "chain": bool(lost) and not self._are_dealt_with(lost, recoveries, txn.now),
                 _COPY: marked,
             }
             cause = next((cause for cause, found in signs.items() if found), "")
@@ -261,8 +261,11 @@ class Recovery:
                     writes.entries[tenant, ENTRY] = after[tenant].serialize()
             events = self._save(txn, marks, writes)
             heads_now = {tenant: txn.heads[tenant] for tenant in tenants} | writes.heads
+            if cause and self._heads_file:  # Before the commit, so that whoever sees the recovery finds it there.
+                self._heads_file.append(Seen(heads_now, number).sightings())
 
         if cause:
+            self.begun = number
             log.warning(
                 "store may have lost commits",
                 cause=cause,
@@ -278,6 +281,12 @@ class Recovery:
             told = {tenant: lineage.recoveries for tenant, lineage in after.items() if lineage.recoveries}
             self._loop.call_soon_threadsafe(self._engine.learn_of, told)
         return unfinished
+
+    def _are_dealt_with(self, lost: Iterable[Sighting], recoveries: Sequence[Recovered], now: int) -> bool:
+        if self._heads_file:
+            last_here = max([self.begun, *(one.number or 0 for one in self._heads_file.read())])
+            recoveries = [recovered for recovered in recoveries if recovered.number <= last_here]
+        return all(one.is_before(recoveries, now) for one in lost)
 
     def _backup_mark(self, tenants: Collection[str]) -> int | None:
         """If the store is marked as a backup, the number of the last recovery that was not in answer to that."""

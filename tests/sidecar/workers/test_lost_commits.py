@@ -1,7 +1,6 @@
 """A chain that has gone back or forked is noticed, and recovered once, with no word from an operator."""
 
 import json
-import os
 import shutil
 import signal
 import sqlite3
@@ -20,42 +19,15 @@ from sendlatch_sidecar.workers.evidence import Sighting
 from sendlatch_sidecar.workers.heads_file import HeadsFile
 from tests.support import approved, cli, denial, email, events, eventually, state
 from tests.support.clock import ClockedGate
+from tests.support.copies import copy, files, put_back, recoveries, spent_since_the_copy
 from tests.support.policy import rule
 
 pytestmark = pytest.mark.slow
 
 
-def copy(source, target):
-    with closing(sqlite3.connect(source)) as one, closing(sqlite3.connect(target, timeout=30)) as other:
-        one.backup(other)
-
-
-def files(gate):
-    folder = gate.config.parent
-    return folder / "sendlatch.db", folder / "copy.db"
-
-
-def spent_since_the_copy(gate):
-    grant = approved(gate)
-    copy(*files(gate))
-    gate.adapter.report(gate.adapter.consume(grant.id, grant.fingerprint), "accepted")
-    return grant
-
-
-def put_back(gate):
-    store, kept = files(gate)
-    for file in store.parent.glob("sendlatch.db*"):
-        file.unlink()
-    shutil.copy(kept, store)
-
-
 def without_heads(gate):
     """Its heads file as it was before any event."""
     return (gate.folder / ".sendlatch.db.heads").read_text().partition("\n[")[0]
-
-
-def recoveries(gate):
-    return [event for event in events(gate.reviewer) if event["kind"] == "restored"]
 
 
 def export(gate, status=0):
@@ -180,21 +152,25 @@ def test_a_copy_is_recovered_on_a_new_machine_that_has_served_an_empty_store():
             gate.stop()
 
 
-@pytest.mark.parametrize("named_by", ["flag", "variable"])
-@pytest.mark.parametrize("how", ["store backup", "plain copy"])
-def test_a_copy_that_was_erased_from_is_recovered_again_when_it_is_restored(how, named_by):
-    with LocalGate(env={"SENDLATCH_AUDIT__KEY": "off"}) as gate:
-        store, kept = files(gate)
-        approved(gate)
-        copy(store, kept) if how == "plain copy" else cli("store", "backup", kept, "--config", gate.config)
-        erase, url = ("erase", "left@example.com", "--yes", "--config", gate.config), f"sqlite:{kept}"
-        cli(*erase, "--store", url) if named_by == "flag" else cli(*erase, env=os.environ | {"SENDLATCH_STORE": url})
-        grant = approved(gate)
-        gate.adapter.consume(grant.id, grant.fingerprint)
+def test_a_heads_file_that_is_removed_under_an_idle_sidecar_is_back_after_a_stop():
+    with LocalGate() as gate:
+        grant, heads = approved(gate), gate.folder / ".sendlatch.db.heads"
+        eventually(lambda: f",{events(gate.reviewer)[-1]['seq']}," in heads.read_text())
+        heads.unlink()
+        gate.stop()
+        gate.start()
+        assert (state(gate, grant), recoveries(gate)) == ("APPROVED", [])
+
+
+def test_a_copy_is_recovered_and_served_though_no_heads_file_can_be_written():
+    with LocalGate() as gate:
+        grant = spent_since_the_copy(gate)
         gate.stop()
         put_back(gate)
+        (heads := gate.folder / ".sendlatch.db.heads").unlink()
+        heads.mkdir()
         gate.start()
-        assert [event["cause"] for event in recoveries(gate)][1:] == ["backup"]
+        assert (denial(gate.adapter, grant), len(recoveries(gate))) == ("PENDING", 1)
 
 
 def test_a_chain_that_differs_where_it_was_signed_is_recovered_once_and_not_signed():
@@ -312,7 +288,7 @@ def test_a_claim_is_on_record_beside_the_store_before_it_is_handed_out(monkeypat
 def test_the_heads_file_stays_short_and_keeps_what_each_sidecar_saw_last(tmp_path):
     url, path = f"sqlite:{tmp_path}/db", tmp_path / ".db.heads"
     with closing(HeadsFile.beside(url)) as one, closing(HeadsFile.beside(url)) as other:
-        one.keep_for("an id")
+        one.keep_for("an id", [])
         other.append([Sighting("restored", Head(2, "new"), 7), Sighting("restored", Head(9, "lost"), 0)])
         with path.open("ab") as file:
             file.write(b'\n["torn",0,')
