@@ -7,7 +7,6 @@ import sqlite3
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
-from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +17,7 @@ from sendlatch.testing import LocalGate, free_port
 from sendlatch_sidecar import app
 from sendlatch_sidecar.cli.setup import initialise
 from sendlatch_sidecar.config import loading
-from sendlatch_sidecar.frontends.slack import api, backoff, channel, ledger, updating
+from sendlatch_sidecar.frontends.slack import api, backoff, channel, ledger, presses, updating
 from sendlatch_sidecar.gate import mirror
 from sendlatch_sidecar.gate.news import subscription
 from sendlatch_sidecar.policy import Policy
@@ -143,7 +142,7 @@ def test_an_unanswered_update_that_slack_makes_late_is_put_right(serving, slack,
 
 
 def test_a_reminder_whose_answer_was_lost_is_not_repeated_and_an_expiry_is_shown(serving, slack, monkeypatch):
-    monkeypatch.setenv("SENDLATCH_TIMES__REQUEST", "3s")
+    monkeypatch.setenv("SENDLATCH_TIMES__REQUEST", "8s")  # The reminder can come only in its last quarter.
     with serving() as gate:
         message = slack.message(gate.agent.request(email()).id)
         slack.faults["chat.postMessage"].append("lost")
@@ -339,7 +338,8 @@ def test_a_form_is_answered_in_time_while_the_store_is_slow_and_its_feedback_is_
         slack.updated(message, "ana asked for changes: Shorter.")
 
 
-def test_a_press_is_stored_before_slack_is_told_that_it_was_taken(serving, slack, tmp_path):
+def test_a_press_is_stored_before_slack_is_told_that_it_was_taken(serving, slack, tmp_path, monkeypatch):
+    monkeypatch.setattr(presses, "_GATE_SECONDS", 30)
     path = tmp_path / "sendlatch.db"
     with serving() as gate, closing(sqlite3.connect(path, timeout=30, check_same_thread=False)) as store:
         message = slack.message((grant := gate.agent.request(email())).id)
@@ -452,7 +452,7 @@ def test_one_sidecar_of_a_fleet_has_the_socket_and_another_carries_on_from_it(sl
             grants = [one.agent.request(email()) for one in (first, second)]
             messages = [slack.message(grant.id) for grant in grants]
             refused, *made = slack.times_of("chat.postMessage")
-            assert made[0] - refused >= 2 and all(later - at > 0.5 for at, later in pairwise(made))
+            assert len(made) >= 2 and all(at - refused >= 2 + earlier for earlier, at in enumerate(made))
             assert len(slack.times_of("apps.connections.open")) == 1
             first.stop(signal.SIGTERM)
             eventually(lambda: len(slack.times_of("apps.connections.open")) == 2)

@@ -105,14 +105,14 @@ async def test_a_slow_or_idle_connection_is_closed(tmp_path, monkeypatch):
             assert idle.codes(3, b"EHLO app\r\n" + auth_line(token)) == [220, 250, 235]
             assert stranger.codes(1) == [220]
             dripping.socket.sendall(b"Subject: ")
-            time.sleep(1.5)
+            time.sleep(3)
             assert stranger.codes(1, b"NOOP\r\n") == [250]
             started = time.monotonic()
             assert [raw.codes(2) for raw in (stranger, idle, dripping)] == [[421, 0]] * 3
-            assert time.monotonic() - started < 2.9  # A stranger's command buys no time.
+            assert time.monotonic() - started < 5.9  # A stranger's command buys no time.
 
     for name in ("LOGIN_SECONDS", "IDLE_SECONDS", "DATA_SECONDS"):
-        monkeypatch.setattr(session, name, 3)
+        monkeypatch.setattr(session, name, 6)
     async with listener(tmp_path) as (port, token):
         await asyncio.to_thread(dawdle, port, token)
 

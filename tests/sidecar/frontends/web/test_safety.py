@@ -1,5 +1,6 @@
 import asyncio
 import re
+import threading
 
 import httpx
 import pytest
@@ -121,8 +122,11 @@ def test_a_stop_that_names_nothing_stops_nothing(gate, scope):
 
 @pytest.mark.slow
 def test_no_email_is_claimed_after_a_stop_and_every_one_that_went_is_called_too_late():
+    page_is_open = threading.Event()
+
     class Slow(ScriptedSmtp):
         async def handle_DATA(self, *arguments):
+            await asyncio.to_thread(page_is_open.wait, 30)
             await asyncio.sleep(0.5)
             return await super().handle_DATA(*arguments)
 
@@ -131,6 +135,7 @@ def test_no_email_is_claimed_after_a_stop_and_every_one_that_went_is_called_too_
         http = signed_in(gate, gate.tokens["reviewer"])
         batch(gate.agent, "request", [{"action": email(task="t", text=str(n)), "send": True} for n in range(60)])
         fields = dict(re.findall(r'name="(csrf|opened)" value="([^"]*)"', http.get("/?view=approved").text))
+        page_is_open.set()
         eventually(lambda: smtp.received)
         answer = http.post("/stop", data=fields | {"scope": "tenant=default&field=task&name=t"})
         told = httpx.URL(answer.headers["location"]).params

@@ -136,6 +136,9 @@ def test_a_pause_is_notified_once_through_a_restart_and_ends_with_its_mailbox(tm
             (told,) = [data for data in hook.digests() if "mailbox" in data]
             assert told["tenant"] == "default" and "5.4.5" in told["cause"] and "provider" in told["advice"]
             assert not any(b"ann@" in body for _, body in hook.posts + slack.posts)
+            with closing(sqlite3.connect(gate.folder / "sendlatch.db")) as db:  # Until then, a restart may repeat it.
+                noted = "SELECT count(*) FROM notes WHERE name LIKE 'notify:%:paused' AND value LIKE '%sales%'"
+                eventually(lambda: db.execute(noted).fetchall() == [(2,)])
 
             gate.stop()
             seen = len(pauses(gate, "sales"))

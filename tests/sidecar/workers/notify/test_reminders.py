@@ -163,7 +163,7 @@ async def test_following_the_news_reads_nothing_while_idle_and_only_what_changes
         jobs = [partial(news.tell, topic, deliver, partial(idle.put_nowait, topic)) for topic in news.topics]
         following = asyncio.create_task(news.job.while_held(*jobs))
         assert {await idle.get() for _ in Topic} == set(Topic)
-        await asyncio.sleep(1.5)  # The feed begins by waking everyone.
+        await asyncio.sleep(3)  # The feed begins by waking everyone.
         calls.clear()
         await asyncio.sleep(1)
         assert not {"events", "find", "grants", "note", "put_note"}.intersection(calls)
