@@ -129,11 +129,11 @@ async def running(followed: Reloading[Config], policy: Reloading[Policy], store:
 
 
 @asynccontextmanager
-async def operating(config: Config, store: Store) -> AsyncIterator[tuple[Engine, Recovery]]:
+async def operating(config: Config, store: Store, provisional: bool = False) -> AsyncIterator[tuple[Engine, Recovery]]:
     """For a command that works on the store without serving it."""
     async with _engine(config, store) as (engine, _):
         engine.on_events.clear()  # The command's own output says what happened.
-        yield engine, (recovery := Recovery(engine, config, partial(tenants_of, config)))
+        yield engine, (recovery := Recovery(engine, config, partial(tenants_of, config), provisional))
         await recovery.stop()
 
 

@@ -39,12 +39,15 @@ class Lineage(NamedTuple):
     recoveries: tuple[Recovered, ...]
     #: While a recovery is under way, the id that it has come down to, and at first empty. Nothing else is decided then.
     unfinished: str | None
+    #: Whether the last recovery was made only for an erasure, so that the store may still be a copy on the shelf.
+    provisional: bool
 
     @classmethod
     def parse(cls, entry: bytes | None) -> Self:
         stored = orjson.loads(entry or b"{}")
         recoveries = tuple(Recovered(*one) for one in stored.get("recoveries", ()))
-        return cls(stored.get("server", {}), stored.get("since", 0), recoveries, stored.get("unfinished"))
+        progress = stored.get("unfinished"), stored.get("provisional", False)
+        return cls(stored.get("server", {}), stored.get("since", 0), recoveries, *progress)
 
     @classmethod
     def read(cls, store: Store, tenant: str) -> Self:

@@ -60,7 +60,7 @@ def erase(
         tenants = [tenant] if tenant else known
 
         async def erasing() -> tuple["Outcome", bool]:
-            async with operating(loaded, opened) as (engine, recovery):
+            async with operating(loaded, opened, provisional=True) as (engine, recovery):
                 await recovery.start()
                 return await Eraser(engine, person, wanted, show).run(tenants), bool(recovery.begun)
 
@@ -72,10 +72,10 @@ def erase(
             raise Unavailable(f"The erasure is not complete. {fault}") from None
     if as_json:
         found = {name: sorted(value) if isinstance(value, set) else value for name, value in asdict(outcome).items()}
-        say_json({"done": yes, "tenants": tenants, **found})
+        say_json({"done": yes, "tenants": tenants, "recovered": recovered, **found})
     else:
         if recovered:
-            say("The store is a copy or may have lost commits, so it was recovered first.")
+            say("The store is a copy or may have lost commits, so it was recovered first, as it will be when served.")
         _say_outcome(outcome, yes, tenants)
         _say_what_remains(outcome, loaded.store.partition(":")[0])
         if not yes:

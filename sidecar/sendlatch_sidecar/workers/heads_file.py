@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -20,7 +20,7 @@ _MAX_GROWTH = 2**18
 class HeadsFile:
     """It raises no fault: it only adds to the other evidence, and the store on the same disk reports its own.
 
-    `keep_for`, `append` and `shorten` are for the writer's thread.
+    `keep_for`, `append`, `note_recovery` and `shorten` are for the writer's thread.
     """
 
     def __init__(self, store: Path) -> None:
@@ -29,6 +29,7 @@ class HeadsFile:
         self._descriptor: int | None = None
         self._shortened_size = 0
         self._heading = b""
+        self._all_seen: Callable[[], Iterable[Sighting]] = tuple
 
     @classmethod
     def beside(cls, store_url: str) -> Self | None:
@@ -41,10 +42,21 @@ class HeadsFile:
             return _heading(store_id) in self._path.read_bytes()
         return False
 
-    def keep_for(self, store_id: str, sightings: Iterable[Sighting]) -> None:
-        self._heading = _heading(store_id)
+    def keep_for(self, store_id: str, all_seen: Callable[[], Iterable[Sighting]]) -> None:
+        """The name is never written without all the heads, since such a file would agree with every copy."""
+        self._heading, self._all_seen = _heading(store_id), all_seen
         self.close()
-        self.append(sightings)
+        self.append([])
+
+    def note_recovery(self, number: int) -> None:
+        self._write(_recovery(number))
+
+    def shows_recovery(self, number: int) -> bool:
+        """Whether it was begun here, or the store has been used here since."""
+        with suppress(OSError):
+            lines = self._path.read_bytes()
+            return _recovery(number) in lines or any((one.number or 0) >= number for one in _latest(lines))
+        return False
 
     def read(self) -> list[Sighting]:
         with suppress(OSError):
@@ -53,13 +65,15 @@ class HeadsFile:
 
     def append(self, sightings: Iterable[Sighting]) -> None:
         """What it writes outlives the process at once, and a power cut after `sync`."""
-        lines = _lines(sightings)
+        self._write(_lines(sightings))
+
+    def _write(self, lines: bytes) -> None:
         with suppress(OSError):
             while True:
                 if self._descriptor is None:
                     self._descriptor = self._open()
                     self._is_in_place = InPlace(self._path, file_id(self._descriptor))
-                    lines = self._heading + lines
+                    lines = self._heading + _lines(self._all_seen()) + lines
                 os.write(self._descriptor, lines)
                 if self._is_in_place():
                     return
@@ -106,6 +120,10 @@ class HeadsFile:
 
 def _heading(store_id: str) -> bytes:
     return f"\n# store {store_id}".encode()
+
+
+def _recovery(number: int) -> bytes:
+    return f"\n# recovery {number}.".encode()
 
 
 def _lines(sightings: Iterable[Sighting]) -> bytes:

@@ -7,6 +7,8 @@
 4. A loss from before the store's last recovery starts no other. But a recovery that the heads file does not show was
    made elsewhere, as on a backup, and knew nothing of what has been lost here.
 5. A store without its own heads file is taken for a copy, since a claim may have followed the last checkpoint.
+6. An erasure's recovery is provisional, since a backup stays one. Whoever next uses the store for anything else
+   recovers it again, and by (1) before deciding anything.
 """
 
 import asyncio
@@ -56,8 +58,11 @@ Places = set[tuple[str, Head]]
 class Recovery:
     """The committer's guard. All but its coroutines run on the writer's thread, so commands wait for a recovery."""
 
-    def __init__(self, engine: Engine, config: Config, tenants: Callable[[], Collection[str]]) -> None:
+    def __init__(
+        self, engine: Engine, config: Config, tenants: Callable[[], Collection[str]], provisional: bool = False
+    ) -> None:
         self._engine, self._store, self._config, self._tenants = engine, engine.store, config, tenants
+        self._provisional = provisional
         self._loop = asyncio.get_running_loop()
         self._heads: dict[str, Head] = {}
         self._number = 0
@@ -88,8 +93,7 @@ class Recovery:
         if was_kept and not (file.is_kept_for(own_id) or store.note(RESTORED)):
             store.put_note(RESTORED, _COPY, FOREVER)
         count = self.settle((), forced)
-        # Never the name without the heads, since such a file would agree with every copy.
-        file.keep_for(own_id, Seen(self._heads, self._number).sightings())
+        file.keep_for(own_id, lambda: Seen(self._heads, self._number).sightings())
         if not file.is_kept_for(own_id):
             store.take_note(_HEADS_KEPT)
         elif not was_kept:
@@ -231,9 +235,10 @@ class Recovery:
             servers = [(self._server, self._number), *((one.server, one.since) for one in before.values())]
             changed = {part for old, since in servers if since >= number for part in changed_parts(old, server)}
             marked = unanswered_mark is not None and unanswered_mark >= number
+            was_provisional = any(lineage.provisional for lineage in before.values())
             signs = {
                 "operator": forced,
-                "backup": marked and not is_copy,
+                "backup": (marked and not is_copy) or (was_provisional and not self._provisional),
                 "server": bool(changed),
                 "chain": bool(lost) and not self._are_dealt_with(lost, recoveries, txn.now),
                 _COPY: marked,
@@ -254,18 +259,19 @@ class Recovery:
                     marks.append(MarkRestored(SYSTEM, tenant, "", cause, heads[-1] if heads else None))
                     recovered = Recovered(number, txn.now, txn.heads[tenant].seq + 1, [head.hash for head in heads])
                     lineage = lineage._replace(recoveries=(*lineage.recoveries, recovered))
-                if cause or (unanswered_mark is not None and lineage.unfinished):
-                    lineage = lineage._replace(unfinished="")
+                if cause or (unanswered_mark is not None and lineage.unfinished is not None):
+                    lineage = lineage._replace(unfinished="", provisional=self._provisional)
                 after[tenant] = lineage._replace(server={**lineage.server, **server}, since=number)
                 if after[tenant] != before[tenant]:
                     writes.entries[tenant, ENTRY] = after[tenant].serialize()
             events = self._save(txn, marks, writes)
             heads_now = {tenant: txn.heads[tenant] for tenant in tenants} | writes.heads
             if cause and self._heads_file:  # Before the commit, so that whoever sees the recovery finds it there.
-                self._heads_file.append(Seen(heads_now, number).sightings())
+                self._heads_file.note_recovery(number)
 
         if cause:
             self.begun = number
+        if cause and not self._provisional:
             log.warning(
                 "store may have lost commits",
                 cause=cause,
@@ -283,10 +289,10 @@ class Recovery:
         return unfinished
 
     def _are_dealt_with(self, lost: Iterable[Sighting], recoveries: Sequence[Recovered], now: int) -> bool:
-        if self._heads_file:
-            last_here = max([self.begun, *(one.number or 0 for one in self._heads_file.read())])
-            recoveries = [recovered for recovered in recoveries if recovered.number <= last_here]
-        return all(one.is_before(recoveries, now) for one in lost)
+        """A checkpoint may be from anywhere, so any recovery can answer for it."""
+        file = self._heads_file
+        here = [one for one in recoveries if not file or one.number == self.begun or file.shows_recovery(one.number)]
+        return all(one.is_before(recoveries if one.number is None else here, now) for one in lost)
 
     def _backup_mark(self, tenants: Collection[str]) -> int | None:
         """If the store is marked as a backup, the number of the last recovery that was not in answer to that."""

@@ -56,7 +56,8 @@ def test_a_copy_that_was_recovered_on_the_shelf_is_recovered_again_when_it_is_re
         put_back(gate)
         for _ in range(2):
             gate.start()
-            assert causes(gate)[1:] == ["chain"] and gate.agent.request(email()).possibly_sent
+            assert causes(gate)[1:] == ["backup" if command == ERASE else "chain"]
+            assert gate.agent.request(email()).possibly_sent
             gate.stop()
 
 
@@ -71,18 +72,28 @@ def test_a_copy_whose_erasure_was_killed_is_recovered_again_when_it_is_restored(
         assert erasure.returncode == -signal.SIGKILL
         put_back(gate)
         gate.start()
-        assert causes(gate) == ["backup", "chain"]
+        assert causes(gate) == ["backup", "backup"]
 
 
-def test_a_copy_that_was_erased_from_is_recovered_again_under_a_running_sidecar():
+def test_a_backup_that_was_erased_from_is_recovered_again_when_it_is_served_where_it_lies():
+    with LocalGate(env=UNSIGNED) as gate:
+        approved(gate)
+        cli("store", "backup", kept := files(gate)[1], "--config", gate.config)
+        said = [cli(*ERASE, "--config", gate.config, "--store", f"sqlite:{kept}") for _ in range(2)]
+        assert ["recovered first" in one for one in said] == [True, False]
+        with LocalGate(store=f"sqlite:{kept}") as elsewhere:
+            assert causes(elsewhere) == ["backup", "backup"]
+
+
+@pytest.mark.parametrize("command", [ERASE, ("store", "end-recovery")], ids=" ".join)
+def test_a_copy_that_was_recovered_on_the_shelf_is_recovered_again_under_a_running_sidecar(command):
     with LocalGate(env=UNSIGNED) as gate:
         spent_since_the_copy(gate)
         store, kept = files(gate)
-        said = [cli(*ERASE, "--config", gate.config, "--store", f"sqlite:{kept}") for _ in range(2)]
-        assert ["recovered first" in one for one in said] == [True, False]
+        cli(*command, "--config", gate.config, "--store", f"sqlite:{kept}")
         copy(kept, store)
-        gate.agent.request(email())
-        assert causes(gate) == ["copy", "chain"]
+        assert gate.agent.request(email()).possibly_sent
+        assert causes(gate) == ["copy", "backup" if command == ERASE else "chain"]
 
 
 def test_what_is_approved_while_a_restored_store_is_being_erased_stays_approved():
@@ -100,7 +111,7 @@ def test_what_is_approved_while_a_restored_store_is_being_erased_stays_approved(
         assert erasure.returncode == 0
         gate.stop()
         gate.start()
-        assert (state(gate, waiting), state(gate, claimed), causes(gate)) == ("APPROVED", "CONSUMED", ["backup"])
+        assert (state(gate, waiting), state(gate, claimed), causes(gate)) == ("APPROVED", "CONSUMED", ["backup"] * 2)
 
 
 @pytest.mark.parametrize("command", ["store recover", "store end-recovery", "serve"])

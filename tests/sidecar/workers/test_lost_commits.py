@@ -169,8 +169,30 @@ def test_a_copy_is_recovered_and_served_though_no_heads_file_can_be_written():
         put_back(gate)
         (heads := gate.folder / ".sendlatch.db.heads").unlink()
         heads.mkdir()
+        gate.env["SENDLATCH_AUDIT__KEY"] = "off"  # So that the last checkpoint stays one that was lost.
+        for _ in range(2):
+            gate.start()
+            assert (denial(gate.adapter, grant), len(recoveries(gate))) == ("PENDING", 1)
+            gate.stop()
+
+
+def test_a_heads_file_that_is_made_again_has_every_head(tmp_path):
+    seen = [Sighting("a", Head(3, "x"), 0), Sighting("b", Head(5, "y"), 0)]
+    with closing(HeadsFile(tmp_path / "store.db")) as file:
+        file.keep_for("an id", lambda: seen)
+        (tmp_path / ".store.db.heads").unlink()
+        file.append([])
+        assert file.is_kept_for("an id") and file.read() == seen
+
+
+def test_a_recovery_that_was_never_committed_voids_nothing():
+    with LocalGate() as gate:
+        with closing(HeadsFile(files(gate)[0])) as file:
+            file.note_recovery(time.time_ns() // 1000)
+        grant = approved(gate)
+        gate.stop()
         gate.start()
-        assert (denial(gate.adapter, grant), len(recoveries(gate))) == ("PENDING", 1)
+        assert (state(gate, grant), recoveries(gate)) == ("APPROVED", [])
 
 
 def test_a_chain_that_differs_where_it_was_signed_is_recovered_once_and_not_signed():
@@ -288,7 +310,7 @@ def test_a_claim_is_on_record_beside_the_store_before_it_is_handed_out(monkeypat
 def test_the_heads_file_stays_short_and_keeps_what_each_sidecar_saw_last(tmp_path):
     url, path = f"sqlite:{tmp_path}/db", tmp_path / ".db.heads"
     with closing(HeadsFile.beside(url)) as one, closing(HeadsFile.beside(url)) as other:
-        one.keep_for("an id", [])
+        one.keep_for("an id", list)
         other.append([Sighting("restored", Head(2, "new"), 7), Sighting("restored", Head(9, "lost"), 0)])
         with path.open("ab") as file:
             file.write(b'\n["torn",0,')
