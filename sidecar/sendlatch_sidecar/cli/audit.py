@@ -26,7 +26,6 @@ from sendlatch_sidecar.cli.options import (
     say,
 )
 from sendlatch_sidecar.cli.verifying import is_receipt
-from sendlatch_sidecar.core.plurals import plural
 from sendlatch_sidecar.review.export import Export
 from sendlatch_sidecar.screening.characters import visible_line
 
@@ -75,7 +74,7 @@ def export(output: Output = None, tenant: TenantName = "") -> None:
         with _writing(output) as file:
             file.writelines(_extending(output, events) if output and output.is_file() else events)
             file.write(whole.last_line)
-    typer.echo(f"Exported {plural(signed.seq, 'event')}.", err=True)
+    typer.echo(f"Exported {signed.seq} events.", err=True)
 
 
 def _extending(path: Path, events: Iterator[bytes]) -> Iterator[bytes]:

@@ -14,7 +14,6 @@ from sendlatch.errors import Invalid
 from sendlatch_sidecar.audit.kinds import RECEIPT
 from sendlatch_sidecar.cli.options import AsJson, say, say_json
 from sendlatch_sidecar.cli.progress import Show, progress_bar
-from sendlatch_sidecar.core.plurals import plural
 from sendlatch_sidecar.screening.characters import visible_line
 
 _SHOWN = "Checked      From, To, Cc, {}Reply-To, subject, bodies, attachments, thread and further approved headers"
@@ -79,13 +78,10 @@ def verify(
     if as_json:
         return say_json(verified._asdict())
     against = (
-        f"and {plural(verified.checkpoints, 'kept one')}"
-        if checkpoints
-        else "alone; give --checkpoints to rule out a rewrite"
+        f"and {verified.checkpoints} kept ones" if checkpoints else "alone; give --checkpoints to rule out a rewrite"
     )
     return say(
-        f"Intact: {plural(verified.events, 'event')} of {verified.tenant}, "
-        f"checked against the export's own checkpoint {against}."
+        f"Intact: {verified.events} events of {verified.tenant}, checked against the export's own checkpoint {against}."
         + (f" Left out {verified.torn} whose writing was cut short." if verified.torn else "")
         + (f" Left out {verified.foreign} signed for another store." if verified.foreign else "")
     )

@@ -68,7 +68,7 @@ def test_a_torn_line_spoils_neither_the_next_nor_verification(trail):
 def test_a_checkpoint_that_the_release_wrote_after_a_torn_one_still_counts(trail):
     token, _ = trail.move(trail.signer())
     trail.file.write_text(token[:150] + token + "\n")
-    assert "1 kept one." in trail.verify()
+    assert "1 kept ones" in trail.verify()
     trail.fork()
     with pytest.raises(Broken):
         trail.signer().checkpoint("default")
