@@ -217,7 +217,7 @@ def _as_callers_saw_it(calls, events):
 
 
 def _as_audited(events, final):
-    state, deadline, revoked = None, 0, False
+    state, deadline, revoked, claimed = None, 0, False, False
     request = events[0] if events else {}
     send_at, lifetime = _send_at(request), CAMPAIGN_LIFETIME if address_of(request.get("task", "")) else LIFETIME
     for event in events:
@@ -225,6 +225,8 @@ def _as_audited(events, final):
         if kind == "recovered":
             if event["state"] != ("PENDING" if state in ("PENDING", "APPROVED") else "UNCERTAIN"):
                 yield f"illegal recovery from {state} to {event['state']}"
+        elif claimed and (state, event.get("outcome"), event["state"]) == ("PENDING", "ACCEPTED", "SENT"):
+            pass  # A late report of an earlier claim, after a recovery had sent the grant back for review.
         elif event["state"] not in MOVES[state] and not (event["state"] == state and kind in ("revoked", "reported")):
             yield f"illegal move from {state} to {event['state']}"
         if kind in ("approved", "resolved"):
@@ -235,6 +237,6 @@ def _as_audited(events, final):
             yield "claim past the deadline"
         if kind == "consumed" and revoked:
             yield "claim after revoke"
-        state, revoked = event["state"], revoked or kind == "revoked"
+        state, revoked, claimed = event["state"], revoked or kind == "revoked", claimed or kind == "consumed"
     if state != final:
         yield f"state and audit disagree ({final} and {state})"

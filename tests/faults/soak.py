@@ -30,6 +30,7 @@ TIMES = f'[times]\nrequest = "3s"\napproval = "{LIFETIME}s"\nlease = "500ms"\nre
 LIMITS = "[limits]\nsuppressions_per_hour = 1_000_000\n"
 # In seconds. The server's delay lets sends overlap, and a fault fall between an arrival and its reply.
 _SMTP_DELAY, _MAX_SILENCE = 0.2, 120
+_MAX_READINGS = 20
 _HEAD = "SELECT max(seq) FROM heads"
 WEIGHTS = {"request": 18, "approve": 20, "edit": 3, "consume": 30, "report": 18, "resolve": 7, "revoke": 4}
 
@@ -174,6 +175,18 @@ def break_things(gates, url, cluster, dice, stop, failovers):
     return done
 
 
+def at_one_moment(reviewer):
+    """Every grant's state, and the events. A sidecar that was frozen may still run calls that were given up on."""
+    lines = []
+    for _ in range(_MAX_READINGS):
+        states, before = {grant.id: grant.state.name for grant in reviewer.list()}, len(lines)
+        while page := reviewer.call(ListEventsRequest(after=len(lines), page_size=5000)).events:
+            lines += page
+        if len(lines) == before:
+            break
+    return states, lines
+
+
 def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True, racers=12):
     """Returns the broken promises, and counts of what was done."""
     with ExitStack() as stack, ThreadPoolExecutor(racers + campaign.SENDERS + 1) as pool:
@@ -198,9 +211,7 @@ def soak(url, cluster, operations, seed, command=LocalGate.command, chaos=True, 
         reviewer = gates[0].reviewer
         with suppress(AssertionError):  # A broken build may never settle; the checks then say why.
             eventually(lambda: not reviewer.list(states=["pending", "approved", "consumed"], limit=1))
-        states, lines = {grant.id: grant.state.name for grant in reviewer.list()}, []
-        while page := reviewer.call(ListEventsRequest(after=len(lines), page_size=5000)).events:
-            lines += page
+        states, lines = at_one_moment(reviewer)
     counts = Counter(call.result for call in callers.history) + Counter(
         c.kind for c in callers.history if c.result == "ok"
     )

@@ -27,6 +27,14 @@ def restore(gate, copy):
     gate.start()
 
 
+def test_a_late_report_that_it_was_accepted_ends_a_grant_that_a_recovery_sent_back_for_review():
+    rules = Rules()
+    claim = rules.consume(grant := rules.approve(rules.request()))
+    rules.report(claim, "not_sent")
+    rules.run(c.Recover(SYSTEM, TENANT, grant.id))
+    assert [rules.state(grant), rules.report(claim, "accepted").state] == ["PENDING", "SENT"]
+
+
 def test_ending_a_recovery_that_has_not_begun_says_that_it_recovered_the_store(tmp_path):
     with LocalGate() as gate:
         grant = approved(gate)
