@@ -5,6 +5,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 from sendlatch_sidecar.audit import chain
@@ -102,8 +103,21 @@ def faults(calls, lines, states, failovers, arrivals):
         if call.kind == "request" and call.result == "ok":
             keyed[call.detail].add(call.answer)
     for key, grants in keyed.items():
-        if sum(states.get(grant) not in ("EXPIRED", "SUPERSEDED") for grant in grants) > 1:
-            yield f"two grants for one key: {key}"
+        holders = [grant for grant in grants if states.get(grant) not in ("EXPIRED", "SUPERSEDED")]
+        if held_together([told[grant] for grant in holders]):
+            stories = [[(event["seq"], event.get("state")) for event in told[grant]] for grant in holders]
+            yield f"two grants for one key: {key}, {stories}"
+
+
+def held_together(stories):
+    """Of the events of each grant with one key. Expiry frees the key, though a late "accepted" may then follow."""
+    if not all(stories):
+        return len(stories) > 1
+    stories = sorted(stories, key=lambda events: events[0]["seq"])
+    return any(
+        not any(event.get("state") == "EXPIRED" and event["seq"] < later[0]["seq"] for event in earlier)
+        for earlier, later in pairwise(stories)
+    )
 
 
 def _as_recovered(events, failovers):
