@@ -9,7 +9,8 @@ from psycopg.conninfo import conninfo_to_dict
 from sendlatch.errors import NotConfigured, SendlatchError
 from sendlatch.testing import LocalGate
 from sendlatch_sidecar.store import open_store
-from tests.support import approved, denial, email, events, eventually, state
+from tests.support import approved, denial, email, eventually, state
+from tests.support.copies import causes
 from tests.support.freezing import freeze, thaw
 from tests.support.postgres import Cluster, programs
 
@@ -24,10 +25,6 @@ def cluster():
 @pytest.fixture
 def url(cluster):
     return cluster.new_database("OWNER ordinary").replace("//postgres@", "//ordinary@")
-
-
-def causes(gate):
-    return [event.get("cause") for event in events(gate.reviewer) if event["kind"] == "restored"]
 
 
 def read_and_approve(gate, grant):

@@ -33,3 +33,7 @@ def put_back(gate):
 
 def recoveries(gate):
     return [event for event in events(gate.reviewer) if event["kind"] == "restored"]
+
+
+def causes(gate):
+    return [event["cause"] for event in recoveries(gate)]

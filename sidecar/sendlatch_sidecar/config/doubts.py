@@ -1,20 +1,18 @@
 """Settings that are valid, and so stay valid, but are probably not what was meant."""
 
 import difflib
-import os
 import re
 from collections.abc import Iterator
 
 from pydantic import BaseModel
 
 from sendlatch._message.addresses import QUOTED_STRING
+from sendlatch_sidecar.config.loading import PREFIX, variables
 from sendlatch_sidecar.config.schema import Config
 from sendlatch_sidecar.core.principal import Role, matcher
 from sendlatch_sidecar.core.spans import HOUR, SECOND
 
 NO_LOGIN = "It has a password_file and no username, so it does not log in. Add the one, or remove the other."
-
-_PREFIX = "SENDLATCH_"
 
 
 def about(config: Config) -> Iterator[tuple[str, str]]:
@@ -41,8 +39,7 @@ def _misspelt_variables(config: Config) -> Iterator[tuple[str, str]]:
     """Only near misses, since clients and Kubernetes have variables with this prefix too."""
     tables = [(name, value) for name, value in config if isinstance(value, BaseModel) and name != "tls"]
     known = [*Config.model_fields, *(f"{name}__{key}" for name, table in tables for key, _ in table)]
-    for variable in os.environ:
-        name = variable.removeprefix(_PREFIX).lower()
-        if variable.startswith(_PREFIX) and name.partition("__")[0] not in Config.model_fields:
-            for close in difflib.get_close_matches(name, known, 1, 0.8):
-                yield variable, f"It has no effect. Did you mean {_PREFIX}{close.upper()}?"
+    for variable, keys, _ in variables():
+        if keys[0] not in Config.model_fields:
+            for close in difflib.get_close_matches("__".join(keys), known, 1, 0.8):
+                yield variable, f"It has no effect. Did you mean {PREFIX}{close.upper()}?"

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from sendlatch_sidecar.config.schema import Config, PrincipalConfig, Principals
 from sendlatch_sidecar.config.sso import Sso
 from sendlatch_sidecar.logs import log
 
+PREFIX = "SENDLATCH_"
 _FOLLOWED = ("principals", "sso")
 
 
@@ -67,11 +68,17 @@ def follow(path: Path, **flags: str | None) -> Reloading[Config]:
     return followed
 
 
+def variables() -> Iterator[tuple[str, list[str], str]]:
+    """Each one with our prefix: its name, the keys that it spells, and its value."""
+    for variable, value in os.environ.items():
+        if variable.startswith(PREFIX):
+            yield variable, variable.removeprefix(PREFIX).lower().split("__"), value
+
+
 def _set_from_environment(data: dict[str, Any], path: Path, among: Container[str]) -> dict[tuple[str, ...], str]:
     overrides = {}
-    for variable, value in os.environ.items():
-        keys = variable.removeprefix("SENDLATCH_").lower().split("__")
-        if variable.startswith("SENDLATCH_") and keys[0] in among and value:
+    for variable, keys, value in variables():
+        if keys[0] in among and value:
             if keys[0] == "tenants" and len(keys) > 1:
                 keys[1] = _tenant_named(keys[1], variable, data, path)
             _set(data, keys, value)

@@ -13,16 +13,12 @@ from sendlatch.testing import LocalGate
 from sendlatch_sidecar.audit.lineage import Lineage
 from sendlatch_sidecar.store import open_store
 from tests.support import approved, cli, denial, email, eventually, forked, state
-from tests.support.copies import copy, files, put_back, recoveries, spent_since_the_copy
+from tests.support.copies import causes, copy, files, put_back, spent_since_the_copy
 
 pytestmark = pytest.mark.slow
 
 ERASE = ("erase", "left@example.com", "--yes")
 UNSIGNED = {"SENDLATCH_AUDIT__KEY": "off"}
-
-
-def causes(gate):
-    return [event["cause"] for event in recoveries(gate)]
 
 
 @contextmanager
